@@ -1,0 +1,227 @@
+"""RunConfig: the one source of YAML keys, flags and their help."""
+
+import codecs
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from tfbert._errors import TfbertError, first_line, listing, nearest
+
+FORMAT_VERSION = 1
+READING = ("delimiter", "quoting", "header", "encoding")
+RUNTIME = ("precision", "xla", "device")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting means and which values it takes."""
+
+    help: str
+    kind: Literal["text", "whole", "number", "switch", "list", "choice"]
+    metavar: str | None = None
+    choices: tuple[str, ...] = ()
+    least: float = 0
+    below: float = math.inf
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the value in its proper type. Flags arrive as text, and so does YAML's `2e-5`."""
+        match self.kind:
+            case "whole" | "number":
+                return self._number(name, value)
+            case "list":
+                items = value if isinstance(value, list | tuple) else [value]
+                if all(type(item) is int or isinstance(item, str | os.PathLike) for item in items):
+                    return tuple(str(item) for item in items)
+                wanted = "a list of names or numbers, with quotes around words like yes and no"
+            case "choice":
+                # YAML reads a bare on, off, yes or no as a boolean.
+                spellings = {True: ("on", "yes"), False: ("off", "no")}
+                for word in spellings[value] if isinstance(value, bool) else (value,):
+                    if word in self.choices:
+                        return word
+                wanted = f"one of {listing(self.choices)}"
+            case "switch":
+                if isinstance(value, bool):
+                    return value
+                wanted = "true or false"
+            case "text":
+                if isinstance(value, str | os.PathLike) and str(value):
+                    return str(value)
+                wanted = "some text"
+        raise TfbertError(f"{name} is {value!r}; give {wanted}.")
+
+    def _number(self, name: str, value: Any) -> float:
+        whole = self.kind == "whole"
+        try:
+            number = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if self.least <= number < self.below and (number.is_integer() or not whole):
+            return int(number) if whole else number
+        limit = f" and below {self.below:.10g}" if self.below < math.inf else ""
+        noun = "a whole number" if whole else "a number"
+        raise TfbertError(f"{name} is {value!r}; give {noun} of {self.least:g} or more{limit}.")
+
+
+def _setting(default: Any, *args: Any, **kwargs: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(*args, **kwargs)})
+
+
+def _choice(help: str, *choices: str) -> Any:
+    return _setting(choices[0], help, "choice", choices=choices)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    """Every setting of a training run. `None`, `()` and `"auto"` leave the choice to tfbert."""
+
+    model: str = _setting(
+        MISSING, "a Hugging Face id, a checkpoint folder or a run folder", "text", "MODEL"
+    )
+    train: str = _setting(MISSING, "the labelled file to learn from", "text", "DATA")
+    eval: str | None = _setting(
+        None, "the labelled file to score on (default: a held-out part of train)", "text", "DATA"
+    )
+    holdout: float = _setting(
+        0.1, "share of train held out when there is no eval; 0 scores nothing", "number", below=1
+    )
+    text: tuple[str, ...] = _setting(
+        (), "the text column, or two for a pair: names or 0-based numbers", "list", "COL"
+    )
+    label: tuple[str, ...] = _setting((), "the label column, or several of 0 and 1", "list", "COL")
+    label_names: tuple[str, ...] = _setting(
+        (), "names for the labels 0, 1, 2 ..., or a file with one name a line", "list", "NAME"
+    )
+    task: str = _choice("what to predict", "auto", "classification", "multilabel", "regression")
+
+    delimiter: str | None = _setting(
+        None, "the character between columns, 'tab', or 'none' for one column", "text", "CHAR"
+    )
+    quoting: str = _choice("whether double quotes enclose fields", "auto", "on", "off")
+    header: str = _choice("whether the first row names the columns", "auto", "yes", "no")
+    encoding: str | None = _setting(None, "the files' encoding, such as latin-1", "text", "NAME")
+
+    epochs: int = _setting(3, "passes over the data", "whole", least=1)
+    max_steps: int | None = _setting(
+        None, "train for exactly this many steps, whatever the epochs", "whole", least=1
+    )
+    batch_size: int = _setting(32, "examples in each optimizer step", "whole", least=1)
+    max_length: int | None = _setting(
+        None, "tokens kept of each example (default: the model's limit up to 512)", "whole", least=3
+    )
+    learning_rate: float | None = _setting(
+        None, "AdamW's peak rate (default: chosen by the model's size)", "number"
+    )
+    weight_decay: float = _setting(0.01, "AdamW's decay; none on biases and norms", "number")
+    warmup: float = _setting(0.1, "share of the steps in which the rate rises", "number", below=1)
+    clip_norm: float = _setting(1.0, "limit of the gradient's global norm; 0 for none", "number")
+    dropout: float | None = _setting(
+        None, "one rate for all dropout (default: the checkpoint's rates)", "number", below=1
+    )
+    seed: int = _setting(42, "fixes the split, order, new head and dropout", "whole", below=2**31)
+
+    metric: str | None = _setting(
+        None, "the score that picks the best epoch (default: the task's first)", "text", "NAME"
+    )
+    early_stopping: int | None = _setting(
+        None, "stop after this many epochs without a better score", "whole", least=1
+    )
+    keep_best: bool = _setting(False, "save the best epoch's weights, not the last's", "switch")
+    log_every: int = _setting(10, "steps between lines of history.jsonl", "whole", least=1)
+
+    batching: str = _choice("how examples share a step", "auto", "pack", "bucket", "fixed")
+    precision: str = _choice("type of matrix products", "auto", "float32", "bfloat16", "float16")
+    xla: str = _choice("whether to compile with XLA", "auto", "on", "off")
+    device: str = _choice("where to run; gpu never falls back to the CPU", "auto", "cpu", "gpu")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is not None or setting.default is not None:
+                object.__setattr__(self, setting.name, checked(setting.name, value))
+        if self.eval is None and not self.holdout and (self.early_stopping or self.keep_best):
+            raise TfbertError(
+                "early_stopping and keep_best need scores; give eval, or a holdout above 0."
+            )
+
+
+RULES: dict[str, Rule] = {setting.name: setting.metadata["rule"] for setting in fields(RunConfig)}
+DEFAULTS: dict[str, Any] = {setting.name: setting.default for setting in fields(RunConfig)}
+
+
+def checked(name: str, value: Any) -> Any:
+    """Check one setting, for RunConfig and for the commands that take only a few."""
+    value = RULES[name].check(name, value)
+    if name == "text" and len(value) > 2:
+        raise TfbertError(f"text names {len(value)} columns; give one, or two for a pair.")
+    if name == "learning_rate" and not value:
+        raise TfbertError("learning_rate is 0, so nothing would be learned; try 3e-5.")
+    if name == "delimiter" and (value in '"\r\n' or len(value) > 1) and value not in _DELIMITERS:
+        raise TfbertError(f"delimiter is {value!r}; give one character, 'tab' or 'none'.")
+    if name == "encoding":
+        try:
+            "".encode(codecs.lookup(value).name)
+        except LookupError:
+            raise TfbertError(f"encoding {value!r} is unknown; try utf-8 or latin-1.") from None
+    return value
+
+
+_DELIMITERS = ("tab", "\\t", "none")
+
+
+def refuse_unknown(names: Any, known: Any, source: str = "") -> None:
+    for name in names:
+        if name not in known:
+            hint = nearest(str(name), known) or f" The settings are {listing(known, most=40)}."
+            raise TfbertError(f"unknown setting {name!r}{source}.{hint}")
+
+
+def make_config(file: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> RunConfig:
+    """Build a config from a YAML file and from settings that beat it."""
+    refuse_unknown(overrides, RULES)
+    values = {**(_read_settings(Path(file)) if file else {}), **overrides}
+    values = {name: value for name, value in values.items() if value is not None}
+    for name in ("model", "train"):
+        if name not in values:
+            raise TfbertError(f"no {name} is given; set --{name} to {RULES[name].help}.")
+    return RunConfig(**values)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise TfbertError(f"cannot read the config {path}: {error.strerror}. Check the path.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}," if mark else ""
+        problem = getattr(error, "problem", None) or first_line(error)
+        raise TfbertError(f"{path}{where} is not valid YAML: {problem}. Mend it.") from None
+    if not isinstance(values, dict):
+        raise TfbertError(
+            f"{path} is not a config, which holds lines like 'epochs: 3'. Give data with --train."
+        )
+    values = {str(name).replace("-", "_"): value for name, value in values.items()}
+    require_format(values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    refuse_unknown(values, RULES, f" in {path}")
+    return values
+
+
+def require_format(found: object, newest: int, path: Path) -> None:
+    if found not in range(1, newest + 1):
+        raise TfbertError(
+            f"{path} has format_version {found!r}, and this tfbert reads up to {newest}. "
+            "Upgrade tfbert."
+        )
+
+
+def to_yaml(config: RunConfig) -> str:
+    values = {name: getattr(config, name) for name in RULES}
+    values = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+    values = {"format_version": FORMAT_VERSION, **values}
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -1,0 +1,1 @@
+"""From a file to planned batches of token ids. No framework is imported here."""

@@ -1,0 +1,132 @@
+"""Which columns hold the text and the labels. Where that is not clear, the user is asked."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._data.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, TEXT_NAME
+from tfbert._data.table import Table, is_list
+from tfbert._errors import TfbertError, listing
+
+_SAMPLE_ROWS = 2000
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.{0,16})?|\d\d?[./]\d\d?[./]\d{4}( \d\d?:\d\d.{0,8})?"
+    r"|\w{3},? .{6,12} \d\d:\d\d:\d\d .{3,12}"
+)
+_FLAGS = {"0", "1", "0.0", "1.0", "-1", "true", "false", "yes", "no"}
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """A column as a sample of its cells shows it."""
+
+    index: int
+    name: str
+    cells: list[str]  # those that are not blank
+    is_list: bool
+
+    def share(self, pattern: str | re.Pattern[str]) -> float:
+        return sum(re.fullmatch(pattern, cell) is not None for cell in self.cells) / len(self.cells)
+
+    @property
+    def variety(self) -> float:
+        return len(set(self.cells)) / len(self.cells)
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        return bool(ID_NAME.fullmatch(self.name)) or self.share(_DATE) > 0.9
+
+    @property
+    def is_prose(self) -> bool:
+        # Scripts written without spaces count too.
+        wordy = r"(?s)(?=.*[^\W\d]).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{3}).*"
+        long = sum(map(len, self.cells)) / len(self.cells) > 30
+        return not self.is_list and self.share(wordy) > 0.5 and (long or self.variety > 0.3)
+
+    @property
+    def could_be_label(self) -> bool:
+        if self.is_list:
+            return True
+        measured = self.share(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?") > 0.5
+        repeats = self.variety <= 0.5 or (len(self.cells) < 20 and self.variety < 1)
+        return len(set(self.cells)) > 1 and (measured or repeats)
+
+    @property
+    def is_flag(self) -> bool:
+        return not self.is_list and {cell.lower() for cell in self.cells} <= _FLAGS
+
+
+def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] = ()) -> list[int]:
+    if given:
+        return [table.require(name, "--text") for name in given]
+    if len(table.names) == 1:
+        return [0]
+    free = _profiles(table, [table.require(name, "--label") for name in labels])
+    named = [p for p in free if TEXT_NAME.fullmatch(p.name) and not p.is_list]
+    prose = [p for p in free if p.is_prose and not _is_named_as_label(p)]
+    found = [p for p in named if p.is_prose] or named or prose
+    # A column called `title` beside `text` may or may not be meant as half of a pair.
+    if len(found) == 1 or (len(found) == 2 and (named or _are_twins(*found))):
+        return [p.index for p in found]
+    raise TfbertError(
+        f"cannot tell which column of {table.source} holds the text. Set --text to one of "
+        f"{listing(table.name_of(p.index) for p in found or free) or listing(table.names)}, "
+        "or to two for a pair."
+    )
+
+
+def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> list[int]:
+    if given:
+        found = [table.require(name, "--label") for name in given]
+        if len({*found, *texts}) < len(found) + len(set(texts)):
+            raise TfbertError("--text and --label name one column twice. Give each its own.")
+        return found
+    free = _profiles(table, texts)
+    possible = [p for p in free if p.could_be_label and not p.is_prose]
+    flags = [p for p in free if p.is_flag]
+    several = flags if len(flags) > 1 and all(p.is_flag for p in possible) else []
+    for choice in (
+        [p for p in free if LABEL_NAME.fullmatch(p.name)],
+        several,
+        [p for p in free if LIKELY_LABEL_NAME.fullmatch(p.name)],
+        possible,
+        free,
+    ):
+        if len(choice) == 1 or (choice and choice is several):
+            return [p.index for p in choice]
+        if choice:
+            names = listing(table.name_of(p.index) for p in choice)
+            raise TfbertError(
+                f"{table.source} has several columns that could be the label: {names}. "
+                "Choose with --label."
+            )
+    raise TfbertError(
+        f"{table.source} (read as {table.how}) has no label column beside its text. "
+        f"Set --label to one of {listing(table.names)}, or --delimiter if it was misread."
+    )
+
+
+def _is_named_as_label(profile: _Profile) -> bool:
+    return bool(LABEL_NAME.fullmatch(profile.name) or LIKELY_LABEL_NAME.fullmatch(profile.name))
+
+
+def _are_twins(first: _Profile, second: _Profile) -> bool:
+    """Names that differ only in their last character, as `s1` and `s2` or `0` and `1` do."""
+    return first.name[:-1] == second.name[:-1]
+
+
+def _profiles(table: Table, taken: list[int]) -> list[_Profile]:
+    """The columns that could be text or label: not taken, not empty, no ids and no dates."""
+    # Spread over the file, which may be sorted by label.
+    rows = np.linspace(0, len(table) - 1, min(len(table), _SAMPLE_ROWS)).astype(int)
+    profiles = []
+    for index, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+        if index in taken or pa.types.is_struct(column.type):
+            continue
+        cells = (str(cell).strip()[:200] for cell in column.take(rows).to_pylist() if cell is not None)
+        profile = _Profile(index, name.casefold(), list(filter(None, cells)), is_list(column))
+        if profile.cells and not profile.is_bookkeeping:
+            profiles.append(profile)
+    return profiles

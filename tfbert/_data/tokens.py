@@ -1,0 +1,145 @@
+"""Text tokenized once, on all cores, into flat arrays that are cached and memory-mapped."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+from tokenizers import Encoding, Tokenizer
+
+from tfbert._cache import cached, forget
+from tfbert._console import progress
+from tfbert._data.examples import Texts
+
+_CHUNK_ROWS = 8192
+_CHUNK_BYTES = 1 << 21  # an Encoding weighs about 100 bytes a token
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Example `i` is `ids[starts[i]:][:lengths[i]]`."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+    first_lengths: np.ndarray  # how many of its tokens are in segment 0
+    truncated: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        return replace(
+            self,
+            starts=self.starts[rows],
+            lengths=self.lengths[rows],
+            first_lengths=self.first_lengths[rows],
+            truncated=self.truncated[rows],
+        )
+
+    def of(self, row: int) -> np.ndarray:
+        return self.ids[self.starts[row] :][: self.lengths[row]]
+
+
+def tokenize(tokenizer: Tokenizer, texts: Texts) -> Tokens:
+    """Tokenize in memory. The tokenizer's own truncation setting applies."""
+    ids, facts = zip(*_pieces(tokenizer, texts), strict=True)
+    return _assemble(np.concatenate(ids), np.concatenate(facts))
+
+
+def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
+    """As `tokenize`, but the ids stay on disk, where the next run finds them."""
+
+    def write(folder: Path) -> None:
+        done, total = 0, len(texts[0])
+        with (
+            (folder / "ids").open("wb") as ids_file,
+            (folder / "facts").open("wb") as facts_file,
+            progress("Tokenizing", total) as update,
+        ):
+            for ids, facts in _pieces(tokenizer, texts):
+                ids_file.write(ids.data)
+                facts_file.write(facts.data)
+                done += len(facts)
+                update(done, "texts")
+
+    key = f"tokens-{_digest(tokenizer, texts)}"
+    folder = cached(key, write)
+    if not _is_whole(folder, len(texts[0])):
+        forget(folder)
+        folder = cached(key, write)
+    ids = np.asarray(np.memmap(folder / "ids", np.int32, mode="r"))
+    return _assemble(ids, np.fromfile(folder / "facts", np.int32).reshape(-1, 3))
+
+
+def chunks(texts: Texts, most_rows: int = _CHUNK_ROWS) -> Iterator[Texts]:
+    """Consecutive slices, small in rows and in bytes."""
+    ends = np.cumsum(sum(pc.binary_length(column).to_numpy() for column in texts))
+    start = 0
+    while start < len(ends):
+        budget = _CHUNK_BYTES + (ends[start - 1] if start else 0)
+        stop = int(np.clip(np.searchsorted(ends, budget), start + 1, start + most_rows))
+        yield tuple(column[start:stop] for column in texts)
+        start = stop
+
+
+def _pieces(tokenizer: Tokenizer, texts: Texts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def encode(chunk: Texts) -> list[Encoding]:
+        columns = [column.to_pylist() for column in chunk]
+        return tokenizer.encode_batch_fast(
+            columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        )
+
+    # The tokenizer frees the GIL, so one chunk is unpacked while the next is encoded.
+    with ThreadPoolExecutor(1) as pool:
+        previous = None
+        for chunk in chunks(texts):
+            current = pool.submit(encode, chunk)
+            if previous:
+                yield _unpack(previous.result(), len(texts) == 2)
+            previous = current
+        if previous:
+            yield _unpack(previous.result(), len(texts) == 2)
+
+
+def _unpack(encodings: list[Encoding], pairs: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ids end to end, and per example its length, first length and truncation."""
+    ids = [encoding.ids for encoding in encodings]
+    facts = np.empty((len(ids), 3), np.int32)
+    facts[:, 0] = facts[:, 1] = [len(row) for row in ids]
+    if pairs:
+        facts[:, 1] = [encoding.type_ids.count(0) for encoding in encodings]
+    facts[:, 2] = [bool(encoding.overflowing) for encoding in encodings]
+    return np.fromiter(chain.from_iterable(ids), np.int32, int(facts[:, 0].sum())), facts
+
+
+def _assemble(ids: np.ndarray, facts: np.ndarray) -> Tokens:
+    lengths = np.ascontiguousarray(facts[:, 0])
+    starts = np.cumsum(lengths, dtype=np.int64) - lengths
+    return Tokens(ids, starts, lengths, facts[:, 1].copy(), facts[:, 2].astype(bool))
+
+
+def _is_whole(folder: Path, rows: int) -> bool:
+    try:
+        facts = np.fromfile(folder / "facts", np.int32)
+        size = (folder / "ids").stat().st_size
+    except FileNotFoundError:
+        return False
+    return len(facts) == 3 * rows and size == 4 * int(facts[::3].sum(dtype=np.int64))
+
+
+def _digest(tokenizer: Tokenizer, texts: Texts) -> str:
+    """A hash of the tokenizer, with its truncation, and of the texts however they are chunked."""
+    digest = hashlib.sha256(f"{len(texts)} {tokenizer.to_str()}".encode())
+    for column in texts:
+        digest.update(pc.binary_length(column).to_numpy().astype(np.int64).tobytes())
+        for chunk in column.chunks:
+            if len(chunk):
+                _, offsets, data = chunk.buffers()
+                ends = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]]
+                digest.update(memoryview(data or b"")[ends[0] : ends[1]])
+    return digest.hexdigest()[:32]

@@ -1,0 +1,31 @@
+"""The one exception that users see, and helpers for its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TfbertError(Exception):
+    """A mistake in the input. The message names the cause and the fix."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return ' Did you mean ...?' for the closest known name, or '' if none is close."""
+    close = get_close_matches(name, list(known), n=1, cutoff=0.6)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items for a message, counting those past `most`."""
+    names = [clip(str(item)) for item in items]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def clip(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return clip(lines[0], 200) if lines else type(error).__name__
