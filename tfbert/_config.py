@@ -36,7 +36,9 @@ class Rule:
             case "list":
                 items = value if isinstance(value, list | tuple) else [value]
                 if all(type(item) is int or isinstance(item, str | os.PathLike) for item in items):
-                    return tuple(str(item) for item in items)
+                    return tuple(
+                        os.fspath(i) if isinstance(i, os.PathLike) else str(i) for i in items
+                    )
                 wanted = "a list of names or numbers, with quotes around words like yes and no"
             case "choice":
                 # YAML reads a bare on, off, yes or no as a boolean.
@@ -50,8 +52,8 @@ class Rule:
                     return value
                 wanted = "true or false"
             case "text":
-                if isinstance(value, str | os.PathLike) and str(value):
-                    return str(value)
+                if isinstance(value, str | os.PathLike) and os.fspath(value):
+                    return os.fspath(value)
                 wanted = "some text"
         raise TfbertError(f"{name} is {value!r}; give {wanted}.")
 
@@ -196,7 +198,9 @@ def _read_settings(path: Path) -> dict[str, Any]:
     try:
         values = yaml.safe_load(path.read_bytes())
     except OSError as error:
-        raise TfbertError(f"cannot read the config {path}: {error.strerror}. Check the path.") from None
+        raise TfbertError(
+            f"cannot read the config {path}: {error.strerror}. Check the path."
+        ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""

@@ -125,7 +125,9 @@ def _profiles(table: Table, taken: list[int]) -> list[_Profile]:
     for index, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
         if index in taken or pa.types.is_struct(column.type):
             continue
-        cells = (str(cell).strip()[:200] for cell in column.take(rows).to_pylist() if cell is not None)
+        cells = (
+            str(cell).strip()[:200] for cell in column.take(rows).to_pylist() if cell is not None
+        )
         profile = _Profile(index, name.casefold(), list(filter(None, cells)), is_list(column))
         if profile.cells and not profile.is_bookkeeping:
             profiles.append(profile)

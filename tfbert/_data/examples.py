@@ -1,5 +1,6 @@
 """The usable rows of a table: texts, and labels as the user wrote them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,11 +43,14 @@ class Examples:
 
 
 def select_examples(
-    table: Table, text: tuple[str, ...], label: tuple[str, ...], *, keep_unlabelled: bool = False
+    table: Table,
+    text: tuple[str, ...],
+    label: tuple[str, ...],
+    holds_lists: Callable[[LabelColumn], bool],
 ) -> Examples:
     """Choose the columns, and set aside, with a warning, the rows that cannot be used.
 
-    `keep_unlabelled` is for label lists, where an empty cell means that no label applies.
+    In a column that `holds_lists`, an empty cell means that no label applies.
     """
     text_at = text_columns(table, text, label)
     label_at = label_columns(table, label, text_at)
@@ -57,7 +61,7 @@ def select_examples(
     missing = np.array([_holds(column, "", None) for column in labels])
     if len(labels) > 1:
         unusable["-1 for every label"] = np.all([_holds(c, "-1", "-1.0") for c in labels], axis=0)
-    if len(labels) > 1 or not keep_unlabelled:
+    if len(labels) > 1 or not holds_lists(labels[0]):
         unusable["no label"] = missing.any(axis=0)
     usable = np.ones(len(table), bool)
     for reason, rows in unusable.items():
@@ -65,7 +69,9 @@ def select_examples(
             warn(f"{table.source}: skipped {len(skipped):,} with {reason}: {table.where(skipped)}.")
         usable &= ~rows
     if not usable.any():
-        raise TfbertError(f"no row of {table.source} has text and a label. Check --text and --label.")
+        raise TfbertError(
+            f"no row of {table.source} has text and a label. Check --text and --label."
+        )
     if not usable.all():
         texts = tuple(column.filter(usable) for column in texts)
         labels = [_filtered(column, usable) for column in labels]

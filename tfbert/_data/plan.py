@@ -83,7 +83,9 @@ class BucketPlan(Plan):
         rng = self._rng(number)
         shuffled = rng.permutation(len(self.lengths)).astype(np.int32)
         buckets = (shuffled[self._buckets[shuffled] == i] for i in range(len(self.widths)))
-        filled = [np.pad(b, (0, -len(b) % self.batch_size), constant_values=FILLER) for b in buckets]
+        filled = [
+            np.pad(b, (0, -len(b) % self.batch_size), constant_values=FILLER) for b in buckets
+        ]
         order = self._order(rng)
         steps = np.concatenate(filled).reshape(-1, self.batch_size)[order]
         return Epoch(steps, lambda i: padded_step(steps[i], int(self._step_widths[order[i]])))
@@ -101,11 +103,15 @@ class FixedPlan(BucketPlan):
         return np.arange(self.steps_per_epoch)
 
 
-def make_plan(batching: str, lengths: np.ndarray, batch_size: int, max_length: int, seed: int) -> Plan:
+def make_plan(
+    batching: str, lengths: np.ndarray, batch_size: int, max_length: int, seed: int
+) -> Plan:
     if batching == "fixed":
         return FixedPlan(lengths, batch_size, seed, [max_length])
     if batching == "bucket":
-        return BucketPlan(lengths, batch_size, seed, _bucket_widths(lengths, batch_size, max_length))
+        return BucketPlan(
+            lengths, batch_size, seed, _bucket_widths(lengths, batch_size, max_length)
+        )
     return PackPlan(lengths, batch_size, seed)
 
 
@@ -117,7 +123,9 @@ def _by_length(lengths: np.ndarray) -> np.ndarray:
 
 def _bucket_widths(lengths: np.ndarray, batch_size: int, max_length: int) -> list[int]:
     """The widths that compute the fewest tokens, filler included, by dynamic programming."""
-    widths = sorted({min(round_up(int(n)), max_length) for n in np.flatnonzero(np.bincount(lengths))})
+    widths = sorted(
+        {min(round_up(int(n)), max_length) for n in np.flatnonzero(np.bincount(lengths))}
+    )
     up_to = np.cumsum(np.bincount(lengths, minlength=max_length + 1))
 
     def tokens(above: int, width: int) -> int:

@@ -46,7 +46,9 @@ def locate(name: str) -> Path:
     if path.is_file():
         return path
     if path.exists():
-        raise TfbertError(f"{name} is not a regular file. Give a CSV, TSV, JSON Lines or Parquet file.")
+        raise TfbertError(
+            f"{name} is not a regular file. Give a CSV, TSV, JSON Lines or Parquet file."
+        )
     beside = [file.name for file in path.parent.glob("*")]
     raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
 

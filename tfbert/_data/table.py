@@ -81,4 +81,6 @@ class Table:
 
 def is_list(column: pa.ChunkedArray) -> bool:
     kind = column.type
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return (
+        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    )

@@ -1,0 +1,121 @@
+"""The Python interface. `tfbert` exports these names."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfbert._config import READING, RunConfig, checked, make_config, refuse_unknown
+from tfbert._data.records import from_python
+from tfbert._inference import Inference, require_file
+from tfbert._runs.folder import RunFolder
+from tfbert._training import train
+
+if TYPE_CHECKING:
+    import keras
+
+Columns = str | int | Sequence[str | int]
+
+
+class Model:
+    """A trained model. Get one from `tfbert.load`."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._inference = inference
+
+    @property
+    def task(self) -> str:
+        return self._inference.start.task.name
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """In the order of the logits."""
+        return self._inference.start.task.labels
+
+    def predict(self, data: Any, *, text: Columns = (), **reading: Any) -> list[dict[str, Any]]:
+        """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts."""
+        if isinstance(data, str):
+            require_file(data)
+        elif not isinstance(data, os.PathLike) and hasattr(data, "__len__") and not len(data):
+            return []
+        table = self._inference.read(data, _reading(reading))
+        if not text and table.lines is None and table.names == ("0", "1"):
+            text = table.names  # a list of pairs
+        return list(chain.from_iterable(self._inference.predict(table, checked("text", text))))
+
+    def evaluate(
+        self, data: Any, *, text: Columns = (), label: Columns = (), **reading: Any
+    ) -> dict[str, Any]:
+        """The scores on a labelled file, DataFrame or list."""
+        table = self._inference.read(data, _reading(reading))
+        return self._inference.evaluate(table, checked("text", text), checked("label", label))
+
+    @cached_property
+    def keras_model(self) -> "keras.Model":
+        """A float32 copy, from `token_ids`, `padding_mask` and any `segment_ids` to logits."""
+        from tfbert._engine.predictor import load_classifier
+        from tfbert._models.padded import padded_model
+
+        start = self._inference.start
+        return padded_model(load_classifier(start, start.tensors(seed=0), "float32"))
+
+
+@dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A finished run. It can stand wherever its folder's path can."""
+
+    path: Path
+    config: RunConfig
+    metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def fit(
+    config: RunConfig | str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    callbacks: Sequence["keras.callbacks.Callback"] = (),
+    **settings: Any,
+) -> Run:
+    """Fine-tune a model and write its run folder.
+
+    `settings` are RunConfig's, and beat those in `config`. `train` and `eval` may be paths,
+    DataFrames, dicts of columns, or lists of tuples or dicts.
+    """
+    if isinstance(config, RunConfig):
+        config, settings = None, asdict(config) | settings
+    given = {
+        name: data
+        for name in ("train", "eval")
+        if not isinstance(data := settings.get(name), str | os.PathLike | None)
+    }
+    model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
+    folder = RunFolder.claim(out, model, overwrite)
+    resolved = make_config(config, settings | {name: folder.input(name) for name in given})
+    tables = {name: from_python(data) for name, data in given.items()}
+    return Run(folder.path, *train(resolved, folder, tables, callbacks))
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    max_length: int | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    xla: str = "auto",
+) -> Model:
+    """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
+    length = None if max_length is None else checked("max_length", max_length)
+    runtime = checked("device", device), checked("precision", precision), checked("xla", xla)
+    return Model(Inference(checked("model", model), length, *runtime))
+
+
+def _reading(given: dict[str, Any]) -> dict[str, Any]:
+    refuse_unknown(given, READING)
+    return {name: checked(name, value) for name, value in given.items() if value is not None}

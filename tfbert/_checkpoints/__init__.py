@@ -1,0 +1,1 @@
+"""Hugging Face folders: settings, weights and tokenizers. No framework."""

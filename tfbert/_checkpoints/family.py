@@ -1,0 +1,187 @@
+"""What sets one family of encoders apart: a few settings, and the names of its weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfbert._errors import TfbertError, listing
+
+Arrays = dict[str, np.ndarray]
+
+# transformers' names for the activations that the model has.
+_ACTIVATIONS = {
+    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"), "gelu_tanh"),
+    **dict.fromkeys(("silu", "swish"), "silu"),
+    "relu": "relu",
+    "tanh": "tanh",
+}
+_UNSUPPORTED = (
+    "is_decoder",
+    "add_cross_attention",
+    "pruned_heads",
+    "quantization_config",
+    "auto_map",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything in a checkpoint that changes the numbers, apart from its weights."""
+
+    vocab_size: int
+    width: int
+    num_layers: int
+    num_heads: int
+    ffn_width: int
+    num_positions: int
+    num_segments: int  # 0: the family has no segment embeddings
+    pad_id: int | None
+    activation: str
+    norm_epsilon: float
+    initializer_range: float
+    hidden_dropout: float
+    attention_dropout: float
+    attention_output_dropout: float
+    head_activation: str
+    head_input_dropout: float
+    head_dropout: float
+    positions_follow_pad: bool = False  # RoBERTa numbers positions from the pad id on
+    reads_segments: bool = True  # false where the tokenizer passes none to the model
+
+    @property
+    def most_tokens(self) -> int:
+        skipped = (self.pad_id or 0) + 1 if self.positions_follow_pad else 0
+        return self.num_positions - skipped
+
+
+class Fields:
+    """A config.json, read with transformers' defaults and checked field by field."""
+
+    def __init__(self, config: Mapping[str, Any], source: str) -> None:
+        self._config, self._source = config, source
+
+    def count(self, name: str, default: int) -> int:
+        value = self._config.get(name, default)
+        if type(value) is not int or value < 1:
+            raise self.refuse(name, "it must be a whole number above 0")
+        return value
+
+    def heads(self, name: str, width: int) -> int:
+        if width % (heads := self.count(name, 12)):
+            raise self.refuse(name, f"it must divide the model's width, {width}")
+        return heads
+
+    def share(self, name: str, default: float) -> float:
+        value = default if self._config.get(name) is None else self._config[name]
+        if type(value) not in (int, float) or not 0 <= value < 1:
+            raise self.refuse(name, "it must be a number from 0 up to, but not, 1")
+        return float(value)
+
+    def pad_id(self, default: int) -> int | None:
+        value = self._config.get("pad_token_id", default)
+        if value is not None and (type(value) is not int or value < 0):
+            raise self.refuse("pad_token_id", "it must be a token id")
+        return value
+
+    def activation(self, name: str) -> str:
+        value = str(self._config.get(name, "gelu"))
+        if value not in _ACTIVATIONS:
+            raise self.refuse(name, f"tfbert has {listing(_ACTIVATIONS, most=20)}")
+        return _ACTIVATIONS[value]
+
+    def refuse_unsupported(self) -> None:
+        for name in _UNSUPPORTED:
+            if self._config.get(name):
+                raise self.refuse(name, "tfbert does not support that")
+        if self._config.get("position_embedding_type") not in (None, "absolute"):
+            raise self.refuse("position_embedding_type", "tfbert supports only 'absolute'")
+
+    def refuse(self, name: str, reason: str) -> TfbertError:
+        return TfbertError(
+            f"the config of {self._source} sets {name} to {listing([self._config.get(name)])}, "
+            f"but {reason}. Correct it, or choose another checkpoint."
+        )
+
+
+class Row(NamedTuple):
+    """One of our arrays: their tensors, each of `shape`, stacked."""
+
+    ours: str
+    theirs: tuple[str, ...]
+    shape: tuple[int, ...]
+    transpose: bool = False  # PyTorch keeps a linear weight as [out, in]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    architecture: str  # transformers' classifier class
+    prefix: str  # of the encoder's tensors, in a checkpoint that has a head
+    settings: Callable[[Fields], Settings]
+    dropout_fields: tuple[str, ...]
+    modules: Mapping[str, tuple[str, ...]]  # our layer to their modules; {i} is a block's number
+
+    def with_modules(self, changes: Mapping[str, tuple[str, ...]], **others: Any) -> "Family":
+        renamed = {
+            ours: tuple(name.replace(self.prefix, others["prefix"], 1) for name in theirs)
+            for ours, theirs in self.modules.items()
+        }
+        return replace(self, modules={**renamed, **changes}, **others)
+
+    def rows(self, settings: Settings, outputs: int) -> list[Row]:
+        return [
+            Row(
+                f"{layer.format(i=i)}.{ours}",
+                tuple(f"{module.format(i=i)}.{theirs}" for module in modules),
+                shape,
+                transpose,
+            )
+            for layer, modules in self.modules.items()
+            for i in range(settings.num_layers if "{i}" in layer else 1)
+            for ours, theirs, shape, transpose in _parameters(layer, settings, outputs)
+        ]
+
+
+def _parameters(
+    layer: str, settings: Settings, outputs: int
+) -> Iterator[tuple[str, str, tuple[int, ...], bool]]:
+    width, ffn = settings.width, settings.ffn_width
+    tables = {
+        "tokens": settings.vocab_size,
+        "positions": settings.num_positions,
+        "segments": settings.num_segments,
+    }
+    kind = layer.rsplit(".", 1)[1]
+    if kind in tables:
+        yield "table", "weight", (tables[kind], width), False
+    elif kind == "norm":
+        yield "gamma", "weight", (width,), False
+        yield "beta", "bias", (width,), False
+    else:
+        shapes = {"up": (ffn, width), "down": (width, ffn), "logits": (outputs, width)}
+        shape = shapes.get(kind, (width, width))
+        # The model keeps `down` as [out, in]; its Linear layer says why.
+        yield "kernel", "weight", shape, kind != "down"
+        yield "bias", "bias", shape[:1], False
+
+
+def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:
+    """Empties `tensors` on the way, so that the weights are never held twice."""
+    arrays = {}
+    for row in rows:
+        parts = [tensors.pop(name) for name in row.theirs]
+        stacked = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        arrays[row.ours] = stacked.T if row.transpose else stacked
+    return arrays
+
+
+def to_theirs(rows: list[Row], arrays: Arrays) -> Arrays:
+    tensors = {}
+    for row in rows:
+        array = arrays.pop(row.ours)
+        parts = np.split(array.T if row.transpose else array, len(row.theirs))
+        # safetensors writes a transposed view scrambled.
+        tensors |= dict(zip(row.theirs, map(np.ascontiguousarray, parts), strict=True))
+    return tensors

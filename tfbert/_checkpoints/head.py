@@ -1,0 +1,115 @@
+"""A classifier's starting tensors: the checkpoint's, its head matched by label name."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.family import Arrays, Row
+from tfbert._console import say, warn
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks import Classification, Multilabel, Regression, Task
+from tfbert._tasks.labels import by_name
+
+
+@dataclass(frozen=True)
+class Start:
+    checkpoint: Checkpoint
+    task: Task
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.checkpoint.family.rows(self.checkpoint.settings, len(self.task.labels))
+
+    @property
+    def kept(self) -> list[int | None]:
+        """For each label, the output of the checkpoint's head that it keeps."""
+        head = self.checkpoint.head or ()
+        if isinstance(self.task, Regression):
+            return [0 if len(head) == 1 else None]
+        return by_name(head, self.task.labels)
+
+    def tensors(self, seed: int) -> Arrays:
+        """Every tensor of transformers' classifier. New ones start as transformers' do."""
+        rng, tensors = np.random.default_rng([seed, 0x4EAD]), {}
+        for row in self.rows:
+            for name in row.theirs:
+                is_new, is_logits = self._is_new(row, name), row.ours.startswith("head.logits")
+                if not (is_new or is_logits):
+                    tensors[name] = self.checkpoint.stored[name].read()
+                    continue
+                spread = self.checkpoint.settings.initializer_range * name.endswith("weight")
+                tensors[name] = rng.normal(0, spread, row.shape).astype(np.float32)
+                if not is_new:
+                    old = self.checkpoint.stored[name].read()
+                    for output, source in enumerate(self.kept):
+                        if source is not None:
+                            tensors[name][output] = old[source]
+        return tensors
+
+    def new_names(self) -> list[str]:
+        return [name for row in self.rows for name in row.theirs if self._is_new(row, name)]
+
+    def account(self) -> dict[str, list[str]]:
+        new, stored = self.new_names(), self.checkpoint.stored
+        used = [name for row in self.rows for name in row.theirs if name not in new]
+        ignored = sorted(stored[name].name for name in stored.keys() - set(used))
+        return {"used": used, "new": new, "ignored": ignored}
+
+    def describe(self) -> None:
+        parts = [
+            f"{len(names)} {kind}" + (f" ({_modules(names)})" if names and kind != "used" else "")
+            for kind, names in self.account().items()
+        ]
+        say("Tensors", ", ".join(parts))
+        head, labels = self.checkpoint.head, self.task.labels
+        new = [label for label, source in zip(labels, self.kept, strict=True) if source is None]
+        if head and len(new) == len(labels):
+            hint = ""
+            if len(head) == len(labels) and all(label.isdecimal() for label in labels):
+                hint = " To keep it, name your labels 0, 1 ... with --label-names."
+            warn(f"the trained head ({listing(head)}) fits none of the labels, so it is new.{hint}")
+        elif head and (new or len(head) > len(labels)):
+            dropped = [name for i, name in enumerate(head) if i not in self.kept]
+            say(
+                "Head",
+                f"new for {listing(new) or 'none'}; dropped for {listing(dropped) or 'none'}",
+            )
+
+    def _is_new(self, row: Row, name: str) -> bool:
+        stored, shape = self.checkpoint.stored.get(name), row.shape
+        if row.ours.startswith("head.logits"):
+            if set(self.kept) == {None}:
+                return True
+            shape = (len(self.checkpoint.head or ()), *shape[1:])
+        if stored and stored.shape != shape:
+            raise TfbertError(
+                f"{name} in {self.checkpoint.source} is {list(stored.shape)}, where its config "
+                f"needs {list(shape)}. Give the weights their own config.json."
+            )
+        return stored is None
+
+
+def trained(checkpoint: Checkpoint) -> Start:
+    """The checkpoint as the classifier that it already is."""
+    head, kind = checkpoint.head, checkpoint.config.get("problem_type")
+    fix = f"Fine-tune it first: tfbert train --model {checkpoint.source} --train FILE."
+    if head is None:
+        raise TfbertError(f"{checkpoint.source} has no trained head for whole texts. {fix}")
+    task: type[Task] = Regression if len(head) == 1 else Classification
+    if kind == Multilabel.problem_type:
+        task = Multilabel
+    elif kind == Regression.problem_type and len(head) > 1:
+        raise TfbertError(
+            f"{checkpoint.source} predicts {len(head)} numbers, and tfbert one. {fix}"
+        )
+    start = Start(checkpoint, task(head, checkpoint.usage.numbered_labels))
+    if missing := start.new_names():
+        raise TfbertError(f"the head of {checkpoint.source} lacks {listing(missing)}. {fix}")
+    return start
+
+
+def _modules(names: list[str]) -> str:
+    """Tensor names, cut to their first two parts."""
+    cut = (".".join(name.split(".")[:-1][:2]) or name for name in names)
+    return listing(dict.fromkeys(cut), most=4)

@@ -1,0 +1,95 @@
+"""The checkpoint's own tokenizer, as transformers builds it.
+
+transformers merges several files with its classes' defaults, so no one file is the truth, and it
+takes seconds to import. It is asked once, in a child process, and its answer is cached.
+"""
+
+import hashlib
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tfbert._cache import cached, forget
+from tfbert._checkpoints.hub import TOKENIZER_FILES
+from tfbert._errors import TfbertError, clip
+
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model")
+_FACTS = "facts.json"
+
+
+@dataclass(frozen=True)
+class CheckpointTokenizer:
+    files: dict[str, bytes]  # what `save_pretrained` wrote
+    pad_id: int | None
+    gives_segments: bool
+    truncation_side: str
+    splits_special_tokens: bool
+
+    def cut_at(self, max_length: int | None) -> Tokenizer:
+        tokenizer = Tokenizer.from_buffer(self.files["tokenizer.json"])
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = self.splits_special_tokens
+        if max_length:
+            tokenizer.enable_truncation(max_length, direction=self.truncation_side)
+        return tokenizer
+
+    def save(self, folder: Path, config: dict[str, Any]) -> None:
+        for name, content in self.files.items():
+            (folder / name).write_bytes(content)
+        facts = {name: value for name, value in vars(self).items() if name != "files"}
+
+        def remember(entry: Path) -> None:
+            for name, content in (self.files | {_FACTS: json.dumps(facts).encode()}).items():
+                (entry / name).write_bytes(content)
+
+        cached(_key(folder, config), remember)
+
+
+def open_tokenizer(folder: Path, config: dict[str, Any], source: str) -> CheckpointTokenizer:
+    if not any((folder / name).is_file() for name in _VOCABULARIES):
+        raise TfbertError(
+            f"{source} has no tokenizer. Copy in the tokenizer.json or vocab.txt that its weights "
+            "were trained with."
+        )
+
+    def ask(entry: Path) -> None:
+        script = Path(__file__).with_name("ask_transformers.py")
+        # -P: neither the working folder nor the script's may shadow a library.
+        command = [sys.executable, "-P", str(script), str(folder), str(entry), _FACTS]
+        child = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if child.returncode:
+            reason = clip(child.stdout.strip() or child.stderr.strip()[-200:], 200)
+            raise TfbertError(
+                f"the tokenizer of {source} is damaged or unsupported ({reason}). "
+                "Download or copy the checkpoint again."
+            )
+
+    key = _key(folder, config)
+    try:
+        return _read(cached(key, ask))
+    except (OSError, ValueError, KeyError):
+        forget(cached(key, ask))
+        return _read(cached(key, ask))
+
+
+def _read(entry: Path) -> CheckpointTokenizer:
+    files = {file.name: file.read_bytes() for file in entry.iterdir()}
+    if not files["tokenizer.json"].rstrip().endswith(b"}"):
+        raise ValueError("cut short")
+    return CheckpointTokenizer(files=files, **json.loads(files.pop(_FACTS)))
+
+
+def _key(folder: Path, config: dict[str, Any]) -> str:
+    facts = version("transformers"), config["model_type"], config.get("tokenizer_class")
+    digest = hashlib.sha256(repr(facts).encode())
+    for name in TOKENIZER_FILES:
+        if (file := folder / name).is_file():
+            digest.update(name.encode() + hashlib.sha256(file.read_bytes()).digest())
+    return f"tokenizer-{digest.hexdigest()[:32]}"

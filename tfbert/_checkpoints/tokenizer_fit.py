@@ -1,0 +1,56 @@
+"""Signs that a tokenizer does not belong to its weights."""
+
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tfbert._checkpoints.family import Settings
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._console import warn
+from tfbert._errors import TfbertError
+
+_SPARE_ROWS = 128  # tables are often rounded up for speed
+_CASED_SHARE = 0.02
+_WORDS_TO_JUDGE = 100
+
+
+def check_fit(
+    tokenizer: CheckpointTokenizer,
+    settings: Settings,
+    config: dict[str, Any],
+    source: str,
+    trusted: bool,
+) -> None:
+    fast = tokenizer.cut_at(None)
+    vocabulary = fast.get_vocab()
+    size = max(vocabulary.values()) + 1
+    misfit = f"the tokenizer of {source} does not fit its weights"
+    fix = "Copy in the tokenizer files that the weights were trained with"
+    sizes = f"its vocabulary has {size:,} tokens, and the embeddings {settings.vocab_size:,} rows"
+    if size > settings.vocab_size:
+        raise TfbertError(f"{misfit}: {sizes}. {fix}.")
+    if not fast.num_special_tokens_to_add(False):
+        raise TfbertError(f"{misfit}: it adds no start token, which the head reads. {fix}.")
+    doubt = sizes if settings.vocab_size - size > _SPARE_ROWS else _wrong_case(fast, vocabulary)
+    # BERT only keeps its pad row still, but RoBERTa counts positions from it.
+    if settings.positions_follow_pad and tokenizer.pad_id != settings.pad_id:
+        doubt = f"it pads with id {tokenizer.pad_id}, and the config with {settings.pad_id}"
+    if doubt and not trusted:
+        raise TfbertError(
+            f'{misfit}: {doubt}. {fix}, or, if these are, add "trust_tokenizer": true to config.json.'
+        )
+    if doubt and "tfbert" not in config:
+        warn(f"the tokenizer of {source} may not fit its weights: {doubt}.")
+
+
+def _wrong_case(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> str | None:
+    words = [token for token in vocabulary if token.isascii() and token.isalpha()]
+    if len(words) < _WORDS_TO_JUDGE:
+        return None
+    is_cased = sum(not word.islower() for word in words) > _CASED_SHARE * len(words)
+    lowers = tokenizer.encode("A").ids == tokenizer.encode("a").ids
+    if is_cased and lowers:
+        return "it lower-cases text, but the vocabulary is cased (see do_lower_case)"
+    if not is_cased and not lowers:
+        return "it keeps capitals, but the vocabulary is uncased (see do_lower_case)"
+    return None

@@ -1,0 +1,48 @@
+"""Pack texts for prediction. Order is free there, so rows are filled almost completely."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfbert._data.batch import FILLER, Step
+from tfbert._data.packing import round_up
+
+_TOKENS = 2048  # in a batch
+_NARROWEST = 64
+_SLOTS_IN_A_ROW = 8
+
+
+def prediction_steps(lengths: np.ndarray) -> Iterator[Step]:
+    """Longest first, in one shape for each power of two. Only the last step can be part empty."""
+    waiting: dict[int, list[int]] = {}
+    for example, length in enumerate(lengths.tolist()):
+        waiting.setdefault(length, []).append(example)
+    sizes = sorted(waiting)
+    while sizes:
+        width = max(_NARROWEST, 1 << (sizes[-1] - 1).bit_length())
+        rows = max(1, _TOKENS // width)
+        examples: list[int] = []
+        starts: list[int] = []
+        for row in range(rows):
+            free = width
+            while len(examples) < rows * _SLOTS_IN_A_ROW and (fit := bisect_right(sizes, free)):
+                length = sizes[fit - 1]
+                examples.append(waiting[length].pop())
+                starts.append((row + 1) * width - free)
+                free -= length
+                if not waiting[length]:
+                    del sizes[fit - 1]
+        spare = (0, rows * _SLOTS_IN_A_ROW - len(examples))
+        yield Step(
+            ((rows, width),), np.pad(examples, spare, constant_values=FILLER), np.pad(starts, spare)
+        )
+
+
+def trimmed(step: Step, lengths: np.ndarray) -> Step:
+    """The same step without its empty rows, columns and slots, for code that takes any shape."""
+    real = step.examples != FILLER
+    examples = step.examples[real]
+    rows, offsets = np.divmod(step.starts[real], step.layout[0][1])
+    width = round_up(int((offsets + lengths[examples]).max()))
+    return Step(((int(rows.max()) + 1, width),), examples, rows * width + offsets)

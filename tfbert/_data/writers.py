@@ -1,0 +1,87 @@
+"""Predictions out, a chunk at a time. A file appears only when it is whole."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tfbert._console import printable, say
+from tfbert._errors import TfbertError
+from tfbert._files import atomic, to_json
+
+Chunks = Iterable[list[dict[str, Any]]]
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![0-9.]+$)")
+
+
+def check_target(path: Path, source: Path | None) -> Path:
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise TfbertError(
+            f"cannot write {path}. Give --out a file ending in {', '.join(_WRITERS)}."
+        )
+    if source and path.exists() and path.samefile(source):
+        raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise TfbertError(f"{folder} is not a folder that can be written. Choose another --out.")
+    return path
+
+
+def write_records(chunks: Chunks, path: Path | None) -> None:
+    if path is None:
+        for chunk in chunks:
+            print("\n".join(printable(to_json(record)) for record in chunk), flush=True)
+        return
+    try:
+        with atomic(path) as spare:
+            _WRITERS[path.suffix.lower()](chunks, spare)
+    except OSError as error:
+        raise TfbertError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
+    say("Saved", str(path))
+
+
+def _write_json_lines(chunks: Chunks, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for chunk in chunks:
+            file.writelines(to_json(record) + "\n" for record in chunk)
+
+
+def _write_csv(chunks: Chunks, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        for number, chunk in enumerate(chunks):
+            rows = [_flat(record) for record in chunk]
+            if number == 0:
+                writer.writerow(rows[0])
+            writer.writerows(map(_as_text, row.values()) for row in rows)
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    row = {k: "|".join(v) if isinstance(v, list) else v for k, v in record.items() if k != "scores"}
+    return row | {f"score_{label}": score for label, score in record.get("scores", {}).items()}
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a label such as `=A1`."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _write_parquet(chunks: Chunks, path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for chunk in chunks:
+            if writer is None:
+                # An empty list of labels would not show its type.
+                sample = {k: [""] if isinstance(v, list) else v for k, v in chunk[0].items()}
+                schema = pa.Table.from_pylist([sample]).schema
+                writer = stack.enter_context(pq.ParquetWriter(path, schema))
+            writer.write_table(pa.Table.from_pylist(chunk, schema))
+
+
+_WRITERS = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}

@@ -1,0 +1,5 @@
+"""Everything that needs TensorFlow. Importing this package loads it, quietly."""
+
+from tfbert._engine.startup import load_tensorflow
+
+load_tensorflow()

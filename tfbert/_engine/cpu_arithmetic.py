@@ -1,0 +1,5 @@
+from tfbert._models.arithmetic import Arithmetic
+
+
+def arithmetic_for(runtime):
+    return Arithmetic()

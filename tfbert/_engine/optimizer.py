@@ -1,0 +1,84 @@
+"""Clipping, AdamW and the schedule, with the arithmetic of PyTorch and transformers' Trainer."""
+
+import math
+
+import tensorflow as tf
+
+from tfbert._config import RunConfig
+
+_BETAS = 0.9, 0.999
+_EPSILON = 1e-8
+
+Tensors = dict[str, tf.Tensor]
+
+
+class AdamW:
+    def __init__(self, weights: dict[str, tf.Variable], config: RunConfig, steps: int) -> None:
+        self._weights, self._config, self._steps = weights, config, steps
+        self._moments = {
+            name: (tf.Variable(tf.zeros(weight.shape)), tf.Variable(tf.zeros(weight.shape)))
+            for name, weight in weights.items()
+        }
+        self.updates = tf.Variable(0, dtype=tf.int64)
+        # What decay alone has made of a weight of 1.
+        self.decayed = tf.Variable(1.0)
+
+    def apply(self, gradients: Tensors, unscale: tf.Tensor | float = 1.0) -> Tensors:
+        """Update the weights, unless a gradient is not finite."""
+        norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(g)) for g in gradients.values()]))
+        norm *= unscale
+        finite = tf.math.is_finite(norm)
+        rate, count = self._rate(), tf.cast(self.updates + 1, tf.float64)
+        first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in _BETAS)
+        # A skipped update is one whose every factor leaves things as they were.
+        active = tf.cast(finite, tf.float64)
+        size = tf.cast(active * rate / first, tf.float32)
+        decay = tf.cast(1 - active * rate * self._config.weight_decay, tf.float32)
+        blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
+        correction = tf.cast(tf.math.rsqrt(second), tf.float32)
+        for name, gradient in self._clipped(gradients, unscale, norm).items():
+            weight, (mean, square) = self._weights[name], self._moments[name]
+            gradient = tf.where(finite, gradient, 0.0)
+            new_mean = mean + blends[0] * (gradient - mean)
+            new_square = square + blends[1] * (gradient * gradient - square)
+            kept = weight * decay if self._decays(name) else weight
+            weight.assign(kept - size * new_mean / self._denominator(new_square, correction))
+            mean.assign(new_mean)
+            square.assign(new_square)
+        self.decayed.assign(self.decayed * decay)
+        self.updates.assign_add(tf.cast(finite, tf.int64))
+        return {"gradient_norm": norm, "learning_rate": rate, "skipped": ~finite}
+
+    def _rate(self) -> tf.Tensor:
+        done = tf.cast(self.updates, tf.float64)
+        warmup = math.ceil(self._config.warmup * self._steps)
+        falling = (self._steps - done) / max(1, self._steps - warmup)
+        return self._config.learning_rate * tf.where(done < warmup, done / max(1, warmup), falling)
+
+    def _clipped(self, gradients: Tensors, factor: tf.Tensor | float, norm: tf.Tensor) -> Tensors:
+        if self._config.clip_norm:
+            factor *= tf.minimum(1.0, self._config.clip_norm / (norm + 1e-6))
+        return {name: gradient * factor for name, gradient in gradients.items()}
+
+    def _denominator(self, square: tf.Tensor, correction: tf.Tensor) -> tf.Tensor:
+        # Keras adds epsilon before the correction, which makes it 32 times larger at first.
+        return tf.sqrt(square) * correction + _EPSILON
+
+    def _decays(self, name: str) -> bool:
+        return name.endswith((".kernel", ".table"))
+
+
+class LossScale:
+    """Keeps float16 gradients in range, as torch.amp.GradScaler does, but never below 1."""
+
+    _GROWTH_INTERVAL = 2000
+
+    def __init__(self) -> None:
+        self.value = tf.Variable(2.0**16)
+        self._good_steps = tf.Variable(0, dtype=tf.int64)
+
+    def update(self, skipped: tf.Tensor) -> None:
+        good_steps = tf.where(skipped, tf.zeros((), tf.int64), self._good_steps + 1)
+        factor = tf.where(skipped, 0.5, tf.where(good_steps == self._GROWTH_INTERVAL, 2.0, 1.0))
+        self.value.assign(tf.maximum(self.value * factor, 1.0))
+        self._good_steps.assign(good_steps % self._GROWTH_INTERVAL)

@@ -1,0 +1,94 @@
+"""A plan's epochs as tf.data datasets of (batch, targets)."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfbert._data.batch import FILLER, Batch, assemble
+from tfbert._data.plan import BucketPlan, Epoch, Plan
+from tfbert._data.tokens import Tokens
+
+_PREFETCHED = 4
+
+
+def epoch_dataset(plan: Plan, number: int, tokens: Tokens, targets: np.ndarray) -> tf.data.Dataset:
+    epoch = plan.epoch(number)
+    with tf.device("/CPU:0"):
+        if isinstance(plan, BucketPlan) and plan.name == "bucket":
+            dataset = _bucketed(plan, epoch, tokens, targets)
+        else:
+            dataset = _one_shape(epoch, tokens, targets)
+        return dataset.prefetch(_PREFETCHED)
+
+
+def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
+    """`function(0)`, `function(1)` ..., in order, computed in parallel. They look like `example`."""
+    arrays = tf.nest.flatten(example)
+
+    def load(index: tf.Tensor) -> Any:
+        flat = tf.numpy_function(
+            lambda i: tf.nest.flatten(function(int(i))), [index], [a.dtype for a in arrays], False
+        )
+        for tensor, array in zip(flat, arrays, strict=True):
+            tensor.set_shape([None] * array.ndim)
+        return tf.nest.pack_sequence_as(example, flat)
+
+    load = tf.autograph.experimental.do_not_convert(load)
+    return tf.data.Dataset.range(count).map(load, tf.data.AUTOTUNE, deterministic=True)
+
+
+def _one_shape(epoch: Epoch, tokens: Tokens, targets: np.ndarray) -> tf.data.Dataset:
+    def load(index: int) -> tuple[Batch, np.ndarray]:
+        step = epoch.step(index)
+        return assemble(tokens, step), targets[step.examples]
+
+    return _numpy_map(load, load(0), len(epoch.examples))
+
+
+def _bucketed(
+    plan: BucketPlan, epoch: Epoch, tokens: Tokens, targets: np.ndarray
+) -> tf.data.Dataset:
+    """The plan orders the rows and fills each bucket's last batch, so the steps are known."""
+
+    def load(index: int) -> dict[str, np.ndarray]:
+        step = epoch.step(index)
+        batch, (shape,) = assemble(tokens, step), step.layout
+        # A filler row claims its bucket's width, to land there.
+        lengths = np.where(step.examples == FILLER, shape[1], tokens.lengths[step.examples])
+        return {
+            "ids": batch.token_ids.reshape(shape),
+            "segments": batch.segment_ids.reshape(shape),
+            "length": lengths.astype(np.int32),
+            "example": batch.examples,
+            "target": targets[step.examples],
+        }
+
+    @tf.autograph.experimental.do_not_convert
+    def cut(row: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        cut = {name: row[name][: row["length"]] for name in ("ids", "segments")}
+        return row | cut | {"target": tf.ensure_shape(row["target"], targets.shape[1:])}
+
+    @tf.autograph.experimental.do_not_convert
+    def flatten(rows: dict[str, tf.Tensor]) -> tuple[Batch, tf.Tensor]:
+        slots, columns = tf.range(plan.batch_size), tf.range(tf.shape(rows["ids"])[1])
+        real = (columns < rows["length"][:, None]) & (rows["example"][:, None] != FILLER)
+        flat = (
+            tf.reshape(x, [-1]) for x in (rows["ids"], rows["segments"], tf.where(real, columns, 0))
+        )
+        owners = (tf.where(real, slots[:, None], FILLER),)
+        batch = Batch._make((*flat, owners, slots * tf.size(columns), rows["example"]))
+        return batch, rows["target"]
+
+    return (
+        _numpy_map(load, load(0), len(epoch.examples))
+        .unbatch()
+        .map(cut)
+        .bucket_by_sequence_length(
+            tf.autograph.experimental.do_not_convert(lambda row: row["length"]),
+            [width + 1 for width in plan.widths],  # it pads to one less than the boundary
+            [plan.batch_size] * (len(plan.widths) + 1),
+            pad_to_bucket_boundary=True,
+        )
+        .map(flatten, tf.data.AUTOTUNE, deterministic=True)
+    )

@@ -1,0 +1,68 @@
+"""Where the model runs, in what precision, and whether it is compiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from tfbert._console import warn
+from tfbert._errors import TfbertError
+from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
+
+_INSTALL = (
+    'Install the gpu extra, with pip install ".[gpu]" in tfbert\'s folder, and check the driver'
+)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str  # CPU or GPU
+    hardware: str
+    precision: str
+    xla: str  # auto compiles whatever will repay it
+
+    @property
+    def compiles(self) -> bool:
+        return self.xla != "off"
+
+    def scope(self) -> Any:
+        return tf.device(f"/{self.device}:0")
+
+    def function(self, body: Callable[..., Any]) -> Any:
+        return tf.function(body, jit_compile=self.compiles, autograph=False)
+
+    def __str__(self) -> str:
+        xla = "XLA" if self.compiles else "no XLA"
+        return f"{self.device} ({self.hardware}), {self.precision}, {xla}"
+
+
+def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
+    gpus = tf.config.get_visible_devices("GPU")
+    if device == "gpu" and not gpus:
+        raise TfbertError(
+            f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
+        )
+    if device == "auto" and not gpus and has_nvidia_gpu():
+        warn(
+            f"this machine has a GPU that TensorFlow cannot see, so it runs on the CPU. {_INSTALL}."
+        )
+    if gpus and device != "cpu":
+        details = tf.config.experimental.get_device_details(gpus[0])
+        kind, hardware = "GPU", details.get("device_name", "unnamed")
+        capability = details.get("compute_capability") or (0, 0)
+        best = (
+            "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
+        )
+        if len(gpus) > 1:
+            hardware += f", the first of {len(gpus)}"
+    else:
+        kind, hardware = "CPU", f"{cpu_name()}, {usable_cores()} cores"
+        hardware += "; the GPU stays idle because device is cpu" if gpus else ""
+        best = "bfloat16" if cpu_has_bfloat16() else "float32"
+    if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):
+        warn(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
+    if precision == "float32":
+        # PyTorch's float32 is whole, where TensorFlow would round it on newer GPUs.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    return Runtime(kind, hardware, best if precision == "auto" else precision, xla)

@@ -1,0 +1,50 @@
+"""Import TensorFlow without its log noise. Set TF_CPP_MIN_LOG_LEVEL=0 to see it."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tfbert._errors import TfbertError
+
+
+def load_tensorflow() -> None:
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+    wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
+    # TensorFlow would otherwise claim all of a GPU's memory at once.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with _held_back(not wants_logs):
+        import keras
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    if not wants_logs:
+        tf.get_logger().setLevel(logging.ERROR)
+    if keras.backend.backend() != "tensorflow":
+        raise TfbertError(
+            f"Keras is already running on {keras.backend.backend()}. "
+            "Set KERAS_BACKEND=tensorflow before it is imported."
+        )
+
+
+@contextmanager
+def _held_back(active: bool) -> Iterator[None]:
+    """Some lines are written before any log level applies. They are shown only on failure."""
+    if not active:
+        yield
+        return
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            real.write(held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(real.fileno(), 2)

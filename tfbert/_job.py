@@ -1,0 +1,198 @@
+"""From a config to a checked job. Every mistake in the input is found here, without TensorFlow."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfbert._checkpoints.checkpoint import Usage, open_checkpoint
+from tfbert._checkpoints.family import Settings
+from tfbert._checkpoints.head import Start
+from tfbert._checkpoints.hub import local_folder
+from tfbert._config import READING, RunConfig
+from tfbert._console import say
+from tfbert._data.encoding import find_encoding
+from tfbert._data.examples import Examples, LabelColumn, Texts, describe, select_examples
+from tfbert._data.plan import Plan, make_plan
+from tfbert._data.sources import locate, portable, read_table
+from tfbert._data.split import hold_out
+from tfbert._data.table import Reading, Table
+from tfbert._data.tokens import Tokens, tokenize_cached
+from tfbert._errors import TfbertError, listing, nearest
+from tfbert._tasks import TASKS, Task
+from tfbert._tasks.detect import detect_task
+from tfbert._tasks.labels import by_name, key
+from tfbert._tasks.lists import look_like_lists
+
+
+@dataclass(frozen=True)
+class Part:
+    """The examples to train on, or those to score on."""
+
+    tokens: Tokens
+    targets: np.ndarray
+    source: Texts
+    rows: np.ndarray  # each example's place in `source`
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray) -> "Part":
+        return Part(self.tokens.take(rows), self.targets[rows], self.source, self.rows[rows])
+
+
+@dataclass(frozen=True)
+class Job:
+    config: RunConfig  # with every choice made, but for those that depend on the device
+    start: Start
+    train: Part
+    eval: Part | None
+    columns: int  # in the training file
+
+    @cached_property
+    def plan(self) -> Plan:
+        config, lengths = self.config, self.train.tokens.lengths
+        assert config.max_length
+        batch_size = min(config.batch_size, len(lengths))
+        return make_plan(config.batching, lengths, batch_size, config.max_length, config.seed)
+
+    @property
+    def steps(self) -> int:
+        return self.config.max_steps or self.config.epochs * self.plan.steps_per_epoch
+
+    @property
+    def usage(self) -> Usage:
+        config = self.config
+        reading = {name: getattr(config, name) for name in READING}
+        text, label, numbered = list(config.text), list(config.label), self.start.task.numbered
+        return Usage(config.max_length, text, label, self.columns, numbered, reading)
+
+    def describe(self) -> None:
+        checkpoint, config = self.start.checkpoint, self.config
+        size = f"{checkpoint.settings.num_layers} layers of width {checkpoint.settings.width}"
+        say("Model", f"{checkpoint.source} ({checkpoint.config['model_type']}, {size})")
+        self.start.describe()
+        cuts = (
+            f"{part.tokens.truncated.sum():,} of {len(part):,} {name}"
+            for name, part in (("training", self.train), ("evaluation", self.eval))
+            if part
+        )
+        say("Truncated", f"{' and '.join(cuts)} texts, at {config.max_length} tokens")
+        shapes = (" + ".join(f"{r}x{w}" for r, w in layout) for layout in self.plan.layouts)
+        say(
+            "Plan",
+            f"{self.steps:,} steps of {self.plan.batch_size} at learning rate "
+            f"{config.learning_rate:g}; rows {', '.join(shapes)}; "
+            f"{self.plan.real_token_share:.0%} real tokens",
+        )
+
+
+def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
+    """`tables` stand in for the files that `train` and `eval` name."""
+    tables, reading = tables or {}, Reading(**{name: getattr(config, name) for name in READING})
+    names = _label_names(config.label_names)
+
+    def holds_lists(column: LabelColumn) -> bool:
+        if config.task == "auto":
+            return look_like_lists(column)
+        return TASKS[config.task].holds_lists(column)
+
+    table = tables.get("train") or read_table(config.train, reading)
+    train = select_examples(table, config.text, config.label, holds_lists)
+    kind = detect_task(train) if config.task == "auto" else TASKS[config.task]
+    task = kind.learn(train, names)
+    metric = _metric(config.metric, task)
+    text, label = train.text_names, tuple(column.name for column in train.labels)
+    describe("Data", train)
+    say("Task", f"{_task_words(task)}; text in {listing(text)}; label in {listing(label)}")
+    scored = None
+    if config.eval:
+        table = tables.get("eval") or read_table(config.eval, reading)
+        scored = select_examples(table, text, label, kind.holds_lists)
+        describe("Eval", scored)
+        task.targets(scored)  # a wrong label is named before any download
+    strata = task.strata(task.targets(train))
+    split = None
+    if scored is None and config.holdout:
+        split = hold_out(strata, config.holdout, config.seed)
+        say(
+            "Eval",
+            f"no eval file, so {len(split[1]):,} rows are held out (stratified, seed {config.seed})",
+        )
+
+    checkpoint = open_checkpoint(config.model).with_dropout(config.dropout)
+    task = _in_the_heads_order(task, checkpoint.head)
+    max_length = checkpoint.max_length(config.max_length, pairs=len(text) == 2)
+    tokenizer = checkpoint.tokenizer.cut_at(max_length)
+
+    def part(examples: Examples) -> Part:
+        tokens = tokenize_cached(tokenizer, examples.texts)
+        return Part(tokens, task.targets(examples), examples.texts, np.arange(len(examples)))
+
+    whole = part(train)
+    parts = (
+        (whole.take(split[0]), whole.take(split[1]))
+        if split
+        else (whole, part(scored) if scored else None)
+    )
+    choices: dict[str, Any] = {
+        "model": str(Path(config.model).expanduser().resolve())
+        if local_folder(config.model)
+        else config.model,
+        "train": config.train if "train" in tables else portable(config.train),
+        "eval": config.eval if "eval" in tables or not config.eval else portable(config.eval),
+        "text": text,
+        "label": label,
+        "label_names": names,
+        "task": task.name,
+        "metric": metric,
+        "max_length": max_length,
+        "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings),
+        "batching": "pack" if config.batching == "auto" else config.batching,
+    }
+    return Job(replace(config, **choices), Start(checkpoint, task), *parts, len(train.table.names))
+
+
+def _label_names(given: tuple[str, ...]) -> tuple[str, ...]:
+    if len(given) == 1:
+        path = locate(given[0])
+        lines = path.read_text(find_encoding(path, None)).strip().splitlines()
+        given = tuple(line.strip() for line in lines)
+    if len(set(map(key, given))) < len(given) or "" in given:
+        raise TfbertError(
+            "label_names repeats a name or has an empty one. Give each label its own."
+        )
+    return given
+
+
+def _metric(name: str | None, task: Task) -> str:
+    known = (*task.metrics, "loss")
+    if name and name not in known:
+        raise TfbertError(
+            f"{task.name} has no metric {name!r}.{nearest(name, known)} Choose from {listing(known)}."
+        )
+    return name or known[0]
+
+
+def _task_words(task: Task) -> str:
+    if task.name == "regression":
+        return task.name
+    return f"{task.name}, {len(task.labels)} labels ({listing(task.labels, most=6)})"
+
+
+def _in_the_heads_order(task: Task, head: tuple[str, ...] | None) -> Task:
+    """Keep a published classifier's order of outputs, on which other code may rely."""
+    outputs = by_name(head or (), task.labels)
+    if task.numbered or set(outputs) != set(range(len(outputs))):
+        return task
+    return replace(task, labels=tuple(task.labels[outputs.index(i)] for i in range(len(outputs))))
+
+
+def _learning_rate(settings: Settings) -> float:
+    """Narrow models need larger steps, and RoBERTa is less stable than BERT."""
+    if settings.width > 512:
+        is_large, is_roberta = settings.width > 768, settings.positions_follow_pad
+        return (3e-5, 2e-5, 1e-5)[is_large + is_roberta]
+    return 1e-4 if settings.width > 256 else 3e-4

@@ -1,0 +1,5 @@
+"""The encoder, its head and the losses, in Keras operations alone."""
+
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any  # of whichever backend Keras runs on

@@ -1,0 +1,63 @@
+"""What every task provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tfbert._data.examples import Examples, LabelColumn
+from tfbert._errors import TfbertError
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    name: ClassVar[str]
+    problem_type: ClassVar[str]  # transformers' name for it, which also names the loss
+    metrics: ClassVar[tuple[str, ...]]  # the first one is the default
+
+    labels: tuple[str, ...]  # one for each output of the head
+    numbered: bool = False  # whether files give a label as its index in `labels`
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        """Take the labels from training data. `names`, if any, name the labels 0, 1, 2 ..."""
+
+    @classmethod
+    def holds_lists(cls, column: LabelColumn) -> bool:
+        return False
+
+    @abstractmethod
+    def targets(self, examples: Examples) -> np.ndarray: ...
+
+    @abstractmethod
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Groups that a held-out part should share in proportion."""
+
+    @abstractmethod
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def records(self, logits: np.ndarray) -> list[dict[str, Any]]: ...
+
+    @classmethod
+    def _only_column(cls, examples: Examples) -> LabelColumn:
+        if len(examples.labels) > 1:
+            raise TfbertError(
+                f"{cls.name} takes one label column, and {len(examples.labels)} are given. "
+                "Choose one with --label."
+            )
+        return examples.labels[0]
+
+
+def is_better(metric: str, score: float, than: float) -> bool:
+    """An undefined score is worse than any other."""
+    sign = -1 if metric in ("loss", "rmse") else 1
+    return sign * score > sign * than or bool(np.isnan(than) and not np.isnan(score))
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    return "  ".join(
+        f"{name} {value:.4f}" for name, value in scores.items() if type(value) is float
+    )

@@ -1,0 +1,68 @@
+"""One label of several for each example."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._data.examples import Examples, LabelColumn
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks.base import Task
+from tfbert._tasks.labels import distinct, locate, unknown
+
+
+class Classification(Task):
+    name = "classification"
+    problem_type = "single_label_classification"
+    metrics = ("accuracy", "macro_f1", "mcc")
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        column = cls._column(examples)
+        found = distinct(column.values)
+        if len(found) < 2:
+            raise TfbertError(
+                f"column {column.name!r} of {examples.table.source} holds one class only, "
+                f"{listing(found)}. Give rows of two classes or more, or another --label."
+            )
+        return cls(names or found, numbered=bool(names))
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = self._column(examples)
+        outputs = locate(self.labels, self.numbered, column.values)
+        if None in outputs:
+            code = outputs.index(None)
+            raise examples.error(column, code, unknown(column.values[code], self.labels))
+        return np.array(outputs, np.int32)[column.codes]
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from sklearn import metrics
+
+        predicted = logits.argmax(axis=1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a small set may hold a single class
+            return {
+                "accuracy": float(metrics.accuracy_score(targets, predicted)),
+                "macro_f1": float(metrics.f1_score(targets, predicted, average="macro")),
+                "mcc": float(metrics.matthews_corrcoef(targets, predicted)),
+            }
+
+    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        from scipy.special import softmax
+
+        rows = softmax(logits.astype(np.float64), axis=1).tolist()
+        return [
+            {"label": self.labels[best], "scores": dict(zip(self.labels, row, strict=True))}
+            for best, row in zip(logits.argmax(axis=1), rows, strict=True)
+        ]
+
+    @classmethod
+    def _column(cls, examples: Examples) -> LabelColumn:
+        column = cls._only_column(examples)
+        for code, value in enumerate(column.values):
+            if isinstance(value, tuple):
+                raise examples.error(column, code, "the label is a list. Use --task multilabel.")
+        return column

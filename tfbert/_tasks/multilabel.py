@@ -1,0 +1,112 @@
+"""Any number of labels for each example: several 0/1 columns, or one column of lists."""
+
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._data.examples import Examples, LabelColumn
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks.base import Task
+from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
+from tfbert._tasks.lists import split
+
+_FLAGS: dict[object, bool] = {0: False, "false": False, "no": False}
+_FLAGS |= {1: True, "true": True, "yes": True}
+
+
+class Multilabel(Task):
+    name = "multilabel"
+    problem_type = "multi_label_classification"
+    metrics = ("roc_auc", "macro_f1", "micro_f1")
+
+    @classmethod
+    def holds_lists(cls, column: LabelColumn) -> bool:
+        return not all(isinstance(v, str) and (not v or key(v) in _FLAGS) for v in column.values)
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        if len(examples.labels) > 1 or not cls.holds_lists(examples.labels[0]):
+            columns = tuple(column.name for column in examples.labels)
+            if names and len(names) != len(columns):
+                raise TfbertError(
+                    f"label_names has {len(names)} names for {len(columns)} label columns. "
+                    "Give one for each, in order."
+                )
+            return cls(names or columns, numbered=bool(names))
+        found = distinct(chain.from_iterable(split(examples.labels[0].values)))
+        if not found:
+            raise TfbertError(
+                f"every label list in {examples.table.source} is empty. Check --label."
+            )
+        return cls(names or found, numbered=bool(names))
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = examples.labels[0]
+        one_flag = len(self.labels) == 1 and not self.holds_lists(column)
+        if len(examples.labels) > 1 or one_flag:
+            return np.stack([_flags(examples, c) for c in self._in_order(examples)], axis=1)
+        cells = split(column.values)
+        found = list(dict.fromkeys(chain.from_iterable(cells)))
+        outputs = dict(zip(found, locate(self.labels, self.numbered, found), strict=True))
+        table = np.zeros((len(cells), len(self.labels)), bool)
+        for code, cell in enumerate(cells):
+            for label in cell:
+                if outputs[label] is None:
+                    raise examples.error(column, code, unknown(label, self.labels))
+                table[code, outputs[label]] = True
+        return table[column.codes]
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Each row's rarest label, so that rare labels reach both parts."""
+        by_rarity = np.argsort(targets.sum(axis=0), kind="stable")
+        return np.where(targets.any(axis=1), targets[:, by_rarity].argmax(axis=1) + 1, 0)
+
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from sklearn.metrics import f1_score, roc_auc_score
+
+        predicted, outputs = logits > 0, range(len(self.labels))
+        varies = targets.any(axis=0) & ~targets.all(axis=0)
+        areas = [roc_auc_score(targets[:, i], logits[:, i]) for i in outputs if varies[i]]
+        f1s = [f1_score(targets[:, i], predicted[:, i], zero_division=0) for i in outputs]
+        scores: dict[str, Any] = {
+            "roc_auc": float(np.mean(areas)) if areas else float("nan"),
+            "macro_f1": float(np.mean(f1s)),
+            "micro_f1": float(f1_score(targets.ravel(), predicted.ravel(), zero_division=0)),
+        }
+        if not varies.all():
+            scores["roc_auc_leaves_out"] = [self.labels[i] for i in outputs if not varies[i]]
+        return scores
+
+    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        from scipy.special import expit
+
+        rows = expit(logits.astype(np.float64)).tolist()
+        scores = [dict(zip(self.labels, row, strict=True)) for row in rows]
+        return [{"labels": [n for n, p in s.items() if p > 0.5], "scores": s} for s in scores]
+
+    def _in_order(self, examples: Examples) -> list[LabelColumn]:
+        columns = list(examples.labels)
+        outputs = by_name(self.labels, (column.name for column in columns))
+        if len(columns) == len(self.labels):
+            if set(outputs) == set(range(len(columns))):
+                return [columns[outputs.index(i)] for i in range(len(columns))]
+            if self.numbered or len(columns) == 1:
+                return columns
+        raise TfbertError(
+            f"the label columns of {examples.table.source} are {listing(c.name for c in columns)}, "
+            f"but the model's labels are {listing(self.labels)}. Give a column of each name."
+        )
+
+
+def _flags(examples: Examples, column: LabelColumn) -> np.ndarray:
+    flags = [_FLAGS.get(key(str(value))) for value in column.values]
+    if None in flags:
+        code = flags.index(None)
+        raise examples.error(
+            column,
+            code,
+            f"column {column.name!r} holds {listing([column.values[code]])!r}, but each of "
+            "several label columns must hold 0 or 1. Correct it, or choose one with --label.",
+        )
+    return np.array(flags)[column.codes]

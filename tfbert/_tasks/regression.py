@@ -1,0 +1,67 @@
+"""One number for each example."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._data.examples import Examples
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks.base import Task
+from tfbert._tasks.labels import number
+
+_STRATA = 10
+_LARGEST = 1e15  # its square, summed over a batch, must fit in float32
+
+
+class Regression(Task):
+    name = "regression"
+    problem_type = "regression"
+    metrics = ("pearson", "spearman", "rmse")
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        if names:
+            raise TfbertError(
+                "regression has no labels to name. Remove label_names, or set --task."
+            )
+        task = cls((cls._only_column(examples).name,))
+        if np.ptp(targets := task.targets(examples)) == 0:
+            raise TfbertError(
+                f"column {task.labels[0]!r} of {examples.table.source} holds one value only, "
+                f"{targets[0]:g}. Choose another with --label."
+            )
+        return task
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = self._only_column(examples)
+        values = [number(str(value)) for value in column.values]
+        for code, value in enumerate(values):
+            if value is None or abs(value) > _LARGEST:
+                raise examples.error(
+                    column,
+                    code,
+                    f"the label {listing([column.values[code]])!r} is not a number that regression "
+                    "can use. Correct it, or use --task classification.",
+                )
+        return np.array(values, np.float32)[column.codes, None]
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        count = min(_STRATA, 1 + len(targets) // 10)
+        return np.searchsorted(np.quantile(targets, np.arange(1, count) / count), targets[:, 0])
+
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from scipy import stats
+        from sklearn.metrics import root_mean_squared_error
+
+        pair = targets[:, 0].astype(np.float64), logits[:, 0].astype(np.float64)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a constant side has no correlation, and gives NaN
+            return {
+                "pearson": float(stats.pearsonr(*pair)[0]) if len(targets) > 1 else float("nan"),
+                "spearman": float(stats.spearmanr(*pair)[0]),
+                "rmse": float(root_mean_squared_error(*pair)),
+            }
+
+    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        return [{"value": value} for value in logits[:, 0].tolist()]

@@ -1,0 +1,57 @@
+"""Label texts with a trained model: one JSON record for each input row, in order."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfbert import _cli, _config
+from tfbert._errors import TfbertError
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return _cli.run(lambda: _predict(arguments))
+
+
+def _predict(arguments: Sequence[str] | None) -> None:
+    parser = _cli.Parser("predict", __doc__)
+    parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
+    parser.add_argument("texts", nargs="*", default=[], metavar="TEXT", help="the texts to label")
+    parser.add_argument("--data", metavar="DATA", help="a file of texts, in place of TEXT")
+    parser.add_argument("--out", metavar="FILE", help="write to a .jsonl, .csv or .parquet file")
+    parser.add_argument(
+        "--pair",
+        action="store_true",
+        help="take the TEXTs two at a time, as a run trained on pairs does",
+    )
+    names = ("text", *_config.READING, "max_length", *_config.RUNTIME)
+    parser.add_settings(names, max_length="tokens kept (default: as in training)")
+    options = parser.parse(arguments)
+    settings = _cli.given(options, names)
+    if bool(options.texts) == bool(options.data) or (options.text and not options.data):
+        raise TfbertError("give either texts, or a file with --data and its column with --text.")
+
+    from tfbert._data.sources import locate
+    from tfbert._data.writers import check_target, write_records
+    from tfbert._inference import Inference
+
+    source = locate(options.data) if options.data else None
+    target = check_target(Path(options.out).expanduser(), source) if options.out else None
+    runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
+    model = Inference(
+        _config.checked("model", options.model), settings.get("max_length"), **runtime
+    )
+    data, text = options.data or options.texts, settings.get("text", ())
+    if options.texts and (options.pair or model.reads_pairs):
+        if len(data) % 2:
+            raise TfbertError(
+                f"this model reads pairs, and {len(data)} texts are given. Give two for each pair."
+            )
+        data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
+    table = model.read(data, _cli.given(options, _config.READING))
+    write_records(model.predict(table, text), target)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,31 @@
+"""Fine-tune a model on a labelled file. A flag beats the config file."""
+
+import sys
+from collections.abc import Sequence
+
+from tfbert import _cli, _config
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return _cli.run(lambda: _train(arguments))
+
+
+def _train(arguments: Sequence[str] | None) -> None:
+    parser = _cli.Parser("train", __doc__)
+    parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="a file of settings")
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    parser.add_settings(_config.RULES)
+    options = parser.parse(arguments)
+    config = _config.make_config(options.config, _cli.given(options, _config.RULES))
+
+    from tfbert._api import fit
+
+    run = fit(config, out=options.out, overwrite=options.overwrite)
+    _cli.show_scores(run.metrics["eval"] or {})
+
+
+if __name__ == "__main__":
+    sys.exit(main())
