@@ -2,7 +2,10 @@
 
 import logging
 import re
-from collections.abc import Callable
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tfbert._errors import TfbertError, first_line, nearest
@@ -44,13 +47,33 @@ def download(model: str, check_config: Callable[[Path], object]) -> Path:
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        check_config(Path(hub.hf_hub_download(model, "config.json")))
-        patterns = [*TOKENIZER_FILES, *_WEIGHT_FILES]
-        return Path(hub.snapshot_download(model, allow_patterns=patterns))
+        with _bars(shown=False):
+            config = Path(hub.hf_hub_download(model, "config.json"))
+        check_config(config)
+        is_new = not any(config.parent.glob("*.safetensors"))
+        with _bars(shown=is_new and sys.stderr.isatty()):
+            patterns = [*TOKENIZER_FILES, *_WEIGHT_FILES]
+            return Path(hub.snapshot_download(model, allow_patterns=patterns))
     except TfbertError:
         raise
     except Exception as error:  # the hub's client raises its own, httpx's and the system's
         raise _explained(model, error) from None
+
+
+@contextmanager
+def _bars(shown: bool) -> Iterator[None]:
+    from huggingface_hub import utils
+
+    hides = not shown and not utils.are_progress_bars_disabled()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the client objects where the environment has decided
+        if hides:
+            utils.disable_progress_bars()
+        try:
+            yield
+        finally:
+            if hides:
+                utils.enable_progress_bars()
 
 
 def _explained(model: str, error: BaseException) -> TfbertError:

@@ -1,5 +1,70 @@
+"""Hand-written gradients that suit XLA's CPU compiler. They change no result beyond rounding."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from tfbert._engine.runtime import Runtime
 from tfbert._models.arithmetic import Arithmetic
 
+WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 
-def arithmetic_for(runtime):
-    return Arithmetic()
+
+def arithmetic_for(runtime: Runtime) -> Arithmetic:
+    return CpuArithmetic() if runtime.device == "CPU" and runtime.compiles else Arithmetic()
+
+
+class CpuArithmetic(Arithmetic):
+    def product(self, left: tf.Tensor, right: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+        """XLA has fast kernels for `a @ b` and `a @ b.T`, but not for a gradient's `a.T @ b`."""
+
+        @tf.custom_gradient
+        def multiply(left: tf.Tensor, right: tf.Tensor) -> WithGradient:
+            def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+                first, second = (upstream, left) if transposed else (left, upstream)
+                if first.shape[-1] > second.shape[-1]:  # copy the smaller operand
+                    of_right = tf.linalg.matrix_transpose(_pinned(_flipped(second) @ first))
+                else:
+                    of_right = _flipped(first) @ second
+                return tf.matmul(upstream, right, transpose_b=not transposed), of_right
+
+            return tf.matmul(left, right, transpose_b=transposed), gradient
+
+        return multiply(left, right)
+
+    def gelu(self, values: tf.Tensor) -> tf.Tensor:
+        @tf.custom_gradient
+        def gelu(values: tf.Tensor) -> WithGradient:
+            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+                x, upstream = xla.optimization_barrier(values, upstream)
+                cdf = 0.5 * (1 + tf.math.erf(x * 0.5**0.5))
+                return upstream * (cdf + x * tf.exp(-0.5 * x * x) * 0.3989422804014327)
+
+            return Arithmetic.gelu(self, values), gradient
+
+        return gelu(values)
+
+    def normalize(self, values: tf.Tensor, epsilon: float) -> tf.Tensor:
+        @tf.custom_gradient
+        def normalize(values: tf.Tensor) -> WithGradient:
+            centred = values - tf.reduce_mean(values, -1, True)
+            scale = tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, True) + epsilon)
+            result = centred * scale
+
+            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+                along = tf.reduce_mean(upstream * result, -1, True)
+                return scale * (upstream - tf.reduce_mean(upstream, -1, True) - result * along)
+
+            return result, gradient
+
+        return normalize(values)
+
+
+def _flipped(values: tf.Tensor) -> tf.Tensor:
+    return _pinned(tf.linalg.matrix_transpose(values))
+
+
+def _pinned(values: tf.Tensor) -> tf.Tensor:
+    """Lay `values` out in memory as they stand, where XLA would fold a transpose into a product."""
+    return tf.reshape(xla.optimization_barrier(tf.reshape(values, [-1]))[0], values.shape)

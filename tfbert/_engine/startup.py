@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psutil
+
 from tfbert._errors import TfbertError
 
 
@@ -16,6 +18,9 @@ def load_tensorflow() -> None:
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
     # TensorFlow would otherwise claim all of a GPU's memory at once.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # malloc hands a step's large buffers back to the system, which then zeroes them at every step.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(psutil.virtual_memory().total >> 18))
     with _held_back(not wants_logs):
         import keras
         import tensorflow as tf
