@@ -1,0 +1,34 @@
+import os
+
+import pytest
+import support
+
+import tfbert._engine  # noqa: F401  (TensorFlow must load with its settings)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["TFBERT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint_of(tmp_path_factory):
+    """A family's tiny random classifier, as transformers saves it."""
+    root = tmp_path_factory.mktemp("checkpoints")
+
+    def make(family):
+        if not (root / family).exists():
+            support.save_tiny_checkpoint(family, root / family)
+        return root / family
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bert(checkpoint_of):
+    return checkpoint_of("bert")
+
+
+@pytest.fixture
+def reviews(tmp_path):
+    return support.write_csv(tmp_path / "reviews.csv", ["text", "label"], support.reviews(60))

@@ -1,0 +1,117 @@
+"""Tiny checkpoints and data for the tests."""
+
+import csv
+import json
+import random
+import shutil
+import string
+
+import numpy as np
+
+from tfbert._config import RunConfig
+from tfbert._job import prepare
+
+PRETRAINED = "google/bert_uncased_L-2_H-128_A-2"
+LABELS = ("positive", "negative", "neutral")
+GOOD, BAD = ["good", "great", "fine"], ["bad", "awful", "poor"]
+PLAIN = ["the", "a", "film", "plot", "was", "is", "and", "very", "story", "cast"]
+
+
+def sentence(rng, words=PLAIN, most=12):
+    return " ".join(rng.choices(words, k=rng.randint(2, most)))
+
+
+def reviews(count, seed=0, labels=("good", "bad")):
+    rng = random.Random(seed)
+    return [
+        (f"{sentence(rng)} {sentence(rng, (GOOD, BAD)[i % 2], 4)}", labels[i % 2])
+        for i in range(count)
+    ]
+
+
+def write_csv(path, header, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([header, *rows] if header else rows)
+    return path
+
+
+def job_for(model, train, **settings):
+    return prepare(RunConfig(**{"model": model, "train": train, "holdout": 0} | settings))
+
+
+def edited_copy(checkpoint, folder, **fields):
+    shutil.copytree(checkpoint, folder)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | fields))
+    return folder
+
+
+def relative_error(ours, theirs):
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+def tiny_tokenizer(family):
+    import transformers
+
+    words, letters = GOOD + BAD + PLAIN, list(string.ascii_lowercase)
+    if family in ("bert", "distilbert"):
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters]
+        tokens = dict.fromkeys(tokens + [f"##{letter}" for letter in letters])
+        kind = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
+        return kind(vocab={token: i for i, token in enumerate(tokens)})
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    if family == "roberta":
+        from tokenizers.pre_tokenizers import ByteLevel
+
+        merges = [("Ġ", "t"), ("h", "e"), ("Ġ", "a"), ("o", "o")]
+        tokens = [*specials, *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
+        vocabulary = {token: i for i, token in enumerate(tokens)}
+        return transformers.RobertaTokenizer(vocab=vocabulary, merges=merges)
+    pieces = [*specials, "▁", *(f"▁{word}" for word in words), *letters, "<mask>"]
+    return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+
+
+def save_tiny_checkpoint(family, folder):
+    """Axes differ in size, settings from their defaults, and biases and norms from 0 and 1."""
+    import torch
+    import transformers
+
+    tokenizer = tiny_tokenizer(family)
+    fields = {"vocab_size": len(tokenizer), "max_position_embeddings": 130}
+    if family == "distilbert":
+        fields |= {"dim": 24, "n_layers": 2, "n_heads": 3, "hidden_dim": 40, "activation": "relu"}
+    else:
+        fields |= {
+            "hidden_size": 24,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 3,
+            "intermediate_size": 40,
+            "layer_norm_eps": 1e-12 if family == "bert" else 1e-3,
+            "hidden_act": "gelu_new" if family == "xlm-roberta" else "gelu",
+            "type_vocab_size": 2 if family == "bert" else 1,
+        }
+    config = transformers.AutoConfig.for_model(family, id2label=dict(enumerate(LABELS)), **fields)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_config(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.15 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def in_torch(folder, **fields):
+    import transformers
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, **fields)
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def torch_inputs(tokenizer, *columns, max_length=128):
+    return tokenizer(
+        *map(list, columns),
+        padding=True,
+        truncation=True,
+        max_length=max_length,
+        return_tensors="pt",
+    )
