@@ -38,7 +38,7 @@ class Inference:
         from tfbert._engine.runtime import choose_runtime
 
         runtime = choose_runtime(*self._wanted)
-        say("Device", f"{runtime}, batching pack")
+        runtime.announce("pack")
         self.start.describe()
         with runtime.scope():
             return Predictor(load_classifier(self.start, tensors, runtime.precision), runtime)

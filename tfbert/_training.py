@@ -28,7 +28,7 @@ def train(
     from tfbert._engine.trainer import Trainer
 
     runtime = choose_runtime(config.device, config.precision, config.xla)
-    say("Device", f"{runtime}, batching {job.plan.name}")
+    runtime.announce(job.plan.name)
     job.describe()
     config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
     history: list[dict[str, Any]] = []

@@ -29,14 +29,15 @@ class Start:
             return [0 if len(head) == 1 else None]
         return by_name(head, self.task.labels)
 
-    def tensors(self, seed: int) -> Arrays:
+    def tensors(self, seed: int, only_head: bool = False) -> Arrays:
         """Every tensor of transformers' classifier. New ones start as transformers' do."""
         rng, tensors = np.random.default_rng([seed, 0x4EAD]), {}
         for row in self.rows:
             for name in row.theirs:
                 is_new, is_logits = self._is_new(row, name), row.ours.startswith("head.logits")
                 if not (is_new or is_logits):
-                    tensors[name] = self.checkpoint.stored[name].read()
+                    if not only_head:
+                        tensors[name] = self.checkpoint.stored[name].read()
                     continue
                 spread = self.checkpoint.settings.initializer_range * name.endswith("weight")
                 tensors[name] = rng.normal(0, spread, row.shape).astype(np.float32)

@@ -2,4 +2,4 @@
 
 from tfbert._engine.startup import load_tensorflow
 
-load_tensorflow()
+tf = load_tensorflow()

@@ -14,7 +14,17 @@ Tensors = dict[str, tf.Tensor]
 
 class AdamW:
     def __init__(self, weights: dict[str, tf.Variable], config: RunConfig, steps: int) -> None:
-        self._weights, self._config, self._steps = weights, config, steps
+        self._weights, self._clip_norm = weights, config.clip_norm
+        # Variables and not constants, so that a change of settings finds its program compiled.
+        self._peak_rate, self._weight_decay, self._steps, self._warmup = (
+            tf.Variable(value, dtype=tf.float64)
+            for value in (
+                config.learning_rate,
+                config.weight_decay,
+                steps,
+                math.ceil(config.warmup * steps),
+            )
+        )
         self._moments = {
             name: (tf.Variable(tf.zeros(weight.shape)), tf.Variable(tf.zeros(weight.shape)))
             for name, weight in weights.items()
@@ -33,7 +43,7 @@ class AdamW:
         # A skipped update is one whose every factor leaves things as they were.
         active = tf.cast(finite, tf.float64)
         size = tf.cast(active * rate / first, tf.float32)
-        decay = tf.cast(1 - active * rate * self._config.weight_decay, tf.float32)
+        decay = tf.cast(1 - active * rate * self._weight_decay, tf.float32)
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
         for name, gradient in self._clipped(gradients, unscale, norm).items():
@@ -51,13 +61,13 @@ class AdamW:
 
     def _rate(self) -> tf.Tensor:
         done = tf.cast(self.updates, tf.float64)
-        warmup = math.ceil(self._config.warmup * self._steps)
-        falling = (self._steps - done) / max(1, self._steps - warmup)
-        return self._config.learning_rate * tf.where(done < warmup, done / max(1, warmup), falling)
+        rising = tf.math.divide_no_nan(done, self._warmup)
+        falling = tf.math.divide_no_nan(tf.nn.relu(self._steps - done), self._steps - self._warmup)
+        return self._peak_rate * tf.where(done < self._warmup, rising, falling)
 
     def _clipped(self, gradients: Tensors, factor: tf.Tensor | float, norm: tf.Tensor) -> Tensors:
-        if self._config.clip_norm:
-            factor *= tf.minimum(1.0, self._config.clip_norm / (norm + 1e-6))
+        if self._clip_norm:
+            factor *= tf.minimum(1.0, self._clip_norm / (norm + 1e-6))
         return {name: gradient * factor for name, gradient in gradients.items()}
 
     def _denominator(self, square: tf.Tensor, correction: tf.Tensor) -> tf.Tensor:

@@ -22,6 +22,7 @@ from tfbert._models.losses import summed_loss
 from tfbert._tasks import Task
 
 _BATCHES_THAT_REPAY_COMPILING = 24
+_FULL = 0.75
 
 
 def load_classifier(start: Start, tensors: Arrays, precision: str) -> Classifier:
@@ -38,6 +39,7 @@ class Predictor:
         self._program = runtime.function(self._forward)
         self._batches: Counter[Layout] = Counter()
         self.compiled: set[Layout] = set()
+        self.patience = _BATCHES_THAT_REPAY_COMPILING
 
     def logits(
         self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
@@ -46,7 +48,7 @@ class Predictor:
         steps = list(prediction_steps(tokens.lengths))
         tight = [trimmed(step, tokens.lengths) for step in steps]
         # The part-empty step of a small call is quicker as it is, and never worth a compilation.
-        full = [size(t.layout) > size(s.layout) // 2 for s, t in zip(steps, tight, strict=True)]
+        full = [size(t.layout) > _FULL * size(s.layout) for s, t in zip(steps, tight, strict=True)]
         self._batches.update(s.layout for s, is_full in zip(steps, full, strict=True) if is_full)
         logits = np.empty((len(tokens), self._model.logits.bias.shape[0]), np.float32)
 
@@ -57,7 +59,7 @@ class Predictor:
 
         running = None
         for step, small, is_full in zip(steps, tight, full, strict=True):
-            repays = is_full and self._batches[step.layout] >= _BATCHES_THAT_REPAY_COMPILING
+            repays = is_full and self._batches[step.layout] >= self.patience
             compiled = self._runtime.xla == "on" or (self._runtime.compiles and repays)
             step = step if compiled else small
             started = step, self._run(assemble(tokens, step), step.layout, compiled)

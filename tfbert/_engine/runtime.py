@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfbert._console import warn
+from tfbert._console import say, warn
 from tfbert._errors import TfbertError
 from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 
@@ -21,6 +21,7 @@ class Runtime:
     hardware: str
     precision: str
     xla: str  # auto compiles whatever will repay it
+    warnings: tuple[str, ...] = ()
 
     @property
     def compiles(self) -> bool:
@@ -32,19 +33,24 @@ class Runtime:
     def function(self, body: Callable[..., Any]) -> Any:
         return tf.function(body, jit_compile=self.compiles, autograph=False)
 
-    def __str__(self) -> str:
+    def announce(self, batching: str) -> None:
         xla = "XLA" if self.compiles else "no XLA"
-        return f"{self.device} ({self.hardware}), {self.precision}, {xla}"
+        say(
+            "Device",
+            f"{self.device} ({self.hardware}), {self.precision}, {xla}, batching {batching}",
+        )
+        for warning in self.warnings:
+            warn(warning)
 
 
 def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
-    gpus = tf.config.get_visible_devices("GPU")
+    gpus, warnings = tf.config.get_visible_devices("GPU"), []
     if device == "gpu" and not gpus:
         raise TfbertError(
             f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
         )
     if device == "auto" and not gpus and has_nvidia_gpu():
-        warn(
+        warnings.append(
             f"this machine has a GPU that TensorFlow cannot see, so it runs on the CPU. {_INSTALL}."
         )
     if gpus and device != "cpu":
@@ -61,8 +67,8 @@ def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
         hardware += "; the GPU stays idle because device is cpu" if gpus else ""
         best = "bfloat16" if cpu_has_bfloat16() else "float32"
     if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):
-        warn(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
+        warnings.append(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
     if precision == "float32":
         # PyTorch's float32 is whole, where TensorFlow would round it on newer GPUs.
         tf.config.experimental.enable_tensor_float_32_execution(False)
-    return Runtime(kind, hardware, best if precision == "auto" else precision, xla)
+    return Runtime(kind, hardware, best if precision == "auto" else precision, xla, tuple(warnings))

@@ -6,13 +6,15 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import psutil
 
+from tfbert._engine.compile_cache import keep_compiled_programs
 from tfbert._errors import TfbertError
 
 
-def load_tensorflow() -> None:
+def load_tensorflow() -> Any:
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
@@ -21,6 +23,7 @@ def load_tensorflow() -> None:
     # malloc hands a step's large buffers back to the system, which then zeroes them at every step.
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(psutil.virtual_memory().total >> 18))
+    keep_compiled_programs()
     with _held_back(not wants_logs):
         import keras
         import tensorflow as tf
@@ -33,6 +36,7 @@ def load_tensorflow() -> None:
             f"Keras is already running on {keras.backend.backend()}. "
             "Set KERAS_BACKEND=tensorflow before it is imported."
         )
+    return tf
 
 
 @contextmanager

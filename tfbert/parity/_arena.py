@@ -1,0 +1,71 @@
+"""What the stages share: the job, its files, and the way to start a contender on it."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors.numpy import save_file
+
+from tfbert._data.batch import FILLER
+from tfbert._job import Job
+from tfbert.parity._spec import Spec
+from tfbert.parity._worker import Worker
+
+Batches = list[list[int]]  # each step's rows of the training part
+
+
+@dataclass(frozen=True)
+class Arena:
+    job: Job
+    out: Path
+    work: Path  # is removed at the end
+    threads: int
+
+    def write_data(self) -> None:
+        for name, part in (("train", self.job.train), ("eval", self.job.eval)):
+            if part:
+                columns = {str(i): column.take(part.rows) for i, column in enumerate(part.source)}
+                pq.write_table(pa.table(columns), self.work / f"{name}.parquet")
+        np.save(self.work / "targets.npy", self.job.train.targets)
+
+    @property
+    def spec(self) -> Spec:
+        job, task = self.job, self.job.start.task
+        return Spec(
+            work=str(self.work),
+            checkpoint=str(job.start.checkpoint.folder),
+            config=asdict(job.config),
+            problem_type=task.problem_type,
+            outputs=len(task.labels),
+            steps=job.steps,
+            threads=self.threads,
+        )
+
+    def start(self, name: str, **environment: str) -> Worker:
+        spec = self.spec.write(self.work / "spec.json")
+        return Worker(name, spec, self.out / "logs" / f"{name}.log", self.threads, **environment)
+
+    def write_head(self, seed: int) -> str:
+        """The only weights that PyTorch takes from tfbert. It loads the rest by itself."""
+        start, path = self.job.start, self.work / f"head-{seed}.safetensors"
+        save_file(start.tensors(seed, only_head=True), path)
+        return str(path)
+
+
+def varied(job: Job, rows: list[int] | None, settings: dict[str, Any]) -> Job:
+    """The job on some of its training rows, with other settings and the same held-out part."""
+    config = replace(job.config, early_stopping=None, keep_best=False, **settings)
+    start = replace(job.start, checkpoint=job.start.checkpoint.with_dropout(config.dropout))
+    train = job.train if rows is None else job.train.take(np.array(rows))
+    return replace(job, config=config, start=start, train=train)
+
+
+def batches_of(job: Job, rows: list[int] | None = None) -> Batches:
+    """Every step of a job that `varied` made from `rows`."""
+    places = np.arange(len(job.train)) if rows is None else np.array(rows)
+    epochs = range(-(-job.steps // job.plan.steps_per_epoch))
+    steps = (step for epoch in epochs for step in job.plan.epoch(epoch).examples)
+    return [places[step[step != FILLER]].tolist() for step in steps][: job.steps]

@@ -1,0 +1,1 @@
+"""The code that runs in the child processes, one framework in each."""

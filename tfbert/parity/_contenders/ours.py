@@ -1,0 +1,180 @@
+"""tfbert's side: the very classes that `train` and `predict` use."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import count, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from safetensors.numpy import save_file
+
+from tfbert._config import RunConfig
+from tfbert._data.batch import FILLER, Batch, assemble, size
+from tfbert._engine import tf
+from tfbert._engine.loop import Loop
+from tfbert._engine.runtime import choose_runtime
+from tfbert._engine.trainer import Trainer, layout_of
+from tfbert._hardware import peak_memory, process_age
+from tfbert._inference import Inference
+from tfbert._job import Job, prepare
+from tfbert.parity._arena import varied
+from tfbert.parity._products import SHAPE, best_rate
+from tfbert.parity._spec import Spec
+
+
+class Contender:
+    def __init__(self, name: str, spec: Spec, progress: Callable[[int], None]) -> None:
+        self._spec, self._progress = spec, progress
+        self._config = config = RunConfig(**spec.config)
+        self._runtime = choose_runtime(config.device, config.precision, config.xla)
+
+    @cached_property
+    def _job(self) -> Job:
+        return prepare(self._config)
+
+    def _trainer_for(self, rows: list[int] | None, settings: dict[str, Any]) -> Trainer:
+        job = varied(self._job, rows, settings)
+        runtime = replace(self._runtime, precision=job.config.precision, xla=job.config.xla)
+        if runtime.precision == "float32":
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+        return Trainer(job, runtime, job.start.tensors(job.config.seed))
+
+    def runtime(self) -> dict[str, Any]:
+        return vars(self._runtime)
+
+    def product_rate(self) -> float:
+        with self._runtime.scope():
+            operands = [tf.ones(shape, self._runtime.precision) for shape in (SHAPE[:2], SHAPE[1:])]
+            product = self._runtime.function(tf.matmul)
+            return best_rate(lambda: product(*operands)[0, 0].numpy())
+
+    def trace(
+        self, path: str, rows: list[int], checked: list[int], settings: dict[str, Any]
+    ) -> None:
+        """Write what the numerics stage compares."""
+        trainer = self._trainer_for(rows, settings)
+        tokens, steps = trainer.job.train.tokens, trainer.job.steps
+        found = self._token_ids(checked)
+        first = trainer.tensors()
+        batch, targets = next(trainer.batches(0))
+        with trainer.runtime.scope():
+            loss, outputs, gradients = trainer.runtime.function(trainer.backward)(batch, targets)
+        slots = np.flatnonzero(batch.examples != FILLER)
+        spans = zip(
+            batch.starts.numpy()[slots], tokens.lengths[batch.examples.numpy()[slots]], strict=True
+        )
+        real = np.concatenate([start + np.arange(length) for start, length in spans])
+        for i, state in enumerate(outputs.states):
+            found[f"states/{i}"] = state.numpy()[slots if state is outputs.states[-1] else real]
+        found |= {"logits": outputs.logits.numpy()[slots], "loss": loss.numpy()[None]}
+        arrays = {name: (g / trainer.loss_scale).numpy() for name, g in gradients.items()}
+        found |= {f"gradients/{k}": v for k, v in trainer.tensors(arrays, unused=0).items()}
+        losses = []
+        for step in islice(_stream(trainer), steps):
+            losses.append(trainer.step(*step)["loss"].numpy())
+            self._progress(len(losses))
+        found |= {f"updates/{k}": v - first[k] for k, v in trainer.tensors().items()}
+        save_file(found | {"losses": np.array(losses)}, path)
+
+    def _token_ids(self, rows: list[int]) -> dict[str, np.ndarray]:
+        tokens, settings = self._job.train.tokens, self._job.start.checkpoint.settings
+        segments = [np.arange(tokens.lengths[row]) >= tokens.first_lengths[row] for row in rows]
+        return {
+            "ids": np.concatenate([tokens.of(row) for row in rows]),
+            "segments": np.concatenate(segments).astype(np.int32) * settings.reads_segments,
+            "lengths": tokens.lengths[rows],
+        }
+
+    def fine_tune(self, seed: int) -> dict[str, Any]:
+        history = []
+
+        def log(line: dict[str, Any]) -> None:
+            history.append([line["step"], line["loss"]])
+            self._progress(line["step"])
+
+        outcome = Loop(self._trainer_for(None, {"seed": seed}), log).run()
+        return {"scores": outcome.scores, "losses": history}
+
+    def start_training(
+        self,
+        rows: list[int] | None,
+        settings: dict[str, Any],
+        eager: bool = False,
+        prefetch: bool = True,
+    ) -> dict[str, Any]:
+        """Run each shape twice: once to compile it, and once to see how long a step takes."""
+        tf.config.run_functions_eagerly(eager)
+        self._trainer, self._prefetch = self._trainer_for(rows, settings), prefetch
+        ready, times = process_age(), np.zeros(2)
+        shapes = {}
+        for step in _assembled(self._trainer.job, 0):
+            shapes[layout_of(step[0])] = step
+            if len(shapes) == len(self._trainer.job.plan.layouts):
+                break
+        compiles = self._trainer.runtime.compiles
+        for step in shapes.values():
+            for i in range(1 + compiles):
+                start = perf_counter()
+                self._trainer.step(*step)["loss"].numpy()
+                times[i] += perf_counter() - start
+        self.rewind()
+        return {
+            "startup_seconds": ready,
+            "compile_seconds": max(0.0, times[0] - times[1]) if compiles else 0.0,
+            "step_seconds": times[int(compiles)] / len(shapes),
+            "peak_memory_bytes": peak_memory(),
+        }
+
+    def rewind(self) -> None:
+        job = self._trainer.job
+        unfetched = (step for epoch in count() for step in _assembled(job, epoch))
+        self._steps = _stream(self._trainer) if self._prefetch else unfetched
+        self._next = next(self._steps)  # an epoch's dataset is made once, not in every round
+
+    def train(self, steps: int) -> dict[str, Any]:
+        lengths, real, computed = self._trainer.job.train.tokens.lengths, 0, 0
+        start = perf_counter()
+        for _ in range(steps):
+            batch, targets = self._next
+            results = self._trainer.step(batch, targets)
+            examples = np.asarray(batch.examples)
+            real += int(lengths[examples[examples != FILLER]].sum())
+            computed += size(layout_of(batch))
+            self._next = next(self._steps)
+        results["loss"].numpy()
+        return {"seconds": perf_counter() - start, "tokens": real, "computed_tokens": computed}
+
+    def start_predicting(self, model: str) -> None:
+        config = self._config
+        self._inference = Inference(
+            model, config.max_length, config.device, config.precision, config.xla
+        )
+        # A short race stands for a large file, on which every full shape is compiled.
+        self._inference.predictor.patience = 1
+
+    def predict(self, rows: list[int], with_logits: bool = False) -> dict[str, Any]:
+        columns = self._spec.texts("train", rows)
+        shapes, start = len(self._inference.predictor.compiled), perf_counter()
+        texts = tuple(pa.chunked_array([column], pa.large_string()) for column in columns)
+        logits = np.concatenate(list(self._inference.logits(texts)))
+        self._inference.start.task.records(logits)
+        return {
+            "seconds": perf_counter() - start,
+            "compiled": len(self._inference.predictor.compiled) > shapes,
+            "logits": logits.tolist() if with_logits else None,
+        }
+
+
+def _stream(trainer: Trainer) -> Iterator[tuple[Batch, Any]]:
+    return (step for epoch in count() for step in trainer.batches(epoch))
+
+
+def _assembled(job: Job, number: int) -> Iterator[tuple[Batch, Any]]:
+    """An epoch's batches without tf.data."""
+    epoch = job.plan.epoch(number)
+    for step in map(epoch.step, range(len(epoch.examples))):
+        arrays = assemble(job.train.tokens, step), job.train.targets[step.examples]
+        yield tf.nest.map_structure(tf.constant, arrays)

@@ -1,0 +1,80 @@
+"""How much arithmetic a job is, and so roughly how long each stage will take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfbert._job import Job
+from tfbert.parity import _numerics
+from tfbert.parity._race import Pace
+from tfbert.parity._sampling import in_batches, real_share
+
+PADDED_TO_LIMIT = ("torch-posted", "keras-stock")
+GROUPED = ("torch-tuned", "torch-compiled")
+
+# Rough figures, which serve only to size the rounds and to warn of a long wait.
+_SHARE_OF_LIMIT = 0.65
+_SECONDS_TO_START = 12
+_SECONDS_A_STEP = 0.02
+_SECONDS_TO_COMPILE_A_LAYER = {"tfbert": 1.7, "torch-compiled": 15.0, "keras-stock": 2.0}
+
+
+def forward_flops(job: Job) -> float:
+    """Of a real token, in the products of a plain encoder with no padding."""
+    settings, lengths = job.start.checkpoint.settings, job.train.tokens.lengths.astype(float)
+    dense = 2 * settings.width * (4 * settings.width + 2 * settings.ffn_width)
+    attention = 4 * settings.width * (lengths**2).sum() / lengths.sum()
+    return float(settings.num_layers * (dense + attention))
+
+
+def epoch_share(job: Job, name: str) -> float:
+    """The share of real tokens in an epoch of a rival that does not group by length."""
+    lengths = job.train.tokens.lengths
+    rows = np.random.default_rng(0).permutation(len(lengths))[:20_000]
+    width = job.config.max_length if name in PADDED_TO_LIMIT else None
+    return real_share(in_batches(rows, job.plan.batch_size), lengths, width)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    job: Job
+    product_rate: float
+    pace: Pace
+
+    def step(self, name: str = "tfbert") -> float:
+        tokens = self.job.train.tokens.lengths.mean() * self.job.plan.batch_size
+        share = 1.0 if name in ("tfbert", *GROUPED) else epoch_share(self.job, name)
+        flops = 3 * forward_flops(self.job) * tokens / share
+        return _SECONDS_A_STEP + flops / self.product_rate / _SHARE_OF_LIMIT
+
+    def _start(self, name: str) -> float:
+        layers = self.job.start.checkpoint.settings.num_layers
+        return _SECONDS_TO_START + layers * _SECONDS_TO_COMPILE_A_LAYER.get(name, 0)
+
+    def numerics(self) -> float:
+        size = self.job.plan.batch_size
+        steps = (_numerics.STEPS + 1) * min(size, _numerics.BATCH_SIZE) / size
+        once = 3 * self._start("tfbert") + steps * (self.step() + self.step("torch-default"))
+        return once * (1 if self.job.config.precision == "float32" else 3)
+
+    def speed(self, rivals: list[str]) -> float:
+        def turn(name: str) -> float:
+            training = max(self.pace.seconds, self.step(name) * (2 if name in GROUPED else 1))
+            return 1.7 * training + self.step()  # with its prediction, and our turn
+
+        rounds = self.pace.rounds + 1
+        races = (
+            self._start(name) + rounds * turn(name) * (2 if name in GROUPED else 1)
+            for name in rivals
+        )
+        return 3 * self._start("tfbert") + sum(races)
+
+    def accuracy(self, seeds: int) -> float:
+        steps = self.job.steps * (self.step() + self.step("torch-default"))
+        return seeds * (self._start("tfbert") + _SECONDS_TO_START + 1.05 * steps)
+
+    def ladder(self) -> float:
+        turns = 6 * max(self.pace.seconds, self.step("torch-posted")) + 6 * max(
+            self.pace.seconds, self.step()
+        )
+        return 10 * self._start("tfbert") + (self.pace.rounds + 0.5) * turns

@@ -1,0 +1,47 @@
+"""Which batches are timed. A short race must look like a whole epoch, to every contender."""
+
+import numpy as np
+
+from tfbert.parity._arena import Batches
+
+
+def spread(batches: Batches, lengths: np.ndarray, count: int) -> Batches:
+    """`count` whole batches, one from each band of lengths, shortest first.
+
+    Grouping a small sample by length would pad far more than grouping an epoch does. So the
+    sample is made of an epoch's own groups: from each band, the one nearest the band's mean.
+    """
+    size = max(map(len, batches))
+    full = sorted(
+        (batch for batch in batches if len(batch) == size), key=lambda b: lengths[b].sum()
+    )
+    totals = np.array([lengths[batch].sum() for batch in full])
+    if count >= len(full):
+        return [full[i * len(full) // count] for i in range(count)]
+    bands = np.array_split(np.arange(len(full)), count)
+    return [full[band[np.abs(totals[band] - totals[band].mean()).argmin()]] for band in bands]
+
+
+def into_rounds(batches: Batches, rounds: int) -> list[Batches]:
+    """Deal batches that are sorted by length back and forth, so that the rounds are alike."""
+    dealt: list[Batches] = [[] for _ in range(rounds)]
+    for index, batch in enumerate(batches):
+        lap, place = divmod(index, rounds)
+        dealt[rounds - 1 - place if lap % 2 else place].append(batch)
+    return dealt
+
+
+def in_batches(rows: np.ndarray, size: int) -> Batches:
+    return [rows[start : start + size].tolist() for start in range(0, len(rows), size)]
+
+
+def evenly(lengths: np.ndarray, count: int) -> list[int]:
+    """Rows at evenly spaced ranks of length, shuffled."""
+    ranks = ((np.arange(count) + 0.5) * len(lengths) / count).astype(int)
+    return np.random.default_rng(0).permutation(np.argsort(lengths, kind="stable")[ranks]).tolist()
+
+
+def real_share(batches: Batches, lengths: np.ndarray, width: int | None = None) -> float:
+    """Of the tokens in batches that are padded to `width`, or else to their longest."""
+    computed = sum(len(batch) * (width or int(lengths[batch].max())) for batch in batches)
+    return sum(int(lengths[batch].sum()) for batch in batches) / computed

@@ -1,0 +1,36 @@
+"""What a child process is told. The rivals get nothing else of tfbert's."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+
+@dataclass(frozen=True)
+class Spec:
+    work: str  # a folder that holds the parts' texts and targets
+    checkpoint: str
+    config: dict[str, Any]  # a RunConfig's settings
+    problem_type: str
+    outputs: int
+    steps: int
+    threads: int
+
+    @classmethod
+    def read(cls, path: Path) -> "Spec":
+        return cls(**json.loads(path.read_text(encoding="utf-8")))
+
+    def write(self, path: Path) -> Path:
+        path.write_text(json.dumps(asdict(self)), encoding="utf-8")
+        return path
+
+    def texts(self, part: str, rows: list[int] | None = None) -> list[list[str]]:
+        """One column, or two for pairs."""
+        table = pq.read_table(Path(self.work, f"{part}.parquet"))
+        return [column.to_pylist() for column in (table if rows is None else table.take(rows))]
+
+    def targets(self) -> np.ndarray:
+        return np.load(Path(self.work, "targets.npy"))
