@@ -2,9 +2,12 @@
 
 import csv
 import json
+import os
 import random
 import shutil
 import string
+import subprocess
+import sys
 
 import numpy as np
 
@@ -114,4 +117,25 @@ def torch_inputs(tokenizer, *columns, max_length=128):
         truncation=True,
         max_length=max_length,
         return_tensors="pt",
+    )
+
+
+_LAUNCHER = """
+import importlib.machinery, runpy, sys
+
+_, without, command, *arguments = sys.argv
+find = importlib.machinery.PathFinder.find_spec
+importlib.machinery.PathFinder.find_spec = staticmethod(
+    lambda name, *rest: None if name in without.split(",") else find(name, *rest)
+)
+sys.argv[1:] = arguments
+runpy.run_module(f"tfbert.{command}", run_name="__main__", alter_sys=True)
+"""
+
+
+def run_command(*arguments, without=(), cwd=None, **environment):
+    """`python -m tfbert.COMMAND ...`, as if the packages `without` were not installed."""
+    command = [sys.executable, "-c", _LAUNCHER, ",".join(without), *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment
     )

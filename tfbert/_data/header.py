@@ -23,7 +23,9 @@ def has_header(columns: list[list[str]]) -> bool:
         known = (TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME)
         if name in below or _NUMBER.fullmatch(name):
             votes -= 2
-        elif (name and len(name.split()) <= 2 and any(kind.fullmatch(name) for kind in known)) or (name and below and all(_NUMBER.fullmatch(cell) for cell in below)):
+        elif (name and len(name.split()) <= 2 and any(kind.fullmatch(name) for kind in known)) or (
+            name and below and all(_NUMBER.fullmatch(cell) for cell in below)
+        ):
             votes += 2
         elif len(name) > 40 or len(name.split()) > 4:
             votes -= 1

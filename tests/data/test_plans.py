@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from tfbert._data.batch import FILLER, assemble, size
+from tfbert._data.plan import make_plan
+from tfbert._data.rows import prediction_steps, trimmed
+from tfbert._data.split import hold_out
+from tfbert._data.tokens import Tokens
+
+
+def random_tokens(rng, count, limit):
+    lengths = np.clip(rng.lognormal(rng.uniform(1.5, 4.5), rng.uniform(0, 1), count), 2, limit)
+    lengths = lengths.astype(np.int32)
+    ids = rng.integers(1, 1000, lengths.sum(), dtype=np.int32)
+    return Tokens(ids, np.cumsum(lengths) - lengths, lengths, lengths // 2, lengths == limit)
+
+
+def assert_whole(tokens, step):
+    """Each example lies uncut in one row, and nothing else claims its slot."""
+    batch = assemble(tokens, step)
+    owners = np.concatenate([group.ravel() for group in batch.owners])
+    for slot in np.flatnonzero(step.examples != FILLER):
+        places, example = np.flatnonzero(owners == slot), step.examples[slot]
+        np.testing.assert_array_equal(batch.token_ids[places], tokens.of(example))
+        np.testing.assert_array_equal(batch.positions[places], places - batch.starts[slot])
+        assert (batch.segment_ids[places] == 0).sum() == tokens.first_lengths[example]
+        assert sum((group == slot).any(axis=1).sum() for group in batch.owners) == 1
+
+
+@pytest.mark.parametrize("batching", ["pack", "bucket", "fixed"])
+@pytest.mark.parametrize("seed", range(15))
+def test_every_example_is_used_whole_and_once_in_each_epoch(batching, seed):
+    rng = np.random.default_rng(seed)
+    count, limit = int(rng.integers(1, 200)), int(rng.choice([5, 37, 128, 512]))
+    batch_size = min(count, int(rng.choice([1, 3, 8, 32])))
+    tokens = random_tokens(rng, count, limit)
+    plan = make_plan(batching, tokens.lengths, batch_size, limit, seed)
+
+    for number in (0, 1):
+        epoch = plan.epoch(number)
+        steps = [epoch.step(i) for i in range(plan.steps_per_epoch)]
+        assert sorted(epoch.examples[epoch.examples != FILLER]) == list(range(count))
+        assert {step.layout for step in steps} == set(plan.layouts)
+        assert sum(size(step.layout) for step in steps) == plan.computed_tokens
+        assert batching == "bucket" or FILLER not in epoch.examples[:-1]
+        for step in steps:
+            assert_whole(tokens, step)
+
+
+def test_packing_is_tight_seeded_and_new_in_each_epoch():
+    lengths = np.clip(np.random.default_rng(0).lognormal(3.9, 0.9, 4000), 3, 256).astype(np.int32)
+    plan, same, other = (make_plan("pack", lengths, 32, 256, seed) for seed in (1, 1, 2))
+
+    def groups(plan, epoch):
+        return {frozenset(step) for step in plan.epoch(epoch).examples.tolist()}
+
+    assert len(plan.layouts) == 1
+    assert plan.real_token_share > 0.9
+    np.testing.assert_array_equal(plan.epoch(3).examples, same.epoch(3).examples)
+    assert not groups(plan, 0) & (groups(plan, 1) | groups(other, 0))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_prediction_packs_every_text_into_a_few_shapes(seed):
+    rng = np.random.default_rng(seed)
+    tokens = random_tokens(rng, int(rng.integers(1, 600)), 512)
+    steps = list(prediction_steps(tokens.lengths))
+
+    examples = np.concatenate([step.examples for step in steps])
+    assert sorted(examples[examples != FILLER]) == list(range(len(tokens)))
+    assert {step.layout[0] for step in steps} <= {(32, 64), (16, 128), (8, 256), (4, 512)}
+    for step in steps:
+        assert_whole(tokens, step)
+        assert_whole(tokens, trimmed(step, tokens.lengths))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_held_out_part_is_stratified_and_takes_no_whole_class(seed):
+    rng = np.random.default_rng(seed)
+    strata = rng.permutation(np.repeat(np.arange(6), [1, 2, *rng.integers(1, 200, 4)]))
+
+    train, held = hold_out(strata, 0.2, seed)
+
+    assert sorted([*train, *held]) == list(range(len(strata)))
+    assert set(strata[train]) == set(range(6))
+    assert np.all(np.abs(np.bincount(strata[held], minlength=6) - 0.2 * np.bincount(strata)) <= 1)
+    np.testing.assert_array_equal(held, hold_out(strata, 0.2, seed)[1])

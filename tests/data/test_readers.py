@@ -1,0 +1,156 @@
+import csv
+import json
+import random
+
+import pandas as pd
+import pytest
+from support import write_csv
+
+from tfbert import TfbertError
+from tfbert._data.examples import select_examples
+from tfbert._data.sources import read_table
+from tfbert._data.table import Reading
+
+AWKWARD = ["NA", "null", 'say "hi"', "a, b; c", "two\nlines", "café", "=1+1", "it's", "a\tb", "007"]
+TEXTS = [f"{word} is sentence number {i} of this file" for i, word in enumerate("abcdefghijkl")]
+
+
+def rows_of(table):
+    return [list(row) for row in zip(*(c.to_pylist() for c in table.columns), strict=True)]
+
+
+def read(path, **reading):
+    return read_table(path, Reading(**reading))
+
+
+def chosen(table, text=(), label=()):
+    examples = select_examples(table, text, label, lambda column: False)
+    return examples.text_names, tuple(column.name for column in examples.labels)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_whatever_the_csv_module_writes_comes_back(seed, tmp_path):
+    rng = random.Random(seed)
+    rows = [
+        [" ".join(rng.choices(AWKWARD, k=rng.randint(3, 6))), rng.choice(["pos", "neg"])]
+        for _ in range(rng.randint(12, 40))
+    ]
+    header, delimiter = rng.choice([None, ["text", "label"]]), rng.choice(",;\t|")
+    path = tmp_path / rng.choice(["a.csv", "a.tsv", "a.txt"])
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    with path.open("w", newline="", encoding=encoding) as file:
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        end = rng.choice(["\n", "\r\n"])
+        writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=end)
+        writer.writerows([header, *rows] if header else rows)
+
+    table = read(path)
+
+    assert rows_of(table) == rows
+    assert table.names == tuple(header or "01")
+
+
+def test_unbalanced_quotes_lose_no_row(tmp_path):
+    rows = [[f'"{text}' if i % 5 == 1 else text, str(i % 2)] for i, text in enumerate(TEXTS)]
+    path = tmp_path / "glue.tsv"
+    path.write_text("\ufeffsentence\tlabel\n" + "".join("\t".join(r) + "\n" for r in rows))
+    assert rows_of(read(path)) == rows
+
+
+def test_quotes_that_read_both_ways_ask_for_the_flag(tmp_path):
+    path = tmp_path / "a.tsv"
+    path.write_text('text\tlabel\n"one two\t0\nthree four"\t1\nfive six\t0\nseven eight\t1\n')
+    with pytest.raises(TfbertError, match="--quoting"):
+        read(path)
+    assert (len(read(path, quoting="on")), len(read(path, quoting="off"))) == (3, 4)
+
+
+def test_latin_1_with_at_signs_and_carriage_returns(tmp_path):
+    rows = [[f"{text} , in Järvenpää", ("up", "down")[i % 2]] for i, text in enumerate(TEXTS)]
+    rows[2][0] = rows[5][0] = rows[7][0] = "a line with no comma in it"
+    path = tmp_path / "bank.txt"
+    path.write_bytes("\r".join(map("@".join, rows)).encode("latin-1"))
+    assert rows_of(read(path)) == rows
+
+
+def test_json_lines_keep_numbers_as_spelled_and_count_lines(tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text(
+        '{"text": "a b", "label": 1.50}\n\n{"label": 2, "text": "c\u2028d", "x": [1]}\n'
+    )
+    table = read(path)
+    assert rows_of(table) == [["a b", "1.50", None], ["c\u2028d", "2", ["1"]]]
+    assert table.where([1]) == "line 3"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.csv", b"", "empty"),
+        ("a.csv", b"text,label\n", "no rows"),
+        ("a.csv", b"text,label\n" + b"a b,1\n" * 9 + b"a,b,1\n", "line 11 has 3 fields"),
+        ("a.csv", b"\x1f\x8b\x08", "gzip"),
+        ("a.csv", "text,label\né ü,1\n".encode() + b"\xff,0\n", "near line 3"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
+        ("a.jsonl", json.dumps({"text": "\ud83d"}).encode(), "broken Unicode"),
+        ("a.parquet", b"PAR1 cut short", "damaged"),
+    ],
+)
+def test_a_bad_file_is_named(name, content, words, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(TfbertError, match=words):
+        read(tmp_path / name)
+
+
+def test_python_data_in_every_form_gives_one_table(tmp_path):
+    columns = {"text": ["a b", "c d"], "label": [1, None]}
+    frame = pd.DataFrame(columns).astype({"label": "Int64"})
+    frame.to_parquet(tmp_path / "a.parquet")
+    forms = [
+        columns,
+        frame,
+        frame.to_dict("records"),
+        [("a b", 1), ("c d", None)],
+        tmp_path / "a.parquet",
+    ]
+    for form in forms:
+        table = read(form)
+        assert [table.strings(i).to_pylist() for i in (0, 1)] == [["a b", "c d"], ["1", ""]]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "text", "label"),
+    [
+        (["id", "comment_text", "x", "y"], lambda i, t: [i, t, i % 2, i % 3 // 2], ["comment_text"], ["x", "y"]),
+        (["Quality", "#1 ID", "#1 String", "#2 String"], lambda i, t: [i % 2, i, t, t], ["#1 String", "#2 String"], ["Quality"]),
+        (None, lambda i, t: [i % 2 * 4, 900 + i, f"Mon Apr 06 22:19:{i:02} PDT 2009", "NO_QUERY", f"u{i}", t], ["5"], ["0"]),
+    ],
+)  # fmt: skip
+def test_columns_are_detected(header, row, text, label, tmp_path):
+    path = write_csv(
+        tmp_path / "a.csv",
+        header,
+        [row(i, t) for i, t in enumerate(TEXTS * 2)][:12]
+        + [row(i + 12, t + " too") for i, t in enumerate(TEXTS)],
+    )
+    assert chosen(read(path)) == (tuple(text), tuple(label))
+
+
+def test_two_possible_labels_are_not_guessed_between(tmp_path):
+    rows = [[text, i / 7, "ab"[i % 2]] for i, text in enumerate(TEXTS)]
+    table = read(write_csv(tmp_path / "a.csv", ["sentence", "relatedness", "judgment"], rows))
+    with pytest.raises(TfbertError, match=r"relatedness, judgment.*--label"):
+        chosen(table)
+    assert chosen(table, label=("2",)) == (("sentence",), ("judgment",))
+
+
+def test_unusable_rows_are_counted_with_their_lines(tmp_path, capsys):
+    rows = [["two\nlines", "a"], [" ", "b"], ["NA", ""], ["NA", "b"]]
+    table = read(write_csv(tmp_path / "a.csv", ["text", "label"], rows))
+
+    examples = select_examples(table, (), (), lambda column: False)
+
+    assert examples.texts[0].to_pylist() == ["two\nlines", "NA"]
+    warnings = capsys.readouterr().err
+    assert "1 with no text: line 4" in warnings
+    assert "1 with no label: line 5" in warnings

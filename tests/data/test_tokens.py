@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support import in_torch, reviews
+
+from tfbert._cache import cached
+from tfbert._checkpoints.checkpoint import FAMILIES, open_checkpoint
+from tfbert._data import tokens as module
+
+
+def columns(*texts):
+    return tuple(pa.chunked_array([column], pa.large_string()) for column in texts)
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_ids_and_the_truncated_count_are_transformers(family, pairs, checkpoint_of):
+    first = [text for text, _ in reviews(30)] + ["Straße 😭\u200b [MASK] <s>", "a"]
+    texts = [first, first[::-1]][: 1 + pairs]
+    _, reference = in_torch(checkpoint_of(family))
+    limit = int(np.median([len(ids) for ids in reference(*texts)["input_ids"]]))
+    expected = reference(*texts, truncation=True, max_length=limit)["input_ids"]
+    tokenizer = open_checkpoint(str(checkpoint_of(family))).tokenizer.cut_at(limit)
+
+    tokens = module.tokenize_cached(tokenizer, columns(*texts))
+
+    assert [tokens.of(i).tolist() for i in range(len(tokens))] == expected
+    assert tokens.truncated.tolist() == [len(ids) > limit for ids in reference(*texts)["input_ids"]]
+
+
+def test_the_cache_is_keyed_by_content_and_settings_and_mends_itself(bert, tmp_path, monkeypatch):
+    tokenizer, calls, pieces = open_checkpoint(str(bert)).tokenizer, [], module._pieces
+    monkeypatch.setenv("TFBERT_CACHE", str(tmp_path))
+    monkeypatch.setattr(module, "_pieces", lambda *given: calls.append(1) or pieces(*given))
+
+    def tokenized(texts, limit=9):
+        before = len(calls)
+        ids = module.tokenize_cached(tokenizer.cut_at(limit), columns(texts)).ids.tolist()
+        return len(calls) > before, ids
+
+    _, ids = tokenized(["good", "film"])
+    assert tokenized(["good", "film"]) == (False, ids)
+    assert tokenized(["goodf", "ilm"])[0]
+    assert tokenized(["good", "film"], limit=8)[0]
+    for file in tmp_path.glob("*/tokens-*/ids"):
+        file.write_bytes(b"")
+    assert tokenized(["good", "film"]) == (True, ids)
+
+
+WRITER = """
+import os, sys, time
+from tfbert._cache import cached
+def make(folder):
+    print("making", flush=True)
+    (folder / "a").write_text("half")
+    os.kill(os.getpid(), 9) if sys.argv[1] == "dies" else time.sleep(0.5)
+    (folder / "a").write_text("whole")
+print((cached("key", make) / "a").read_text())
+"""
+
+
+def test_the_cache_survives_a_kill_and_two_runs_at_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFBERT_CACHE", str(tmp_path))
+
+    def start(fate):
+        return subprocess.Popen(
+            [sys.executable, "-c", WRITER, fate], stdout=subprocess.PIPE, text=True
+        )
+
+    assert start("dies").communicate()[0] == "making\n"
+    outputs = [run.communicate()[0] for run in [start("lives"), start("lives")]]
+    assert sorted(outputs) == ["making\nwhole\n", "whole\n"]
+
+
+def test_the_cache_drops_its_oldest_entries_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFBERT_CACHE", str(tmp_path))
+    monkeypatch.setenv("TFBERT_CACHE_GIB", str(2500 / 2**30))
+    entries = []
+    for age in (3000, 2000, 1000):
+        entries.append(cached(str(age), lambda folder: (folder / "a").write_bytes(bytes(1000))))
+        os.utime(entries[-1], (time.time() - age,) * 2)
+    assert [entry.exists() for entry in entries] == [False, True, True]

@@ -1,0 +1,52 @@
+import pytest
+
+from tfbert._engine import runtime, tf
+from tfbert._hardware import has_nvidia_gpu
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def pretend(capability=None, bfloat16=False, card=False):
+        monkeypatch.setattr(
+            tf.config, "get_visible_devices", lambda kind: ["gpu"] * bool(capability)
+        )
+        monkeypatch.setattr(
+            tf.config.experimental,
+            "get_device_details",
+            lambda gpu: {"compute_capability": capability},
+        )
+        monkeypatch.setattr(runtime, "cpu_has_bfloat16", lambda: bfloat16)
+        monkeypatch.setattr(runtime, "has_nvidia_gpu", lambda: card)
+
+    return pretend
+
+
+@pytest.mark.parametrize(
+    ("facts", "device", "precision"),
+    [
+        ({}, "CPU", "float32"),
+        ({"bfloat16": True}, "CPU", "bfloat16"),
+        ({"capability": (9, 0)}, "GPU", "bfloat16"),
+        ({"capability": (7, 5), "bfloat16": True}, "GPU", "float16"),
+        ({"capability": (6, 1)}, "GPU", "float32"),
+    ],
+)
+def test_auto_follows_the_hardware(facts, device, precision, machine):
+    machine(**facts)
+    chosen = runtime.choose_runtime("auto", "auto", "auto")
+    assert (chosen.device, chosen.precision, chosen.warnings) == (device, precision, ())
+
+
+def test_a_gpu_that_tensorflow_cannot_see_is_announced(machine, capsys):
+    machine(card=True)
+    runtime.choose_runtime("auto", "auto", "auto").announce("pack")
+    assert "gpu extra" in capsys.readouterr().err
+
+
+def test_a_card_is_found_without_its_driver(tmp_path):
+    device = tmp_path / "sys/bus/pci/devices/0"
+    device.mkdir(parents=True)
+    (device / "class").write_text("0x030200\n")
+    for vendor, found in (("0x8086", False), ("0x10de", True)):
+        (device / "vendor").write_text(vendor + "\n")
+        assert has_nvidia_gpu(tmp_path) is found

@@ -1,0 +1,158 @@
+"""Plant one defect in our side, and see the numerics stage name the place."""
+
+from dataclasses import replace
+
+import pytest
+import support
+from keras import ops
+from tokenizers import normalizers
+
+from tfbert._checkpoints import checkpoint, tokenizer
+from tfbert._engine import optimizer, tf, trainer
+from tfbert._models import encoder, layers
+from tfbert.parity._arena import Arena
+from tfbert.parity._contenders import ours, pytorch
+from tfbert.parity._numerics import requests
+from tfbert.parity._tolerances import compare
+
+SAMPLE = {"train": "sample:goemotions/dev.tsv", "label_names": "sample:goemotions/labels.txt"}
+
+
+def arena_for(model, folder, **settings):
+    job = support.job_for(
+        model, **SAMPLE | {"device": "cpu", "precision": "float32", "max_length": 64} | settings
+    )
+    arena = Arena(job, folder, folder, threads=2)
+    arena.write_data()
+    return arena
+
+
+def trace(side, arena, precision="float32"):
+    name, path = (
+        ("tfbert", "torch-tuned")[side is pytorch],
+        arena.work / f"{side.__name__}-{precision}",
+    )
+    contender = side.Contender(name, arena.spec, lambda step: None)
+    contender.trace(str(path), **requests(arena, precision)[side is pytorch])
+    return path
+
+
+def first_divergence(stages):
+    return next((stage for stage in stages if stage["verdict"] != "match"), None)
+
+
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory):
+    arena = arena_for(support.PRETRAINED, tmp_path_factory.mktemp("arena"))
+    return arena, trace(pytorch, arena)
+
+
+def tanh_gelu(patch):
+    patch.setitem(layers.ACTIVATIONS, "gelu", layers.ACTIVATIONS["gelu_tanh"])
+
+
+def norm_epsilon(patch):
+    family = checkpoint.FAMILIES["bert"]
+    wrong = replace(family, settings=lambda f: replace(family.settings(f), norm_epsilon=1e-5))
+    patch.setitem(checkpoint.FAMILIES, "bert", wrong)
+
+
+def transposed_weight(patch):
+    name, to_ours = "block_1.attention.out.kernel", trainer.to_ours
+    patch.setattr(trainer, "to_ours", lambda *a: (found := to_ours(*a)) | {name: found[name].T})
+
+
+def leaking_attention(patch):
+    patch.setattr(
+        encoder, "visible", lambda owners: ops.equal(owners[:, :, None] < 0, owners[:, None] < 0)
+    )
+
+
+def keras_adam_epsilon(patch):
+    patch.setattr(
+        optimizer.AdamW,
+        "_denominator",
+        lambda _, square, correction: (tf.sqrt(square) + 1e-7) * correction,
+    )
+
+
+def epsilon_before_correction(patch):
+    patch.setattr(
+        optimizer.AdamW,
+        "_denominator",
+        lambda _, square, correction: (tf.sqrt(square) + 1e-8) * correction,
+    )
+
+
+def decay_on_biases(patch):
+    patch.setattr(
+        optimizer.AdamW, "_decays", lambda _, name: not name.endswith((".gamma", ".beta"))
+    )
+
+
+def clipping_per_tensor(patch):
+    def clipped(self, gradients, factor, norm):
+        return {name: tf.clip_by_norm(g, self._clip_norm) for name, g in gradients.items()}
+
+    patch.setattr(optimizer.AdamW, "_clipped", clipped)
+
+
+def cased_tokenizer(patch):
+    cut_at = tokenizer.CheckpointTokenizer.cut_at
+
+    def cased(self, length):
+        fast = cut_at(self, length)
+        fast.normalizer = normalizers.BertNormalizer(lowercase=False)
+        return fast
+
+    patch.setattr(tokenizer.CheckpointTokenizer, "cut_at", cased)
+
+
+@pytest.mark.parametrize(
+    ("plant", "stage", "worst"),
+    [
+        (cased_tokenizer, "token_ids", "token 1"),
+        (norm_epsilon, "embeddings", "embeddings"),
+        (tanh_gelu, "layer_0", "layer_0"),
+        (leaking_attention, "layer_0", "layer_0"),
+        (transposed_weight, "layer_1", "layer_1"),
+        (keras_adam_epsilon, "optimizer_steps", "bert."),
+        (epsilon_before_correction, "optimizer_steps", "bert."),
+        (decay_on_biases, "optimizer_steps", ".bias"),
+        (clipping_per_tensor, "optimizer_steps", "."),
+    ],
+)
+def test_a_planted_defect_is_named(plant, stage, worst, pretrained, monkeypatch):
+    arena, reference = pretrained
+    plant(monkeypatch)
+
+    found = first_divergence(compare(trace(ours, arena), reference))
+
+    assert (found["stage"], found["verdict"]) == (stage, "differs")
+    assert worst in found["worst"]
+
+
+def test_with_no_defect_a_pretrained_model_matches(pretrained):
+    arena, reference = pretrained
+    stages = compare(trace(ours, arena), reference)
+    assert [stage["stage"] for stage in stages] == [
+        "token_ids", "embeddings", "layer_0", "layer_1", "logits", "loss", "gradients", "optimizer_steps",
+    ]  # fmt: skip
+    assert first_divergence(stages) is None
+
+
+@pytest.mark.parametrize("family", checkpoint.FAMILIES)
+def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
+    arena = arena_for(checkpoint_of(family), tmp_path)
+    assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
+
+
+def test_bfloat16_is_judged_by_how_far_pytorchs_own_strays(pretrained, monkeypatch):
+    arena, reference = pretrained
+    theirs, mine = (trace(side, arena, "bfloat16") for side in (pytorch, ours))
+
+    assert first_divergence(compare(mine, reference, theirs)) is None
+    assert first_divergence(compare(mine, reference))["stage"] == "layer_0"
+    leaking_attention(monkeypatch)
+    leaky = compare(trace(ours, arena, "bfloat16"), reference, theirs)
+    assert first_divergence(leaky)["stage"] == "layer_0"

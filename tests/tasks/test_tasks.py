@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from tfbert import TfbertError
+from tfbert._data.examples import select_examples
+from tfbert._data.records import from_python
+from tfbert._tasks import Classification, Multilabel, Regression
+from tfbert._tasks.detect import detect_task
+from tfbert._tasks.lists import look_like_lists
+
+
+def examples(*labels, **columns):
+    columns = columns or {"label": list(labels)}
+    table = from_python({"text": ["a text"] * len(next(iter(columns.values())))} | columns)
+    return select_examples(table, ("text",), tuple(columns), look_like_lists)
+
+
+def learned(data, names=()):
+    task = detect_task(data).learn(data, names)
+    return task, task.targets(data).astype(float).tolist()
+
+
+@pytest.mark.parametrize(
+    ("given", "labels", "targets"),
+    [
+        ([4, 0, 4], ("0", "4"), [1, 0, 1]),
+        (["10", "-1", "2", "+2.0"], ("-1", "2", "10"), [2, 0, 1, 1]),
+        (["Spam", " ham", "spam"], ("ham", "Spam"), [1, 0, 1]),
+        (["007", "None", "nan"], ("007", "nan", "None"), [0, 2, 1]),
+        (["Food, drink", "Sport", "Law; order"], ("Food, drink", "Law; order", "Sport"), [0, 2, 1]),
+    ],
+)
+def test_classes_keep_their_spelling(given, labels, targets):
+    assert learned(examples(*given)) == (Classification(labels), targets)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [["a", "b"], ["b"], [], ["a"]],
+        ["a;b", "b", "", "a"],
+        ["b | a", "b", "", "a"],
+        ["['a', 'b']", '["b"]', "[]", "[a]"],
+    ],
+)
+def test_label_lists_in_any_form(given):
+    assert learned(examples(*given)) == (Multilabel(("a", "b")), [[1, 1], [0, 1], [0, 0], [1, 0]])
+
+
+def test_rows_of_flags_are_not_lists_of_the_labels_0_and_1():
+    task, targets = learned(examples([0, 1, 1], [1, 0, 0]))
+    assert (task.labels, targets) == (("0", "1", "2"), [[0, 1, 1], [1, 0, 0]])
+
+
+def test_commas_are_lists_or_decimals_or_a_question():
+    ids = [f"{a},{b}" for a in range(5) for b in range(a + 1, 5)] + list("01234")
+    assert detect_task(examples(*ids)) is Multilabel
+    assert learned(examples("2,5", "0,25", "3,75")) == (
+        Regression(("label",)),
+        [[2.5], [0.25], [3.75]],
+    )
+    with pytest.raises(TfbertError, match="--task multilabel or --task regression"):
+        examples("1", "2", "1,2", "2,1")
+
+
+def test_many_integers_are_classes_only_if_they_are_crowded_ids():
+    assert detect_task(examples(*list(range(30)) * 5)) is Classification
+    assert detect_task(examples(*range(100, 3100, 100))) is Regression
+
+
+def test_label_columns_are_matched_by_name_not_order():
+    task, _ = learned(examples(x=[1, 0], y=["false", "TRUE"]))
+    assert task.targets(examples(Y=[1], x=[0])).tolist() == [[False, True]]
+
+
+def test_names_stand_for_numbers():
+    task, targets = learned(examples(2, 0), names=("low", "mid", "high"))
+    assert (task.labels, targets) == (("low", "mid", "high"), [2, 0])
+    assert task.targets(examples("mid", "2")).tolist() == [1, 2]
+
+
+def test_numbers_meet_a_named_head_by_position_with_a_warning(capsys):
+    assert Classification(("NEG", "POS")).targets(examples(1, 0)).tolist() == [1, 0]
+    assert "0 as NEG, 1 as POS" in capsys.readouterr().err
+    with pytest.raises(TfbertError, match="'1' is not one of the model's"):
+        Classification(("0", "4")).targets(examples(1, 0))
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"label": ["a", "A"]}, "one class only"),
+        ({"label": [*np.arange(30) / 7, "n/a"]}, "row 31: the label 'n/a' is not a number"),
+        ({"x": [0, 1], "y": [1, 0.4]}, "row 2: column 'y' holds '0.4'"),
+        ({"label": [f"id{i}" for i in range(40)]}, "does not look like labels"),
+    ],
+)
+def test_bad_labels_are_named(columns, words):
+    with pytest.raises(TfbertError, match=words):
+        learned(examples(**columns))
+
+
+def test_multilabel_scores_cut_logits_at_zero_and_name_what_they_leave_out():
+    rng = np.random.default_rng(0)
+    targets = rng.random((50, 3)) < [0.5, 0.2, 0]
+    logits = rng.normal(size=(50, 3)) + targets
+
+    scores = Multilabel(("a", "b", "c")).scores(logits, targets)
+
+    assert scores == {
+        "roc_auc": pytest.approx(metrics.roc_auc_score(targets[:, :2], logits[:, :2])),
+        "macro_f1": pytest.approx(metrics.f1_score(targets, logits > 0, average="macro")),
+        "micro_f1": pytest.approx(metrics.f1_score(targets, logits > 0, average="micro")),
+        "roc_auc_leaves_out": ["c"],
+    }
+
+
+def test_classification_and_regression_scores_on_known_cases():
+    scores = Classification(("a", "b")).scores(np.eye(2)[[0, 0, 1, 1]], np.array([0, 1, 1, 1]))
+    assert scores == pytest.approx({"accuracy": 0.75, "macro_f1": 11 / 15, "mcc": 3**-0.5})
+    scores = Regression(("y",)).scores(np.array([[1.0], [2], [6]]), np.array([[1.0], [2], [3]]))
+    assert scores == pytest.approx({"pearson": 5 / 28**0.5, "spearman": 1, "rmse": 3**0.5})
