@@ -89,7 +89,7 @@ def fit(
     DataFrames, dicts of columns, or lists of tuples or dicts.
     """
     if isinstance(config, RunConfig):
-        config, settings = None, asdict(config) | settings
+        settings, config = asdict(config) | settings, None
     given = {
         name: data
         for name in ("train", "eval")

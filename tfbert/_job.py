@@ -119,7 +119,8 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         split = hold_out(strata, config.holdout, config.seed)
         say(
             "Eval",
-            f"no eval file, so {len(split[1]):,} rows are held out (stratified, seed {config.seed})",
+            f"no eval file, so {len(split[1]):,} rows are held out (stratified, seed "
+            f"{config.seed})",
         )
 
     checkpoint = open_checkpoint(config.model).with_dropout(config.dropout)
@@ -171,7 +172,8 @@ def _metric(name: str | None, task: Task) -> str:
     known = (*task.metrics, "loss")
     if name and name not in known:
         raise TfbertError(
-            f"{task.name} has no metric {name!r}.{nearest(name, known)} Choose from {listing(known)}."
+            f"{task.name} has no metric {name!r}.{nearest(name, known)} Choose from "
+            f"{listing(known)}."
         )
     return name or known[0]
 

@@ -33,7 +33,8 @@ def finished(bert, tmp_path_factory):
     for name, count in (("train", 100), ("dev", 30)):
         rows = [(i, *row) for i, row in enumerate(support.reviews(count, count, LABELS))]
         write_csv(folder / f"{name}.csv", ["id", "words", "mood"], rows)
-    flags = "--train train.csv --eval dev.csv --epochs 12 --batch-size 16 --learning-rate 1e-2 --out run"
+    flags = "--train train.csv --eval dev.csv --out run"
+    flags += " --epochs 12 --batch-size 16 --learning-rate 1e-2"
     result = run_command("train", "--model", bert, *flags.split(), cwd=folder, without=["torch"])
     assert result.returncode == 0, result.stderr
     return folder / "run", result

@@ -121,11 +121,33 @@ def test_python_data_in_every_form_gives_one_table(tmp_path):
 @pytest.mark.parametrize(
     ("header", "row", "text", "label"),
     [
-        (["id", "comment_text", "x", "y"], lambda i, t: [i, t, i % 2, i % 3 // 2], ["comment_text"], ["x", "y"]),
-        (["Quality", "#1 ID", "#1 String", "#2 String"], lambda i, t: [i % 2, i, t, t], ["#1 String", "#2 String"], ["Quality"]),
-        (None, lambda i, t: [i % 2 * 4, 900 + i, f"Mon Apr 06 22:19:{i:02} PDT 2009", "NO_QUERY", f"u{i}", t], ["5"], ["0"]),
+        (
+            ["id", "comment_text", "x", "y"],
+            lambda i, t: [i, t, i % 2, i % 3 // 2],
+            ["comment_text"],
+            ["x", "y"],
+        ),
+        (
+            ["Quality", "#1 ID", "#1 String", "#2 String"],
+            lambda i, t: [i % 2, i, t, t],
+            ["#1 String", "#2 String"],
+            ["Quality"],
+        ),
+        (
+            None,
+            lambda i, t: [
+                i % 2 * 4,
+                900 + i,
+                f"Mon Apr 06 22:19:{i:02} PDT 2009",
+                "NO_QUERY",
+                f"u{i}",
+                t,
+            ],
+            ["5"],
+            ["0"],
+        ),
     ],
-)  # fmt: skip
+)
 def test_columns_are_detected(header, row, text, label, tmp_path):
     path = write_csv(
         tmp_path / "a.csv",

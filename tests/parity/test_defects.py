@@ -136,8 +136,15 @@ def test_with_no_defect_a_pretrained_model_matches(pretrained):
     arena, reference = pretrained
     stages = compare(trace(ours, arena), reference)
     assert [stage["stage"] for stage in stages] == [
-        "token_ids", "embeddings", "layer_0", "layer_1", "logits", "loss", "gradients", "optimizer_steps",
-    ]  # fmt: skip
+        "token_ids",
+        "embeddings",
+        "layer_0",
+        "layer_1",
+        "logits",
+        "loss",
+        "gradients",
+        "optimizer_steps",
+    ]
     assert first_divergence(stages) is None
 
 

@@ -178,7 +178,7 @@ def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:
 
 
 def to_theirs(rows: list[Row], arrays: Arrays) -> Arrays:
-    tensors = {}
+    tensors: Arrays = {}
     for row in rows:
         array = arrays.pop(row.ours)
         parts = np.split(array.T if row.transpose else array, len(row.theirs))

@@ -1,6 +1,5 @@
 """From whatever the user gave as MODEL to a folder of files."""
 
-import logging
 import re
 import sys
 import warnings
@@ -45,13 +44,12 @@ def download(model: str, check_config: Callable[[Path], object]) -> Path:
     """Fetch a checkpoint. Its config is checked first, to spare a useless download."""
     import huggingface_hub as hub
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        with _bars(shown=False):
+        with _quiet(bars=False):
             config = Path(hub.hf_hub_download(model, "config.json"))
         check_config(config)
         is_new = not any(config.parent.glob("*.safetensors"))
-        with _bars(shown=is_new and sys.stderr.isatty()):
+        with _quiet(bars=is_new and sys.stderr.isatty()):
             patterns = [*TOKENIZER_FILES, *_WEIGHT_FILES]
             return Path(hub.snapshot_download(model, allow_patterns=patterns))
     except TfbertError:
@@ -61,10 +59,12 @@ def download(model: str, check_config: Callable[[Path], object]) -> Path:
 
 
 @contextmanager
-def _bars(shown: bool) -> Iterator[None]:
+def _quiet(bars: bool) -> Iterator[None]:
     from huggingface_hub import utils
 
-    hides = not shown and not utils.are_progress_bars_disabled()
+    hides = not bars and not utils.are_progress_bars_disabled()
+    verbosity = utils.logging.get_verbosity()
+    utils.logging.set_verbosity_error()  # its retries, which `_explained` sums up
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the client objects where the environment has decided
         if hides:
@@ -72,6 +72,7 @@ def _bars(shown: bool) -> Iterator[None]:
         try:
             yield
         finally:
+            utils.logging.set_verbosity(verbosity)
             if hides:
                 utils.enable_progress_bars()
 

@@ -37,7 +37,8 @@ def check_fit(
         doubt = f"it pads with id {tokenizer.pad_id}, and the config with {settings.pad_id}"
     if doubt and not trusted:
         raise TfbertError(
-            f'{misfit}: {doubt}. {fix}, or, if these are, add "trust_tokenizer": true to config.json.'
+            f"{misfit}: {doubt}. {fix}, or, if these are, "
+            'add "trust_tokenizer": true to config.json.'
         )
     if doubt and "tfbert" not in config:
         warn(f"the tokenizer of {source} may not fit its weights: {doubt}.")

@@ -114,8 +114,8 @@ def _choose(path: Path, encoding: str, reading: Reading) -> _Grid:
             failures.append((failure.line, delimiter, failure))
     # Prose holds commas and the like, but no tabs.
     expected = ["\t", _BY_SUFFIX.get(path.suffix.lower())]
-    for delimiter in expected:
-        if chosen := [grid for grid in grids if grid.dialect.delimiter == delimiter]:
+    for likely in expected:
+        if chosen := [grid for grid in grids if grid.dialect.delimiter == likely]:
             return chosen[0]
     if len(grids) == 1:
         return grids[0]

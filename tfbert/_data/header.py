@@ -21,11 +21,11 @@ def has_header(columns: list[list[str]]) -> bool:
     for name, column in zip(first, columns, strict=True):
         below = [cell.strip().casefold() for cell in column[1:] if cell.strip()]
         known = (TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME)
+        is_known = len(name.split()) <= 2 and any(kind.fullmatch(name) for kind in known)
+        heads_numbers = below and all(_NUMBER.fullmatch(cell) for cell in below)
         if name in below or _NUMBER.fullmatch(name):
             votes -= 2
-        elif (name and len(name.split()) <= 2 and any(kind.fullmatch(name) for kind in known)) or (
-            name and below and all(_NUMBER.fullmatch(cell) for cell in below)
-        ):
+        elif name and (is_known or heads_numbers):
             votes += 2
         elif len(name) > 40 or len(name.split()) > 4:
             votes -= 1

@@ -85,7 +85,8 @@ class Loop:
             raise self._diverged()
         if self._skipped:
             warn(
-                f"{self._skipped:,} of {self._step:,} steps had no finite gradient and changed nothing."
+                f"{self._skipped:,} of {self._step:,} steps had no finite gradient and changed "
+                "nothing."
             )
         if best and kept:
             say("Keeping", f"epoch {best[0]}, which had the best {metric}")

@@ -46,15 +46,22 @@ class AdamW:
         decay = tf.cast(1 - active * rate * self._weight_decay, tf.float32)
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
-        for name, gradient in self._clipped(gradients, unscale, norm).items():
-            weight, (mean, square) = self._weights[name], self._moments[name]
+
+        # Traced once for each shape, and not once for each of hundreds of tensors.
+        @tf.function(autograph=False)
+        def updated(gradient: tf.Tensor, *state: tf.Tensor, decays: bool) -> tuple[tf.Tensor, ...]:
+            weight, mean, square = state
             gradient = tf.where(finite, gradient, 0.0)
-            new_mean = mean + blends[0] * (gradient - mean)
-            new_square = square + blends[1] * (gradient * gradient - square)
-            kept = weight * decay if self._decays(name) else weight
-            weight.assign(kept - size * new_mean / self._denominator(new_square, correction))
-            mean.assign(new_mean)
-            square.assign(new_square)
+            mean += blends[0] * (gradient - mean)
+            square += blends[1] * (gradient * gradient - square)
+            change = size * mean / self._denominator(square, correction)
+            return (weight * decay if decays else weight) - change, mean, square
+
+        for name, gradient in self._clipped(gradients, unscale, norm).items():
+            state = self._weights[name], *self._moments[name]
+            values = updated(gradient, *(v.value() for v in state), decays=self._decays(name))
+            for variable, value in zip(state, values, strict=True):
+                variable.assign(value, read_value=False)
         self.decayed.assign(self.decayed * decay)
         self.updates.assign_add(tf.cast(finite, tf.int64))
         return {"gradient_norm": norm, "learning_rate": rate, "skipped": ~finite}

@@ -23,7 +23,7 @@ def epoch_dataset(plan: Plan, number: int, tokens: Tokens, targets: np.ndarray) 
 
 
 def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
-    """`function(0)`, `function(1)` ..., in order, computed in parallel. They look like `example`."""
+    """`function(0)`, `function(1)` ..., made in parallel. Each looks like `example`."""
     arrays = tf.nest.flatten(example)
 
     def load(index: tf.Tensor) -> Any:

@@ -66,7 +66,7 @@ class Multilabel(Task):
         from sklearn.metrics import f1_score, roc_auc_score
 
         predicted, outputs = logits > 0, range(len(self.labels))
-        varies = targets.any(axis=0) & ~targets.all(axis=0)
+        varies = [0 < count < len(targets) for count in targets.sum(axis=0)]
         areas = [roc_auc_score(targets[:, i], logits[:, i]) for i in outputs if varies[i]]
         f1s = [f1_score(targets[:, i], predicted[:, i], zero_division=0) for i in outputs]
         scores: dict[str, Any] = {
@@ -74,7 +74,7 @@ class Multilabel(Task):
             "macro_f1": float(np.mean(f1s)),
             "micro_f1": float(f1_score(targets.ravel(), predicted.ravel(), zero_division=0)),
         }
-        if not varies.all():
+        if not all(varies):
             scores["roc_auc_leaves_out"] = [self.labels[i] for i in outputs if not varies[i]]
         return scores
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tfbert import _cli, _config, _console
 from tfbert._errors import TfbertError, listing, nearest
@@ -54,7 +55,7 @@ def _parity(arguments: list[str]) -> int:
         )
     parser.add_settings(_config.RULES)
     given = parser.parse(arguments)
-    numbers = {
+    numbers: dict[str, Any] = {
         name: None if (value := getattr(given, name)) is None else rule.check(name, value)
         for name, (_, rule) in _NUMBERS.items()
     }
@@ -67,7 +68,8 @@ def _parity(arguments: list[str]) -> int:
     config = _config.make_config(given.config, _cli.given(given, _config.RULES))
     if find_spec("torch") is None:
         raise TfbertError(
-            'parity needs PyTorch. Install the parity extra, with pip install ".[parity]" in tfbert\'s folder.'
+            "parity needs PyTorch. Install the parity extra, "
+            'with pip install ".[parity]" in tfbert\'s folder.'
         )
 
     from tfbert.parity._harness import Options, run_parity

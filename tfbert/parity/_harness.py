@@ -56,7 +56,8 @@ def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
         check_accuracy(job)
     if job.config.early_stopping or job.config.keep_best:
         warn(
-            "both sides train every step and keep the last, whatever early_stopping and keep_best say."
+            "both sides train every step and keep the last, whatever early_stopping and keep_best "
+            "say."
         )
     threads = options.threads or min(
         usable_cores(), psutil.cpu_count(logical=False) or usable_cores()
@@ -71,7 +72,8 @@ def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
             remove(work)
     except OSError as error:
         raise TfbertError(
-            f"cannot write to {options.out}: {error.strerror or error}. Free some space, or choose another --out."
+            f"cannot write to {options.out}: {error.strerror or error}. Free some space, or choose "
+            "another --out."
         ) from None
 
 
@@ -89,7 +91,8 @@ def _run(arena: Arena, options: Options) -> dict[str, Any]:
     arena = replace(arena, job=replace(arena.job, config=config))
     say(
         "Device",
-        f"{runtime['device']} ({runtime['hardware']}), {config.precision}, {arena.threads} threads",
+        f"{runtime['device']} ({runtime['hardware']}), {config.precision}, threads: "
+        f"{arena.threads}",
     )
     for warning in runtime["warnings"]:
         warn(warning)
@@ -120,7 +123,8 @@ def _run(arena: Arena, options: Options) -> dict[str, Any]:
         parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in waits.items())
         say(
             "Time",
-            f"roughly {duration(sum(waits.values()))} ({parts}). If you stop it, the same command goes on.",
+            f"roughly {duration(sum(waits.values()))} ({parts}). If you stop it, the same command "
+            "goes on.",
         )
     results: dict[str, Any] = {}
     for name, (run, key, _) in plans.items():

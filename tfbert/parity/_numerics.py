@@ -31,7 +31,7 @@ def requests(arena: Arena, precision: str) -> tuple[dict[str, Any], dict[str, An
     order = np.random.default_rng(job.config.seed).permutation(len(job.train)).tolist()
     rows = order[: STEPS * size - size // 2]  # the last step is short, as an epoch's often is
     settings = _SETTINGS | {"batch_size": size, "max_steps": STEPS, "precision": precision}
-    both = {"checked": order[:_TEXTS_TOKENIZED], "settings": settings}
+    both: dict[str, Any] = {"checked": order[:_TEXTS_TOKENIZED], "settings": settings}
     batches = batches_of(varied(job, rows, settings), rows)
     return both | {"rows": rows}, both | {
         "batches": batches,

@@ -25,8 +25,9 @@ def headline(report: Report) -> str:
     stages = report["stages"]
     if found := report["divergence"]:
         why = (
-            f"the first stage to diverge is {found['stage']}, in {found['precision']}, and the worst in it is "
-            f"{found['worst']} (error {_small(found['error'])}, tolerance {_small(found['tolerance'])})"
+            f"the first stage to diverge is {found['stage']}, in {found['precision']}, and the "
+            f"worst in it is {found['worst']} (error {_small(found['error'])}, tolerance "
+            f"{_small(found['tolerance'])})"
         )
     elif report["verdict"] == "match":
         kinds = {"numerics": "numbers", "speed": "predictions", "accuracy": "accuracy"}
@@ -57,9 +58,10 @@ def page(report: Report) -> list[Block]:
     blocks: list[Block] = [
         Text(headline(report), lead=True),
         Text(
-            f"{settings['model']} on {settings['train']}: {job['task']}, {job['train_rows']:,} rows, "
-            f"{job['steps']:,} steps of {settings['batch_size']}, up to {settings['max_length']} tokens. "
-            f"{settings['device'].upper()} ({report['hardware']['processor']}), {settings['precision']}."
+            f"{settings['model']} on {settings['train']}: {job['task']}, {job['train_rows']:,} "
+            f"rows, {job['steps']:,} steps of {settings['batch_size']}, up to "
+            f"{settings['max_length']} tokens. {settings['device'].upper()} "
+            f"({report['hardware']['processor']}), {settings['precision']}."
         ),
     ]
     sections = {"numerics": _numerics, "speed": _speed, "ladder": _ladder, "accuracy": _accuracy}
@@ -75,7 +77,8 @@ def page(report: Report) -> list[Block]:
         *blocks,
         Heading("To repeat this"),
         Text(
-            f"Measured on {report['date']}. Give another --out, or add --overwrite, to measure afresh."
+            f"Measured on {report['date']}. Give another --out, or add --overwrite, to measure "
+            "afresh."
         ),
         Code(report["command"]),
         *(Text(f"{title}: {_pairs(values)}.") for title, values in facts.items()),
@@ -84,11 +87,12 @@ def page(report: Report) -> list[Block]:
 
 def _numerics(report: Report, result: Report) -> Iterator[Block]:
     yield Text(
-        "Both sides start from equal weights and see equal batches; PyTorch's are padded. An error is "
-        "the norm of the difference over the norm of PyTorch's float32 value. Float32 has fixed "
-        f"tolerances. Reduced precision may add {STRAY_FACTOR:g} times the error of PyTorch's own. "
-        "The last layer is compared at the first tokens, which are all that the head reads. Key "
-        f"biases are left out: their true gradient is zero. This stage sets {_pairs(result['settings'])}."
+        "Both sides start from equal weights and see equal batches; PyTorch's are padded. An "
+        "error is the norm of the difference over the norm of PyTorch's float32 value. Float32 "
+        f"has fixed tolerances. Reduced precision may add {STRAY_FACTOR:g} times the error of "
+        "PyTorch's own. The last layer is compared at the first tokens, which are all that the "
+        "head reads. Key biases are left out: their true gradient is zero. This stage sets "
+        f"{_pairs(result['settings'])}."
     )
     yield Plot("Error by stage", partial(_plots.errors, result["passes"]))
     for each in result["passes"]:
@@ -121,13 +125,14 @@ def _speed(report: Report, result: Report) -> Iterator[Block]:
         if name == "tfbert" or name in result["rivals"]
     }
     yield Text(
-        f"tfbert raced each rival for {result['rounds']} rounds, taking turns, after a warm-up, with the "
-        "same examples, batch size and threads. A ratio is tfbert's rate over the rival's within their "
-        "race, with the lowest and highest round in brackets; trust it over the rates, which drift. "
-        "tfbert's rates are from its race with the fastest rival. Only real tokens count. "
-        f"The timed texts have {result['timed_mean_length']:.1f} tokens on average, and all texts "
-        f"{result['mean_length']:.1f}. The timed prediction code's logits have an error of "
-        f"{_small(check['error'])} against PyTorch's (tolerance {_small(check['tolerance'])})."
+        f"tfbert raced each rival for {result['rounds']} rounds, taking turns, after a warm-up, "
+        "with the same examples, batch size and threads. A ratio is tfbert's rate over the "
+        "rival's within their race, with the lowest and highest round in brackets; trust it over "
+        "the rates, which drift. tfbert's rates are from its race with the fastest rival. Only "
+        f"real tokens count. The timed texts have {result['timed_mean_length']:.1f} tokens on "
+        f"average, and all texts {result['mean_length']:.1f}. The timed prediction code's logits "
+        f"have an error of {_small(check['error'])} against PyTorch's (tolerance "
+        f"{_small(check['tolerance'])})."
     )
     yield Grid(["Rival", "Set-up"], [[name, _SET_UPS[name]] for name in result["rivals"]])
     for work, title in (("train", "Training"), ("predict", "Prediction")):
@@ -139,14 +144,15 @@ def _speed(report: Report, result: Report) -> Iterator[Block]:
             yield Plot(title, partial(_plots.throughput, contenders, work), 1.0 + 0.3 * len(raced))
             yield Text(
                 f"tfbert reaches {share:.0%} of the limit that this machine's best matrix product "
-                f"({result['product_rate'] / 1e9:,.0f} GFLOP/s) sets for a plain encoder with no padding."
+                f"({result['product_rate'] / 1e9:,.0f} GFLOP/s) sets for a plain encoder with no "
+                "padding."
             )
     if not report["headline"]["train"]:
         return
     yield Text(
-        "Start-up and compilation are a first run's, with empty caches. The whole job is projected: "
-        "those two, plus every training step at the raced ratio, without evaluation. From the "
-        "break-even step on, tfbert is ahead. Memory is the process's peak in training."
+        "Start-up and compilation are a first run's, with empty caches. The whole job is "
+        "projected: those two, plus every training step at the raced ratio, without evaluation. "
+        "From the break-even step on, tfbert is ahead. Memory is the process's peak in training."
     )
     header = [
         "Contender",
@@ -194,7 +200,8 @@ def _cost_row(name: str, entry: Report) -> list[str]:
 def _ladder(report: Report, result: Report) -> Iterator[Block]:
     yield Text(
         "tfbert's own training step, with one change at a time. Each rung raced the one before it. "
-        "A rate is the computed tokens per second, times the share of real tokens in that batching's epoch."
+        "A rate is the computed tokens per second, times the share of real tokens in that "
+        "batching's epoch."
     )
     rows = []
     for rung in result["rungs"]:
@@ -215,8 +222,9 @@ def _ladder(report: Report, result: Report) -> Iterator[Block]:
 def _accuracy(report: Report, result: Report) -> Iterator[Block]:
     words = _accuracy_words(result)
     yield Text(
-        f"{result['verdict'].capitalize()}: {words}. For each seed both sides have the same new head and "
-        f"batches, and their own dropout. They are scored on {report['job']['eval_rows']:,} rows."
+        f"{result['verdict'].capitalize()}: {words}. For each seed both sides have the same new "
+        "head and batches, and their own dropout. They are scored on "
+        f"{report['job']['eval_rows']:,} rows."
     )
     rows = [
         [seed, *("undefined" if score is None else f"{score:.4f}" for score in pair)]
@@ -235,7 +243,8 @@ def _accuracy_words(result: Report) -> str:
     metric, seeds = result["metric"], len(result["seeds"])
     if result["difference"] is None:
         return f"{metric} is undefined for some seeds"
-    gap = f"tfbert's {metric} is {abs(result['difference']):.4f} {'worse' if result['difference'] < 0 else 'better'}"
+    direction = "worse" if result["difference"] < 0 else "better"
+    gap = f"tfbert's {metric} is {abs(result['difference']):.4f} {direction}"
     if result["interval"] is None:
         return f"{gap}, but one seed gives no interval; use --seeds 2 at the least, and better 5"
     low, high = result["interval"]

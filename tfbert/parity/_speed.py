@@ -115,11 +115,8 @@ class _Races:
             return found | {"failed": failure.reason}
         if self._job.config.device == "cpu":
             self._product_rates.append(numpy_rate())
-        ratios = found["train"]["ratio"], found["predict"]["ratio"]
-        say(
-            "Speed",
-            "tfbert trains at {:.2f}x and predicts at {:.2f}x the rate of {}".format(*ratios, name),
-        )
+        train, predict = (f"{found[work]['ratio']:.2f}x" for work in ("train", "predict"))
+        say("Speed", f"tfbert trains at {train} and predicts at {predict} the rate of {name}")
         return found
 
     def _training(self, rival: Worker, found: dict[str, Any]) -> None:

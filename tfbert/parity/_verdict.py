@@ -19,7 +19,7 @@ def judge_scores(
 ) -> dict[str, Any]:
     """A paired test of being no worse. `sign` is -1 where a lower score is better."""
     gains = sign * (np.array(ours, float) - np.array(theirs, float))
-    result = {
+    result: dict[str, Any] = {
         "margin": margin,
         "difference": float(gains.mean()),
         "interval": None,

@@ -64,7 +64,9 @@ class Contender:
             loss, outputs, gradients = trainer.runtime.function(trainer.backward)(batch, targets)
         slots = np.flatnonzero(batch.examples != FILLER)
         spans = zip(
-            batch.starts.numpy()[slots], tokens.lengths[batch.examples.numpy()[slots]], strict=True
+            np.asarray(batch.starts)[slots],
+            tokens.lengths[np.asarray(batch.examples)[slots]],
+            strict=True,
         )
         real = np.concatenate([start + np.arange(length) for start, length in spans])
         for i, state in enumerate(outputs.states):
