@@ -1,6 +1,7 @@
 """What the commands share: flags made from the settings, and how they end."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -72,6 +73,8 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 def run(command: Callable[[], int | None]) -> int:
     """Return the exit status. A mistake in the input gets a message and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         status = command() or 0
         sys.stdout.flush()

@@ -69,8 +69,6 @@ class Inference:
         targets = task.targets(examples)
         self._check_pairing(examples.texts)
         describe("Data", examples)
-        names = listing(column.name for column in examples.labels)
-        say("Task", f"{task.name}; text in {listing(examples.text_names)}; label in {names}")
         logits = np.concatenate(list(self.logits(examples.texts)))
 
         from tfbert._engine.predictor import score
@@ -84,7 +82,7 @@ class Inference:
         self._check_pairing(texts)
         if len(table.names) > len(columns) or table.lines is not None:
             names = listing(map(table.name_of, columns))
-            say("Data", f"{len(table):,} rows of {table.source} ({table.how}); text in {names}")
+            say("Data", f"{len(table):,} rows of {table.source} ({table.how}); text: {names}")
         if (blank := np.flatnonzero(np.any([is_blank(t) for t in texts], axis=0))).size:
             warn(f"{table.source} has no text in {table.where(blank)}; those results mean nothing.")
         return map(self.start.task.records, self.logits(texts))

@@ -13,18 +13,16 @@ from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.hub import local_folder
 from tfbert._config import READING, RunConfig
 from tfbert._console import say
-from tfbert._data.encoding import find_encoding
-from tfbert._data.examples import Examples, LabelColumn, Texts, describe, select_examples
+from tfbert._data.examples import Examples, Texts
 from tfbert._data.plan import Plan, make_plan
-from tfbert._data.sources import locate, portable, read_table
+from tfbert._data.sources import portable
 from tfbert._data.split import hold_out
-from tfbert._data.table import Reading, Table
+from tfbert._data.table import Table
 from tfbert._data.tokens import Tokens, tokenize_cached
 from tfbert._errors import TfbertError, listing, nearest
-from tfbert._tasks import TASKS, Task
-from tfbert._tasks.detect import detect_task
-from tfbert._tasks.labels import by_name, key
-from tfbert._tasks.lists import look_like_lists
+from tfbert._tasks import Task
+from tfbert._tasks.labelled import read_labelled
+from tfbert._tasks.labels import by_name
 
 
 @dataclass(frozen=True)
@@ -91,81 +89,43 @@ class Job:
 
 def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     """`tables` stand in for the files that `train` and `eval` name."""
-    tables, reading = tables or {}, Reading(**{name: getattr(config, name) for name in READING})
-    names = _label_names(config.label_names)
-
-    def holds_lists(column: LabelColumn) -> bool:
-        if config.task == "auto":
-            return look_like_lists(column)
-        return TASKS[config.task].holds_lists(column)
-
-    table = tables.get("train") or read_table(config.train, reading)
-    train = select_examples(table, config.text, config.label, holds_lists)
-    kind = detect_task(train) if config.task == "auto" else TASKS[config.task]
-    task = kind.learn(train, names)
+    tables = tables or {}
+    task, train, scored = read_labelled(config, tables)
     metric = _metric(config.metric, task)
-    text, label = train.text_names, tuple(column.name for column in train.labels)
-    describe("Data", train)
-    say("Task", f"{_task_words(task)}; text in {listing(text)}; label in {listing(label)}")
-    scored = None
-    if config.eval:
-        table = tables.get("eval") or read_table(config.eval, reading)
-        scored = select_examples(table, text, label, kind.holds_lists)
-        describe("Eval", scored)
-        task.targets(scored)  # a wrong label is named before any download
-    strata = task.strata(task.targets(train))
     split = None
     if scored is None and config.holdout:
-        split = hold_out(strata, config.holdout, config.seed)
-        say(
-            "Eval",
-            f"no eval file, so {len(split[1]):,} rows are held out (stratified, seed "
-            f"{config.seed})",
-        )
+        split = hold_out(task.strata(task.targets(train)), config.holdout, config.seed)
+        how = f"stratified, seed {config.seed}"
+        say("Eval", f"no eval file, so {len(split[1]):,} rows are held out ({how})")
 
     checkpoint = open_checkpoint(config.model).with_dropout(config.dropout)
     task = _in_the_heads_order(task, checkpoint.head)
-    max_length = checkpoint.max_length(config.max_length, pairs=len(text) == 2)
+    max_length = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
     tokenizer = checkpoint.tokenizer.cut_at(max_length)
 
     def part(examples: Examples) -> Part:
         tokens = tokenize_cached(tokenizer, examples.texts)
         return Part(tokens, task.targets(examples), examples.texts, np.arange(len(examples)))
 
-    whole = part(train)
-    parts = (
-        (whole.take(split[0]), whole.take(split[1]))
-        if split
-        else (whole, part(scored) if scored else None)
-    )
+    learned, held = part(train), part(scored) if scored else None
+    if split:
+        learned, held = learned.take(split[0]), learned.take(split[1])
     choices: dict[str, Any] = {
-        "model": str(Path(config.model).expanduser().resolve())
-        if local_folder(config.model)
-        else config.model,
-        "train": config.train if "train" in tables else portable(config.train),
-        "eval": config.eval if "eval" in tables or not config.eval else portable(config.eval),
-        "text": text,
-        "label": label,
-        "label_names": names,
+        "text": train.text_names,
+        "label": tuple(column.name for column in train.labels),
+        "label_names": task.labels if task.numbered else (),
         "task": task.name,
         "metric": metric,
         "max_length": max_length,
         "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings),
         "batching": "pack" if config.batching == "auto" else config.batching,
     }
-    return Job(replace(config, **choices), Start(checkpoint, task), *parts, len(train.table.names))
-
-
-def _label_names(given: tuple[str, ...]) -> tuple[str, ...]:
-    if len(given) == 1:
-        path = locate(given[0])
-        lines = path.read_text(find_encoding(path, None)).strip().splitlines()
-        given = tuple(line.strip() for line in lines)
-    if len(set(map(key, given))) < len(given) or "" in given:
-        raise TfbertError(
-            "label_names repeats a name or has an empty one. Give each label its own."
-        )
-    return given
+    if local_folder(config.model):
+        choices["model"] = str(Path(config.model).expanduser().resolve())
+    for name in {"train", "eval"} - tables.keys():
+        choices[name] = (given := getattr(config, name)) and portable(given)
+    start = Start(checkpoint, task)
+    return Job(replace(config, **choices), start, learned, held, len(train.table.names))
 
 
 def _metric(name: str | None, task: Task) -> str:
@@ -176,12 +136,6 @@ def _metric(name: str | None, task: Task) -> str:
             f"{listing(known)}."
         )
     return name or known[0]
-
-
-def _task_words(task: Task) -> str:
-    if task.name == "regression":
-        return task.name
-    return f"{task.name}, {len(task.labels)} labels ({listing(task.labels, most=6)})"
 
 
 def _in_the_heads_order(task: Task, head: tuple[str, ...] | None) -> Task:

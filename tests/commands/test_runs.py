@@ -76,7 +76,15 @@ def test_transformers_loads_the_model_and_agrees_with_predict(finished):
     assert not any(loading.values())
     expected = transformers.pipeline("text-classification", str(run / "model"))(texts)
 
-    result = run_command("predict", run, *texts, "--precision", "float32", without=["torch"])
+    result = run_command(
+        "predict",
+        run,
+        *texts,
+        "--precision",
+        "float32",
+        without=["torch"],
+        PYTHONIOENCODING="ascii",
+    )
 
     records = [json.loads(line) for line in result.stdout.splitlines()]
     assert (

@@ -158,6 +158,12 @@ def test_columns_are_detected(header, row, text, label, tmp_path):
     assert chosen(read(path)) == (tuple(text), tuple(label))
 
 
+@pytest.mark.parametrize("pair", [("sentence1", "sentence2"), ("premise", "hypothesis")])
+def test_a_pair_is_ordered_by_its_names(pair):
+    table = read({"label": [0, 1] * 6, pair[1]: TEXTS, pair[0]: TEXTS})
+    assert chosen(table)[0] == pair
+
+
 def test_two_possible_labels_are_not_guessed_between(tmp_path):
     rows = [[text, i / 7, "ab"[i % 2]] for i, text in enumerate(TEXTS)]
     table = read(write_csv(tmp_path / "a.csv", ["sentence", "relatedness", "judgment"], rows))

@@ -69,6 +69,9 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
     found = [p for p in named if p.is_prose] or named or prose
     # A column called `title` beside `text` may or may not be meant as half of a pair.
     if len(found) == 1 or (len(found) == 2 and (named or _are_twins(*found))):
+        # A pair's order comes from its names, where they give one.
+        is_numbered = len(found) == 2 and _are_twins(*found)
+        found.sort(key=lambda p: p.name if is_numbered else p.name == "hypothesis")
         return [p.index for p in found]
     raise TfbertError(
         f"cannot tell which column of {table.source} holds the text. Set --text to one of "

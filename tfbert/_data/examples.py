@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tfbert._console import say, warn
 from tfbert._data.columns import label_columns, text_columns
 from tfbert._data.table import Table, is_list
-from tfbert._errors import TfbertError
+from tfbert._errors import TfbertError, listing
 
 Texts = tuple[pa.ChunkedArray, ...]  # one column, or two for pairs
 
@@ -80,7 +80,9 @@ def select_examples(
 
 
 def describe(topic: str, examples: Examples) -> None:
-    say(topic, f"{len(examples):,} rows of {examples.table.source} ({examples.table.how})")
+    rows = f"{len(examples):,} rows of {examples.table.source} ({examples.table.how})"
+    labels = listing(column.name for column in examples.labels)
+    say(topic, f"{rows}; text: {listing(examples.text_names)}; label: {labels}")
 
 
 def is_blank(column: pa.ChunkedArray) -> np.ndarray:

@@ -22,7 +22,7 @@ from tfbert._models.losses import summed_loss
 from tfbert._tasks import Task
 
 _BATCHES_THAT_REPAY_COMPILING = 24
-_FULL = 0.75
+_FULL = 0.85
 
 
 def load_classifier(start: Start, tensors: Arrays, precision: str) -> Classifier:

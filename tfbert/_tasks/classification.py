@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfbert._console import warn
 from tfbert._data.examples import Examples, LabelColumn
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
@@ -25,7 +26,12 @@ class Classification(Task):
                 f"column {column.name!r} of {examples.table.source} holds one class only, "
                 f"{listing(found)}. Give rows of two classes or more, or another --label."
             )
-        return cls(names or found, numbered=bool(names))
+        task = cls(names or found, numbered=bool(names))
+        counts = np.bincount(task.targets(examples))
+        if (lone := np.flatnonzero(counts == 1)).size and len(examples) > 5 * len(found):
+            labels = listing(repr(task.labels[i]) for i in lone)
+            warn(f"these classes have one row each, so check their spelling: {labels}.")
+        return task
 
     def targets(self, examples: Examples) -> np.ndarray:
         column = self._column(examples)

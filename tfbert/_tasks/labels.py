@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -16,12 +17,12 @@ Key = str | Decimal
 
 def key(label: str) -> Key:
     """`1` and `1.0` are one label, and so are `Spam` and `spam`."""
-    label = label.strip()
+    label = unicodedata.normalize("NFKC", label).strip()
     return Decimal(label) if _NUMBER.fullmatch(label) else label.casefold()
 
 
 def number(text: str) -> float | None:
-    text = text.replace(",", ".", 1)
+    text = unicodedata.normalize("NFKC", text).replace(",", ".", 1)
     return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
 
 

@@ -1,0 +1,70 @@
+"""A config's labelled files, and the task that they set."""
+
+from tfbert._config import READING, RunConfig
+from tfbert._console import say
+from tfbert._data.encoding import find_encoding
+from tfbert._data.examples import Examples, LabelColumn, describe, select_examples
+from tfbert._data.sources import locate, read_table
+from tfbert._data.table import Reading, Table
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks import TASKS, Task
+from tfbert._tasks.detect import detect_task
+from tfbert._tasks.labels import key
+from tfbert._tasks.lists import look_like_lists
+
+
+def read_labelled(
+    config: RunConfig, tables: dict[str, Table]
+) -> tuple[Task, Examples, Examples | None]:
+    """Return the task, the examples of `train`, and those of `eval` if it is given."""
+    reading = Reading(**{name: getattr(config, name) for name in READING})
+    names = _label_names(config.label_names)
+
+    def holds_lists(column: LabelColumn) -> bool:
+        if config.task == "auto":
+            return look_like_lists(column)
+        return TASKS[config.task].holds_lists(column)
+
+    table = tables.get("train") or read_table(config.train, reading)
+    train = select_examples(table, config.text, config.label, holds_lists)
+    task = (detect_task(train) if config.task == "auto" else TASKS[config.task]).learn(train, names)
+    describe("Data", train)
+    say("Task", _task_words(task))
+    if not config.eval:
+        return task, train, None
+
+    table = tables.get("eval") or read_table(config.eval, reading)
+    text = _same_or(train.text_names, config.text, table)
+    label = _same_or(tuple(column.name for column in train.labels), config.label, table)
+    scored = select_examples(table, text, label, task.holds_lists)
+    describe("Eval", scored)
+    if len(scored.texts) != len(train.texts):
+        raise TfbertError(
+            f"{table.source} has {len(scored.texts)} text columns and {train.table.source} has "
+            f"{len(train.texts)}. Give both files the same columns, and name them with --text."
+        )
+    task.targets(scored)  # a wrong label is named before any download
+    return task, train, scored
+
+
+def _same_or(trained: tuple[str, ...], given: tuple[str, ...], table: Table) -> tuple[str, ...]:
+    """The training file's columns, or else what the user gave, which may be nothing."""
+    return trained if all(table.find(name) is not None for name in trained) else given
+
+
+def _label_names(given: tuple[str, ...]) -> tuple[str, ...]:
+    if len(given) == 1:
+        path = locate(given[0])
+        lines = path.read_text(find_encoding(path, None)).strip().splitlines()
+        given = tuple(line.strip() for line in lines)
+    if len(set(map(key, given))) < len(given) or "" in given:
+        raise TfbertError(
+            "label_names repeats a name or has an empty one. Give each label its own."
+        )
+    return given
+
+
+def _task_words(task: Task) -> str:
+    if task.name == "regression":
+        return task.name
+    return f"{task.name}, {len(task.labels)} labels ({listing(task.labels, most=6)})"
