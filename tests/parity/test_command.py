@@ -72,7 +72,7 @@ def test_an_interrupted_run_goes_on_to_a_whole_report(
     assert not re.search("<b>|https?://", html)
     assert capsys.readouterr().out.strip() in (out / "report.md").read_text()
     assert main([*arguments, "--seed", "1"]) == 2
-    assert "seed changed" in capsys.readouterr().err
+    assert "another job (seed" in capsys.readouterr().err
     assert main([*flags, "--out", str(out), "--stages", "accuracy", "--seeds", "1"]) == 3
 
 
