@@ -4,6 +4,7 @@ model: sentence-transformers/all-MiniLM-L6-v2
 train: sample:goemotions/train.tsv
 eval: sample:goemotions/dev.tsv
 label_names: sample:goemotions/labels.txt
-epochs: 3
+epochs: 2
 batch_size: 16
-learning_rate: 3e-4
+learning_rate: 2e-4
+prior_bias: true

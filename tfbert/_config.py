@@ -125,6 +125,9 @@ class RunConfig:
     dropout: float | None = _setting(
         None, "one rate for all dropout (default: the checkpoint's rates)", "number", below=1
     )
+    prior_bias: bool = _setting(
+        False, "start a new head at the labels' base rates; helps with many rare labels", "switch"
+    )
     seed: int = _setting(42, "fixes the split, order, new head and dropout", "whole", below=2**31)
 
     metric: str | None = _setting(

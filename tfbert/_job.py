@@ -124,7 +124,7 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         choices["model"] = str(Path(config.model).expanduser().resolve())
     for name in {"train", "eval"} - tables.keys():
         choices[name] = (given := getattr(config, name)) and portable(given)
-    start = Start(checkpoint, task)
+    start = Start(checkpoint, task, task.prior(learned.targets) if config.prior_bias else None)
     return Job(replace(config, **choices), start, learned, held, len(train.table.names))
 
 

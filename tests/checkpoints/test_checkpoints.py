@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import LABELS, edited_copy, in_torch
+from support import LABELS, edited_copy, in_torch, job_for, write_csv
 
 import tfbert
 from tfbert import TfbertError
@@ -139,3 +139,20 @@ def test_a_tokenizer_from_other_weights_is_refused(cased, lowers, rows, words, b
 
     with pytest.raises(TfbertError, match=f"does not fit its weights.*{words}"):
         tfbert.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["a"] * 10 + ["b"] * 3, [np.log(3) / 2, -np.log(3) / 2]),
+        (["a;b"] * 3 + ["a"] * 7 + [""] * 3, [np.log(3), -np.log(3)]),
+        ([0.5, 1.5, 4.0], [2.0]),
+    ],
+)
+def test_a_prior_bias_starts_at_the_base_rates(labels, expected, bert, tmp_path):
+    data = write_csv(tmp_path / "a.csv", ["text", "label"], [("a film", y) for y in labels])
+    biases = [
+        job_for(bert, data, prior_bias=on).start.tensors(0)["classifier.bias"]
+        for on in (True, False)
+    ]
+    np.testing.assert_allclose(biases, [expected, np.zeros(len(expected))], rtol=1e-6)

@@ -16,6 +16,7 @@ from tfbert._tasks.labels import by_name
 class Start:
     checkpoint: Checkpoint
     task: Task
+    new_bias: np.ndarray | None = None  # for new outputs, in place of zeros
 
     @property
     def rows(self) -> list[Row]:
@@ -41,6 +42,8 @@ class Start:
                     continue
                 spread = self.checkpoint.settings.initializer_range * name.endswith("weight")
                 tensors[name] = rng.normal(0, spread, row.shape).astype(np.float32)
+                if row.ours == "head.logits.bias" and self.new_bias is not None:
+                    tensors[name][:] = self.new_bias
                 if not is_new:
                     old = self.checkpoint.stored[name].read()
                     for output, source in enumerate(self.kept):
@@ -111,6 +114,8 @@ def trained(checkpoint: Checkpoint) -> Start:
 
 
 def _modules(names: list[str]) -> str:
-    """Tensor names, cut to their first two parts."""
-    cut = (".".join(name.split(".")[:-1][:2]) or name for name in names)
+    """Tensor names, cut to their layers, or shorter if those are many."""
+    cut = [name.removesuffix(".weight").removesuffix(".bias") for name in names]
+    if len(set(cut)) > 3:
+        cut = [".".join(name.split(".")[:2]) for name in cut]
     return listing(dict.fromkeys(cut), most=4)

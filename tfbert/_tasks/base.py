@@ -36,6 +36,10 @@ class Task(ABC):
         """Groups that a held-out part should share in proportion."""
 
     @abstractmethod
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        """The logits that fit best if the text is ignored."""
+
+    @abstractmethod
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]: ...
 
     @abstractmethod

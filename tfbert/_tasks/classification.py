@@ -44,6 +44,10 @@ class Classification(Task):
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        logits = np.log(np.bincount(targets, minlength=len(self.labels)) + 0.5)
+        return logits - logits.mean()
+
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sklearn import metrics
 

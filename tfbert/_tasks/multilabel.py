@@ -62,6 +62,10 @@ class Multilabel(Task):
         by_rarity = np.argsort(targets.sum(axis=0), kind="stable")
         return np.where(targets.any(axis=1), targets[:, by_rarity].argmax(axis=1) + 1, 0)
 
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        counts = targets.sum(axis=0)
+        return np.log((counts + 0.5) / (len(targets) - counts + 0.5))
+
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import f1_score, roc_auc_score
 

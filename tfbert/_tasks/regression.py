@@ -50,6 +50,9 @@ class Regression(Task):
         count = min(_STRATA, 1 + len(targets) // 10)
         return np.searchsorted(np.quantile(targets, np.arange(1, count) / count), targets[:, 0])
 
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        return targets.mean(axis=0, dtype=np.float64)
+
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from scipy import stats
         from sklearn.metrics import root_mean_squared_error
