@@ -22,9 +22,11 @@ class Task(NamedTuple):
 
 TASKS = {
     "jigsaw": Task("Jigsaw", "data/jigsaw_toxic/dev.csv", "--epochs 1 --max-length 128"),
-    "financial_sentiment": Task("Financial PhraseBank", "data/financial_phrasebank/dev.txt", ""),
+    "financial_sentiment": Task(
+        "Financial PhraseBank", "data/financial_phrasebank/dev.txt", "--epochs 2"
+    ),
     "sentiment140": Task("sentiment140", "data/sentiment140/dev.csv", "--epochs 1"),
-    "sentence_pairs": Task("SICK pairs", "data/sick/SICK_trial.txt", ""),
+    "sentence_pairs": Task("SICK pairs", "data/sick/SICK_trial.txt", "--epochs 2"),
 }
 
 
