@@ -1,14 +1,13 @@
 import os
+import tempfile
 
 import pytest
 import support
 
-import tfbert._engine  # noqa: F401  (TensorFlow must load with its settings)
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["TFBERT_CACHE"] = _CACHE.name
 
-
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    os.environ["TFBERT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 
 
 @pytest.fixture(scope="session")

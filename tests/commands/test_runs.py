@@ -13,6 +13,7 @@ from support import run_command, write_csv
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._cache import cache_root
 
 LABELS = ("=<b>good</b>", "Très bad")
 QUICK = {"xla": "off", "precision": "float32", "max_steps": 2}
@@ -127,9 +128,16 @@ def test_predict_writes_a_record_for_each_row_in_each_format(finished, tmp_path,
     assert "1 of 23 texts, at 130 tokens" in notes
 
 
-def test_the_runs_config_repeats_it_exactly(finished, tmp_path):
+def test_the_runs_config_repeats_it_exactly_even_if_its_cached_program_is_damaged(
+    finished, tmp_path
+):
     run, _ = finished
-    assert main(["train", str(run / "config.yaml"), "--out", str(tmp_path / "again")]) == 0
+    for program in cache_root().glob("xla/*/*"):
+        program.write_bytes(program.read_bytes()[:5000])
+
+    result = run_command("train", run / "config.yaml", "--out", tmp_path / "again")
+
+    assert "compiled again" in result.stderr
     np.testing.assert_equal(weights(tmp_path / "again"), weights(run))
 
 

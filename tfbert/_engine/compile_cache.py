@@ -27,6 +27,14 @@ def keep_compiled_programs() -> None:
             )
 
 
+def forget_compiled_programs() -> bool:
+    """Return whether there were any."""
+    files = list((cache_root() / "xla" / _machine()).glob("*"))
+    for file in files:
+        file.unlink(missing_ok=True)
+    return bool(files)
+
+
 def _machine() -> str:
     """A program is machine code, and XLA's own key does not cover what it was made for."""
     from importlib.metadata import version

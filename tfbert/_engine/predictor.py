@@ -83,7 +83,7 @@ class Predictor:
             words = f"prediction on rows of {layout[0][1]} tokens"
             with nullcontext() if layout in self.compiled else stage("Compiling", words):
                 self.compiled.add(layout)
-                return self._program(batch)
+                return self._runtime.call(self._program, batch)
 
     def _forward(self, batch: Batch) -> tf.Tensor:
         return self._model(batch).logits

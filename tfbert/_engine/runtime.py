@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfbert._console import say, warn
+from tfbert._engine.compile_cache import forget_compiled_programs
 from tfbert._errors import TfbertError
 from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 
@@ -32,6 +33,17 @@ class Runtime:
 
     def function(self, body: Callable[..., Any]) -> Any:
         return tf.function(body, jit_compile=self.compiles, autograph=False)
+
+    def call(self, program: Callable[..., Any], *inputs: Any) -> Any:
+        """Run one of `function`'s programs on the device."""
+        with self.scope():
+            try:
+                return program(*inputs)
+            except (tf.errors.DataLossError, tf.errors.OutOfRangeError):
+                if not forget_compiled_programs():
+                    raise
+                warn("a cached program was damaged, so it is compiled again.")
+                return program(*inputs)
 
     def announce(self, batching: str) -> None:
         xla = "XLA" if self.compiles else "no XLA"

@@ -54,8 +54,7 @@ class Trainer:
     def step(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""
         self.layouts.add(layout_of(batch))
-        with self.runtime.scope():
-            return self._program(batch, targets)
+        return self.runtime.call(self._program, batch, targets)
 
     def backward(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, Outputs, Tensors]:
         """The loss, the model's outputs, and the gradients times the loss scale."""

@@ -49,7 +49,7 @@ class Contender:
         with self._runtime.scope():
             operands = [tf.ones(shape, self._runtime.precision) for shape in (SHAPE[:2], SHAPE[1:])]
             product = self._runtime.function(tf.matmul)
-            return best_rate(lambda: product(*operands)[0, 0].numpy())
+            return best_rate(lambda: self._runtime.call(product, *operands)[0, 0].numpy())
 
     def trace(
         self, path: str, rows: list[int], checked: list[int], settings: dict[str, Any]
@@ -60,8 +60,8 @@ class Contender:
         found = self._token_ids(checked)
         first = trainer.tensors()
         batch, targets = next(trainer.batches(0))
-        with trainer.runtime.scope():
-            loss, outputs, gradients = trainer.runtime.function(trainer.backward)(batch, targets)
+        backward = trainer.runtime.function(trainer.backward)
+        loss, outputs, gradients = trainer.runtime.call(backward, batch, targets)
         slots = np.flatnonzero(batch.examples != FILLER)
         spans = zip(
             np.asarray(batch.starts)[slots],

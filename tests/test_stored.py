@@ -1,0 +1,27 @@
+"""What earlier releases wrote must keep opening."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import in_torch, reviews, torch_inputs
+
+import tfbert
+
+RUNS = sorted((Path(__file__).parent / "stored").glob("run-*"))
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_a_stored_run_predicts_and_its_config_trains(run, tmp_path):
+    texts, labels = zip(*reviews(40), strict=True)
+    data = {"other words": texts[::-1], "words": texts, "mood": labels}
+    reference, tokenizer = in_torch(run / "model")
+    expected = reference(**torch_inputs(tokenizer, texts)).logits.softmax(-1)[:, 1].tolist()
+
+    records = tfbert.load(run, precision="float32").predict(data)
+    again = tfbert.fit(run / "config.yaml", model=run, train=data, xla="off", out=tmp_path)
+
+    assert [record["scores"]["good"] for record in records] == pytest.approx(expected, abs=1e-5)
+    stored = json.loads((run / "metrics.json").read_text())
+    assert again.metrics["steps"] == stored["steps"]
+    assert again.metrics.keys() >= stored.keys()
