@@ -128,16 +128,20 @@ def test_predict_writes_a_record_for_each_row_in_each_format(finished, tmp_path,
     assert "1 of 23 texts, at 130 tokens" in notes
 
 
-def test_the_runs_config_repeats_it_exactly_even_if_its_cached_program_is_damaged(
-    finished, tmp_path
-):
+def test_the_runs_config_repeats_it_exactly_once_a_damaged_program_is_dropped(finished, tmp_path):
     run, _ = finished
     for program in cache_root().glob("xla/*/*"):
         program.write_bytes(program.read_bytes()[:5000])
 
     result = run_command("train", run / "config.yaml", "--out", tmp_path / "again")
 
-    assert "compiled again" in result.stderr
+    assert result.returncode == 2
+    assert "has been removed" in result.stderr
+    assert not list(cache_root().glob("xla/*/*"))
+    assert (
+        main(["train", str(run / "config.yaml"), "--out", str(tmp_path / "again"), "--overwrite"])
+        == 0
+    )
     np.testing.assert_equal(weights(tmp_path / "again"), weights(run))
 
 

@@ -49,6 +49,10 @@ def test_label_lists_in_any_form(given):
     assert learned(examples(*given)) == (Multilabel(("a", "b")), [[1, 1], [0, 1], [0, 0], [1, 0]])
 
 
+def test_a_list_is_seen_even_if_only_one_of_its_labels_stands_alone():
+    assert learned(examples("a;b", "a"))[0] == Multilabel(("a", "b"))
+
+
 def test_rows_of_flags_are_not_lists_of_the_labels_0_and_1():
     task, targets = learned(examples([0, 1, 1], [1, 0, 0]))
     assert (task.labels, targets) == (("0", "1", "2"), [[0, 1, 1], [1, 0, 0]])

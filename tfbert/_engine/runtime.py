@@ -42,8 +42,11 @@ class Runtime:
             except (tf.errors.DataLossError, tf.errors.OutOfRangeError):
                 if not forget_compiled_programs():
                     raise
-                warn("a cached program was damaged, so it is compiled again.")
-                return program(*inputs)
+                # TensorFlow remembers the failure, so this process cannot try again.
+                raise TfbertError(
+                    "a compiled program in the cache was damaged, and has been removed. "
+                    "Run the command again (train needs --overwrite)."
+                ) from None
 
     def announce(self, batching: str) -> None:
         xla = "XLA" if self.compiles else "no XLA"
@@ -80,7 +83,8 @@ def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
         best = "bfloat16" if cpu_has_bfloat16() else "float32"
     if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):
         warnings.append(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
+    precision = best if precision == "auto" else precision
     if precision == "float32":
         # PyTorch's float32 is whole, where TensorFlow would round it on newer GPUs.
         tf.config.experimental.enable_tensor_float_32_execution(False)
-    return Runtime(kind, hardware, best if precision == "auto" else precision, xla, tuple(warnings))
+    return Runtime(kind, hardware, precision, xla, tuple(warnings))

@@ -43,7 +43,7 @@ def look_like_lists(column: LabelColumn) -> bool:
     alone = {key(cell[0]) for cell in cells if len(cell) == 1}
     parts = [key(part) for cell in several for part in cell]
     recurring = sum(part in alone or parts.count(part) > 1 for part in parts[:500])
-    return recurring > len(parts[:500]) / 2
+    return recurring >= len(parts[:500]) / 2
 
 
 def _are_ids_and_not_decimals(column: LabelColumn, pairs: list[tuple[str, ...]]) -> bool:
