@@ -1,8 +1,12 @@
+import base64
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from tfbert._reports.page import Code, Grid, Text, to_html, to_markdown
+from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
+from tfbert.parity import _plots
 from tfbert.parity._race import race
 from tfbert.parity._sampling import in_batches, into_rounds, real_share, spread
 from tfbert.parity._summary import break_even, summarize
@@ -50,12 +54,13 @@ def test_a_result_that_is_not_a_number_never_matches():
     assert judged("loss", ["loss"], [0.0], [np.inf])["verdict"] == "inconclusive"
 
 
+@pytest.mark.parametrize("count", [10, 60])
 @pytest.mark.parametrize("seed", range(5))
-def test_the_timed_batches_are_a_fair_sample_of_an_epoch(seed):
+def test_the_timed_batches_are_a_fair_sample_of_an_epoch(seed, count):
     lengths = np.clip(np.random.default_rng(seed).lognormal(3.9, 0.9, 5000), 3, 256).astype(int)
     epoch = in_batches(np.argsort(lengths), 32)
 
-    sample = spread(epoch, lengths, 10)
+    sample = spread(epoch, lengths, count)
 
     assert lengths[sample].mean() == pytest.approx(lengths.mean(), rel=0.03)
     assert real_share(sample, lengths) == pytest.approx(real_share(epoch, lengths), abs=0.03)
@@ -99,6 +104,12 @@ def test_the_headline_is_against_the_fastest_rival_and_a_missing_stage_is_no_mat
     assert (found["tfbert"]["job_seconds"], found["tfbert"]["train_share_of_limit"]) == (32, 0.5)
     assert (found["broken"]["failed"], found["broken"]["train_ratio"]) == ("no memory", None)
     assert break_even(found["tfbert"], found["slow"] | {"compile_seconds": 99}) == 0
+
+
+def test_a_log_axis_has_readable_numbers():
+    stages = [{"stage": name, "error": 1e-7, "tolerance": 1e-2} for name in "abc"]
+    plot = Plot("", partial(_plots.errors, [{"precision": "float32", "stages": stages}]))
+    assert "1e\u221205" in base64.b64decode(_svg(plot)).decode()
 
 
 def test_users_text_stays_text_in_a_page():

@@ -22,6 +22,8 @@ def errors(passes: list[dict[str, Any]], axes: Any) -> None:
                 label=f"{each['precision']} {key}",
             )
     axes.set(yscale="log", ylabel="relative error", xlabel="stage (numbers are layers)")
+    axes.yaxis.set_major_formatter("{x:.0e}")  # the default needs mathtext, which pages turn off
+    axes.yaxis.set_minor_formatter("")
     axes.tick_params(axis="x", labelrotation=30)
     _legend(axes)
 

@@ -18,7 +18,7 @@ def spread(batches: Batches, lengths: np.ndarray, count: int) -> Batches:
     totals = np.array([lengths[batch].sum() for batch in full])
     if count >= len(full):
         return [full[i * len(full) // count] for i in range(count)]
-    bands = np.array_split(np.arange(len(full)), count)
+    bands = np.split(np.arange(len(full)), np.arange(1, count) * len(full) // count)
     return [full[band[np.abs(totals[band] - totals[band].mean()).argmin()]] for band in bands]
 
 
