@@ -41,7 +41,8 @@ def requests(arena: Arena, precision: str) -> tuple[dict[str, Any], dict[str, An
 
 def run_numerics(arena: Arena) -> dict[str, Any]:
     precisions = list(dict.fromkeys(("float32", arena.job.config.precision)))
-    passes, reference = [], arena.work / "torch-tuned-float32.safetensors"
+    passes: list[dict[str, Any]] = []
+    reference = arena.work / "torch-tuned-float32.safetensors"
     for precision in precisions:
         paths = []
         for name, request in zip(
