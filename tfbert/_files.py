@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tfbert._errors import TfbertError
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -26,6 +28,13 @@ def atomic(path: Path) -> Iterator[Path]:
         spare.replace(path)
     finally:
         remove(spare)
+
+
+def require_writable(folder: Path) -> None:
+    """Check that `folder` can be written, or made."""
+    there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not there.is_dir() or not os.access(there, os.W_OK):
+        raise TfbertError(f"{there} is not a folder that can be written. Choose another --out.")
 
 
 def remove(path: Path) -> None:

@@ -1,7 +1,6 @@
 """Predictions out, a chunk at a time. A file appears only when it is whole."""
 
 import csv
-import os
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -10,7 +9,7 @@ from typing import Any
 
 from tfbert._console import printable, say
 from tfbert._errors import TfbertError
-from tfbert._files import atomic, to_json
+from tfbert._files import atomic, require_writable, to_json
 
 Chunks = Iterable[list[dict[str, Any]]]
 
@@ -24,9 +23,7 @@ def check_target(path: Path, source: Path | None) -> Path:
         )
     if source and path.exists() and path.samefile(source):
         raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
-    folder = next(folder for folder in path.absolute().parents if folder.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise TfbertError(f"{folder} is not a folder that can be written. Choose another --out.")
+    require_writable(path.absolute().parent)
     return path
 
 

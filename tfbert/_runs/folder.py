@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbert._errors import TfbertError, listing
-from tfbert._files import remove, to_json
+from tfbert._files import remove, require_writable, to_json
 
 FORMAT_VERSION = 1  # of metrics.json and history.jsonl
 _ENTRIES = ("config.yaml", "history.jsonl", "metrics.json", "report.html", "model")
@@ -26,11 +26,7 @@ class RunFolder:
     def claim(cls, out: str | os.PathLike[str] | None, model: str, overwrite: bool) -> "RunFolder":
         """Check that a run may be written at `out`. Nothing is written yet."""
         path = Path(out).expanduser() if out else _fresh_name(model)
-        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise TfbertError(
-                f"{nearest} is not a folder that can be written. Choose another --out."
-            )
+        require_writable(path)
         taken = [name for name in (*_ENTRIES, _INPUTS) if os.path.lexists(path / name)]
         if taken and not (path / "history.jsonl").exists():
             raise TfbertError(

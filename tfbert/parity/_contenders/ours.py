@@ -1,7 +1,6 @@
 """tfbert's side: the very classes that `train` and `predict` use."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import count, islice
 from time import perf_counter
@@ -37,9 +36,7 @@ class Contender:
 
     def _trainer_for(self, rows: list[int] | None, settings: dict[str, Any]) -> Trainer:
         job = varied(self._job, rows, settings)
-        runtime = replace(self._runtime, precision=job.config.precision, xla=job.config.xla)
-        if runtime.precision == "float32":
-            tf.config.experimental.enable_tensor_float_32_execution(False)
+        runtime = choose_runtime(job.config.device, job.config.precision, job.config.xla)
         return Trainer(job, runtime, job.start.tensors(job.config.seed))
 
     def runtime(self) -> dict[str, Any]:
