@@ -64,11 +64,11 @@ def test_packing_is_tight_seeded_and_new_in_each_epoch():
 def test_prediction_packs_every_text_into_a_few_shapes(seed):
     rng = np.random.default_rng(seed)
     tokens = random_tokens(rng, int(rng.integers(1, 600)), 512)
-    steps = list(prediction_steps(tokens.lengths))
+    steps = list(prediction_steps(tokens.lengths, 512))
 
     examples = np.concatenate([step.examples for step in steps])
     assert sorted(examples[examples != FILLER]) == list(range(len(tokens)))
-    assert {step.layout[0] for step in steps} <= {(32, 64), (16, 128), (8, 256), (4, 512)}
+    assert {step.layout[0] for step in steps} <= {(8, 64), (4, 128), (2, 256), (1, 512)}
     for step in steps:
         assert_whole(tokens, step)
         assert_whole(tokens, trimmed(step, tokens.lengths))

@@ -8,20 +8,19 @@ import numpy as np
 from tfbert._data.batch import FILLER, Step
 from tfbert._data.packing import round_up
 
-_TOKENS = 2048  # in a batch
 _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
 
 
-def prediction_steps(lengths: np.ndarray) -> Iterator[Step]:
-    """Longest first, in one shape for each power of two. Only the last step can be part empty."""
+def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
+    """Steps of about `tokens`, longest texts first, in one shape for each power of two."""
     waiting: dict[int, list[int]] = {}
     for example, length in enumerate(lengths.tolist()):
         waiting.setdefault(length, []).append(example)
     sizes = sorted(waiting)
     while sizes:
         width = max(_NARROWEST, 1 << (sizes[-1] - 1).bit_length())
-        rows = max(1, _TOKENS // width)
+        rows = max(1, tokens // width)
         examples: list[int] = []
         starts: list[int] = []
         for row in range(rows):

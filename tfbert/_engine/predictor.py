@@ -1,8 +1,9 @@
 """Logits for tokenized texts, in a few shapes that are compiled only when that will pay."""
 
-from collections import Counter
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from tfbert._data.rows import prediction_steps, trimmed
 from tfbert._data.tokens import Tokens
 from tfbert._engine.runtime import Runtime
 from tfbert._errors import TfbertError
+from tfbert._hardware import usable_cores
 from tfbert._models.classifier import Classifier
 from tfbert._models.encoder import Types
 from tfbert._models.losses import summed_loss
 from tfbert._tasks import Task
 
-_BATCHES_THAT_REPAY_COMPILING = 24
+_TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, 2048  # in a batch
+_AT_ONCE = 2
+_TOKENS_THAT_REPAY_COMPILING = 50_000
 _FULL = 0.85
 
 
@@ -33,41 +37,31 @@ def load_classifier(start: Start, tensors: Arrays, precision: str) -> Classifier
     return model
 
 
+def batch_tokens(runtime: Runtime) -> int:
+    """On a CPU, a small batch keeps its activations in the cores' caches."""
+    if runtime.device != "CPU":
+        return _MOST_TOKENS
+    fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
+    return int(np.clip(fitting, _LEAST_TOKENS, _MOST_TOKENS))
+
+
 class Predictor:
     def __init__(self, model: Classifier, runtime: Runtime) -> None:
         self._model, self._runtime = model, runtime
         self._program = runtime.function(self._forward)
-        self._batches: Counter[Layout] = Counter()
+        self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[Layout] = set()
-        self.patience = _BATCHES_THAT_REPAY_COMPILING
+        self.patience = _TOKENS_THAT_REPAY_COMPILING
 
     def logits(
         self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
         """`advance` hears how many more texts are done."""
-        steps = list(prediction_steps(tokens.lengths))
-        tight = [trimmed(step, tokens.lengths) for step in steps]
-        # The part-empty step of a small call is quicker as it is, and never worth a compilation.
-        full = [size(t.layout) > _FULL * size(s.layout) for s, t in zip(steps, tight, strict=True)]
-        self._batches.update(s.layout for s, is_full in zip(steps, full, strict=True) if is_full)
         logits = np.empty((len(tokens), self._model.logits.bias.shape[0]), np.float32)
-
-        def collect(step: Step, result: tf.Tensor) -> None:
+        for step, result in self._results(tokens):
             real = step.examples != FILLER
-            logits[step.examples[real]] = result.numpy()[real]
+            logits[step.examples[real]] = result[real]
             advance(int(real.sum()))
-
-        running = None
-        for step, small, is_full in zip(steps, tight, full, strict=True):
-            repays = is_full and self._batches[step.layout] >= self.patience
-            compiled = self._runtime.xla == "on" or (self._runtime.compiles and repays)
-            step = step if compiled else small
-            started = step, self._run(assemble(tokens, step), step.layout, compiled)
-            if running:  # read one step late, so that a GPU never waits for the host
-                collect(*running)
-            running = started
-        if running:
-            collect(*running)
         if not np.isfinite(logits).all():
             raise TfbertError(
                 f"the model's outputs are not finite in {self._runtime.precision}. Use --precision "
@@ -75,15 +69,43 @@ class Predictor:
             )
         return logits
 
-    def _run(self, batch: Batch, layout: Layout, compiled: bool) -> tf.Tensor:
-        with self._runtime.scope():
-            batch = tf.nest.map_structure(tf.constant, batch)
-            if not compiled:
-                return self._forward(batch)
-            words = f"prediction on rows of {layout[0][1]} tokens"
-            with nullcontext() if layout in self.compiled else stage("Compiling", words):
-                self.compiled.add(layout)
-                return self._runtime.call(self._program, batch)
+    def _steps(self, lengths: np.ndarray) -> Iterator[tuple[Step, bool]]:
+        """Each step, and whether it is to run compiled."""
+        steps = list(prediction_steps(lengths, batch_tokens(self._runtime)))
+        tight = [trimmed(step, lengths) for step in steps]
+        # The part-empty step of a small call is quicker as it is, and never worth a compilation.
+        full = [size(t.layout) > _FULL * size(s.layout) for s, t in zip(steps, tight, strict=True)]
+        for step in compress(steps, full):
+            self._work[step.layout] += size(step.layout)
+        for step, small, is_full in zip(steps, tight, full, strict=True):
+            repays = is_full and self._work[step.layout] >= self.patience
+            compiled = self._runtime.xla == "on" or (self._runtime.compiles and repays)
+            yield step if compiled else small, compiled
+
+    def _results(self, tokens: Tokens) -> Iterator[tuple[Step, np.ndarray]]:
+        """Two steps run at once: one's products fill the cores that the other leaves idle."""
+
+        def run(step: Step, compiled: bool) -> tuple[Step, np.ndarray]:
+            with self._runtime.scope():
+                batch = tf.nest.map_structure(tf.constant, assemble(tokens, step))
+                result = (
+                    self._runtime.call(self._program, batch) if compiled else self._forward(batch)
+                )
+            return step, result.numpy()
+
+        running: deque[Future[tuple[Step, np.ndarray]]] = deque()
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            for step, compiled in self._steps(tokens.lengths):
+                if compiled and step.layout not in self.compiled:
+                    with stage("Compiling", f"prediction on rows of {step.layout[0][1]} tokens"):
+                        first = run(step, compiled)
+                    self.compiled.add(step.layout)
+                    yield first
+                    continue
+                running.append(pool.submit(run, step, compiled))
+                if len(running) > 2 * _AT_ONCE:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
 
     def _forward(self, batch: Batch) -> tf.Tensor:
         return self._model(batch).logits
