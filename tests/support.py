@@ -57,10 +57,14 @@ def tiny_tokenizer(family):
     import transformers
 
     words, letters = GOOD + BAD + PLAIN, list(string.ascii_lowercase)
-    if family in ("bert", "distilbert"):
+    if family in ("bert", "distilbert", "electra"):
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters]
         tokens = dict.fromkeys(tokens + [f"##{letter}" for letter in letters])
-        kind = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
+        kind = (
+            transformers.DistilBertTokenizer
+            if family == "distilbert"
+            else transformers.BertTokenizer
+        )
         return kind(vocab={token: i for i, token in enumerate(tokens)})
     specials = ["<s>", "<pad>", "</s>", "<unk>"]
     if family == "roberta":
@@ -71,7 +75,10 @@ def tiny_tokenizer(family):
         vocabulary = {token: i for i, token in enumerate(tokens)}
         return transformers.RobertaTokenizer(vocab=vocabulary, merges=merges)
     pieces = [*specials, "▁", *(f"▁{word}" for word in words), *letters, "<mask>"]
-    return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+    vocabulary = [(piece, -1.0) for piece in pieces]
+    if family == "camembert":
+        return transformers.CamembertTokenizer(vocab=vocabulary, additional_special_tokens=[])
+    return transformers.XLMRobertaTokenizer(vocab=vocabulary)
 
 
 def save_tiny_checkpoint(family, folder):
@@ -91,8 +98,10 @@ def save_tiny_checkpoint(family, folder):
             "intermediate_size": 40,
             "layer_norm_eps": 1e-12 if family == "bert" else 1e-3,
             "hidden_act": "gelu_new" if family == "xlm-roberta" else "gelu",
-            "type_vocab_size": 2 if family == "bert" else 1,
+            "type_vocab_size": 2 if family in ("bert", "electra") else 1,
         }
+    if family == "electra":
+        fields["embedding_size"] = 10
     config = transformers.AutoConfig.for_model(family, id2label=dict(enumerate(LABELS)), **fields)
     torch.manual_seed(0)
     model = transformers.AutoModelForSequenceClassification.from_config(config)

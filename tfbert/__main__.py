@@ -12,6 +12,7 @@ _COMMANDS = {
     "train": ("train", "fine-tune a model on a labelled file"),
     "evaluate": ("evaluate", "score a trained model on a labelled file"),
     "predict": ("predict", "label texts with a trained model"),
+    "preview": ("preview", "show how data will be read"),
     "parity": ("parity.__main__", "compare results and speed with PyTorch"),
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfbert._config import READING, RunConfig, checked, make_config, refuse_unknown
-from tfbert._data.records import from_python
+from tfbert._data.formats.records import from_python
 from tfbert._inference import Inference, require_file
 from tfbert._runs.folder import RunFolder
 from tfbert._training import train
@@ -35,23 +35,29 @@ class Model:
         """In the order of the logits."""
         return self._inference.start.task.labels
 
-    def predict(self, data: Any, *, text: Columns = (), **reading: Any) -> list[dict[str, Any]]:
-        """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts."""
+    def predict(
+        self, data: Any, *, text: Columns = (), id: str | int | None = None, **reading: Any
+    ) -> list[dict[str, Any]]:
+        """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
+
+        The column `id` is copied into the records.
+        """
         if isinstance(data, str):
             require_file(data)
         elif not isinstance(data, os.PathLike) and hasattr(data, "__len__") and not len(data):
             return []
-        table = self._inference.read(data, _reading(reading))
-        if not text and table.lines is None and table.names == ("0", "1"):
-            text = table.names  # a list of pairs
-        return list(chain.from_iterable(self._inference.predict(table, checked("text", text))))
+        source = self._inference.open(data, _reading(reading))
+        chunks = self._inference.predict(
+            source, checked("text", text), None if id is None else str(id)
+        )
+        return list(chain.from_iterable(chunks))
 
     def evaluate(
         self, data: Any, *, text: Columns = (), label: Columns = (), **reading: Any
     ) -> dict[str, Any]:
         """The scores on a labelled file, DataFrame or list."""
-        table = self._inference.read(data, _reading(reading))
-        return self._inference.evaluate(table, checked("text", text), checked("label", label))
+        source = self._inference.open(data, _reading(reading))
+        return self._inference.evaluate(source, checked("text", text), checked("label", label))
 
     @cached_property
     def keras_model(self) -> "keras.Model":
@@ -109,11 +115,13 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     xla: str = "auto",
+    revision: str | None = None,
 ) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
     length = None if max_length is None else checked("max_length", max_length)
     runtime = checked("device", device), checked("precision", precision), checked("xla", xla)
-    return Model(Inference(checked("model", model), length, *runtime))
+    revision = None if revision is None else checked("revision", revision)
+    return Model(Inference(checked("model", model), length, *runtime, revision))
 
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:

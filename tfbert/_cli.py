@@ -46,7 +46,7 @@ class Parser(argparse.ArgumentParser):
                 raise TfbertError(f"unknown setting {flag}.{hint}")
         found, others = self.parse_known_intermixed_args(arguments)
         if others:
-            self.error(f"unexpected {listing(others)}")
+            self.error(f"unexpected {listing(others)} (a pattern such as '*.csv' needs quotes)")
         return found
 
     def error(self, message: str) -> NoReturn:

@@ -13,7 +13,10 @@ import yaml
 from tfbert._errors import TfbertError, first_line, listing, nearest
 
 FORMAT_VERSION = 1
-READING = ("delimiter", "quoting", "header", "encoding")
+READING = (
+    *("delimiter", "quoting", "quote", "header", "skip_lines", "ragged", "encoding"),
+    *("sheet", "download"),
+)
 RUNTIME = ("precision", "xla", "device")
 
 
@@ -34,6 +37,8 @@ class Rule:
             case "whole" | "number":
                 return self._number(name, value)
             case "list":
+                if isinstance(value, Mapping) and name == "class_weights":
+                    value = [f"{label}={weight}" for label, weight in value.items()]
                 items = value if isinstance(value, list | tuple) else [value]
                 if all(type(item) is int or isinstance(item, str | os.PathLike) for item in items):
                     return tuple(
@@ -85,7 +90,12 @@ class RunConfig:
     model: str = _setting(
         MISSING, "a Hugging Face id, a checkpoint folder or a run folder", "text", "MODEL"
     )
-    train: str = _setting(MISSING, "the labelled file to learn from", "text", "DATA")
+    revision: str | None = _setting(
+        None, "a branch, tag or commit of a Hugging Face id (default: main)", "text", "NAME"
+    )
+    train: str = _setting(
+        MISSING, "the labelled file, pattern, folder or tfds:NAME to learn from", "text", "DATA"
+    )
     eval: str | None = _setting(
         None, "the labelled file to score on (default: a held-out part of train)", "text", "DATA"
     )
@@ -104,9 +114,21 @@ class RunConfig:
     delimiter: str | None = _setting(
         None, "the character between columns, 'tab', or 'none' for one column", "text", "CHAR"
     )
-    quoting: str = _choice("whether double quotes enclose fields", "auto", "on", "off")
+    quoting: str = _choice(
+        'whether quotes enclose fields; backslash: they do, and \\" stands for one',
+        *("auto", "on", "off", "backslash"),
+    )
+    quote: str | None = _setting(None, "the character that encloses fields", "text", "CHAR")
     header: str = _choice("whether the first row names the columns", "auto", "yes", "no")
+    skip_lines: int | None = _setting(
+        None, "lines above the table (default: a title is detected)", "whole", below=10**6
+    )
+    ragged: str = _choice("what to do with rows of another width", "mend", "skip", "refuse")
     encoding: str | None = _setting(None, "the files' encoding, such as latin-1", "text", "NAME")
+    sheet: str | None = _setting(
+        None, "the xlsx sheet, or the JSON key, that holds the rows", "text", "NAME"
+    )
+    download: bool = _setting(False, "let TFDS fetch a data set that is not prepared", "switch")
 
     epochs: int = _setting(3, "passes over the data", "whole", least=1)
     max_steps: int | None = _setting(
@@ -127,6 +149,9 @@ class RunConfig:
     )
     prior_bias: bool = _setting(
         False, "start a new head at the labels' base rates; helps with many rare labels", "switch"
+    )
+    class_weights: tuple[str, ...] = _setting(
+        (), "weights in the training loss: 'balanced', or as in spam=3", "list", "LABEL=X"
     )
     seed: int = _setting(42, "fixes the split, order, new head and dropout", "whole", below=2**31)
 
@@ -168,6 +193,8 @@ def checked(name: str, value: Any) -> Any:
         raise TfbertError("learning_rate is 0, so nothing would be learned; try 3e-5.")
     if name == "delimiter" and (value in '"\r\n' or len(value) > 1) and value not in _DELIMITERS:
         raise TfbertError(f"delimiter is {value!r}; give one character, 'tab' or 'none'.")
+    if name == "quote" and (len(value) > 1 or value.isspace()):
+        raise TfbertError(f"quote is {value!r}; give one character, or set --quoting off.")
     if name == "encoding":
         try:
             "".encode(codecs.lookup(value).name)

@@ -1,6 +1,8 @@
 """A trained model at work on new data. TensorFlow loads only when the data has been checked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,21 +12,34 @@ from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.head import trained
 from tfbert._console import counter, say, warn
 from tfbert._data.columns import text_columns
-from tfbert._data.examples import Texts, describe, is_blank, select_examples
-from tfbert._data.sources import locate, read_table
-from tfbert._data.table import Reading, Table
+from tfbert._data.examples import Texts, lacks_text, select_examples, text_cells
+from tfbert._data.formats.records import FROM_PYTHON
+from tfbert._data.header import TOKEN_IDS_NAME
+from tfbert._data.sources import locate, open_source
+from tfbert._data.table import SCORING, Chunks, Reading, Table, is_list, join
+from tfbert._data.token_ids import check_ids, warn_of_bare_ids
 from tfbert._data.tokens import chunks, tokenize
 from tfbert._errors import TfbertError, listing
+from tfbert._tasks.labelled import named_as
 
 if TYPE_CHECKING:
     from tfbert._engine.predictor import Predictor
 
+Records = list[dict[str, Any]]
+_FIELDS = ("label", "labels", "scores", "value", "sentiment")  # of a record
+
 
 class Inference:
     def __init__(
-        self, model: str, max_length: int | None, device: str, precision: str, xla: str
+        self,
+        model: str,
+        max_length: int | None,
+        device: str,
+        precision: str,
+        xla: str,
+        revision: str | None = None,
     ) -> None:
-        self._checkpoint = checkpoint = open_checkpoint(model)
+        self._checkpoint = checkpoint = open_checkpoint(model, revision)
         self.start, self._usage = trained(checkpoint), checkpoint.usage
         self._max_length = checkpoint.max_length(max_length or self._usage.max_length)
         self._tokenizer = checkpoint.tokenizer.cut_at(self._max_length)
@@ -47,55 +62,104 @@ class Inference:
     def reads_pairs(self) -> bool:
         return len(self._usage.text) == 2
 
-    def read(self, data: Any, reading: dict[str, Any]) -> Table:
+    def open(self, data: Any, reading: dict[str, Any]) -> Chunks:
         """A file that is unclear by itself is read as the training file was."""
         try:
-            return read_table(data, Reading(**reading))
+            return open_source(data, Reading(**reading, splits=SCORING))
         except TfbertError as error:
             try:
-                return read_table(data, Reading(**self._usage.reading | reading))
+                return open_source(data, Reading(**self._usage.reading | reading, splits=SCORING))
             except TfbertError:
                 raise error from None
 
     def evaluate(
-        self, table: Table, text: tuple[str, ...], label: tuple[str, ...]
+        self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]
     ) -> dict[str, Any]:
-        task = self.start.task
+        task, table = self.start.task, join(source())
         label = label or self._reused(table, self._usage.label)
         if not label and task.name == "multilabel":
             label = self._reused(table, list(task.labels))
         text = text or self._reused(table, self._usage.text)
-        examples = select_examples(table, text, label, task.holds_lists)
+        examples = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
         targets = task.targets(examples)
-        self._check_pairing(examples.texts)
-        describe("Data", examples)
+        warn_of_bare_ids(table.source, self._check(examples.texts, examples.where))
+        say("Data", str(examples))
         logits = np.concatenate(list(self.logits(examples.texts)))
 
         from tfbert._engine.predictor import score
 
         return score(task, logits, targets)
 
-    def predict(self, table: Table, text: tuple[str, ...]) -> Iterator[list[dict[str, Any]]]:
-        """A record for every row, a chunk at a time. Mistakes are raised at once."""
-        columns = text_columns(table, text or self._reused(table, self._usage.text))
-        texts = tuple(table.strings(index) for index in columns)
-        self._check_pairing(texts)
-        if len(table.names) > len(columns) or table.lines is not None:
-            names = listing(map(table.name_of, columns))
-            say("Data", f"{len(table):,} rows of {table.source} ({table.how}); text: {names}")
-        if (blank := np.flatnonzero(np.any([is_blank(t) for t in texts], axis=0))).size:
-            warn(f"{table.source} has no text in {table.where(blank)}; those results mean nothing.")
-        return map(self.start.task.records, self.logits(texts))
+    def predict(
+        self, source: Chunks, text: tuple[str, ...], id_column: str | None = None
+    ) -> Iterator[Records]:
+        """A record for every row. The source is read twice: for its mistakes, and then for work."""
+        first = next(source())
+        if not text and first.how == FROM_PYTHON and first.names == ("0", "1") and not id_column:
+            text = first.names  # a list of pairs
+        carried = None if id_column is None else first.require(id_column, "--id")
+        names, text = first.names, text or self._reused(first, self._usage.text)
+        columns = text_columns(first, text, () if id_column is None else (id_column,))
+        key = "" if carried is None else names[carried]
+        key = "id" if not key or key.isdecimal() or key in _FIELDS else key
+
+        def parts() -> Iterator[Table]:
+            return (table.with_columns(names) for table in source())
+
+        total = self._survey(parts(), columns, carried)
+
+        def records() -> Iterator[Records]:
+            with self._predicting(total) as logits:
+                for table in parts():
+                    found = map(self.start.task.records, logits(text_cells(table, columns)))
+                    if carried is None:
+                        yield from found
+                        continue
+                    ids = iter(table.strings(carried).to_pylist())
+                    yield from ([{key: next(ids), **record} for record in some] for some in found)
+
+        return records()
 
     def logits(self, texts: Texts) -> Iterator[np.ndarray]:
-        predictor, truncated, total = self.predictor, 0, len(texts[0])
-        with counter("Predicting", total) as advance:
+        with self._predicting(len(texts[0])) as logits:
+            yield from logits(texts)
+
+    @contextmanager
+    def _predicting(self, total: int) -> Iterator[Callable[[Texts], Iterator[np.ndarray]]]:
+        predictor, truncated = self.predictor, 0
+
+        def logits(texts: Texts) -> Iterator[np.ndarray]:
+            nonlocal truncated
             for chunk in chunks(texts):
                 tokens = tokenize(self._tokenizer, chunk)
                 truncated += int(tokens.truncated.sum())
                 yield predictor.logits(tokens, advance)
+
+        with counter("Predicting", total) as advance:
+            yield logits
         if truncated:
             say("Truncated", f"{truncated:,} of {total:,} texts, at {self._max_length} tokens")
+
+    def _survey(self, parts: Iterator[Table], columns: list[int], carried: int | None) -> int:
+        """Check every row, and return their number."""
+        outlines, bare = [], 0
+        for part in parts:
+            texts = text_cells(part, columns)
+            bare += self._check(texts, part.at)
+            if carried is not None:
+                part.strings(carried)
+            faults = {**part.faults, "no text": np.flatnonzero(lacks_text(texts))}
+            outlines.append(replace(part, names=(), columns=(), faults=faults))
+        whole = join(outlines)
+        if len(part.names) > len(columns) or whole.how != FROM_PYTHON:
+            names = listing(map(part.name_of, columns))
+            say("Data", f"{len(whole):,} rows of {whole.source} ({whole.how}); text: {names}")
+        for fault, rows in whole.faults.items():
+            if rows.size:
+                where = whole.where(rows)
+                warn(f"{whole.source} has {fault} in {where}; those results mean nothing.")
+        warn_of_bare_ids(whole.source, bare)
+        return len(whole)
 
     def _reused(self, table: Table, names: list[str]) -> tuple[str, ...]:
         """The run's columns, if the table has them. A number holds only in a table of its kind."""
@@ -105,8 +169,12 @@ class Inference:
             return tuple(names)
         return ()
 
-    def _check_pairing(self, texts: Texts) -> None:
-        if self._usage.text and len(self._usage.text) != len(texts):
+    def _check(self, texts: Texts, where: Callable[[int], str]) -> int:
+        """Return how many rows of token ids lack their start token."""
+        if is_list(texts[0]):
+            return check_ids(self._tokenizer, texts[0], where)
+        trained_on = [n for n in self._usage.text if not TOKEN_IDS_NAME.fullmatch(n.casefold())]
+        if trained_on and len(trained_on) != len(texts):
             kind, fix = (
                 ("pairs of texts", "two columns")
                 if self.reads_pairs
@@ -117,10 +185,11 @@ class Inference:
             )
         if len(texts) == 2:
             self._checkpoint.max_length(self._max_length, pairs=True)
+        return 0
 
 
 def require_file(data: str) -> None:
     try:
         locate(data)
-    except (TfbertError, OSError) as error:
+    except (TfbertError, OSError, ValueError) as error:
         raise TfbertError(f"{error} To predict one text, put it in a list.") from None

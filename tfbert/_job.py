@@ -12,15 +12,17 @@ from tfbert._checkpoints.family import Settings
 from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.hub import local_folder
 from tfbert._config import READING, RunConfig
-from tfbert._console import say
+from tfbert._console import say, warn
 from tfbert._data.examples import Examples, Texts
 from tfbert._data.plan import Plan, make_plan
 from tfbert._data.sources import portable
 from tfbert._data.split import hold_out
 from tfbert._data.table import Table
-from tfbert._data.tokens import Tokens, tokenize_cached
+from tfbert._data.tokens import Tokens, tokenize_examples
 from tfbert._errors import TfbertError, listing, nearest
 from tfbert._tasks import Task
+from tfbert._tasks.class_weights import class_weights
+from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
 from tfbert._tasks.labelled import read_labelled
 from tfbert._tasks.labels import by_name
 
@@ -48,6 +50,8 @@ class Job:
     train: Part
     eval: Part | None
     columns: int  # in the training file
+    class_weights: np.ndarray | None
+    skipped_rows: dict[str, int]  # of the training file, by why
 
     @cached_property
     def plan(self) -> Plan:
@@ -63,7 +67,7 @@ class Job:
     @property
     def usage(self) -> Usage:
         config = self.config
-        reading = {name: getattr(config, name) for name in READING}
+        reading = {name: getattr(config, name) for name in READING if name != "download"}
         text, label, numbered = list(config.text), list(config.label), self.start.task.numbered
         return Usage(config.max_length, text, label, self.columns, numbered, reading)
 
@@ -72,6 +76,9 @@ class Job:
         size = f"{checkpoint.settings.num_layers} layers of width {checkpoint.settings.width}"
         say("Model", f"{checkpoint.source} ({checkpoint.config['model_type']}, {size})")
         self.start.describe()
+        if self.class_weights is not None:
+            pairs = zip(self.start.task.labels, self.class_weights, strict=True)
+            say("Weights", listing(f"{label} {weight:.3g}" for label, weight in pairs))
         cuts = (
             f"{part.tokens.truncated.sum():,} of {len(part):,} {name}"
             for name, part in (("training", self.train), ("evaluation", self.eval))
@@ -92,19 +99,24 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     tables = tables or {}
     task, train, scored = read_labelled(config, tables)
     metric = _metric(config.metric, task)
-    split = None
+    split, targets = None, task.targets(train)
+    class_weights(config.class_weights, task, targets)  # a mistake is named before any download
     if scored is None and config.holdout:
-        split = hold_out(task.strata(task.targets(train)), config.holdout, config.seed)
+        split = hold_out(task.strata(targets), config.holdout, config.seed)
         how = f"stratified, seed {config.seed}"
         say("Eval", f"no eval file, so {len(split[1]):,} rows are held out ({how})")
+    for doubt in doubts_about_data(task, train, targets, scored, split[1] if split else None):
+        warn(doubt)
 
-    checkpoint = open_checkpoint(config.model).with_dropout(config.dropout)
+    checkpoint = open_checkpoint(config.model, config.revision).with_dropout(config.dropout)
     task = _in_the_heads_order(task, checkpoint.head)
     max_length = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
     tokenizer = checkpoint.tokenizer.cut_at(max_length)
 
     def part(examples: Examples) -> Part:
-        tokens = tokenize_cached(tokenizer, examples.texts)
+        tokens = tokenize_examples(tokenizer, examples)
+        for doubt in doubts_about_tokens(tokenizer, tokens, examples.table.source):
+            warn(doubt)
         return Part(tokens, task.targets(examples), examples.texts, np.arange(len(examples)))
 
     learned, held = part(train), part(scored) if scored else None
@@ -125,7 +137,10 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     for name in {"train", "eval"} - tables.keys():
         choices[name] = (given := getattr(config, name)) and portable(given)
     start = Start(checkpoint, task, task.prior(learned.targets) if config.prior_bias else None)
-    return Job(replace(config, **choices), start, learned, held, len(train.table.names))
+    weights = class_weights(config.class_weights, task, learned.targets)
+    skipped = {reason: len(rows) for reason, rows in train.skipped.items()}
+    columns = len(train.table.names)
+    return Job(replace(config, **choices), start, learned, held, columns, weights, skipped)
 
 
 def _metric(name: str | None, task: Task) -> str:

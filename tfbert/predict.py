@@ -25,22 +25,28 @@ def _predict(arguments: Sequence[str] | None) -> None:
         action="store_true",
         help="take the TEXTs two at a time, as a run trained on pairs does",
     )
-    names = ("text", *_config.READING, "max_length", *_config.RUNTIME)
+    parser.add_argument("--id", metavar="COL", help="a column of DATA to copy into each record")
+    names = ("text", *_config.READING, "revision", "max_length", *_config.RUNTIME)
     parser.add_settings(names, max_length="tokens kept (default: as in training)")
     options = parser.parse(arguments)
     settings = _cli.given(options, names)
-    if bool(options.texts) == bool(options.data) or (options.text and not options.data):
+    if bool(options.texts) == bool(options.data) or (
+        (options.text or options.id) and not options.data
+    ):
         raise TfbertError("give either texts, or a file with --data and its column with --text.")
 
     from tfbert._data.sources import locate
     from tfbert._data.writers import check_target, write_records
     from tfbert._inference import Inference
 
-    source = locate(options.data) if options.data else None
-    target = check_target(Path(options.out).expanduser(), source) if options.out else None
+    sources = locate(options.data) if options.data else []
+    target = check_target(Path(options.out).expanduser(), sources) if options.out else None
     runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
     model = Inference(
-        _config.checked("model", options.model), settings.get("max_length"), **runtime
+        _config.checked("model", options.model),
+        settings.get("max_length"),
+        revision=settings.get("revision"),
+        **runtime,
     )
     data, text = options.data or options.texts, settings.get("text", ())
     if options.texts and (options.pair or model.reads_pairs):
@@ -49,8 +55,8 @@ def _predict(arguments: Sequence[str] | None) -> None:
                 f"this model reads pairs, and {len(data)} texts are given. Give two for each pair."
             )
         data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
-    table = model.read(data, _cli.given(options, _config.READING))
-    write_records(model.predict(table, text), target)
+    source = model.open(data, _cli.given(options, _config.READING))
+    write_records(model.predict(source, text, options.id), target)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ CONFIGS = sorted(Path(__file__).parents[2].glob("configs/**/*.yaml"))
         ("--metric pearson", "classification has no metric 'pearson'"),
         ("--train one.csv", "one class only"),
         ("--eval one.csv", "line 2: the label 'same' is not one of the model's: bad, good"),
+        ("--class-weights god=2", "the label 'god' is not one of"),
+        ("--revision v1", "has no revisions"),
         ("--max-length 131", "positions for 130 tokens"),
         ("--model ./nowhere/at/all", "no folder"),
         ("--out reviews.csv/run", "not a folder"),
@@ -56,13 +58,13 @@ def test_a_mistake_in_train(flags, words, bert, reviews, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "predict", "parity"])
+@pytest.mark.parametrize("command", ["train", "evaluate", "predict", "preview", "parity"])
 def test_help_needs_no_heavy_library(command):
     result = run_command(
         command, "--help", without=(*FRAMEWORKS, "transformers", "numpy", "pyarrow")
     )
     assert (result.returncode, result.stderr) == (0, "")
-    assert "--precision" in result.stdout
+    assert "--max-length" in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,76 +1,17 @@
-import csv
 import json
-import random
 
 import pandas as pd
 import pytest
 from support import write_csv
+from tables import TEXTS, read, rows_of
 
 from tfbert import TfbertError
 from tfbert._data.examples import select_examples
-from tfbert._data.sources import read_table
-from tfbert._data.table import Reading
-
-AWKWARD = ["NA", "null", 'say "hi"', "a, b; c", "two\nlines", "café", "=1+1", "it's", "a\tb", "007"]
-TEXTS = [f"{word} is sentence number {i} of this file" for i, word in enumerate("abcdefghijkl")]
-
-
-def rows_of(table):
-    return [list(row) for row in zip(*(c.to_pylist() for c in table.columns), strict=True)]
-
-
-def read(path, **reading):
-    return read_table(path, Reading(**reading))
 
 
 def chosen(table, text=(), label=()):
     examples = select_examples(table, text, label, lambda column: False)
     return examples.text_names, tuple(column.name for column in examples.labels)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_whatever_the_csv_module_writes_comes_back(seed, tmp_path):
-    rng = random.Random(seed)
-    rows = [
-        [" ".join(rng.choices(AWKWARD, k=rng.randint(3, 6))), rng.choice(["pos", "neg"])]
-        for _ in range(rng.randint(12, 40))
-    ]
-    header, delimiter = rng.choice([None, ["text", "label"]]), rng.choice(",;\t|")
-    path = tmp_path / rng.choice(["a.csv", "a.tsv", "a.txt"])
-    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-    with path.open("w", newline="", encoding=encoding) as file:
-        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-        end = rng.choice(["\n", "\r\n"])
-        writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=end)
-        writer.writerows([header, *rows] if header else rows)
-
-    table = read(path)
-
-    assert rows_of(table) == rows
-    assert table.names == tuple(header or "01")
-
-
-def test_unbalanced_quotes_lose_no_row(tmp_path):
-    rows = [[f'"{text}' if i % 5 == 1 else text, str(i % 2)] for i, text in enumerate(TEXTS)]
-    path = tmp_path / "glue.tsv"
-    path.write_text("\ufeffsentence\tlabel\n" + "".join("\t".join(r) + "\n" for r in rows))
-    assert rows_of(read(path)) == rows
-
-
-def test_quotes_that_read_both_ways_ask_for_the_flag(tmp_path):
-    path = tmp_path / "a.tsv"
-    path.write_text('text\tlabel\n"one two\t0\nthree four"\t1\nfive six\t0\nseven eight\t1\n')
-    with pytest.raises(TfbertError, match="--quoting"):
-        read(path)
-    assert (len(read(path, quoting="on")), len(read(path, quoting="off"))) == (3, 4)
-
-
-def test_latin_1_with_at_signs_and_carriage_returns(tmp_path):
-    rows = [[f"{text} , in Järvenpää", ("up", "down")[i % 2]] for i, text in enumerate(TEXTS)]
-    rows[2][0] = rows[5][0] = rows[7][0] = "a line with no comma in it"
-    path = tmp_path / "bank.txt"
-    path.write_bytes("\r".join(map("@".join, rows)).encode("latin-1"))
-    assert rows_of(read(path)) == rows
 
 
 def test_json_lines_keep_numbers_as_spelled_and_count_lines(tmp_path):
@@ -88,8 +29,12 @@ def test_json_lines_keep_numbers_as_spelled_and_count_lines(tmp_path):
     [
         ("a.csv", b"", "empty"),
         ("a.csv", b"text,label\n", "no rows"),
-        ("a.csv", b"text,label\n" + b"a b,1\n" * 9 + b"a,b,1\n", "line 11 has 3 fields"),
-        ("a.csv", b"\x1f\x8b\x08", "gzip"),
+        ("a.csv", b"text,label\n" + b"a b,1\n" * 9 + b"a,1,1\n" * 3, "line 11 has 3 fields"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as plain xlsx"),
+        ("a.csv", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("a.json", b'[{"text": "a"},\n {"text" "b"}]', "line 2, is not valid JSON"),
+        ("a.json", b'{"text": ["a", "b"], "label": [1]}', "same rows"),
+        ("a.csv", b"\x1f\x8b\x08", "damaged gzip"),
         ("a.csv", "text,label\né ü,1\n".encode() + b"\xff,0\n", "near line 3"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
         ("a.jsonl", json.dumps({"text": "\ud83d"}).encode(), "broken Unicode"),

@@ -28,6 +28,8 @@ LOSSES = {
     "roberta": (["x", "y", "z"], lambda rng: rng.choices("01", k=3)),
     "xlm-roberta": (["score"], lambda rng: [round(rng.uniform(0, 5), 2)]),
     "distilbert": (["label"], lambda rng: [rng.choice(LABELS)]),
+    "electra": (["label"], lambda rng: [rng.choice(LABELS)]),
+    "camembert": (["label"], lambda rng: [rng.choice(LABELS)]),
 }
 
 

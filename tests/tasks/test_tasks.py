@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from tfbert import TfbertError
 from tfbert._data.examples import select_examples
-from tfbert._data.records import from_python
+from tfbert._data.formats.records import from_python
 from tfbert._tasks import Classification, Multilabel, Regression
 from tfbert._tasks.detect import detect_task
 from tfbert._tasks.lists import look_like_lists
@@ -101,7 +101,7 @@ def test_numbers_meet_a_named_head_by_position_with_a_warning(capsys):
     ("columns", "words"),
     [
         ({"label": ["a", "A"]}, "one class only"),
-        ({"label": [*np.arange(30) / 7, "n/a"]}, "row 31: the label 'n/a' is not a number"),
+        ({"label": [*np.arange(30) / 7, "high"]}, "row 31: the label 'high' is not a number"),
         ({"x": [0, 1], "y": [1, 0.4]}, "row 2: column 'y' holds '0.4'"),
         ({"label": [f"id{i}" for i in range(40)]}, "does not look like labels"),
     ],

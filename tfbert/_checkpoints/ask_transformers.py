@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 
 
-def main(source: str, target: str, facts_name: str) -> None:
+def main(source: str, target: str, facts_name: str, model_type: str, options: str) -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]  # unneeded, and seconds to import
-    from transformers import AutoTokenizer
+    from transformers import AutoConfig, AutoTokenizer
 
+    settings = json.loads(options)
+    if "model_type" not in json.loads(Path(source, "config.json").read_bytes()):
+        settings["config"] = AutoConfig.for_model(model_type)
     tokenizer = AutoTokenizer.from_pretrained(
-        source, trust_remote_code=False, local_files_only=True
+        source, trust_remote_code=False, local_files_only=True, **settings
     )
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ValueError(f"{type(tokenizer).__name__} has no fast form")

@@ -1,22 +1,33 @@
 """A checkpoint, opened and checked. One loader serves a hub id, a folder and a run."""
 
-import json
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from tfbert._checkpoints.assumed import assumptions, guess_model_type
 from tfbert._checkpoints.bert import BERT
 from tfbert._checkpoints.distilbert import DISTILBERT
+from tfbert._checkpoints.electra import ELECTRA
 from tfbert._checkpoints.family import Family, Fields, Settings
-from tfbert._checkpoints.hub import download, local_folder
-from tfbert._checkpoints.roberta import ROBERTA, XLM_ROBERTA
+from tfbert._checkpoints.formats.stored import AGAIN, Stored
+from tfbert._checkpoints.hub import Repository, local_folder
+from tfbert._checkpoints.layout import Layout
+from tfbert._checkpoints.preset import Preset, is_preset
+from tfbert._checkpoints.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer, open_tokenizer
-from tfbert._checkpoints.tokenizer_fit import check_fit
-from tfbert._checkpoints.weights import Stored, list_tensors
+from tfbert._checkpoints.tokenizer_fit import check_fit, has_capitals, lower_cases
 from tfbert._config import require_format
-from tfbert._errors import TfbertError, first_line, listing
+from tfbert._data import limits
+from tfbert._errors import TfbertError, listing
 
-FAMILIES = {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": XLM_ROBERTA, "distilbert": DISTILBERT}
+FAMILIES = {
+    "bert": BERT,
+    "roberta": ROBERTA,
+    "xlm-roberta": XLM_ROBERTA,
+    "distilbert": DISTILBERT,
+    "electra": ELECTRA,
+    "camembert": CAMEMBERT,
+}
 FORMAT_VERSION = 1  # of the `tfbert` entry in config.json
 _USUAL_LENGTH = 512
 
@@ -37,22 +48,26 @@ class Usage:
 class Checkpoint:
     source: str  # as the user named it
     folder: Path
+    commit: str | None  # on the hub
     config: dict[str, Any]
     family: Family
     settings: Settings
     stored: dict[str, Stored]  # by the name that the family's classifier gives each tensor
     tokenizer: CheckpointTokenizer
     usage: Usage
+    assumed: tuple[str, ...]  # in place of what the checkpoint lacks
+    is_native: bool  # whether transformers loads `folder` as tfbert does
 
     @property
     def head(self) -> tuple[str, ...] | None:
         """The labels of the trained classifier, if there is one."""
         weight = self.stored.get(self.family.modules["head.logits"][0] + ".weight")
-        kinds = self.config.get("architectures") or ["ForSequenceClassification"]
+        kinds = str(self.config.get("architectures") or "ForSequenceClassification")
         # A tagger's or a multiple-choice head has the same tensor names and another meaning.
-        if weight is None or not weight.shape or not any("Sequence" in str(k) for k in kinds):
+        if weight is None or not weight.shape or "Sequence" not in kinds:
             return None
-        count = weight.shape[0]
+        if (count := weight.shape[0]) > limits.LABELS or not count:
+            raise TfbertError(f"the head of {self.source} has {count:,} outputs. {AGAIN}")
         names = self.config.get("id2label") or {str(i): f"LABEL_{i}" for i in range(count)}
         if not isinstance(names, dict) or set(names) != {str(i) for i in range(count)}:
             raise TfbertError(
@@ -96,29 +111,46 @@ class Checkpoint:
         return replace(self, config=config, settings=settings)
 
 
-def open_checkpoint(model: str) -> Checkpoint:
+def open_checkpoint(model: str, revision: str | None = None, weights: bool = True) -> Checkpoint:
+    """Without `weights`, none are downloaded or listed."""
     local = local_folder(model)
-    folder = local or download(model, lambda path: _read_config(path, model))
-    config, family, settings = _read_config(folder / "config.json", model)
-    usage = _usage(config, folder / "config.json")
-    stored = {_classifier_name(t.name, family): t for t in list_tensors(folder, model)}
-    _require_encoder(family, settings, stored, model)
-    tokenizer = open_tokenizer(folder, config, model)
+    if local and revision:
+        raise TfbertError(f"{model} is a folder, which has no revisions. Remove --revision.")
+    repository = None if local else Repository(model, revision)
+    folder = repository.folder if repository else Path(str(local))
+    layout = (Preset if is_preset(folder) else Layout)(folder, model)
+    if repository:
+        _configured(layout)  # to spare a useless download
+        repository.fetch(lambda names: layout.needed(names, weights))
+    config, family, settings = _configured(layout)
+    stored = (
+        {_classifier_name(t.name, family): t for t in layout.tensors(family)} if weights else {}
+    )
+    if weights:
+        _require_encoder(family, settings, stored, model)
+    tokenizer, keeps_capitals = _tokenizer(layout, config)
     # Published pairs belong together, and a run's was checked when it was trained.
     trusted = local is None or "tfbert" in config or bool(config.get("trust_tokenizer"))
     check_fit(tokenizer, settings, config, model, trusted)
-    settings = replace(settings, reads_segments=tokenizer.gives_segments)
-    return Checkpoint(model, folder, config, family, settings, stored, tokenizer, usage)
+    is_h5 = any(tensor.file.suffix == ".h5" for tensor in stored.values())
+    return Checkpoint(
+        source=model,
+        folder=folder,
+        commit=repository.commit if repository else None,
+        config=config,
+        family=family,
+        settings=replace(settings, reads_segments=tokenizer.gives_segments),
+        stored=stored,
+        tokenizer=tokenizer,
+        usage=_usage(config, folder / "config.json"),
+        assumed=tuple(assumptions(layout, config, family, stored, tokenizer)),
+        is_native=not (is_h5 or keeps_capitals) and "model_type" in layout.config(),
+    )
 
 
-def _read_config(path: Path, source: str) -> tuple[dict[str, Any], Family, Settings]:
-    try:
-        config = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise TfbertError(
-            f"{path} is damaged ({first_line(error)}). Download or copy the checkpoint again."
-        ) from None
-    kind = config.get("model_type")
+def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
+    config, source = layout.config(), layout.source
+    kind = config.setdefault("model_type", guess_model_type(config, FAMILIES))
     if kind is None:
         raise TfbertError(
             f"the config.json of {source} names no model_type. Add one of {listing(FAMILIES)}."
@@ -133,6 +165,17 @@ def _read_config(path: Path, source: str) -> tuple[dict[str, Any], Family, Setti
     return config, FAMILIES[kind], FAMILIES[kind].settings(checked)
 
 
+def _tokenizer(layout: Layout, config: dict[str, Any]) -> tuple[CheckpointTokenizer, bool]:
+    """And whether it departs from transformers, which lower-cases unless it is told not to."""
+    folder = layout.tokenizer_folder()
+    tokenizer = open_tokenizer(folder, config, layout.source)
+    if (folder / "tokenizer_config.json").is_file() or config.get("trust_tokenizer"):
+        return tokenizer, False
+    if lower_cases(fast := tokenizer.cut_at(None)) and has_capitals(fast.get_vocab()):
+        return open_tokenizer(folder, config, layout.source, do_lower_case=False), True
+    return tokenizer, False
+
+
 def _usage(config: dict[str, Any], path: Path) -> Usage:
     entry = config.get("tfbert", {"format_version": FORMAT_VERSION})
     require_format(
@@ -143,9 +186,10 @@ def _usage(config: dict[str, Any], path: Path) -> Usage:
 
 def _classifier_name(name: str, family: Family) -> str:
     """Undo the ways in which published checkpoints name the same tensor."""
+    name = name.removeprefix("module.").removeprefix("_orig_mod.")  # PyTorch's wrappers
     name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
     name = name.replace("LayerNorm.beta", "LayerNorm.bias")
-    is_bare = name.split(".")[0] in ("embeddings", "encoder", "transformer", "pooler")
+    is_bare = name.startswith(("embeddings", "encoder.", "transformer.", "pooler."))
     return family.prefix + name if is_bare else name
 
 

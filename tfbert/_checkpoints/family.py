@@ -18,6 +18,7 @@ _ACTIVATIONS = {
     "relu": "relu",
     "tanh": "tanh",
 }
+_MOST_LAYERS, _LARGEST_SIZE = 1000, 100_000_000
 _UNSUPPORTED = (
     "is_decoder",
     "add_cross_attention",
@@ -48,6 +49,7 @@ class Settings:
     head_activation: str
     head_input_dropout: float
     head_dropout: float
+    embedding_width: int | None = None  # where narrower embeddings are projected to `width`
     positions_follow_pad: bool = False  # RoBERTa numbers positions from the pad id on
     reads_segments: bool = True  # false where the tokenizer passes none to the model
 
@@ -63,10 +65,14 @@ class Fields:
     def __init__(self, config: Mapping[str, Any], source: str) -> None:
         self._config, self._source = config, source
 
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Fields":
+        return Fields({**defaults, **self._config}, self._source)
+
     def count(self, name: str, default: int) -> int:
         value = self._config.get(name, default)
-        if type(value) is not int or value < 1:
-            raise self.refuse(name, "it must be a whole number above 0")
+        most = _MOST_LAYERS if name.endswith("layers") else _LARGEST_SIZE
+        if type(value) is not int or not 1 <= value <= most:
+            raise self.refuse(name, f"it must be a whole number from 1 to {most:,}")
         return value
 
     def heads(self, name: str, width: int) -> int:
@@ -154,7 +160,13 @@ def _parameters(
         "segments": settings.num_segments,
     }
     kind = layer.rsplit(".", 1)[1]
-    if kind in tables:
+    if layer.startswith("embeddings."):
+        width = settings.embedding_width or width
+    if kind == "project":
+        if settings.embedding_width:
+            yield "kernel", "weight", (settings.width, width), True
+            yield "bias", "bias", (settings.width,), False
+    elif kind in tables:
         yield "table", "weight", (tables[kind], width), False
     elif kind == "norm":
         yield "gamma", "weight", (width,), False

@@ -66,6 +66,8 @@ class Start:
             for kind, names in self.account().items()
         ]
         say("Tensors", ", ".join(parts))
+        for assumption in self.checkpoint.assumed:
+            say("Assumed", assumption)
         head, labels = self.checkpoint.head, self.task.labels
         new = [label for label, source in zip(labels, self.kept, strict=True) if source is None]
         if head and len(new) == len(labels):

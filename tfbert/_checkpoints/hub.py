@@ -9,17 +9,6 @@ from pathlib import Path
 
 from tfbert._errors import TfbertError, first_line, nearest
 
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.txt",
-    "vocab.json",
-    "merges.txt",
-    "sentencepiece.bpe.model",
-)
-_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -40,22 +29,43 @@ def local_folder(model: str) -> Path | None:
     return None
 
 
-def download(model: str, check_config: Callable[[Path], object]) -> Path:
-    """Fetch a checkpoint. Its config is checked first, to spare a useless download."""
-    import huggingface_hub as hub
+class Repository:
+    """One commit of a model on the hub. Only its config is fetched at first."""
 
-    try:
-        with _quiet(bars=False):
-            config = Path(hub.hf_hub_download(model, "config.json"))
-        check_config(config)
-        is_new = not any(config.parent.glob("*.safetensors"))
-        with _quiet(bars=is_new and sys.stderr.isatty()):
-            patterns = [*TOKENIZER_FILES, *_WEIGHT_FILES]
-            return Path(hub.snapshot_download(model, allow_patterns=patterns))
-    except TfbertError:
-        raise
-    except Exception as error:  # the hub's client raises its own, httpx's and the system's
-        raise _explained(model, error) from None
+    def __init__(self, model: str, revision: str | None) -> None:
+        import huggingface_hub as hub
+
+        self._model, self._revision = model, revision
+        with self._asking(bars=False):
+            self.folder = Path(hub.hf_hub_download(model, "config.json", revision=revision)).parent
+        self.commit = self.folder.name
+
+    def fetch(self, choose: Callable[[list[str]], list[str]]) -> None:
+        """`choose` picks from the files' names. It is asked again, as an index names more files."""
+        import huggingface_hub as hub
+
+        with self._asking(bars=sys.stderr.isatty()):
+            try:
+                names = hub.list_repo_files(self._model, revision=self.commit)
+            except Exception as error:  # offline, what the cache has may be enough
+                files = (file for file in self.folder.rglob("*") if file.is_file())
+                try:
+                    choose(names := [file.relative_to(self.folder).as_posix() for file in files])
+                except TfbertError:
+                    raise error from None
+            for _ in range(2):
+                for name in choose(names):
+                    hub.hf_hub_download(self._model, name, revision=self.commit)
+
+    @contextmanager
+    def _asking(self, bars: bool) -> Iterator[None]:
+        try:
+            with _quiet(bars):
+                yield
+        except TfbertError:
+            raise
+        except Exception as error:  # the hub's client raises its own, httpx's and the system's
+            raise _explained(self._model, self._revision, error) from None
 
 
 @contextmanager
@@ -77,16 +87,30 @@ def _quiet(bars: bool) -> Iterator[None]:
                 utils.enable_progress_bars()
 
 
-def _explained(model: str, error: BaseException) -> TfbertError:
+def _explained(model: str, revision: str | None, error: BaseException) -> TfbertError:
+    from huggingface_hub import constants, errors
+
     cause: BaseException | None = error
     status = None
     while cause and not status:
         status = getattr(getattr(cause, "response", None), "status_code", None)
         cause = cause.__cause__
+    if isinstance(error, errors.RevisionNotFoundError):
+        return TfbertError(f"{model} has no revision {revision!r}. Check --revision.")
+    if isinstance(error, errors.GatedRepoError):
+        return TfbertError(
+            f"{model} is gated. Accept its terms on the Hugging Face hub, and set HF_TOKEN."
+        )
+    if constants.HF_HUB_OFFLINE:
+        return TfbertError(
+            f"{model} is not a folder, the Hugging Face cache lacks its files, and HF_HUB_OFFLINE "
+            f"is set.{_near_folder(model)} Unset that once, or set HF_HOME to a cache that has it."
+        )
     if status in (401, 403, 404) or isinstance(error, ValueError):
         return TfbertError(
             f"{model} is neither a folder nor a model that the Hugging Face hub gives out."
-            f"{_near_folder(model)} Check the name; a private model needs HF_TOKEN."
+            f"{_near_folder(model)} Check the name{' and the revision' * bool(revision)}; a "
+            "private model needs HF_TOKEN."
         )
     if isinstance(error, OSError) and error.errno in (13, 28, 30):
         return TfbertError(

@@ -1,4 +1,4 @@
-"""RoBERTa and XLM-R: BERT's blocks, with other positions and another head."""
+"""RoBERTa, XLM-R and CamemBERT: BERT's blocks, with other positions and another head."""
 
 from dataclasses import replace
 from functools import partial
@@ -25,3 +25,4 @@ XLM_ROBERTA = replace(
     architecture="XLMRobertaForSequenceClassification",
     settings=partial(_settings, vocab_size=30522),
 )
+CAMEMBERT = replace(XLM_ROBERTA, architecture="CamembertForSequenceClassification")

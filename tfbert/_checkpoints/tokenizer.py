@@ -16,10 +16,19 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from tfbert._cache import cached, forget
-from tfbert._checkpoints.hub import TOKENIZER_FILES
 from tfbert._errors import TfbertError, clip
 
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model")
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "sentencepiece.bpe.model",
+)
 _FACTS = "facts.json"
 
 
@@ -52,7 +61,10 @@ class CheckpointTokenizer:
         cached(_key(folder, config), remember)
 
 
-def open_tokenizer(folder: Path, config: dict[str, Any], source: str) -> CheckpointTokenizer:
+def open_tokenizer(
+    folder: Path, config: dict[str, Any], source: str, **options: Any
+) -> CheckpointTokenizer:
+    """`options` beat those in the folder's tokenizer_config.json."""
     if not any((folder / name).is_file() for name in _VOCABULARIES):
         raise TfbertError(
             f"{source} has no tokenizer. Copy in the tokenizer.json or vocab.txt that its weights "
@@ -63,6 +75,7 @@ def open_tokenizer(folder: Path, config: dict[str, Any], source: str) -> Checkpo
         script = Path(__file__).with_name("ask_transformers.py")
         # -P: neither the working folder nor the script's may shadow a library.
         command = [sys.executable, "-P", str(script), str(folder), str(entry), _FACTS]
+        command += [config["model_type"], json.dumps(options)]
         child = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if child.returncode:
             reason = clip(child.stdout.strip() or child.stderr.strip()[-200:], 200)
@@ -71,7 +84,7 @@ def open_tokenizer(folder: Path, config: dict[str, Any], source: str) -> Checkpo
                 "Download or copy the checkpoint again."
             )
 
-    key = _key(folder, config)
+    key = _key(folder, config) + "".join(f"-{name}-{value}" for name, value in options.items())
     try:
         return _read(cached(key, ask))
     except (OSError, ValueError, KeyError):

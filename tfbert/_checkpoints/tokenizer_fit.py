@@ -44,12 +44,22 @@ def check_fit(
         warn(f"the tokenizer of {source} may not fit its weights: {doubt}.")
 
 
-def _wrong_case(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> str | None:
+def lower_cases(tokenizer: Tokenizer) -> bool:
+    return bool(tokenizer.normalizer) and tokenizer.normalizer.normalize_str("A") == "a"
+
+
+def has_capitals(vocabulary: dict[str, int]) -> bool | None:
+    """None if there are too few words to tell."""
     words = [token for token in vocabulary if token.isascii() and token.isalpha()]
     if len(words) < _WORDS_TO_JUDGE:
         return None
-    is_cased = sum(not word.islower() for word in words) > _CASED_SHARE * len(words)
-    lowers = tokenizer.encode("A").ids == tokenizer.encode("a").ids
+    return sum(not word.islower() for word in words) > _CASED_SHARE * len(words)
+
+
+def _wrong_case(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> str | None:
+    if (is_cased := has_capitals(vocabulary)) is None:
+        return None
+    lowers = lower_cases(tokenizer)
     if is_cased and lowers:
         return "it lower-cases text, but the vocabulary is cased (see do_lower_case)"
     if not is_cased and not lowers:

@@ -1,21 +1,36 @@
 """Which columns hold the text and the labels. Where that is not clear, the user is asked."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tfbert._data.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, TEXT_NAME
+from tfbert._data.header import (
+    ID_NAME,
+    LABEL_NAME,
+    LIKELY_LABEL_NAME,
+    MASK_NAME,
+    TEXT_NAME,
+    TOKEN_IDS_NAME,
+)
 from tfbert._data.table import Table, is_list
 from tfbert._errors import TfbertError, listing
 
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 200_000
+_KEY = re.compile(r"\d{6,}|[0-9a-f]{12,}|[0-9a-f]{8}(-[0-9a-f]{4,12}){4}", re.IGNORECASE)
 _DATE = re.compile(
     r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.{0,16})?|\d\d?[./]\d\d?[./]\d{4}( \d\d?:\d\d.{0,8})?"
     r"|\w{3},? .{6,12} \d\d:\d\d:\d\d .{3,12}"
 )
 _FLAGS = {"0", "1", "0.0", "1.0", "-1", "true", "false", "yes", "no"}
+
+
+class NoLabel(TfbertError):
+    """The table has nothing that could be a label."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class _Profile:
     name: str
     cells: list[str]  # those that are not blank
     is_list: bool
+    is_nested: bool  # a field of another column, which counts only if no column will do
 
     def share(self, pattern: str | re.Pattern[str]) -> float:
         return sum(re.fullmatch(pattern, cell) is not None for cell in self.cells) / len(self.cells)
@@ -36,7 +52,14 @@ class _Profile:
 
     @property
     def is_bookkeeping(self) -> bool:
-        return bool(ID_NAME.fullmatch(self.name)) or self.share(_DATE) > 0.9
+        if any(kind.fullmatch(self.name) for kind in (ID_NAME, MASK_NAME, TOKEN_IDS_NAME)):
+            return True
+        if self.share(_DATE) > 0.9:
+            return True
+        if self.variety < 1 or len(self.cells) < 8 or _is_named_as_label(self):
+            return False
+        counts = all(map(str.isdecimal, self.cells)) and self.cells == sorted(self.cells, key=int)
+        return counts or self.share(_KEY) == 1
 
     @property
     def is_prose(self) -> bool:
@@ -64,6 +87,11 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
     if len(table.names) == 1:
         return [0]
     free = _profiles(table, [table.require(name, "--label") for name in labels])
+    free = (
+        [p for p in free if not p.is_nested]
+        if any(p.is_prose and not p.is_nested for p in free)
+        else free
+    )
     named = [p for p in free if TEXT_NAME.fullmatch(p.name) and not p.is_list]
     prose = [p for p in free if p.is_prose and not _is_named_as_label(p)]
     found = [p for p in named if p.is_prose] or named or prose
@@ -73,6 +101,9 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
         is_numbered = len(found) == 2 and _are_twins(*found)
         found.sort(key=lambda p: p.name if is_numbered else p.name == "hypothesis")
         return [p.index for p in found]
+    ids = [i for i, name in enumerate(table.names) if TOKEN_IDS_NAME.fullmatch(name.casefold())]
+    if not found and len(ids) == 1:
+        return ids
     raise TfbertError(
         f"cannot tell which column of {table.source} holds the text. Set --text to one of "
         f"{listing(table.name_of(p.index) for p in found or free) or listing(table.names)}, "
@@ -87,6 +118,8 @@ def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> lis
             raise TfbertError("--text and --label name one column twice. Give each its own.")
         return found
     free = _profiles(table, texts)
+    if any(p.could_be_label and not (p.is_nested or p.is_prose) for p in free):
+        free = [p for p in free if not p.is_nested]
     possible = [p for p in free if p.could_be_label and not p.is_prose]
     flags = [p for p in free if p.is_flag]
     several = flags if len(flags) > 1 and all(p.is_flag for p in possible) else []
@@ -105,7 +138,7 @@ def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> lis
                 f"{table.source} has several columns that could be the label: {names}. "
                 "Choose with --label."
             )
-    raise TfbertError(
+    raise NoLabel(
         f"{table.source} (read as {table.how}) has no label column beside its text. "
         f"Set --label to one of {listing(table.names)}, or --delimiter if it was misread."
     )
@@ -123,15 +156,28 @@ def _are_twins(first: _Profile, second: _Profile) -> bool:
 def _profiles(table: Table, taken: list[int]) -> list[_Profile]:
     """The columns that could be text or label: not taken, not empty, no ids and no dates."""
     # Spread over the file, which may be sorted by label.
-    rows = np.linspace(0, len(table) - 1, min(len(table), _SAMPLE_ROWS)).astype(int)
-    profiles = []
+    count = min(len(table), _SAMPLE_ROWS, max(100, _SAMPLE_CELLS // max(1, len(table.names))))
+    rows = np.linspace(0, len(table) - 1, count).astype(int)
+    for faulty in table.faults.values():
+        rows = np.setdiff1d(rows, faulty)
+    profiles, names = [], set(table.names)
     for index, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
         if index in taken or pa.types.is_struct(column.type):
             continue
-        cells = (
-            str(cell).strip()[:200] for cell in column.take(rows).to_pylist() if cell is not None
-        )
-        profile = _Profile(index, name.casefold(), list(filter(None, cells)), is_list(column))
+        cells = (str(cell).strip()[:200] for cell in _sample(column, rows) if cell is not None)
+        words = re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", name[:200]).casefold()  # as in PhraseId
+        is_nested = "." in name and name.rpartition(".")[0] in names
+        profile = _Profile(index, words, list(filter(None, cells)), is_list(column), is_nested)
         if profile.cells and not profile.is_bookkeeping:
             profiles.append(profile)
     return profiles
+
+
+def _sample(column: pa.ChunkedArray, rows: np.ndarray) -> Iterator[Any]:
+    """`take` on the whole column would first copy it into one piece."""
+    start = 0
+    for chunk in column.chunks:
+        own = rows[(rows >= start) & (rows < start + len(chunk))] - start
+        start += len(chunk)
+        with suppress(ValueError, OverflowError):  # a date that Python cannot hold, say
+            yield from chunk.take(own).to_pylist()

@@ -1,19 +1,23 @@
 """The usable rows of a table: texts, and labels as the user wrote them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfbert._console import say, warn
+from tfbert._console import warn
 from tfbert._data.columns import label_columns, text_columns
+from tfbert._data.header import NUMBER
 from tfbert._data.table import Table, is_list
+from tfbert._data.token_ids import holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
 
-Texts = tuple[pa.ChunkedArray, ...]  # one column, or two for pairs
+Texts = tuple[pa.ChunkedArray, ...]  # one column of texts or of token ids, or two of texts
+
+_NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N")
 
 
 @dataclass(frozen=True)
@@ -32,61 +36,91 @@ class Examples:
     text_names: tuple[str, ...]
     texts: Texts
     labels: tuple[LabelColumn, ...]
+    skipped: dict[str, np.ndarray]  # the table's other rows, by why
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __str__(self) -> str:
+        rows = f"{len(self):,} rows of {self.table.source} ({self.table.how})"
+        kind = "token ids" if is_list(self.texts[0]) else "text"
+        labels = listing(column.name for column in self.labels)
+        return f"{rows}; {kind}: {listing(self.text_names)}; label: {labels or 'none'}"
+
+    def where(self, example: int) -> str:
+        return self.table.at(self.rows[example])
+
     def error(self, column: LabelColumn, code: int, problem: str) -> TfbertError:
         """An error about a label, at the first place where it stands."""
-        row = self.rows[np.argmax(column.codes == code)]
-        return TfbertError(f"{self.table.source}, {self.table.where([row])}: {problem}")
+        return TfbertError(f"{self.where(int(np.argmax(column.codes == code)))}: {problem}")
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The names that the source gives to the numbers in its one label column."""
+        return self.table.class_names.get(self.labels[0].name, ()) if len(self.labels) == 1 else ()
+
+    def with_class_names(self) -> "Examples":
+        column, names = self.labels[0], {str(i): name for i, name in enumerate(self.class_names)}
+        values = [
+            tuple(names.get(v, v) for v in value)
+            if type(value) is tuple
+            else names.get(value, value)
+            for value in column.values
+        ]
+        return replace(self, labels=(replace(column, values=values),))
 
 
 def select_examples(
     table: Table,
     text: tuple[str, ...],
-    label: tuple[str, ...],
+    label: tuple[str, ...] | None,
     holds_lists: Callable[[LabelColumn], bool],
 ) -> Examples:
     """Choose the columns, and set aside, with a warning, the rows that cannot be used.
 
-    In a column that `holds_lists`, an empty cell means that no label applies.
+    In a column that `holds_lists`, an empty cell means that no label applies. A `label` of None
+    asks for no labels.
     """
-    text_at = text_columns(table, text, label)
-    label_at = label_columns(table, label, text_at)
-    texts = tuple(table.strings(index) for index in text_at)
+    text_at = text_columns(table, text, label or ())
+    label_at = [] if label is None else label_columns(table, label, text_at)
+    texts, usable, skipped = text_cells(table, text_at), np.ones(len(table), bool), {}
     labels = [_label_column(table, index) for index in label_at]
 
-    unusable = {"no text": np.any([is_blank(column) for column in texts], axis=0)}
-    missing = np.array([_holds(column, "", None) for column in labels])
+    def skip(reason: str, rows: np.ndarray) -> None:
+        if (rows := rows[usable[rows]]).size:
+            warn(f"{table.source}: skipped {len(rows):,} with {reason}: {table.where(rows)}.")
+            skipped[reason], usable[rows] = rows, False
+
+    for reason, rows in table.faults.items():
+        skip(reason, rows)
+    skip("no text", np.flatnonzero(lacks_text(texts)))
     if len(labels) > 1:
-        unusable["-1 for every label"] = np.all([_holds(c, "-1", "-1.0") for c in labels], axis=0)
-    if len(labels) > 1 or not holds_lists(labels[0]):
-        unusable["no label"] = missing.any(axis=0)
-    usable = np.ones(len(table), bool)
-    for reason, rows in unusable.items():
-        if (skipped := np.flatnonzero(rows & usable)).size:
-            warn(f"{table.source}: skipped {len(skipped):,} with {reason}: {table.where(skipped)}.")
-        usable &= ~rows
+        unscored = np.all([_holds(column, "-1", "-1.0") for column in labels], axis=0)
+        skip("-1 for every label", np.flatnonzero(unscored))
+    if len(labels) > 1 or (labels and not holds_lists(_filtered(labels[0], usable))):
+        skip("no label", np.flatnonzero(np.any([_is_missing(c, usable) for c in labels], axis=0)))
     if not usable.any():
         raise TfbertError(
             f"no row of {table.source} has text and a label. Check --text and --label."
         )
-    if not usable.all():
+    if skipped:
         texts = tuple(column.filter(usable) for column in texts)
         labels = [_filtered(column, usable) for column in labels]
     names = tuple(map(table.name_of, text_at))
-    return Examples(table, np.flatnonzero(usable), names, texts, tuple(labels))
+    return Examples(table, np.flatnonzero(usable), names, texts, tuple(labels), skipped)
 
 
-def describe(topic: str, examples: Examples) -> None:
-    rows = f"{len(examples):,} rows of {examples.table.source} ({examples.table.how})"
-    labels = listing(column.name for column in examples.labels)
-    say(topic, f"{rows}; text: {listing(examples.text_names)}; label: {labels}")
+def text_cells(table: Table, columns: list[int]) -> Texts:
+    if len(columns) == 1 and holds_ids(table, columns[0]):
+        return (id_cells(table, columns[0]),)
+    return tuple(map(table.strings, columns))
 
 
-def is_blank(column: pa.ChunkedArray) -> np.ndarray:
-    return pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)).to_numpy()
+def lacks_text(texts: Texts) -> np.ndarray:
+    if is_list(texts[0]):
+        return pc.list_value_length(texts[0]).to_numpy() == 0
+    blanks = (pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)) for column in texts)
+    return np.any([blank.to_numpy() for blank in blanks], axis=0)
 
 
 def _label_column(table: Table, index: int) -> LabelColumn:
@@ -105,6 +139,16 @@ def _holds(column: LabelColumn, *values: str | None) -> np.ndarray:
     return np.array([value in values for value in column.values])[column.codes]
 
 
+def _is_missing(column: LabelColumn, usable: np.ndarray) -> np.ndarray:
+    """Among numbers, `NA` is a gap. Among words it may be a class."""
+    others = [v for v in _filtered(column, usable).values if v and v not in _NO_NUMBER]
+    are_numbers = len(others) > 1 and all(NUMBER.fullmatch(str(value)) for value in others)
+    return _holds(column, "", None, *_NO_NUMBER * are_numbers)
+
+
 def _filtered(column: LabelColumn, keep: np.ndarray) -> LabelColumn:
-    used, codes = np.unique(column.codes[keep], return_inverse=True)
-    return LabelColumn(column.name, [column.values[code] for code in used], codes)
+    if keep.all():
+        return column
+    is_used = np.bincount(codes := column.codes[keep], minlength=len(column.values)) > 0
+    values = [column.values[code] for code in np.flatnonzero(is_used)]
+    return LabelColumn(column.name, values, (np.cumsum(is_used, dtype=np.int32) - 1)[codes])

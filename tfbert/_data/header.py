@@ -8,8 +8,28 @@ TEXT_NAME = re.compile(
 )
 LABEL_NAME = re.compile(r"(?:gold[ _-])?labels?|targets?")
 LIKELY_LABEL_NAME = re.compile(r"class(?:es)?|category|sentiment|polarity|score|rating|tags?|y")
-ID_NAME = re.compile(r"(?:.*[ _#-])?(?:id|idx|index|date|time|timestamp)|qid\d|unnamed: \d+|#|")
-_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?|\d+(?:,\d+)+")
+ID_NAME = re.compile(
+    r"(?:.*[ _#.-])?(?:id|idx|index|[gu]uid|date|time|timestamp|datetime)|qid\d|unnamed: \d+|#|"
+    r"|__index_level_\d+__|(?:created|updated)[ _]?at|file(?:[ _]?name)?|fname|url"
+)
+TOKEN_IDS_NAME = re.compile(r"(?:input|token)_ids")
+MASK_NAME = re.compile(
+    r"(?:attention|padding|input|special_tokens)_mask|(?:token_type|segment)_ids"
+)
+NUMBER = re.compile(r"[+-]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][+-]?\d++)?|\d++(?:,\d++)+")
+
+
+def is_surely_header(fields: list[str]) -> bool:
+    """Whether a row names columns, whatever stands below it."""
+    names = [field.strip().casefold() for field in fields if field.strip()]
+    if any(len(name) > 40 or NUMBER.fullmatch(name) for name in names):
+        return False
+    return len(set(filter(_is_known, names))) > 1
+
+
+def _is_known(name: str) -> bool:
+    kinds = TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME, TOKEN_IDS_NAME
+    return len(name) <= 100 and len(name.split()) <= 2 and any(k.fullmatch(name) for k in kinds)
 
 
 def has_header(columns: list[list[str]]) -> bool:
@@ -20,12 +40,10 @@ def has_header(columns: list[list[str]]) -> bool:
     votes = 0
     for name, column in zip(first, columns, strict=True):
         below = [cell.strip().casefold() for cell in column[1:] if cell.strip()]
-        known = (TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME)
-        is_known = len(name.split()) <= 2 and any(kind.fullmatch(name) for kind in known)
-        heads_numbers = below and all(_NUMBER.fullmatch(cell) for cell in below)
-        if name in below or _NUMBER.fullmatch(name):
+        heads_numbers = below and all(NUMBER.fullmatch(cell) for cell in below)
+        if name in below or NUMBER.fullmatch(name):
             votes -= 2
-        elif name and (is_known or heads_numbers):
+        elif name and (_is_known(name) or heads_numbers):
             votes += 2
         elif len(name) > 40 or len(name.split()) > 4:
             votes -= 1

@@ -1,85 +1,108 @@
 """From whatever the user gave as DATA to a table."""
 
+import glob
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfbert._data.delimited import read_delimited
-from tfbert._data.records import from_python, read_json_lines
-from tfbert._data.table import Reading, Table
-from tfbert._errors import TfbertError, first_line, nearest
+from tfbert._data import limits
+from tfbert._data.formats import tfds
+from tfbert._data.formats.folders import open_folder
+from tfbert._data.formats.records import from_python
+from tfbert._data.formats.shards import in_order, open_files
+from tfbert._data.table import Chunks, Reading, Table, join
+from tfbert._errors import TfbertError, nearest
 
 _SAMPLE = "sample:"
 _SAMPLES = Path(__file__).parents[1] / "_samples"
 
 
 def read_table(data: Any, reading: Reading) -> Table:
+    return join(open_source(data, reading)())
+
+
+def open_source(data: Any, reading: Reading) -> Chunks:
+    """The chunks are never empty, and there is at least one."""
     if not isinstance(data, str | os.PathLike):
-        return from_python(data)
-    path = locate(str(data))
-    try:
-        with path.open("rb") as file:
-            head = file.read(4096)
-        if head.startswith(b"PAR1"):
-            table = _read_parquet(path)
-        elif path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _is_json_lines(head):
-            table = read_json_lines(path, reading)
+        table = from_python(data)
+        return lambda: iter([table])
+    name = os.fspath(data)
+    with _reading(name):
+        paths = locate(name)
+        if not paths:
+            chunks = tfds.open_named(name, reading)
+        elif paths[0].is_dir():
+            chunks = open_folder(paths[0], reading)
         else:
-            table = read_delimited(path, reading)
-    except OSError as error:
-        raise TfbertError(f"cannot read {path}: {error.strerror}. Check the file.") from None
-    if not table.columns or not len(table):
-        raise TfbertError(f"{path} has column names but no rows. Give a file with rows in it.")
-    return table
+            chunks = open_files(name, paths, reading)
+
+    def checked() -> Iterator[Table]:
+        rows = 0
+        with _reading(name):
+            for table in filter(len, chunks()):
+                _check_size(table)
+                rows += len(table)
+                yield table
+        if not rows:
+            raise TfbertError(f"{name} has no rows. Give data with rows in it.")
+
+    return checked
 
 
-def locate(name: str) -> Path:
-    """The file that a setting names. `sample:` files come with the package."""
-    if name.startswith("tfds:"):
-        raise TfbertError(f"{name}: TFDS sources are not supported. Save the data as CSV.")
+def locate(name: str) -> list[Path]:
+    """The files, or the one folder, that a setting names. A `tfds:` source has none."""
+    if name.startswith(tfds.PREFIX):
+        return []
     is_sample = name.startswith(_SAMPLE)
-    path = _SAMPLES / name.removeprefix(_SAMPLE) if is_sample else Path(name).expanduser()
-    if path.is_file():
-        return path
-    if path.exists():
-        raise TfbertError(
-            f"{name} is not a regular file. Give a CSV, TSV, JSON Lines or Parquet file."
-        )
+    path = _SAMPLES / name.removeprefix(_SAMPLE) if is_sample else Path(os.path.expanduser(name))  # noqa: PTH111
+    if name and (path.is_file() or path.is_dir()):
+        return [path]
+    if name and path.exists():
+        raise TfbertError(f"{name} is not a regular file. Save the data to one first.")
+    if re.search(r"[*?\[]", name):
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        if files := in_order(match for match in matches if match.is_file()):
+            return files
+        raise TfbertError(f"no file matches {name}. Check the pattern.")
     beside = [file.name for file in path.parent.glob("*")]
     raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
 
 
 def portable(name: str) -> str:
-    """The same file, named so that it is found from any folder."""
-    return name if name.startswith(_SAMPLE) else str(locate(name).resolve())
-
-
-def _is_json_lines(head: bytes) -> bool:
-    return re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"]*"\s*:', head) is not None
-
-
-def _read_parquet(path: Path) -> Table:
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise TfbertError(
-            f"{path} is a damaged Parquet file ({first_line(error)}). Write or download it again."
-        ) from None
-    columns = tuple(
-        pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
-        for column in table.columns
-    )
-    return Table(str(path), tuple(table.column_names), columns, "Parquet")
+    """The same source, named so that it is found from any folder."""
+    if name.startswith(tfds.PREFIX):
+        return tfds.portable(name)
+    if name.startswith(_SAMPLE):
+        return name
+    path = Path(name).expanduser()
+    return str(path.resolve() if path.exists() else glob.escape(str(Path.cwd())) / path)
 
 
 def write_parquet(table: Table, path: Path) -> None:
     import pyarrow.parquet as pq
 
     pq.write_table(pa.table(list(table.columns), names=list(table.names)), path)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TfbertError(
+            f"cannot read {error.filename or name}: {error.strerror or error}. Check the file."
+        ) from None
+
+
+def _check_size(table: Table) -> None:
+    limits.check_columns(table.source, len(table.names))
+    for column in table.columns:
+        is_text = column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+        if is_text and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.CELL:
+            raise limits.large_cell(table.source)

@@ -1,22 +1,36 @@
 """A table as it was read, before any column has a meaning."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfbert._data.limits import check_columns
 from tfbert._errors import TfbertError, listing, nearest
+
+TEXT = pa.large_string()
+LISTS = pa.list_(TEXT)
+TRAINING = ("train", "training")
+SCORING = ("validation", "valid", "val", "dev", "eval", "test")
+_PLACES_SHOWN = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The user's word on how a delimited file is written; see RunConfig."""
+    """The user's word on how a source is written; see RunConfig."""
 
     delimiter: str | None = None
     quoting: str = "auto"
+    quote: str | None = None
     header: str = "auto"
+    skip_lines: int | None = None
+    ragged: str = "mend"
     encoding: str | None = None
+    sheet: str | None = None
+    download: bool = False
+    splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several
 
 
 @dataclass(frozen=True)
@@ -25,17 +39,29 @@ class Table:
     names: tuple[str, ...]  # "0", "1" ... where the file names none
     columns: tuple[pa.ChunkedArray, ...]
     how: str  # the format, in words
-    lines: np.ndarray | None = None  # each row's first line, where the source has lines
+    places: np.ndarray  # each row's first line, or its number
+    unit: str = "row"  # of `places`
+    shards: tuple[tuple[int, str], ...] = ()  # each file's first row, and its name
+    faults: Mapping[str, np.ndarray] = field(default_factory=dict)  # rows that are no data, by why
+    class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self.places)
 
     def where(self, rows: np.ndarray | list[int]) -> str:
         """Name rows as the user would look them up."""
-        rows = np.asarray(rows)
-        unit = "row" if self.lines is None else "line"
-        numbers = rows + 1 if self.lines is None else self.lines[rows]
-        return f"{unit}{'s' * (len(rows) > 1)} {listing(numbers.tolist(), most=5)}"
+        shown = np.asarray(rows)[:_PLACES_SHOWN]
+        places = self.places[shown].tolist()
+        if self.shards:
+            files = np.searchsorted([first for first, _ in self.shards], shown, "right") - 1
+            names = [self.shards[file][1] for file in files]
+            if self.unit == "file":
+                return name_places("file", names, len(rows))
+            places = [f"{place} of {name}" for place, name in zip(places, names, strict=True)]
+        return name_places(self.unit, places, len(rows))
+
+    def at(self, row: int) -> str:
+        return f"{self.source}, {self.where([row])}"
 
     def find(self, column: str) -> int | None:
         """A column's index: by its exact name, then in any case, then as a 0-based number."""
@@ -69,14 +95,71 @@ class Table:
 
     def strings(self, index: int) -> pa.ChunkedArray:
         """A column as text, with '' for what is missing."""
+        return pc.fill_null(self.cast(index, TEXT), "")
+
+    def cast(self, index: int, kind: pa.DataType) -> pa.ChunkedArray:
         column = self.columns[index]
         try:
-            return pc.fill_null(column.cast(pa.large_string()), "")
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            if kind == LISTS and not is_list(column):  # a lone label among lists
+                cells = (chunk.to_pylist() for chunk in column.cast(TEXT).chunks)
+                lists = ([None if cell is None else [cell] for cell in chunk] for chunk in cells)
+                return pa.chunked_array([pa.array(chunk, LISTS) for chunk in lists], LISTS)
+            return column.cast(kind)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise TfbertError(
                 f"column {self.names[index]!r} of {self.source} holds {column.type}, not text. "
                 "Choose other columns with --text and --label."
             ) from None
+
+    def with_columns(self, names: tuple[str, ...]) -> "Table":
+        """The columns `names`, in that order. Those that it lacks are empty."""
+        if names == self.names:
+            return self
+        own, empty = dict(zip(self.names, self.columns, strict=True)), pa.nulls(len(self))
+        columns = (own[name] if name in own else pa.chunked_array([empty]) for name in names)
+        return replace(self, names=names, columns=tuple(columns))
+
+
+# A source that has been opened. Each call reads it from the start, a part at a time.
+Chunks = Callable[[], Iterator[Table]]
+
+
+def join(parts: Iterable[Table]) -> Table:
+    tables = list(parts)
+    first, names = tables[0], tables[0].names
+    if len(tables) == 1:
+        return first
+    if any(table.names != names for table in tables):
+        names = tuple(dict.fromkeys(name for table in tables for name in table.names))
+        check_columns(first.source, len(names))
+        tables = [table.with_columns(names) for table in tables]
+    starts = np.cumsum([0, *map(len, tables)]).tolist()
+    placed = list(zip(starts, tables, strict=False))
+    faults = {
+        why: np.concatenate([at + t.faults[why] for at, t in placed if why in t.faults])
+        for why in dict.fromkeys(why for table in tables for why in table.faults)
+    }
+    return replace(
+        first,
+        names=names,
+        columns=tuple(_joined(tables, index) for index in range(len(names))),
+        places=np.concatenate([table.places for table in tables]),
+        shards=tuple((at + row, name) for at, table in placed for row, name in table.shards),
+        faults=faults,
+    )
+
+
+def _joined(tables: list[Table], index: int) -> pa.ChunkedArray:
+    kinds = {table.columns[index].type for table in tables} - {pa.null()}
+    has_lists = any(is_list(table.columns[index]) for table in tables)
+    kind = kinds.pop() if len(kinds) == 1 else LISTS if has_lists else TEXT
+    return pa.chunked_array([c for table in tables for c in table.cast(index, kind).chunks], kind)
+
+
+def name_places(unit: str, first: list[int] | list[str], count: int) -> str:
+    shown = first[:_PLACES_SHOWN]
+    more = f" and {count - len(shown):,} more" if count > len(shown) else ""
+    return f"{unit}{'s' * (count > 1)} {listing(shown)}{more}"
 
 
 def is_list(column: pa.ChunkedArray) -> bool:

@@ -13,7 +13,9 @@ from tokenizers import Encoding, Tokenizer
 
 from tfbert._cache import cached, forget
 from tfbert._console import progress
-from tfbert._data.examples import Texts
+from tfbert._data.examples import Examples, Texts
+from tfbert._data.table import is_list
+from tfbert._data.token_ids import as_tokens, check_ids, warn_of_bare_ids
 
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 1 << 21  # an Encoding weighs about 100 bytes a token
@@ -51,6 +53,13 @@ def tokenize(tokenizer: Tokenizer, texts: Texts) -> Tokens:
     return _assemble(np.concatenate(ids), np.concatenate(facts))
 
 
+def tokenize_examples(tokenizer: Tokenizer, examples: Examples) -> Tokens:
+    if not is_list(examples.texts[0]):
+        return tokenize_cached(tokenizer, examples.texts)
+    warn_of_bare_ids(examples.table.source, check_ids(tokenizer, examples.texts[0], examples.where))
+    return tokenize(tokenizer, examples.texts)
+
+
 def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
     """As `tokenize`, but the ids stay on disk, where the next run finds them."""
 
@@ -78,7 +87,8 @@ def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
 
 def chunks(texts: Texts, most_rows: int = _CHUNK_ROWS) -> Iterator[Texts]:
     """Consecutive slices, small in rows and in bytes."""
-    ends = np.cumsum(sum(pc.binary_length(column).to_numpy() for column in texts))
+    size = pc.list_value_length if is_list(texts[0]) else pc.binary_length
+    ends = np.cumsum(sum(size(column).to_numpy() for column in texts), dtype=np.int64)
     start = 0
     while start < len(ends):
         budget = _CHUNK_BYTES + (ends[start - 1] if start else 0)
@@ -94,6 +104,9 @@ def _pieces(tokenizer: Tokenizer, texts: Texts) -> Iterator[tuple[np.ndarray, np
             columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         )
 
+    if is_list(texts[0]):
+        yield from (as_tokens(tokenizer, column) for (column,) in chunks(texts))
+        return
     # The tokenizer frees the GIL, so one chunk is unpacked while the next is encoded.
     with ThreadPoolExecutor(1) as pool:
         previous = None

@@ -13,16 +13,18 @@ from tfbert._files import atomic, require_writable, to_json
 
 Chunks = Iterable[list[dict[str, Any]]]
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![0-9.]+$)")
+_FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
 
 
-def check_target(path: Path, source: Path | None) -> Path:
+def check_target(path: Path, sources: list[Path]) -> Path:
     if path.suffix.lower() not in _WRITERS or path.is_dir():
         raise TfbertError(
             f"cannot write {path}. Give --out a file ending in {', '.join(_WRITERS)}."
         )
-    if source and path.exists() and path.samefile(source):
+    if path.exists() and any(map(path.samefile, sources)):
         raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
+    if any(source.resolve() in path.resolve().parents for source in sources):
+        raise TfbertError(f"{path} lies in the input folder. Choose an --out outside it.")
     require_writable(path.absolute().parent)
     return path
 
@@ -52,13 +54,18 @@ def _write_csv(chunks: Chunks, path: Path) -> None:
         for number, chunk in enumerate(chunks):
             rows = [_flat(record) for record in chunk]
             if number == 0:
-                writer.writerow(rows[0])
+                writer.writerow(map(_as_text, rows[0]))
             writer.writerows(map(_as_text, row.values()) for row in rows)
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    row = {k: "|".join(v) if isinstance(v, list) else v for k, v in record.items() if k != "scores"}
-    return row | {f"score_{label}": score for label, score in record.get("scores", {}).items()}
+    row: dict[str, Any] = {}
+    for name, value in record.items():
+        if name == "scores":
+            row |= {f"score_{label}": score for label, score in value.items()}
+        else:
+            row[name] = "|".join(value) if isinstance(value, list) else value
+    return row
 
 
 def _as_text(cell: Any) -> Any:

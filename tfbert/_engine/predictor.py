@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import compress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,43 +69,45 @@ class Predictor:
             )
         return logits
 
-    def _steps(self, lengths: np.ndarray) -> Iterator[tuple[Step, bool]]:
-        """Each step, and whether it is to run compiled."""
+    def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
+        """The steps whose shapes have had enough work to repay a compilation."""
         steps = list(prediction_steps(lengths, batch_tokens(self._runtime)))
-        tight = [trimmed(step, lengths) for step in steps]
-        # The part-empty step of a small call is quicker as it is, and never worth a compilation.
-        full = [size(t.layout) > _FULL * size(s.layout) for s, t in zip(steps, tight, strict=True)]
-        for step in compress(steps, full):
+        if self._runtime.xla != "auto":
+            return steps if self._runtime.compiles else []
+        full = [s for s in steps if size(trimmed(s, lengths).layout) > _FULL * size(s.layout)]
+        if not full:  # a few texts are quicker without their padding
+            return []
+        for step in full:
             self._work[step.layout] += size(step.layout)
-        for step, small, is_full in zip(steps, tight, full, strict=True):
-            repays = is_full and self._work[step.layout] >= self.patience
-            compiled = self._runtime.xla == "on" or (self._runtime.compiles and repays)
-            yield step if compiled else small, compiled
+        return [step for step in steps if self._work[step.layout] >= self.patience]
 
     def _results(self, tokens: Tokens) -> Iterator[tuple[Step, np.ndarray]]:
-        """Two steps run at once: one's products fill the cores that the other leaves idle."""
-
-        def run(step: Step, compiled: bool) -> tuple[Step, np.ndarray]:
+        def run(step: Step, program: Callable[[Batch], tf.Tensor]) -> tuple[Step, np.ndarray]:
             with self._runtime.scope():
                 batch = tf.nest.map_structure(tf.constant, assemble(tokens, step))
-                result = (
-                    self._runtime.call(self._program, batch) if compiled else self._forward(batch)
-                )
-            return step, result.numpy()
+                return step, self._runtime.call(program, batch).numpy()
 
+        waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
+        # One step's products fill the cores that the other leaves idle.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            for step, compiled in self._steps(tokens.lengths):
-                if compiled and step.layout not in self.compiled:
+            for step in self._compiled_steps(tokens.lengths):
+                waiting[step.examples[step.examples != FILLER]] = False
+                if step.layout not in self.compiled:
                     with stage("Compiling", f"prediction on rows of {step.layout[0][1]} tokens"):
-                        first = run(step, compiled)
+                        first = run(step, self._program)
                     self.compiled.add(step.layout)
                     yield first
                     continue
-                running.append(pool.submit(run, step, compiled))
+                running.append(pool.submit(run, step, self._program))
                 if len(running) > 2 * _AT_ONCE:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
+        # Without compiling, each step costs Python's time, so these are large and run in turn.
+        rest = np.flatnonzero(waiting)
+        for step in prediction_steps(lengths := tokens.lengths[rest], _MOST_TOKENS):
+            step = trimmed(step, lengths)
+            yield run(replace(step, examples=rest[step.examples]), self._forward)
 
     def _forward(self, batch: Batch) -> tf.Tensor:
         return self._model(batch).logits

@@ -61,7 +61,9 @@ class Trainer:
         with using(arithmetic_for(self.runtime)), tf.GradientTape() as tape:
             outputs = self.model(batch, token_keys(batch, self._seed, self._step))
             problem, real = self.job.start.task.problem_type, batch.examples != FILLER
-            total, count = summed_loss(problem, outputs.logits, targets, real)
+            total, count = summed_loss(
+                problem, outputs.logits, targets, real, self.job.class_weights
+            )
             loss = total / count
             scaled = loss * self.loss_scale
         gradients = tape.gradient(scaled, self._weights)

@@ -28,7 +28,8 @@ class Embeddings(Part):
 
     def __init__(self, settings: Settings, vocabulary: np.ndarray | None) -> None:
         super().__init__("embeddings")
-        self.settings, width, pad = settings, settings.width, settings.pad_id
+        self.settings, pad = settings, settings.pad_id
+        width = settings.embedding_width or settings.width
         self.rows, count, still = None, settings.vocab_size, pad
         if vocabulary is not None:
             self.rows = np.zeros(settings.vocab_size, np.int32)
@@ -40,6 +41,8 @@ class Embeddings(Part):
         if settings.num_segments:
             self.segments = Table("embeddings.segments", settings.num_segments, width)
         self.norm = Norm("embeddings.norm", width, settings.norm_epsilon)
+        if settings.embedding_width:
+            self.project = Linear("embeddings.project", width, settings.width, "float32", "float32")
 
     def call(self, batch: Batch, keys: Tensor | None) -> Tensor:
         ids = batch.token_ids if self.rows is None else ops.take(self.rows, batch.token_ids)
@@ -47,7 +50,8 @@ class Embeddings(Part):
         if self.settings.num_segments:
             hidden += self.segments(batch.segment_ids * int(self.settings.reads_segments))
         hidden = self.norm(hidden + self.positions(self._positions(batch)))
-        return drop_features(hidden, keys, self.settings.hidden_dropout, self.name)
+        hidden = drop_features(hidden, keys, self.settings.hidden_dropout, self.name)
+        return self.project(hidden) if self.settings.embedding_width else hidden
 
     def _positions(self, batch: Batch) -> Tensor:
         if not self.settings.positions_follow_pad:

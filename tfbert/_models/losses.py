@@ -1,22 +1,31 @@
 """transformers' losses, by its name for each problem."""
 
+import numpy as np
 from keras import ops
 
 from tfbert._models import Tensor
 
+# Each returns its examples' losses, and how much each example counts in their mean.
+Weights = np.ndarray | None
 
-def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+
+def _cross_entropy(logits: Tensor, targets: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
     chosen = ops.one_hot(targets, logits.shape[-1], dtype="float32")
-    return -ops.sum(chosen * ops.log_softmax(logits), axis=-1)
+    counts = 1.0 if weights is None else ops.sum(chosen * weights, axis=-1)
+    return -counts * ops.sum(chosen * ops.log_softmax(logits), axis=-1), counts
 
 
-def _binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+def _binary_cross_entropy(
+    logits: Tensor, targets: Tensor, weights: Weights
+) -> tuple[Tensor, Tensor]:
     losses = ops.binary_crossentropy(ops.cast(targets, "float32"), logits, from_logits=True)
-    return ops.mean(losses, axis=-1)
+    if weights is not None:  # PyTorch's pos_weight
+        losses *= ops.where(targets, weights, 1.0)
+    return ops.mean(losses, axis=-1), 1.0
 
 
-def _squared_error(logits: Tensor, targets: Tensor) -> Tensor:
-    return ops.mean(ops.square(logits - targets), axis=-1)
+def _squared_error(logits: Tensor, targets: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+    return ops.mean(ops.square(logits - targets), axis=-1), 1.0
 
 
 _LOSSES = {
@@ -27,8 +36,8 @@ _LOSSES = {
 
 
 def summed_loss(
-    problem: str, logits: Tensor, targets: Tensor, real: Tensor
+    problem: str, logits: Tensor, targets: Tensor, real: Tensor, class_weights: Weights = None
 ) -> tuple[Tensor, Tensor]:
-    """Return the sum of the `real` examples' losses, and their number."""
-    losses = ops.where(real, _LOSSES[problem](logits, targets), 0.0)
-    return ops.sum(losses), ops.sum(ops.cast(real, "float32"))
+    """Return the sum of the `real` examples' losses, and what to divide it by."""
+    losses, counts = _LOSSES[problem](logits, targets, class_weights)
+    return ops.sum(ops.where(real, losses, 0.0)), ops.sum(ops.cast(real, "float32") * counts)

@@ -32,6 +32,14 @@ class Task(ABC):
     def targets(self, examples: Examples) -> np.ndarray: ...
 
     @abstractmethod
+    def spelled(self, target: np.ndarray) -> Any:
+        """One example's target, as a user would write it."""
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        """The rows of each label, where there are classes."""
+        return {}
+
+    @abstractmethod
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Groups that a held-out part should share in proportion."""
 

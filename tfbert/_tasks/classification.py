@@ -9,7 +9,7 @@ from tfbert._console import warn
 from tfbert._data.examples import Examples, LabelColumn
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
-from tfbert._tasks.labels import distinct, locate, unknown
+from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
 
 
 class Classification(Task):
@@ -21,6 +21,8 @@ class Classification(Task):
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
         column = cls._column(examples)
         found = distinct(column.values)
+        if len(found) == 1 and key(found[0]) == 0:  # a flag that is never set in these rows
+            found = (found[0], "1")
         if len(found) < 2:
             raise TfbertError(
                 f"column {column.name!r} of {examples.table.source} holds one class only, "
@@ -40,6 +42,13 @@ class Classification(Task):
             code = outputs.index(None)
             raise examples.error(column, code, unknown(column.values[code], self.labels))
         return np.array(outputs, np.int32)[column.codes]
+
+    def spelled(self, target: np.ndarray) -> str:
+        return self.labels[target]
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        counts = np.bincount(targets, minlength=len(self.labels))
+        return dict(zip(self.labels, counts.tolist(), strict=True))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets
@@ -64,10 +73,15 @@ class Classification(Task):
         from scipy.special import softmax
 
         rows = softmax(logits.astype(np.float64), axis=1).tolist()
-        return [
+        records: list[dict[str, Any]] = [
             {"label": self.labels[best], "scores": dict(zip(self.labels, row, strict=True))}
             for best, row in zip(logits.argmax(axis=1), rows, strict=True)
         ]
+        positive, negative = by_name(self.labels, ("positive", "negative"))
+        if positive is not None and negative is not None:
+            for record, row in zip(records, rows, strict=True):
+                record["sentiment"] = row[positive] - row[negative]
+        return records
 
     @classmethod
     def _column(cls, examples: Examples) -> LabelColumn:

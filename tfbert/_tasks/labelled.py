@@ -1,24 +1,31 @@
 """A config's labelled files, and the task that they set."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from tfbert._config import READING, RunConfig
 from tfbert._console import say
-from tfbert._data.encoding import find_encoding
-from tfbert._data.examples import Examples, LabelColumn, describe, select_examples
+from tfbert._data.examples import Examples, LabelColumn, select_examples
+from tfbert._data.formats.encoding import find_encoding
+from tfbert._data.formats.file import open_file
 from tfbert._data.sources import locate, read_table
-from tfbert._data.table import Reading, Table
+from tfbert._data.table import SCORING, Reading, Table
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks import TASKS, Task
 from tfbert._tasks.detect import detect_task
-from tfbert._tasks.labels import key
+from tfbert._tasks.labels import by_name, key
 from tfbert._tasks.lists import look_like_lists
 
 
+def reading_of(config: RunConfig) -> Reading:
+    return Reading(**{name: getattr(config, name) for name in READING})
+
+
 def read_labelled(
-    config: RunConfig, tables: dict[str, Table]
+    config: RunConfig, tables: dict[str, Table], tell: Callable[[str, str], None] = say
 ) -> tuple[Task, Examples, Examples | None]:
     """Return the task, the examples of `train`, and those of `eval` if it is given."""
-    reading = Reading(**{name: getattr(config, name) for name in READING})
-    names = _label_names(config.label_names)
+    reading, names = reading_of(config), _label_names(config.label_names)
 
     def holds_lists(column: LabelColumn) -> bool:
         if config.task == "auto":
@@ -27,17 +34,21 @@ def read_labelled(
 
     table = tables.get("train") or read_table(config.train, reading)
     train = select_examples(table, config.text, config.label, holds_lists)
+    own = () if config.task == "regression" or names else train.class_names
+    train = named_as(train, names or own)
     task = (detect_task(train) if config.task == "auto" else TASKS[config.task]).learn(train, names)
-    describe("Data", train)
-    say("Task", _task_words(task))
+    if own and None not in by_name(own, task.labels) and len(set(map(key, own))) == len(own):
+        task = replace(task, labels=own)  # all of the data set's classes, in its order
+    tell("Data", str(train))
+    tell("Task", _task_words(task))
     if not config.eval:
         return task, train, None
 
-    table = tables.get("eval") or read_table(config.eval, reading)
+    table = tables.get("eval") or read_table(config.eval, replace(reading, splits=SCORING))
     text = _same_or(train.text_names, config.text, table)
     label = _same_or(tuple(column.name for column in train.labels), config.label, table)
-    scored = select_examples(table, text, label, task.holds_lists)
-    describe("Eval", scored)
+    scored = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
+    tell("Eval", str(scored))
     if len(scored.texts) != len(train.texts):
         raise TfbertError(
             f"{table.source} has {len(scored.texts)} text columns and {train.table.source} has "
@@ -47,6 +58,12 @@ def read_labelled(
     return task, train, scored
 
 
+def named_as(examples: Examples, labels: tuple[str, ...]) -> Examples:
+    """Use a data set's own names for its classes, if they are among `labels`. Else its numbers."""
+    own = examples.class_names
+    return examples.with_class_names() if own and None not in by_name(labels, own) else examples
+
+
 def _same_or(trained: tuple[str, ...], given: tuple[str, ...], table: Table) -> tuple[str, ...]:
     """The training file's columns, or else what the user gave, which may be nothing."""
     return trained if all(table.find(name) is not None for name in trained) else given
@@ -54,9 +71,11 @@ def _same_or(trained: tuple[str, ...], given: tuple[str, ...], table: Table) -> 
 
 def _label_names(given: tuple[str, ...]) -> tuple[str, ...]:
     if len(given) == 1:
-        path = locate(given[0])
-        lines = path.read_text(find_encoding(path, None)).strip().splitlines()
-        given = tuple(line.strip() for line in lines)
+        if len(paths := locate(given[0])) != 1 or not paths[0].is_file():
+            raise TfbertError(f"label_names is {given[0]!r}; give names, or one file of them.")
+        file = open_file(paths[0])
+        with file.text(find_encoding(file, None)) as text:
+            given = tuple(line.strip() for line in text.read().strip().splitlines())
     if len(set(map(key, given))) < len(given) or "" in given:
         raise TfbertError(
             "label_names repeats a name or has an empty one. Give each label its own."

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from tfbert._console import warn
-from tfbert._errors import listing
+from tfbert._data import limits
+from tfbert._errors import TfbertError, listing
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]{1,3})?")
 _UNNAMED = re.compile(r"LABEL_([0-9]+)")
 
 Key = str | Decimal
@@ -31,6 +32,10 @@ def distinct(spellings: Iterable[str]) -> tuple[str, ...]:
     groups: dict[Key, list[str]] = {}
     for spelling in dict.fromkeys(spellings):
         groups.setdefault(key(spelling), []).append(spelling)
+        if len(groups) > limits.LABELS:
+            raise TfbertError(
+                f"the data has over {limits.LABELS:,} different labels. Check --label and --task."
+            )
     if merged := [" = ".join(group) for group in groups.values() if len(group) > 1]:
         warn(f"these spellings are taken as one label: {listing(merged)}.")
     return tuple(groups[k][0] for k in sorted(groups, key=lambda k: (isinstance(k, str), k)))

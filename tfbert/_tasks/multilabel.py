@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfbert._data import limits
 from tfbert._data.examples import Examples, LabelColumn
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
@@ -46,6 +47,11 @@ class Multilabel(Task):
         one_flag = len(self.labels) == 1 and not self.holds_lists(column)
         if len(examples.labels) > 1 or one_flag:
             return np.stack([_flags(examples, c) for c in self._in_order(examples)], axis=1)
+        if len(examples) * len(self.labels) > limits.LABEL_CELLS:
+            raise TfbertError(
+                f"{len(examples):,} rows times {len(self.labels):,} labels is over "
+                f"{limits.LABEL_CELLS:,}. Use fewer rows, or drop the rarest labels."
+            )
         cells = split(column.values)
         found = list(dict.fromkeys(chain.from_iterable(cells)))
         outputs = dict(zip(found, locate(self.labels, self.numbered, found), strict=True))
@@ -56,6 +62,12 @@ class Multilabel(Task):
                     raise examples.error(column, code, unknown(label, self.labels))
                 table[code, outputs[label]] = True
         return table[column.codes]
+
+    def spelled(self, target: np.ndarray) -> list[str]:
+        return [self.labels[output] for output in np.flatnonzero(target)]
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        return dict(zip(self.labels, targets.sum(axis=0).tolist(), strict=True))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Each row's rarest label, so that rare labels reach both parts."""
@@ -94,7 +106,7 @@ class Multilabel(Task):
         outputs = by_name(self.labels, (column.name for column in columns))
         if len(columns) == len(self.labels):
             if set(outputs) == set(range(len(columns))):
-                return [columns[outputs.index(i)] for i in range(len(columns))]
+                return [columns[at] for at in np.argsort(np.array(outputs))]
             if self.numbered or len(columns) == 1:
                 return columns
         raise TfbertError(

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfbert._console import warn
 from tfbert._data.examples import Examples
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
@@ -26,10 +27,12 @@ class Regression(Task):
                 "regression has no labels to name. Remove label_names, or set --task."
             )
         task = cls((cls._only_column(examples).name,))
-        if np.ptp(targets := task.targets(examples)) == 0:
+        if not (targets := task.targets(examples)).any():
+            warn(f"column {task.labels[0]!r} of {examples.table.source} is all zeros.")
+        elif np.ptp(targets) == 0:
             raise TfbertError(
                 f"column {task.labels[0]!r} of {examples.table.source} holds one value only, "
-                f"{targets[0]:g}. Choose another with --label."
+                f"{targets[0, 0]:g}. Choose another with --label."
             )
         return task
 
@@ -45,6 +48,9 @@ class Regression(Task):
                     "can use. Correct it, or use --task classification.",
                 )
         return np.array(values, np.float32)[column.codes, None]
+
+    def spelled(self, target: np.ndarray) -> float:
+        return float(str(target[0]))  # 3.8, and not float32's 3.799999952
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         count = min(_STRATA, 1 + len(targets) // 10)

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
+from tfbert._checkpoints.save import save_classifier
+from tfbert._console import warn
 from tfbert._data.batch import FILLER
 from tfbert._job import Job
 from tfbert.parity._spec import Spec
@@ -30,18 +32,25 @@ class Arena:
                 columns = {str(i): column.take(part.rows) for i, column in enumerate(part.source)}
                 pq.write_table(pa.table(columns), self.work / f"{name}.parquet")
         np.save(self.work / "targets.npy", self.job.train.targets)
+        if not (start := self.job.start).checkpoint.is_native:
+            warn(
+                f"transformers cannot load {start.checkpoint.source} as tfbert does, so PyTorch "
+                "gets tfbert's conversion of it, and that conversion is not checked."
+            )
+            save_classifier(self.work / "converted", start, start.tensors(0), self.job.usage)
 
     @property
     def spec(self) -> Spec:
-        job, task = self.job, self.job.start.task
+        job, task, checkpoint = self.job, self.job.start.task, self.job.start.checkpoint
         return Spec(
             work=str(self.work),
-            checkpoint=str(job.start.checkpoint.folder),
+            checkpoint=str(checkpoint.folder if checkpoint.is_native else self.work / "converted"),
             config=asdict(job.config),
             problem_type=task.problem_type,
             outputs=len(task.labels),
             steps=job.steps,
             threads=self.threads,
+            class_weights=None if job.class_weights is None else job.class_weights.tolist(),
         )
 
     def start(self, name: str, **environment: str) -> Worker:

@@ -15,6 +15,7 @@ import psutil
 from tfbert import __version__
 from tfbert._config import RunConfig
 from tfbert._console import duration, say, warn
+from tfbert._data.table import is_list
 from tfbert._errors import TfbertError
 from tfbert._files import remove, to_json, write_text
 from tfbert._hardware import cpu_has_bfloat16, usable_cores
@@ -52,6 +53,8 @@ class Options:
 def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
     check_folder(options.out)
     job = prepare(config)
+    if is_list(job.train.source[0]) or (job.eval and is_list(job.eval.source[0])):
+        raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
     if "accuracy" in options.stages:
         check_accuracy(job)
     if job.config.early_stopping or job.config.keep_best:

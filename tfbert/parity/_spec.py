@@ -18,6 +18,7 @@ class Spec:
     outputs: int
     steps: int
     threads: int
+    class_weights: list[float] | None
 
     @classmethod
     def read(cls, path: Path) -> "Spec":

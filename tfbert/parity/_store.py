@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tfbert._config import require_format
+from tfbert._config import DEFAULTS, require_format
 from tfbert._console import say
 from tfbert._errors import TfbertError, listing
 from tfbert._files import remove, to_json, write_text
@@ -46,7 +46,10 @@ class Store:
         earlier = self._read("job")
         has_results = any(path.stem != "job" for path in self._stages.glob("*.json"))
         if earlier and has_results and not overwrite:
-            if changed := [name for name in job if earlier["job"].get(name) != job[name]]:
+            # A setting that an earlier release did not have stood at its default.
+            added = {name: DEFAULTS[name] for name in DEFAULTS.keys() - earlier["job"].keys()}
+            before = json.loads(to_json(added)) | earlier["job"]
+            if changed := [name for name in job if before.get(name) != job[name]]:
                 raise TfbertError(
                     f"{out} holds results for another job ({listing(changed)} changed). "
                     "Choose another --out, or add --overwrite."

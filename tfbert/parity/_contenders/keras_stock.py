@@ -19,6 +19,8 @@ _CLASSES = {
     "roberta": "Roberta",
     "xlm-roberta": "XLMRoberta",
     "distilbert": "DistilBert",
+    "camembert": "Roberta",
+    "electra": "Bert",  # KerasHub has no ELECTRA classifier, and the blocks are BERT's
 }
 _POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 

@@ -52,12 +52,21 @@ def load_model(spec: Spec, head: str, dropout: float | None) -> Any:
         dtype=torch.float32,
         attn_implementation="sdpa",
         ignore_mismatched_sizes=True,
-        use_safetensors=True,
+        weights_only=True,
         trust_remote_code=False,
     )
     if unknown := model.load_state_dict(load_file(head), strict=False).unexpected_keys:
         raise ValueError(f"transformers' model has no {unknown}")
     return model.to(device_for(spec))
+
+
+def _weighted_loss(spec: Spec, device: torch.device) -> Any:
+    if spec.class_weights is None:
+        return None
+    weights = torch.tensor(spec.class_weights, device=device)
+    if spec.problem_type == "multi_label_classification":
+        return torch.nn.BCEWithLogitsLoss(pos_weight=weights)
+    return torch.nn.CrossEntropyLoss(weight=weights)
 
 
 class Texts:
@@ -116,6 +125,7 @@ class Training:
             self._optimizer, warmup, steps
         )
         self._device = self.model.device
+        self._weighted_loss = _weighted_loss(spec, self._device)
         self.scaler = torch.amp.GradScaler(
             self._device.type, enabled=self._precision == torch.float16
         )
@@ -131,7 +141,9 @@ class Training:
         labels = torch.from_numpy(targets.astype(np.int64 if targets.ndim == 1 else np.float32))
         self.model.zero_grad()
         with self.autocast():
-            outputs = self._forward(**inputs, labels=labels.to(self._device), **options)
+            outputs = self._forward(**inputs, labels=(labels := labels.to(self._device)), **options)
+        if self._weighted_loss:
+            outputs.loss = self._weighted_loss(outputs.logits.float(), labels)
         self.scaler.scale(outputs.loss).backward()
         return outputs
 

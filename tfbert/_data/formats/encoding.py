@@ -1,9 +1,10 @@
 """Which encoding a text file is in."""
 
 import codecs
+import io
 import re
-from pathlib import Path
 
+from tfbert._data.formats.file import BLOCK, File
 from tfbert._errors import TfbertError
 
 _MARKS = (
@@ -12,41 +13,43 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_BINARY = {b"PK\x03\x04": "a zip or xlsx file", b"\x1f\x8b": "a gzip file"}
-_BLOCK = 1 << 20
 
 
-def find_encoding(path: Path, given: str | None) -> str:
+def find_encoding(file: File, given: str | None) -> str:
     """Return an encoding that decodes the whole file, or say where it fails."""
-    with path.open("rb") as file:
-        head = file.read(_BLOCK)
-    for mark, kind in _BINARY.items():
-        if head.startswith(mark):
-            raise TfbertError(f"{path} is {kind}. Unpack it, or save it as CSV.")
+    head = file.head(4096)
     marked = next((name for mark, name in _MARKS if head.startswith(mark)), None)
     if given and not (marked and marked.startswith(codecs.lookup(given).name)):
         marked = given
-    if not marked and b"\0" in head[:4096]:
-        raise TfbertError(
-            f"{path} holds zero bytes, so it is not plain text. Save it as CSV in UTF-8, "
-            "or name its encoding, as in --encoding utf-16-le."
-        )
-    line = _first_bad_line(path, marked or "utf-8")
+    if not marked and b"\0" in head:
+        marked = _unmarked_utf16(file, head)
+    line = _first_bad_line(file, marked or "utf-8")
     if line is None:
         return marked or "utf-8"
-    if marked or _mostly_utf8(path):
+    if marked or _mostly_utf8(file):
         raise TfbertError(
-            f"{path} is not valid {marked or 'UTF-8'} near line {line}. Mend that line, or name "
+            f"{file} is not valid {marked or 'UTF-8'} near line {line}. Mend that line, or name "
             "the right encoding, as in --encoding latin-1."
         )
-    return "cp1252" if _first_bad_line(path, "cp1252") is None else "latin-1"
+    return "cp1252" if _first_bad_line(file, "cp1252") is None else "latin-1"
 
 
-def _first_bad_line(path: Path, encoding: str) -> int | None:
+def _unmarked_utf16(file: File, head: bytes) -> str:
+    """In UTF-16, every second byte of Latin text is zero."""
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > max(len(head) / 4, 20 * min(even, odd)):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    raise TfbertError(
+        f"{file} holds zero bytes, so it is not plain text. Save it as CSV in UTF-8, "
+        "or name its encoding, as in --encoding utf-16-le."
+    )
+
+
+def _first_bad_line(file: File, encoding: str) -> int | None:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    with path.open("rb") as file:
+    with file.open() as stream:
         try:
-            while block := file.read(_BLOCK):
+            while block := stream.read(BLOCK):
                 line += decoder.decode(block).count("\n")
             decoder.decode(b"", final=True)
         except UnicodeError as error:
@@ -54,11 +57,11 @@ def _first_bad_line(path: Path, encoding: str) -> int | None:
     return None
 
 
-def _mostly_utf8(path: Path) -> bool:
+def _mostly_utf8(file: File) -> bool:
     """Read as Windows-1252, a UTF-8 file with a few bad bytes would garble its good letters."""
     good = bad = 0
-    with path.open(encoding="utf-8", errors="surrogateescape") as file:
-        while block := file.read(_BLOCK):
+    with io.TextIOWrapper(file.open(), "utf-8", "surrogateescape") as text:
+        while block := text.read(BLOCK):
             good += len(re.findall("[^\x00-\x7f\udc80-\udcff]", block))
             bad += len(re.findall("[\udc80-\udcff]", block))
     return good > bad

@@ -1,0 +1,46 @@
+"""What stands in for the parts that an old or bare checkpoint lacks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfbert._checkpoints.family import Family
+from tfbert._checkpoints.formats.stored import Stored
+from tfbert._checkpoints.layout import Layout
+from tfbert._checkpoints.preset import Preset
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._checkpoints.tokenizer_fit import lower_cases
+
+
+def guess_model_type(config: dict[str, Any], families: Mapping[str, Family]) -> str | None:
+    """Configs from before 2020 name none. A wrong guess fails on the tensors' names."""
+    if named := re.match(r"\['(?:TF)?(\w+?)(?:For|Model)", str(config.get("architectures"))):
+        kinds = (
+            kind for kind, f in families.items() if f.architecture.startswith(f"{named[1]}For")
+        )
+        return next(kinds, named[1].lower())
+    return "bert" if config.get("type_vocab_size") == 2 else None
+
+
+def assumptions(
+    layout: Layout,
+    config: dict[str, Any],
+    family: Family,
+    stored: Mapping[str, Stored],
+    tokenizer: CheckpointTokenizer,
+) -> Iterator[str]:
+    dense, logits = (family.modules[name][0] + ".weight" for name in ("head.dense", "head.logits"))
+    if "model_type" not in layout.config():
+        yield f"the config names no model_type, so it is taken as {config['model_type']}"
+    if isinstance(layout, Preset):
+        yield "a KerasHub preset: its text is tokenized by transformers' rules for its vocabulary"
+        if logits in stored:
+            yield "the preset names no labels, so they are LABEL_0, LABEL_1 and so on"
+    elif not config.get("architectures"):
+        kind = "a classifier of whole texts" if logits in stored else "an encoder with no head"
+        yield f"the config names no architectures, so by its tensors it is taken as {kind}"
+    if not (layout.tokenizer_folder() / "tokenizer_config.json").is_file():
+        case = "is lower-cased" if lower_cases(tokenizer.cut_at(None)) else "keeps its capitals"
+        yield f"there is no tokenizer_config.json, so text {case}, with the usual special tokens"
+    if "pooler" in dense and dense not in stored:
+        yield "there is no pooler, so a new one is trained with the head"

@@ -1,0 +1,41 @@
+"""The arrays in an HDF5 file.
+
+The HDF5 library can crash or spin on a damaged file. So a child process asks it only where each
+array lies, and the bytes are then read directly.
+"""
+
+import json
+import math
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+from tfbert._checkpoints.formats.stored import Stored
+
+_SECONDS = 30
+
+
+def list_datasets(path: Path) -> list[Stored]:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("ask_h5py.py")), str(path)]
+    try:
+        child = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise ValueError(f"the HDF5 library took over {_SECONDS} s to list it") from None
+    if child.returncode:
+        raise ValueError(child.stdout.strip() or "the HDF5 library crashed on it")
+    tensors = []
+    for name, shape, code, offset in json.loads(child.stdout):
+        dtype = np.dtype(ml_dtypes.bfloat16 if code == "bfloat16" else code)
+        load = partial(_load, path, tuple(shape), dtype, offset)
+        tensors.append(Stored(path, name, tuple(shape), dtype.name, load))
+    return tensors
+
+
+def _load(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int | None) -> np.ndarray:
+    if offset is None:
+        raise ValueError("an array is compressed or lies in another file, as Keras never writes it")
+    return np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)

@@ -1,0 +1,196 @@
+"""A KerasHub preset, seen as the Hugging Face folder that gives the same numbers."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfbert._cache import cached
+from tfbert._checkpoints.family import Family
+from tfbert._checkpoints.formats.hdf5 import list_datasets
+from tfbert._checkpoints.formats.stored import Stored, reading
+from tfbert._checkpoints.layout import Layout, read_json
+from tfbert._errors import TfbertError, listing
+
+_ROBERTA = {"hidden_act": "gelu", "layer_norm_eps": 1e-5, "type_vocab_size": 1}
+# What each backbone fixes in its code.
+_BACKBONES: dict[str, dict[str, Any]] = {
+    "BertBackbone": {"model_type": "bert", "hidden_act": "gelu_new"},
+    "ElectraBackbone": {"model_type": "electra", "hidden_act": "gelu_new"},
+    "RobertaBackbone": {"model_type": "roberta", **_ROBERTA},
+    "XLMRobertaBackbone": {"model_type": "xlm-roberta", **_ROBERTA},
+    "DistilBertBackbone": {"model_type": "distilbert"},
+}
+# Their setting to BERT's, and to DistilBERT's.
+_FIELDS = {
+    "vocabulary_size": (["vocab_size"], ["vocab_size"]),
+    "vocab_size": (["vocab_size"], []),
+    "num_layers": (["num_hidden_layers"], ["n_layers"]),
+    "num_heads": (["num_attention_heads"], ["n_heads"]),
+    "hidden_dim": (["hidden_size"], ["dim"]),
+    "embedding_dim": (["embedding_size"], []),
+    "intermediate_dim": (["intermediate_size"], ["hidden_dim"]),
+    "max_sequence_length": (["max_position_embeddings"], ["max_position_embeddings"]),
+    "num_segments": (["type_vocab_size"], []),
+    "dropout": (
+        ["hidden_dropout_prob", "attention_probs_dropout_prob"],
+        ["dropout", "attention_dropout"],
+    ),
+}
+_ASSETS = {
+    "assets/tokenizer/vocabulary.txt": "vocab.txt",
+    "assets/tokenizer/vocabulary.json": "vocab.json",
+    "assets/tokenizer/merges.txt": "merges.txt",
+    "assets/tokenizer/vocabulary.spm": "sentencepiece.bpe.model",
+}
+_SKIPPED_POSITIONS = 2  # transformers' RoBERTa starts after its pad id, and KerasHub's at 0
+
+# Keras names a layer by the attribute or the class through which it first meets it. These are
+# the ends of those names, without leading underscores, and our layer and part for each.
+_IN_BLOCKS = {
+    "self_attention_layer/query_dense": ("attention.qkv", 0),
+    "self_attention_layer/key_dense": ("attention.qkv", 1),
+    "self_attention_layer/value_dense": ("attention.qkv", 2),
+    "self_attention_layer/output_dense": ("attention.out", 0),
+    "self_attention_layer_norm": ("attention.norm", 0),
+    "feedforward_intermediate_dense": ("ffn.up", 0),
+    "feedforward_output_dense": ("ffn.down", 0),
+    "feedforward_layer_norm": ("ffn.norm", 0),
+}
+_IN_BACKBONE = {
+    "token_embedding": "embeddings.tokens",
+    "reversible_embedding": "embeddings.tokens",
+    "position_embedding": "embeddings.positions",
+    "segment_embedding": "embeddings.segments",
+    "embedding": "embeddings.segments",
+    "embeddings_layer_norm": "embeddings.norm",
+    "layer_normalization": "embeddings.norm",
+    "embeddings_projection": "embeddings.project",
+}
+_BLOCK = re.compile(r"transformer_encoder(?:_(\d{1,6}))?/(.*)")
+
+
+def is_preset(folder: Path) -> bool:
+    return "class_name" in read_json(folder / "config.json")
+
+
+class Preset(Layout):
+    def config(self) -> dict[str, Any]:
+        saved = read_json(self.folder / "config.json")
+        if (kind := str(saved["class_name"])) not in _BACKBONES:
+            raise TfbertError(
+                f"{self.source} is a KerasHub preset of a {kind}, which tfbert does not support. "
+                f"Choose one of {listing(_BACKBONES)}."
+            )
+        config = dict(_BACKBONES[kind])
+        with reading(self.folder / "config.json"):
+            for name, value in saved["config"].items():
+                ours = _FIELDS.get(name, ([], []))[config["model_type"] == "distilbert"]
+                config |= dict.fromkeys(ours, value)
+            if "roberta" in config["model_type"]:
+                config["max_position_embeddings"] += _SKIPPED_POSITIONS
+        return config | self._task()
+
+    def needed(self, names: list[str], weights: bool) -> list[str]:
+        needed = [name for name in names if name in (*_ASSETS, "tokenizer.json", "task.json")]
+        if weights:
+            needed += [name for name in names if name == "task.weights.h5"]
+            needed += self._with_shards(self._main_file(names))
+        return needed
+
+    def tokenizer_folder(self) -> Path:
+        """KerasHub's vocabulary files are transformers', under other names."""
+        with reading(self.folder):
+            paths = {name: self.folder / asset for asset, name in _ASSETS.items()}
+            files = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+            settings = {}
+            if "vocab.txt" in files:
+                saved = read_json(self.folder / "tokenizer.json")["config"]
+                settings["do_lower_case"] = bool(saved.get("lowercase"))
+                settings["strip_accents"] = bool(saved.get("strip_accents"))
+        files["tokenizer_config.json"] = json.dumps(settings).encode()
+        files["config.json"] = json.dumps({"model_type": self.config()["model_type"]}).encode()
+
+        def write(entry: Path) -> None:
+            for name, content in files.items():
+                (entry / name).write_bytes(content)
+
+        return cached(f"preset-{hashlib.sha256(repr(files).encode()).hexdigest()[:32]}", write)
+
+    def tensors(self, family: Family) -> list[Stored]:
+        main = self._main_file([file.name for file in self.folder.iterdir()])
+        names = [name for name in self._with_shards(main) if not name.endswith(".json")]
+        names += ["task.weights.h5"] * bool(self._task())
+        tensors: list[Stored] = []
+        for name in names:
+            with reading(path := self.folder / name):
+                found = [t for t in list_datasets(path) if not t.name.startswith("optimizer/")]
+                tensors += _renamed(found, family, name.startswith("task"))
+        if family.prefix == "roberta." and tensors:  # which has a segment table in transformers
+            shape = (1, self.config().get("hidden_size", 768))
+            name = family.modules["embeddings.segments"][0] + ".weight"
+            zeros = partial(np.zeros, shape, np.float32)
+            tensors.append(replace(tensors[0], name=name, shape=shape, dtype="float32", load=zeros))
+        return tensors
+
+    def _main_file(self, names: list[str]) -> str:
+        for name in ("model.weights.h5", "model.weights.json"):
+            if name in names:
+                return name
+        raise TfbertError(f"{self.source} has no model.weights.h5. Save it with save_to_preset.")
+
+    def _task(self) -> dict[str, Any]:
+        """What a saved text classifier adds to the config."""
+        if not all((self.folder / name).is_file() for name in ("task.json", "task.weights.h5")):
+            return {}
+        with reading(self.folder / "task.json"):
+            saved = read_json(self.folder / "task.json")
+            if not saved["class_name"].endswith("Classifier"):
+                return {}
+            rate = saved["config"].get("dropout")
+            config = {"classifier_dropout": rate, "seq_classif_dropout": rate}
+            if saved["config"].get("activation") == "sigmoid":
+                config["problem_type"] = "multi_label_classification"
+            return config
+
+
+def _renamed(tensors: list[Stored], family: Family, is_task: bool) -> Iterator[Stored]:
+    paths = [re.sub(r"(^|/)_+", r"\1", tensor.name).rpartition("/vars/") for tensor in tensors]
+    dense = sorted({path for path, _, _ in paths if re.search(r"(^|/)dense(_\d)?$", path)})
+    # A classifier's last dense layer gives the logits. Of the backbones, only BERT's is a head's.
+    heads = (
+        ["head.logits", "head.dense"] if is_task else ["head.dense"] * (family.prefix == "bert.")
+    )
+    others = dict(zip(dense[::-1], heads, strict=False))
+    for tensor, (path, _, number) in zip(tensors, paths, strict=True):
+        layer, part, block = others.get(path), 0, _BLOCK.search(path)
+        if block and block[2] in _IN_BLOCKS:
+            layer, part = f"block_{{i}}.{_IN_BLOCKS[block[2]][0]}", _IN_BLOCKS[block[2]][1]
+        elif not block and not is_task:
+            layer = layer or _IN_BACKBONE.get(path.rpartition("/")[2])
+        if not layer or layer not in family.modules or number not in ("0", "1"):
+            yield tensor
+            continue
+        module = family.modules[layer][part].format(i=block and (block[1] or 0))
+        name = f"{module}.{'weight' if number == '0' else 'bias'}"
+        yield tensor.changed(name, _arrangement(layer, number == "1", family))
+
+
+def _arrangement(layer: str, is_bias: bool, family: Family) -> Callable[[np.ndarray], np.ndarray]:
+    """Keras keeps a kernel as [in, out], with attention's heads on an axis of their own."""
+    kind = layer.rpartition(".")[2]
+    if is_bias or kind == "norm":
+        return lambda array: array.reshape(-1)
+    if kind == "positions" and family.prefix == "roberta.":
+        return lambda array: np.concatenate([np.zeros_like(array[:_SKIPPED_POSITIONS]), array])
+    if kind in ("tokens", "positions", "segments"):
+        return np.asarray
+    if kind == "out":
+        return lambda array: array.reshape(-1, array.shape[-1]).T
+    return lambda array: array.reshape(len(array), -1).T

@@ -1,0 +1,102 @@
+"""A folder: a saved data set, shards, or a text file for each row under a folder for each class."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tfbert._data import limits
+from tfbert._data.formats import tfds
+from tfbert._data.formats.encoding import find_encoding
+from tfbert._data.formats.file import damaged, inner_suffix, open_file
+from tfbert._data.formats.parts import choose_split, in_split, split_of
+from tfbert._data.formats.records import record_tables
+from tfbert._data.formats.shards import in_order, open_files
+from tfbert._data.table import SCORING, TRAINING, Chunks, Reading, Table
+from tfbert._errors import TfbertError, listing
+
+_TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx")
+_UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # as in the IMDB reviews
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
+
+
+def open_folder(folder: Path, reading: Reading, note: str = "") -> Chunks:
+    if tfds.is_prepared(folder):
+        return tfds.open_prepared(str(folder), folder, None, reading)
+    if (state := folder / "state.json").is_file():  # the datasets library's `save_to_disk`
+        with damaged(state, "JSON"):
+            names = [
+                Path(file["filename"]).name
+                for file in json.loads(state.read_bytes())["_data_files"]
+            ]
+        if names:
+            return open_files(str(folder), [folder / name for name in names], reading, note)
+    inner = sorted(path.name for path in _visible(folder) if path.is_dir())
+    are_splits = inner and all(name.casefold() in TRAINING + SCORING for name in inner)
+    if are_splits or (folder / "dataset_dict.json").is_file():
+        split = choose_split(folder, inner, reading, f"{folder}/{{}}")
+        return open_folder(folder / split, reading)
+    files = in_order(_files(folder, 1))
+    tables = [file for file in files if inner_suffix(file) in _TABLES]
+    documents = [file for file in files if file.parent != folder or not inner]
+    if tables and len(tables) >= len(documents) / 2:
+        return _shards(folder, tables, len(files), reading)
+    if not documents:
+        raise TfbertError(f"{folder} holds no data. Give a file, or a folder for each class.")
+    return _documents(folder, documents, len(files), reading)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [p for p in folder.iterdir() if not p.name.startswith(".") and p.name not in _CLUTTER]
+
+
+def _files(folder: Path, depth: int) -> Iterator[Path]:
+    if depth > limits.NESTING:
+        raise TfbertError(f"{folder} lies over {limits.NESTING} folders deep. Check for a loop.")
+    for path in _visible(folder):
+        if path.is_dir():
+            yield from _files(path, depth + 1)
+        elif path.is_file():
+            yield path
+
+
+def _left_out(count: int) -> str:
+    return f", {count:,} other file{'s' * (count > 1)} in the folder left out" * bool(count)
+
+
+def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
+    suffix = Counter(map(inner_suffix, tables)).most_common(1)[0][0]
+    names = [str(file.relative_to(folder)) for file in tables if inner_suffix(file) == suffix]
+    chosen = in_split(names, reading) if len(set(map(split_of, names))) > 1 else names
+    if not chosen or len({Path(name).parent for name in chosen}) > 1:
+        raise TfbertError(
+            f"{folder} holds {listing(names, most=4)}. Give the file you mean, or a pattern such "
+            f"as '{folder}/**/*{suffix}'."
+        )
+    paths = [folder / name for name in chosen]
+    return open_files(str(folder), paths, reading, _left_out(total - len(paths)))
+
+
+def _documents(folder: Path, files: list[Path], total: int, reading: Reading) -> Chunks:
+    has_classes = files[0].parent != folder
+    how = ("a folder for each class" if has_classes else "a text in each file") + _left_out(
+        total - len(files)
+    )
+
+    def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
+        file, name = open_file(path), path.relative_to(folder)
+        if file.size > limits.CELL:
+            raise limits.large_cell(file)
+        with file.text(find_encoding(file, reading.encoding), newline=None) as text:
+            fields: dict[str, str | None] = {"text": text.read().removesuffix("\n")}
+        if has_classes:
+            fields["label"] = None if name.parts[0] in _UNLABELLED else name.parts[0]
+        return number, file.size, fields | {"file": name.as_posix()}
+
+    def chunks() -> Iterator[Table]:
+        records = (record(number, path) for number, path in enumerate(files, start=1))
+        for table in record_tables(records, str(folder), how, "file"):
+            yield replace(table, shards=tuple(enumerate(table.columns[-1].to_pylist())))
+
+    return chunks

@@ -1,0 +1,122 @@
+"""Rows of text cells, from a delimited file or a sheet: what stands above them, and their table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._data.header import has_header, is_surely_header
+from tfbert._data.table import TEXT, Reading, Table
+
+SAMPLE_ROWS = 2000
+MOST_TITLE_ROWS = 10
+_CHUNK_ROWS = 20_000
+_CHUNK_WEIGHT = 1 << 23
+
+Row = tuple[int, list[str]]  # its first line, and its fields
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Top:
+    titles: int  # rows above the header
+    names: tuple[str, ...] | None
+    line: int  # of the first row that is no title
+
+    @property
+    def rows(self) -> int:
+        return self.titles + (self.names is not None)
+
+    def words(self, unit: str) -> str:
+        title = f", the title above {unit} {self.line} left out" * bool(self.titles)
+        return f"{'no' if self.names is None else 'with'} header{title}"
+
+
+def sure_header(sample: list[Row], reading: Reading) -> int | None:
+    """The first of the top rows that plainly names columns."""
+    top = sample[: MOST_TITLE_ROWS + 1 if reading.skip_lines is None else 1]
+    found = (i for i, (_, fields) in enumerate(top) if is_surely_header(fields))
+    return None if reading.header == "no" else next(found, None)
+
+
+def find_top(sample: list[Row], width: int, reading: Reading) -> Top:
+    """`sample` holds the first rows that are not empty."""
+
+    def heads(at: int) -> bool:
+        first = (sample[at][1] + [""] * width)[:width]
+        body = [first, *(fields for _, fields in sample[at + 1 :] if len(fields) == width)]
+        return has_header([list(column) for column in zip(*body, strict=True)])
+
+    def is_title(fields: list[str]) -> bool:
+        return sum(bool(field.strip()) for field in fields) < 2
+
+    titles = sure_header(sample, reading)
+    is_sure = titles is not None and (not titles or is_title(sample[0][1]) or not heads(0))
+    if titles is None or not is_sure:
+        titles = 0
+        if reading.skip_lines is None and width > 1:
+            top = enumerate(sample[: MOST_TITLE_ROWS + 1])
+            first = next((i for i, (_, fields) in top if not is_title(fields)), 0)
+            titles = first if first and heads(first) else 0
+    line, fields = sample[titles]
+    if reading.header == "no" or not (reading.header == "yes" or is_sure or heads(titles)):
+        return Top(titles, None, line)
+    names = [name.strip() for name in fields]
+    if len(names) < width and has_row_numbers(sample[titles + 1 :]):
+        names.insert(0, "")  # as R writes them
+    return Top(titles, tuple((names + [""] * width)[:width]), line)
+
+
+def has_row_numbers(rows: list[Row]) -> bool:
+    firsts = [fields[0] for _, fields in rows]
+    return len(set(firsts)) == len(firsts) > 1 and all(map(str.isdecimal, firsts))
+
+
+def batched(items: Iterable[_Item], weight: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    """Lists that are small enough to hold as Python objects."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        total += weight(item)
+        if len(batch) == _CHUNK_ROWS or total > _CHUNK_WEIGHT:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def grid_tables(
+    rows: Iterable[Row],
+    top: Top,
+    width: int,
+    mend: Callable[[list[str]], list[str] | None],
+    *,
+    source: str,
+    how: str,
+    unit: str,
+) -> Iterator[Table]:
+    """`rows` lie below the top. `mend` gives a row the right width, if it can."""
+    names = top.names or tuple(map(str, range(width)))
+    for batch in batched(rows, lambda row: len("".join(row[1])) + 8 * width):
+        cells = [fields for _, fields in batch]
+        faults: dict[str, list[int]] = {}
+        for at, fields in enumerate(cells):
+            if len(fields) != width:
+                if (mended := mend(fields)) is None:
+                    faults.setdefault("a wrong number of fields", []).append(at)
+                cells[at] = mended or (fields + [""] * width)[:width]
+            # Files that were joined end to end keep their headers.
+            elif (
+                fields[-1] == names[-1]
+                and width > 1
+                and top.names
+                and tuple(field.strip(" \ufeff") for field in fields) == names
+            ):
+                faults.setdefault("the header again", []).append(at)
+        columns = tuple(pa.chunked_array([pa.array(c, TEXT)]) for c in zip(*cells, strict=True))
+        lines, found = np.array([line for line, _ in batch]), faults.items()
+        yield Table(
+            source, names, columns, how, lines, unit, faults={k: np.array(v) for k, v in found}
+        )

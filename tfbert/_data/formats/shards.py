@@ -1,0 +1,89 @@
+"""One file, known by its content, or several files that make one table."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tfbert._data.formats import arrow
+from tfbert._data.formats.delimited import open_delimited
+from tfbert._data.formats.encoding import find_encoding
+from tfbert._data.formats.file import ZIP, open_file
+from tfbert._data.formats.json_text import is_json, open_json
+from tfbert._data.formats.xlsx import open_xlsx
+from tfbert._data.table import Chunks, Reading, Table
+from tfbert._errors import TfbertError, listing
+
+_OTHERS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx",
+    b"%PDF-": "a PDF. Save its data as CSV",
+    b"version https://git-lfs": "a Git LFS pointer, and not the data. Run git lfs pull",
+}
+
+
+def in_order(paths: Iterable[Path]) -> list[Path]:
+    """`part-2` comes before `part-10`."""
+    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+
+
+def open_files(source: str, paths: list[Path], reading: Reading, note: str = "") -> Chunks:
+    shards = [(path, _open(path, reading)) for path in paths]
+    if len(paths) == 1:
+        return lambda: (replace(table, how=table.how + note) for table in shards[0][1]())
+    root = os.path.commonpath([path.absolute() for path in paths])
+
+    def chunks() -> Iterator[Table]:
+        first = None
+        for path, shard in shards:
+            name = str(path.absolute().relative_to(root))
+            for table in shard():
+                first = table if first is None else first
+                yield replace(
+                    _matched(table, first),
+                    source=source,
+                    how=f"{len(paths):,} files, {first.how}{note}",
+                    shards=((0, name),),
+                )
+
+    return chunks
+
+
+def _open(path: Path, reading: Reading) -> Chunks:
+    file = open_file(path)
+    head = file.head(32)
+    for mark, words in _OTHERS.items():
+        if head.startswith(mark):
+            raise TfbertError(f"{path} is {words}.")
+    if head.startswith(arrow.PARQUET):
+        chunks = arrow.open_parquet(file)
+    elif head.startswith((arrow.ARROW_FILE, arrow.ARROW_STREAM)):
+        chunks = arrow.open_arrow(file)
+    elif head.startswith(ZIP):
+        chunks = open_xlsx(file, reading)
+    else:
+        encoding = find_encoding(file, reading.encoding)
+        opener = open_json if is_json(file, encoding) else open_delimited
+        chunks = opener(file, encoding, reading)
+    if not file.packing:
+        return chunks
+    return lambda: (replace(table, how=f"{file.packing}, {table.how}") for table in chunks())
+
+
+def _matched(table: Table, first: Table) -> Table:
+    """A later shard, under the first one's names."""
+    if table.class_names != first.class_names:
+        raise TfbertError(
+            f"{table.source} numbers its classes otherwise than {first.source}. Give shards of "
+            "one data set."
+        )
+    if set(table.names) == set(first.names) and len(table.names) == len(first.names):
+        return table
+    if table.names == tuple(map(str, range(len(first.names)))):  # cut from one file
+        return replace(table, names=first.names)
+    if "JSON" in table.how and set(table.names) & set(first.names):  # fields may be optional
+        return table
+    raise TfbertError(
+        f"{table.source} has the columns {listing(table.names)}, but {first.source} has "
+        f"{listing(first.names)}. Give files with the same columns, or set --header."
+    )

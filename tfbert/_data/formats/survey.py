@@ -1,0 +1,135 @@
+"""How well one dialect fits a whole file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tfbert._data import limits
+from tfbert._data.formats import grid
+from tfbert._data.formats.dialect import Dialect, Inconsistent, Loose
+from tfbert._data.formats.grid import Row, Top
+from tfbert._data.formats.ragged import Mender, is_prose
+from tfbert._data.header import TEXT_NAME
+from tfbert._data.table import Reading
+
+LOOSE, SHORT, JOINED, UNUSABLE = "loose", "short", "joined", "unusable"
+_USUAL = 0.8
+_MOST_UNUSABLE = 0.05
+_LINES_KEPT = 5
+
+
+@dataclass
+class Fit:
+    dialect: Dialect
+    width: int
+    top: Top
+    sample: list[list[str]]  # the first rows below the top
+    mender: Mender
+    ragged: str
+    rows: int = 0
+    empty_rows: int = 0
+    spans_lines: bool = False
+    odd: Counter[str] = field(default_factory=Counter)  # rows, by what is odd about them
+    lines: dict[str, list[int]] = field(default_factory=dict)  # the first few of those
+
+    def body(self) -> Iterator[Row]:
+        return islice((row for row in self.dialect.rows(self.width) if row[1]), self.top.rows, None)
+
+    def mend(self, fields: list[str]) -> list[str] | None:
+        is_allowed = self.ragged == "mend" or self.mender.is_padded(fields)
+        return self.mender.mend(fields) if is_allowed else None
+
+
+def survey(dialect: Dialect, reading: Reading, most_odd: float) -> Fit | None:
+    """None if the file does not look delimited in this way, or has over `most_odd` odd rows."""
+    sample = _sample(dialect)
+    if not sample or ((width := _width(sample, reading)) == 1 and dialect.delimiter):
+        return None
+    limits.check_columns(dialect.file, width)
+    top = grid.find_top(sample, width, reading)
+    cells = [fields for _, fields in sample[top.rows :]]
+    fit = Fit(
+        dialect, width, top, cells, Mender(cells, width, dialect.delimiter or ""), reading.ragged
+    )
+    above, previous, wrong = top.rows, dialect.first_line, None
+    for line, fields in dialect.rows(width):
+        fit.spans_lines |= line > previous + 1
+        previous = line
+        if not fields:
+            fit.empty_rows += 1
+        elif above:
+            above -= 1
+        else:
+            fit.rows += 1
+            if (len(fields) != width or type(fields) is Loose) and (kind := _oddity(fit, fields)):
+                fit.odd[kind] += 1
+                if fit.odd[kind] <= _LINES_KEPT:
+                    fit.lines.setdefault(kind, []).append(line)
+                if kind != LOOSE and (wrong is None or (kind == UNUSABLE and fit.odd[kind] == 1)):
+                    wrong = Inconsistent(
+                        line, f"has {len(fields)} fields where others have {width}"
+                    )
+                if fit.odd.total() > most_odd:
+                    return None
+    fit.spans_lines |= any("\n" in cell or "\r" in cell for cell in fields)  # the last row
+    if wrong and not _is_still_a_table(fit):
+        raise wrong
+    return fit
+
+
+def _sample(dialect: Dialect) -> list[Row]:
+    sample: list[Row] = []
+    with suppress(Inconsistent):  # the full read names the line
+        sample.extend(islice((row for row in dialect.rows() if row[1]), grid.SAMPLE_ROWS))
+    return sample
+
+
+def _width(sample: list[Row], reading: Reading) -> int:
+    """The number of columns, or 1 if the rows have too little in common."""
+    widths = [len(fields) for _, fields in sample]
+    header = grid.sure_header(sample, reading)
+    if header is None and reading.header == "yes" and widths[0] > 1:
+        header = 0
+    if header is not None:
+        named, below = widths[header], widths[header + 1 :]
+        if set(below) == {named + 1} and grid.has_row_numbers(sample[header + 1 :]):
+            return named + any(fields[-1].strip() for _, fields in sample[header + 1 :])
+        while not sample[header][1][named - 1].strip() and named > max(below, default=named):
+            named -= 1  # only the header ends in a delimiter
+        if sum(width > 1 for width in below) >= len(below) / 2:
+            return named
+    first = sample[0][1][0].strip().casefold()
+    if widths[0] == 1 and " " not in first and TEXT_NAME.fullmatch(first):
+        return 1
+    titles = next((i for i, width in enumerate(widths) if width > 1), len(widths))
+    if titles > grid.MOST_TITLE_ROWS or len(widths) - titles <= titles:
+        return 1
+    below = widths[titles:]
+    width, count = Counter(below).most_common(1)[0]
+    if count >= _USUAL * len(below):
+        return width
+    # Unquoted commas make a table ragged, yet leave a delimiter on every line, as prose does not.
+    return min(below)
+
+
+def _oddity(fit: Fit, fields: list[str]) -> str | None:
+    if len(fields) == fit.width or fit.mender.is_padded(fields):
+        return LOOSE if type(fields) is Loose else None
+    if fit.mend(fields) is None:
+        return UNUSABLE
+    return SHORT if len(fields) < fit.width else JOINED
+
+
+def _is_still_a_table(fit: Fit) -> bool:
+    """Prose that is cut at its commas is ragged too."""
+    if fit.ragged != "mend":
+        return fit.ragged == "skip"
+    if fit.odd[UNUSABLE] > max(1, _MOST_UNUSABLE * fit.rows) or fit.odd[UNUSABLE] == fit.rows:
+        return False
+    if fit.top.names:
+        return True
+    rows = filter(None, map(fit.mend, fit.sample))
+    columns = [list(cells) for cells in zip(*rows, strict=True)]
+    return fit.odd[SHORT] <= (1 - _USUAL) * fit.rows and not all(map(is_prose, columns))

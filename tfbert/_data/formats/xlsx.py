@@ -1,0 +1,67 @@
+"""A sheet of an Excel workbook, with the values that its formulas last had."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any
+
+from tfbert._data import limits
+from tfbert._data.formats.file import File, damaged
+from tfbert._data.formats.grid import SAMPLE_ROWS, Row, find_top, grid_tables
+from tfbert._data.formats.parts import choose_sheet
+from tfbert._data.table import Chunks, Reading, Table
+from tfbert._errors import TfbertError
+
+_MOST_ROWS = 1 << 20  # Excel's own limit
+
+
+def open_xlsx(file: File, reading: Reading) -> Chunks:
+    def chunks() -> Iterator[Table]:
+        with _workbook(file) as book:
+            used = {s.title: s for s in book.worksheets if next(_rows(s, 0), None)}
+            if not used:
+                raise TfbertError(f"{file} is empty. Give a file with rows in it.")
+            shown = [name for name, sheet in used.items() if sheet.sheet_state == "visible"]
+            names = list(used) if reading.sheet or not shown else shown
+            name = choose_sheet(file, names, reading, "sheets")
+            rows = _rows(used[name], reading.skip_lines or 0)
+            if not (sample := list(islice(rows, SAMPLE_ROWS))):
+                return
+            limits.check_columns(file, width := max(len(fields) for _, fields in sample))
+            padded = [(row, fields + [""] * (width - len(fields))) for row, fields in sample]
+            top = find_top(padded, width, reading)
+            yield from grid_tables(
+                chain(padded[top.rows :], rows),
+                top,
+                width,
+                # Cells have fixed columns, so one past the table is a note beside it.
+                lambda fields: (fields + [""] * width)[:width],
+                source=str(file),
+                how=f"xlsx, sheet {name!r}, {top.words('row')}",
+                unit="row",
+            )
+
+    return chunks
+
+
+@contextmanager
+def _workbook(file: File) -> Iterator[Any]:
+    import openpyxl
+
+    # It warns of styles and extensions, which do not change a value.
+    warnings.filterwarnings("ignore", module="openpyxl")
+    with damaged(file, "xlsx"), file.open() as stream:
+        yield openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+
+
+def _rows(sheet: Any, skipped: int) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs write wrong ones
+    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        if number > _MOST_ROWS:
+            raise ValueError("it has more rows than Excel allows")
+        fields = ["" if value is None else str(value).replace("_x000D_", "\r") for value in values]
+        while fields and not fields[-1].strip():
+            fields.pop()
+        if fields and number > skipped:
+            yield number, fields

@@ -1,0 +1,108 @@
+"""What `train` would make of a config's data, found without TensorFlow or the weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfbert._config import RunConfig
+from tfbert._console import warn
+from tfbert._data.columns import NoLabel
+from tfbert._data.examples import Examples, select_examples
+from tfbert._data.plan import make_plan
+from tfbert._data.sources import read_table
+from tfbert._data.table import Table
+from tfbert._errors import TfbertError, clip, listing
+from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
+from tfbert._tasks.labelled import read_labelled, reading_of
+
+FORMAT_VERSION = 1
+_SHOWN = 5
+_MOST_PLACES = 1000
+
+
+def look_at(
+    config: RunConfig, with_model: bool, tell: Callable[[str, str], None]
+) -> dict[str, Any]:
+    table, task, scored = read_table(config.train, reading_of(config)), None, None
+    try:
+        task, train, scored = read_labelled(config, {"train": table}, tell)
+    except NoLabel:
+        train = select_examples(table, config.text, None, lambda column: False)
+        tell("Data", str(train))
+    except TfbertError:
+        _show_cells(table, tell)  # they help to choose the columns
+        raise
+    found = _reading(train)
+    found |= {"task": task.name if task else None, "labels": {}}
+    doubts: list[str] = []
+    if task:
+        targets = task.targets(train)
+        found["labels"] = task.counts(targets)
+        if not found["labels"]:
+            summary = (targets.min(), targets.mean(dtype=np.float64), targets.max())
+            found["values"] = dict(zip(("min", "mean", "max"), map(float, summary), strict=True))
+        for example, target in zip(found["examples"], targets, strict=False):
+            example["label"] = task.spelled(target)
+        doubts += doubts_about_data(task, train, targets, scored)
+    if with_model:
+        found["tokens"], more = _tokens(config, train)
+        doubts += more
+    for doubt in doubts:
+        warn(doubt)
+    return found | {"warnings": doubts}
+
+
+def _reading(train: Examples) -> dict[str, Any]:
+    table = train.table
+    texts = zip(*(column[:_SHOWN].to_pylist() for column in train.texts), strict=True)
+    return {
+        "format_version": FORMAT_VERSION,
+        "reading": table.how,
+        "columns": list(table.names),
+        "text": list(train.text_names),
+        "label": [column.name for column in train.labels],
+        "rows": len(train),
+        "skipped": sum(map(len, train.skipped.values())),
+        "skipped_rows": [
+            {"reason": reason, "count": len(rows), "where": table.where(rows)}
+            | {f"{table.unit}s": table.places[rows[:_MOST_PLACES]].tolist()}
+            for reason, rows in train.skipped.items()
+        ],
+        "examples": [
+            dict(zip(("text", "text_pair"), text, strict=False)) | {"label": None} for text in texts
+        ],
+    }
+
+
+def _show_cells(table: Table, tell: Callable[[str, str], None]) -> None:
+    tell("Data", f"{len(table):,} rows of {table.source} ({table.how})")
+    for index, column in enumerate(table.columns[:40]):
+        cells = listing(clip(repr(cell), 30) for cell in column[:3].to_pylist())
+        tell("" if index else "Columns", f"{clip(table.name_of(index))}: {cells}")
+
+
+def _tokens(config: RunConfig, train: Examples) -> tuple[dict[str, Any], list[str]]:
+    from tfbert._checkpoints.checkpoint import open_checkpoint
+    from tfbert._data.tokens import tokenize_examples
+
+    checkpoint = open_checkpoint(config.model, config.revision, weights=False)
+    limit = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
+    tokenizer = checkpoint.tokenizer.cut_at(limit)
+    tokens = tokenize_examples(tokenizer, train)
+    lengths, size = tokens.lengths, min(config.batch_size, len(tokens))
+    tops = [1 << n for n in range(3, 20) if lengths.min() <= 1 << n < lengths.max()]
+    tops.append(int(lengths.max()))
+    counts = np.bincount(np.searchsorted(tops, lengths), minlength=len(tops))
+    plans = (
+        make_plan(name, lengths, size, limit, config.seed) for name in ("pack", "bucket", "fixed")
+    )
+    found = {
+        "max_length": limit,
+        "mean_length": float(lengths.mean()),
+        "histogram": [{"up_to": t, "rows": int(n)} for t, n in zip(tops, counts, strict=True)],
+        "truncated": int(tokens.truncated.sum()),
+        "batch_size": size,
+        "padding": {plan.name: 1 - plan.real_token_share for plan in plans},
+    }
+    return found, list(doubts_about_tokens(tokenizer, tokens, train.table.source))

@@ -1,0 +1,44 @@
+"""Show how data will be read. With a model, also show its lengths in tokens and its padding."""
+
+import sys
+from collections.abc import Sequence
+
+from tfbert import _cli, _config, _console, _files
+
+__all__ = ["main"]
+
+_SETTINGS = (
+    *("text", "label", "label_names", "task", "eval", *_config.READING),
+    *("model", "revision", "max_length", "batch_size"),
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return _cli.run(lambda: _preview(arguments))
+
+
+def _preview(arguments: Sequence[str] | None) -> None:
+    parser = _cli.Parser("preview", __doc__)
+    parser.add_argument("data", metavar="DATA", help="a file, a pattern, a folder or tfds:NAME")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_settings(_SETTINGS, eval="a file to be scored, to look for texts that both have")
+    options = parser.parse(arguments)
+    settings = {"model": "none", "train": options.data} | _cli.given(options, _SETTINGS)
+
+    from tfbert._preview import look_at
+    from tfbert._reports.preview import preview_lines
+
+    def tell(topic: str, text: str) -> None:
+        print(_console.printable(f"{topic:<10} {text}".rstrip()), flush=True)
+
+    config = _config.RunConfig(**settings)
+    found = look_at(config, bool(options.model), _console.say if options.json else tell)
+    if options.json:
+        print(_console.printable(_files.to_json(found)))
+        return
+    for line in preview_lines(found):
+        tell(*line)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
