@@ -10,8 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmark_data import reading_rows, startup_rows
+
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 PARTS = ("speed", "accuracy", "numerics")
+DATA_PARTS = ("startup", "reading")
 
 
 class Task(NamedTuple):
@@ -34,18 +37,26 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         "scripts/benchmark", description=__doc__, epilog="Other flags go to tfbert parity."
     )
-    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="none: just print")
+    every = PARTS + DATA_PARTS
+    parser.add_argument("--parts", nargs="*", choices=every, default=every, help="none: just print")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     options, others = parser.parse_known_args()
     statuses = [
-        run(name, part, options.out, others) for part in options.parts for name in options.tasks
+        run(name, part, options.out, others)
+        for part in options.parts
+        if part in PARTS
+        for name in options.tasks
     ]
     for part, row in zip(PARTS, (speed_row, accuracy_row, numerics_row), strict=True):
         paths = {name: options.out / f"{name}-{part}" / "report.json" for name in TASKS}
         reports = {name: json.loads(p.read_text()) for name, p in paths.items() if p.exists()}
         done = {name: r for name, r in reports.items() if "verdict" in r["stages"].get(part, {})}
         print_table([{"Task": TASKS[name].title} | row(report) for name, report in done.items()])
+    if "startup" in options.parts:
+        print_table(startup_rows(options.out / "data", SMALL))
+    if "reading" in options.parts:
+        print_table(reading_rows(options.out / "data"))
     return max((status for status in statuses if status != 3), default=0)
 
 

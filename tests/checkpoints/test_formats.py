@@ -189,5 +189,5 @@ def test_a_kerashub_preset_gives_kerashubs_logits(kind, tmp_path):
 
 
 def test_a_preset_of_another_family_is_refused_with_the_supported_ones(bert, tmp_path):
-    with pytest.raises(TfbertError, match="GemmaBackbone.*BertBackbone, ElectraBackbone"):
+    with pytest.raises(TfbertError, match=r"GemmaBackbone.*BertBackbone, ElectraBackbone"):
         tfbert.load(edited_copy(bert, tmp_path / "m", class_name="GemmaBackbone"))

@@ -79,6 +79,13 @@ def test_preview_and_train_warn_alike(bert, tmp_path, capsys):
         (["label"], lambda i: [0], "classification", {"0": 12, "1": 0}, 0),
         (["label"], lambda i: [(0, 1, "NA")[i % 3]], "classification", {"0": 4, "1": 4}, 4),
         (["x", "y"], lambda i: [i % 2, 0] if i else [-1, -1], "multilabel", {"x": 6, "y": 0}, 1),
+        (
+            ["x", "y"],
+            lambda i: [f"{i % 2}e0", 0 if i else "NaN"],
+            "multilabel",
+            {"x": 6, "y": 0},
+            1,
+        ),
         (["n"], lambda i: [3 * i], None, {}, 0),
         (["PhraseId", "when"], lambda i: [i % 3, f"2024-05-0{i % 2 + 1}"], None, {}, 0),
     ],

@@ -113,7 +113,7 @@ def test_semicolons_beat_decimal_commas_in_a_csv_file(tmp_path):
 
 def test_two_separators_that_both_fit_ask_for_the_flag(tmp_path):
     path = written(tmp_path, *(f"{line};x" for line in LINES))
-    with pytest.raises(TfbertError, match="comma-separated or as semicolon.*--delimiter"):
+    with pytest.raises(TfbertError, match=r"comma-separated or as semicolon.*--delimiter"):
         read(path)
     assert rows_of(read(path, delimiter=";"))[0] == [LINES[0], "x"]
 
@@ -169,3 +169,7 @@ def test_latin_1_with_at_signs_and_carriage_returns(tmp_path):
     path = tmp_path / "bank.txt"
     path.write_bytes("\r".join(map("@".join, rows)).encode("latin-1"))
     assert rows_of(read(path)) == rows
+
+
+def test_a_stray_zero_byte_is_text(tmp_path):
+    assert rows_of(read(written(tmp_path, "a b\0,pos", *LINES))) == [["a b\0", "pos"], *ROWS]

@@ -50,6 +50,7 @@ def as_workbook(frame, path):
     for cell in book.active["A"]:
         cell.data_type = "s"  # and no formula
     book.create_sheet("Empty")
+    book.create_sheet("Read me", 0).append(["Some notes"])
     book.save(path)
 
 

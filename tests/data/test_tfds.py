@@ -28,7 +28,7 @@ def root(tmp_path_factory):
         features=tfds.features.FeaturesDict(
             {"text": tfds.features.Text(), "label": tfds.features.ClassLabel(names=NAMES)}
         ),
-        split_datasets={"train": rows.take(160), "validation": rows.skip(160)},
+        split_datasets={"train": rows.take(160).skip(0), "validation": rows.skip(160)},
         disable_shuffling=True,
     )
     return root
@@ -46,7 +46,7 @@ def test_a_prepared_data_set_gives_its_slices_and_label_names(root, monkeypatch)
     assert train.texts[0].to_pylist() == [text for text, _ in ROWS[:40]]
     assert task.targets(scored).tolist() == [int(y.split(",")[0]) for _, y in ROWS[160:]]
     assert len(read(f"tfds:{root}/emotions/first/1.0.0@validation")) == 40
-    with pytest.raises(TfbertError, match="Did you mean 'emotions'.*--download"):
+    with pytest.raises(TfbertError, match=r"Did you mean 'emotions'.*--download"):
         read("tfds:emotion")
 
 

@@ -1,7 +1,7 @@
-"""Write this folder's files with libraries that cannot be installed beside tfbert's, or need not be.
+"""Write this folder's files with libraries that tfbert's environment does not have.
 
-They are tests/stored/run-1's model as transformers 4 saves it from TensorFlow, and a small data set.
-In a separate environment:
+They are the model of tests/stored/run-1 as transformers 4 saves it from TensorFlow, and a small
+data set. In a separate environment:
 
     pip install transformers==4.46.3 tensorflow-cpu==2.18.0 tf-keras==2.18.0 datasets
     python tests/foreign/make.py

@@ -1,6 +1,7 @@
 """Which columns hold the text and the labels. Where that is not clear, the user is asked."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from tfbert._data.header import (
     LABEL_NAME,
     LIKELY_LABEL_NAME,
     MASK_NAME,
+    NUMBER,
     TEXT_NAME,
     TOKEN_IDS_NAME,
 )
@@ -26,7 +28,7 @@ _DATE = re.compile(
     r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.{0,16})?|\d\d?[./]\d\d?[./]\d{4}( \d\d?:\d\d.{0,8})?"
     r"|\w{3},? .{6,12} \d\d:\d\d:\d\d .{3,12}"
 )
-_FLAGS = {"0", "1", "0.0", "1.0", "-1", "true", "false", "yes", "no"}
+_FLAGS = {"true", "false", "yes", "no"}
 
 
 class NoLabel(TfbertError):
@@ -78,7 +80,12 @@ class _Profile:
 
     @property
     def is_flag(self) -> bool:
-        return not self.is_list and {cell.lower() for cell in self.cells} <= _FLAGS
+        """A few stray words do not hide it: they are named later, with their lines."""
+        cells = [unicodedata.normalize("NFKC", cell).lower() for cell in self.cells]
+        numbers = {cell for cell in cells if NUMBER.fullmatch(cell)}
+        if self.is_list or any("," in n or float(n) not in (-1, 0, 1) for n in numbers):
+            return False
+        return sum(cell in numbers or cell in _FLAGS for cell in cells) > 0.9 * len(cells)
 
 
 def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] = ()) -> list[int]:
@@ -94,7 +101,8 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
     )
     named = [p for p in free if TEXT_NAME.fullmatch(p.name) and not p.is_list]
     prose = [p for p in free if p.is_prose and not _is_named_as_label(p)]
-    found = [p for p in named if p.is_prose] or named or prose
+    is_pair = len(named) == 2 and _are_twins(*named)  # though one of them holds single words
+    found = [p for p in named if p.is_prose or is_pair] or named or prose
     # A column called `title` beside `text` may or may not be meant as half of a pair.
     if len(found) == 1 or (len(found) == 2 and (named or _are_twins(*found))):
         # A pair's order comes from its names, where they give one.

@@ -98,7 +98,8 @@ def select_examples(
         unscored = np.all([_holds(column, "-1", "-1.0") for column in labels], axis=0)
         skip("-1 for every label", np.flatnonzero(unscored))
     if len(labels) > 1 or (labels and not holds_lists(_filtered(labels[0], usable))):
-        skip("no label", np.flatnonzero(np.any([_is_missing(c, usable) for c in labels], axis=0)))
+        missing = [_is_missing(column, usable, is_flag=len(labels) > 1) for column in labels]
+        skip("no label", np.flatnonzero(np.any(missing, axis=0)))
     if not usable.any():
         raise TfbertError(
             f"no row of {table.source} has text and a label. Check --text and --label."
@@ -139,11 +140,11 @@ def _holds(column: LabelColumn, *values: str | None) -> np.ndarray:
     return np.array([value in values for value in column.values])[column.codes]
 
 
-def _is_missing(column: LabelColumn, usable: np.ndarray) -> np.ndarray:
+def _is_missing(column: LabelColumn, usable: np.ndarray, is_flag: bool) -> np.ndarray:
     """Among numbers, `NA` is a gap. Among words it may be a class."""
     others = [v for v in _filtered(column, usable).values if v and v not in _NO_NUMBER]
     are_numbers = len(others) > 1 and all(NUMBER.fullmatch(str(value)) for value in others)
-    return _holds(column, "", None, *_NO_NUMBER * are_numbers)
+    return _holds(column, "", None, *_NO_NUMBER * (is_flag or are_numbers))
 
 
 def _filtered(column: LabelColumn, keep: np.ndarray) -> LabelColumn:

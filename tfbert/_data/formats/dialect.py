@@ -120,12 +120,14 @@ class Dialect:
         mark, quote = self.delimiter or _NEVER, self.quote or _NEVER
         fields = Loose()
         opened: list[str] = []
+        quotes = 0
         for piece in line.split(mark):
             if not (opened or piece.lstrip().startswith(quote)):
                 fields.append(piece)
                 continue
             opened.append(piece)
-            if piece.rstrip().endswith(quote) and (len(opened) > 1 or len(piece.strip()) > 1):
+            quotes += piece.count(quote)
+            if piece.rstrip().endswith(quote) and not quotes % 2:
                 fields.append(mark.join(opened).strip()[1:-1].replace(2 * quote, quote))
                 opened = []
         fields.extend(opened)

@@ -22,7 +22,7 @@ def find_encoding(file: File, given: str | None) -> str:
     if given and not (marked and marked.startswith(codecs.lookup(given).name)):
         marked = given
     if not marked and b"\0" in head:
-        marked = _unmarked_utf16(file, head)
+        marked = _with_zero_bytes(file, head)
     line = _first_bad_line(file, marked or "utf-8")
     if line is None:
         return marked or "utf-8"
@@ -34,11 +34,13 @@ def find_encoding(file: File, given: str | None) -> str:
     return "cp1252" if _first_bad_line(file, "cp1252") is None else "latin-1"
 
 
-def _unmarked_utf16(file: File, head: bytes) -> str:
-    """In UTF-16, every second byte of Latin text is zero."""
+def _with_zero_bytes(file: File, head: bytes) -> str:
+    """In UTF-16, every second byte of Latin text is zero. Some exports leave a few in UTF-8."""
     even, odd = head[::2].count(0), head[1::2].count(0)
     if max(even, odd) > max(len(head) / 4, 20 * min(even, odd)):
         return "utf-16-be" if even > odd else "utf-16-le"
+    if even + odd < len(head) / 20 and _first_bad_line(file, "utf-8") is None:
+        return "utf-8"
     raise TfbertError(
         f"{file} holds zero bytes, so it is not plain text. Save it as CSV in UTF-8, "
         "or name its encoding, as in --encoding utf-16-le."

@@ -23,13 +23,15 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             if not used:
                 raise TfbertError(f"{file} is empty. Give a file with rows in it.")
             shown = [name for name, sheet in used.items() if sheet.sheet_state == "visible"]
-            names = list(used) if reading.sheet or not shown else shown
+            tables = [name for name in shown if _is_table(used[name])]
+            names = list(used) if reading.sheet else tables or shown or list(used)
             name = choose_sheet(file, names, reading, "sheets")
             rows = _rows(used[name], reading.skip_lines or 0)
             if not (sample := list(islice(rows, SAMPLE_ROWS))):
                 return
             limits.check_columns(file, width := max(len(fields) for _, fields in sample))
             padded = [(row, fields + [""] * (width - len(fields))) for row, fields in sample]
+            among = f" of {len(used)}" * (len(used) > 1)
             top = find_top(padded, width, reading)
             yield from grid_tables(
                 chain(padded[top.rows :], rows),
@@ -38,7 +40,7 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
                 # Cells have fixed columns, so one past the table is a note beside it.
                 lambda fields: (fields + [""] * width)[:width],
                 source=str(file),
-                how=f"xlsx, sheet {name!r}, {top.words('row')}",
+                how=f"xlsx, sheet {name!r}{among}, {top.words('row')}",
                 unit="row",
             )
 
@@ -53,6 +55,11 @@ def _workbook(file: File) -> Iterator[Any]:
     warnings.filterwarnings("ignore", module="openpyxl")
     with damaged(file, "xlsx"), file.open() as stream:
         yield openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+
+
+def _is_table(sheet: Any) -> bool:
+    """And not a page of notes."""
+    return sum(sum(map(bool, fields)) > 1 for _, fields in islice(_rows(sheet, 0), 20)) > 2
 
 
 def _rows(sheet: Any, skipped: int) -> Iterator[Row]:

@@ -1,0 +1,112 @@
+"""Time start-up and reading on many tweets, made from data/sentiment140/train.csv."""
+
+import csv
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_FIELDS = ("label", "id", "date", "query", "user", "text")
+_FEW, _SIZES = 2_000, (160_000, 1_600_000)
+_PEAK = """
+import sys
+from tfbert.__main__ import main
+from tfbert._hardware import peak_memory
+status = main(sys.argv[1:])
+print(peak_memory())
+sys.exit(status)
+"""
+
+
+def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
+    """Each size has a cache of its own, which its second run finds full."""
+    found = {}
+    for rows in (_FEW, _SIZES[-1]):
+        data, cache = _write(out, rows, "parquet"), out / "cache"
+        for turn in ("First run", "Again"):
+            flags = f"--train {data} --holdout {200 / rows} --max-steps 200 --batch-size 64"
+            flags += f" --model {model} --out {out / 'run'} --overwrite"
+            _measure("train", *flags.split(), TFBERT_CACHE=str(cache))
+            found[rows, turn] = json.loads((out / "run/metrics.json").read_text())["speed"]
+        shutil.rmtree(cache)
+    bare, table = _bare_tokenizer(data, out / "run/model/tokenizer.json"), []
+    for turn in ("First run", "Again"):
+        few, many = found[_FEW, turn], found[_SIZES[-1], turn]
+        added = {
+            name: many[name] - few[name] for name in ("seconds_to_first_step", "peak_memory_bytes")
+        }
+        table.append(
+            {
+                "": turn,
+                "To the first step, on 2,000 rows": f"{few['seconds_to_first_step']:.1f} s",
+                "Added by 1.6M rows": f"{added['seconds_to_first_step']:.1f} s",
+                f"Over the bare tokenizer's {bare:.0f} s": f"{added['seconds_to_first_step'] / bare:.2f}x",
+                "Added memory": f"{added['peak_memory_bytes'] / 2**30:.2f} GiB",
+                "Waiting for input": f"{many['input_wait_share']:.1%}",
+            }
+        )
+    data.unlink()
+    return table
+
+
+def reading_rows(out: Path) -> list[dict[str, str]]:
+    table = []
+    for kind in ("csv", "csv.gz", "jsonl", "json", "parquet"):
+        table.append({"Format": kind})
+        for rows in _SIZES:
+            seconds, peak = _measure("preview", str(data := _write(out, rows, kind)))
+            table[-1][f"{rows:,} rows"] = f"{seconds:.1f} s, {peak / 2**30:.2f} GiB"
+            data.unlink()
+    return table
+
+
+def _tweets(count: int) -> Iterator[list[str]]:
+    """A number makes each text distinct."""
+    with Path("data/sentiment140/train.csv").open(encoding="latin-1", newline="") as file:
+        sample = list(csv.reader(file))
+    for number in range(count):
+        label, _, *others, text = sample[number * 7919 % len(sample)]
+        yield [label, str(number), *others, f"{text} {number}"]
+
+
+def _write(out: Path, count: int, kind: str) -> Path:
+    out.mkdir(parents=True, exist_ok=True)
+    path, rows = out / f"tweets.{kind}", _tweets(count)
+    if kind == "parquet":
+        pq.write_table(pa.table(list(map(list, zip(*rows, strict=True))), names=_FIELDS), path)
+        return path
+    with gzip.open(path, "wt", 1) if kind == "csv.gz" else path.open("w") as file:
+        if "csv" in kind:
+            csv.writer(file).writerow(_FIELDS)
+            csv.writer(file).writerows(rows)
+            return path
+        records = (json.dumps(dict(zip(_FIELDS, row, strict=True))) for row in rows)
+        file.write(f"[{','.join(records)}]" if kind == "json" else "\n".join(records))
+    return path
+
+
+def _measure(*arguments: str, **environment: str) -> tuple[float, int]:
+    """A command's seconds, and its peak memory."""
+    start, command = time.perf_counter(), [sys.executable, "-c", _PEAK, *arguments]
+    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, int(done.stdout.split()[-1])
+
+
+def _bare_tokenizer(data: Path, file: Path) -> float:
+    """Its quickest call, on all cores, with the texts at hand and the ids thrown away."""
+    from tokenizers import Tokenizer
+
+    tokenizer, texts = Tokenizer.from_file(str(file)), pq.read_table(data)["text"].to_pylist()
+    tokenizer.no_padding()
+    start = time.perf_counter()
+    for at in range(0, len(texts), 10_000):
+        tokenizer.encode_batch_fast(texts[at : at + 10_000])
+    return time.perf_counter() - start
