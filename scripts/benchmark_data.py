@@ -43,12 +43,13 @@ def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
         added = {
             name: many[name] - few[name] for name in ("seconds_to_first_step", "peak_memory_bytes")
         }
+        ratio = added["seconds_to_first_step"] / bare
         table.append(
             {
                 "": turn,
                 "To the first step, on 2,000 rows": f"{few['seconds_to_first_step']:.1f} s",
                 "Added by 1.6M rows": f"{added['seconds_to_first_step']:.1f} s",
-                f"Over the bare tokenizer's {bare:.0f} s": f"{added['seconds_to_first_step'] / bare:.2f}x",
+                f"Over the bare tokenizer's {bare:.0f} s": f"{ratio:.2f}x",
                 "Added memory": f"{added['peak_memory_bytes'] / 2**30:.2f} GiB",
                 "Waiting for input": f"{many['input_wait_share']:.1%}",
             }

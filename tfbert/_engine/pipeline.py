@@ -1,5 +1,7 @@
 """A plan's epochs as tf.data datasets of (batch, targets)."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,16 @@ def epoch_dataset(plan: Plan, number: int, tokens: Tokens, targets: np.ndarray) 
         else:
             dataset = _one_shape(epoch, tokens, targets)
         return dataset.prefetch(_PREFETCHED)
+
+
+def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
+    """A prefetched element still takes a millisecond to unpack. This hides that in the step."""
+    elements = iter(dataset)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, elements, None)
+        while (element := coming.result()) is not None:
+            coming = pool.submit(next, elements, None)
+            yield element
 
 
 def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:

@@ -24,6 +24,7 @@ from tfbert._models.losses import summed_loss
 from tfbert._tasks import Task
 
 _TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, 2048  # in a batch
+_NARROW = 512  # a model well below this width fits more tokens
 _AT_ONCE = 2
 _TOKENS_THAT_REPAY_COMPILING = 50_000
 _FULL = 0.85
@@ -37,11 +38,12 @@ def load_classifier(start: Start, tensors: Arrays, precision: str) -> Classifier
     return model
 
 
-def batch_tokens(runtime: Runtime) -> int:
+def batch_tokens(runtime: Runtime, width: int) -> int:
     """On a CPU, a small batch keeps its activations in the cores' caches."""
     if runtime.device != "CPU":
         return _MOST_TOKENS
     fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
+    fitting *= max(1, _NARROW // width)
     return int(np.clip(fitting, _LEAST_TOKENS, _MOST_TOKENS))
 
 
@@ -71,7 +73,8 @@ class Predictor:
 
     def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
         """The steps whose shapes have had enough work to repay a compilation."""
-        steps = list(prediction_steps(lengths, batch_tokens(self._runtime)))
+        tokens = batch_tokens(self._runtime, self._model.settings.width)
+        steps = list(prediction_steps(lengths, tokens))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
         full = [s for s in steps if size(trimmed(s, lengths).layout) > _FULL * size(s.layout)]

@@ -9,7 +9,7 @@ from tfbert._checkpoints.family import Arrays, to_ours, to_theirs
 from tfbert._data.batch import FILLER, Batch, Layout
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
-from tfbert._engine.pipeline import epoch_dataset
+from tfbert._engine.pipeline import epoch_dataset, read_ahead
 from tfbert._engine.runtime import Runtime
 from tfbert._job import Job
 from tfbert._models.arithmetic import using
@@ -49,7 +49,7 @@ class Trainer:
 
     def batches(self, epoch: int) -> Iterator[tuple[Batch, tf.Tensor]]:
         train = self.job.train
-        return iter(epoch_dataset(self.job.plan, epoch, train.tokens, train.targets))
+        return read_ahead(epoch_dataset(self.job.plan, epoch, train.tokens, train.targets))
 
     def step(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""
