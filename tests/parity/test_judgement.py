@@ -117,3 +117,12 @@ def test_users_text_stays_text_in_a_page():
     blocks = [Text(text), Grid([text], [[text]]), Code(text)]
     assert "<script" not in to_html(text, blocks)
     assert to_markdown(text, blocks).count(r"\<script\>x\</script\> \| \[a\](b)") == 4
+
+
+def test_stages_stored_before_a_setting_existed_are_kept(tmp_path):
+    Store(tmp_path, {"seed": 1}, overwrite=False).keep("numerics", lambda: {"verdict": "match"})
+    job = {"seed": 1, "ragged": "mend", "class_weights": []}
+
+    assert Store(tmp_path, job, overwrite=False).has("numerics")
+    with pytest.raises(TfbertError, match="class_weights changed"):
+        Store(tmp_path, job | {"class_weights": ["balanced"]}, overwrite=False)
