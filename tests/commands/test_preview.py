@@ -86,6 +86,7 @@ def test_preview_and_train_warn_alike(bert, tmp_path, capsys):
             {"x": 6, "y": 0},
             1,
         ),
+        (["classId"], lambda i: [i % 2], "classification", {"0": 6, "1": 6}, 0),
         (["n"], lambda i: [3 * i], None, {}, 0),
         (["PhraseId", "when"], lambda i: [i % 3, f"2024-05-0{i % 2 + 1}"], None, {}, 0),
     ],

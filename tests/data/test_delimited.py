@@ -173,3 +173,22 @@ def test_latin_1_with_at_signs_and_carriage_returns(tmp_path):
 
 def test_a_stray_zero_byte_is_text(tmp_path):
     assert rows_of(read(written(tmp_path, "a b\0,pos", *LINES))) == [["a b\0", "pos"], *ROWS]
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "first"),
+    [
+        ('text,label,note|"good, so",pos|bad film,neg|fine,pos,see', "text label note", "good, so"),
+        ("no,text,topic|1,good film,arts,|2,late goal,sport,", "no text topic ", "1"),
+        ("Reviews|review,stars|good film,5|bad film,1", "review stars", "good film"),
+        ("how so,question|so it is,statement|what time,question|no,statement", "0 1", "how so"),
+    ],
+)
+def test_small_tables_that_invite_a_misreading(content, names, first, tmp_path):
+    table = read(written(tmp_path, *content.split("|")))
+    assert (" ".join(table.names), rows_of(table)[0][0]) == (names, first)
+
+
+def test_a_column_without_a_name_is_not_joined_to_the_text(tmp_path):
+    with pytest.raises(TfbertError, match="has 3 fields"):
+        read(written(tmp_path, "text,label", *(f"{line},2024" for line in LINES)))

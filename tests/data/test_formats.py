@@ -10,6 +10,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tables import ROWS, awkward_rows, mutations, read, rows_of
 
@@ -206,3 +207,47 @@ def test_limits(name, content, words, tmp_path, monkeypatch):
 def test_a_file_comes_a_part_at_a_time(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "_CHUNK_ROWS", 5)
     assert list(map(len, open_source(save(kind, ROWS, tmp_path), Reading())())) == [5, 5, 2]
+
+
+def test_the_sheet_of_the_wanted_split_is_read_though_it_has_one_column(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["text", "label"])
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
+        frame.to_excel(writer, sheet_name="train", index=False)
+        frame[["text"]][:2].to_excel(writer, sheet_name="test", index=False)
+    assert len(read(tmp_path / "a.xlsx", splits=SCORING)) == 2
+
+
+def test_parquet_keeps_its_numbers_unless_the_labels_are_its_class_names(tmp_path):
+    with pa.ipc.open_stream(SAVED / "train/data-00001-of-00002.arrow") as reader:
+        pq.write_table(reader.read_all(), tmp_path / "a")
+    assert looked_at(tmp_path / "a")["labels"] == {"0": 3, "1": 2}
+    named = looked_at(tmp_path / "a", label_names=["bad", "mixed", "good"])
+    assert named["labels"] == {"bad": 2, "mixed": 0, "good": 3}
+
+
+def test_records_are_found_beside_a_query_and_beside_fields_with_endless_keys(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(limits, "COLUMNS", 110)
+    records = [{"text": t, "label": y, "votes": {f"u{i}": 1}} for i, (t, y) in enumerate(ROWS * 10)]
+    (tmp_path / "a.json").write_text(json.dumps({"query": "apple", "results": records}))
+    assert looked_at(tmp_path / "a.json")["rows"] == 120
+
+
+def test_splits_are_told_apart_before_classes_and_file_types(tmp_path):
+    for split, label, count in (("train", "a", 2), ("train", "b", 2), ("test", "a", 1)):
+        (folder := tmp_path / "news" / f"by-date-{split}" / label).mkdir(parents=True)
+        for i in range(count):
+            (folder / str(i)).write_text(f"{label} text {i}")
+    assert looked_at(tmp_path / "news")["labels"] == {"a": 2, "b": 2}
+
+    (tmp_path / "flat").mkdir()
+    save("csv", ROWS, tmp_path).rename(tmp_path / "flat/train.csv")
+    save("jsonl", ROWS[:2], tmp_path).rename(tmp_path / "flat/test.jsonl")
+    assert len(read(tmp_path / "flat")) == len(ROWS)
+
+
+def test_an_eval_file_without_labels_is_named(tmp_path):
+    (tmp_path / "b.csv").write_text("id,text\n1,a fine film\n")
+    with pytest.raises(TfbertError, match=r"b\.csv .* has no label column"):
+        looked_at(save("csv", ROWS, tmp_path), eval=tmp_path / "b.csv")

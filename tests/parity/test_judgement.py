@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tfbert import TfbertError
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
 from tfbert.parity import _plots
 from tfbert.parity._race import race
 from tfbert.parity._sampling import in_batches, into_rounds, real_share, spread
+from tfbert.parity._store import Store
 from tfbert.parity._summary import break_even, summarize
 from tfbert.parity._tolerances import judged, relative_error
 from tfbert.parity._verdict import judge_scores

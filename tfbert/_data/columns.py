@@ -173,12 +173,22 @@ def _profiles(table: Table, taken: list[int]) -> list[_Profile]:
         if index in taken or pa.types.is_struct(column.type):
             continue
         cells = (str(cell).strip()[:200] for cell in _sample(column, rows) if cell is not None)
-        words = re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", name[:200]).casefold()  # as in PhraseId
         is_nested = "." in name and name.rpartition(".")[0] in names
-        profile = _Profile(index, words, list(filter(None, cells)), is_list(column), is_nested)
+        profile = _Profile(
+            index, _words(name), list(filter(None, cells)), is_list(column), is_nested
+        )
         if profile.cells and not profile.is_bookkeeping:
             profiles.append(profile)
     return profiles
+
+
+def _words(name: str) -> str:
+    """`PhraseId` is an id, but `classId` may be the label."""
+    stem = name[:200][:-2].casefold()
+    is_id = re.search(r"[a-z]I[dD]$", name) and not (
+        LABEL_NAME.fullmatch(stem) or LIKELY_LABEL_NAME.fullmatch(stem)
+    )
+    return f"{stem}_id" if is_id else name[:200].casefold()
 
 
 def _sample(column: pa.ChunkedArray, rows: np.ndarray) -> Iterator[Any]:

@@ -44,6 +44,7 @@ class Table:
     shards: tuple[tuple[int, str], ...] = ()  # each file's first row, and its name
     faults: Mapping[str, np.ndarray] = field(default_factory=dict)  # rows that are no data, by why
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
+    keeps_numbers: bool = False  # whether a new model's labels are the numbers, and not the names
 
     def __len__(self) -> int:
         return len(self.places)

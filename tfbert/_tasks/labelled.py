@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tfbert._config import READING, RunConfig
 from tfbert._console import say
+from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, LabelColumn, select_examples
 from tfbert._data.formats.encoding import find_encoding
 from tfbert._data.formats.file import open_file
@@ -34,7 +35,7 @@ def read_labelled(
 
     table = tables.get("train") or read_table(config.train, reading)
     train = select_examples(table, config.text, config.label, holds_lists)
-    own = () if config.task == "regression" or names else train.class_names
+    own = () if config.task == "regression" or names or table.keeps_numbers else train.class_names
     train = named_as(train, names or own)
     task = (detect_task(train) if config.task == "auto" else TASKS[config.task]).learn(train, names)
     if own and None not in by_name(own, task.labels) and len(set(map(key, own))) == len(own):
@@ -47,7 +48,10 @@ def read_labelled(
     table = tables.get("eval") or read_table(config.eval, replace(reading, splits=SCORING))
     text = _same_or(train.text_names, config.text, table)
     label = _same_or(tuple(column.name for column in train.labels), config.label, table)
-    scored = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
+    try:
+        scored = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
+    except NoLabel as error:  # only the training file may lack labels, in a preview
+        raise TfbertError(str(error)) from None
     tell("Eval", str(scored))
     if len(scored.texts) != len(train.texts):
         raise TfbertError(

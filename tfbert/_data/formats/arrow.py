@@ -31,7 +31,13 @@ def open_parquet(file: File) -> Chunks:
             size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
             limits.check_expansion(file, file.size, size)
             rows = int(np.clip(_CHUNK_BYTES * facts.num_rows // max(size, 1), 1, _MOST_ROWS))
-            yield from _tables(file, parquet.iter_batches(rows, use_threads=False), "Parquet")
+            # Names that are numbers could be mistaken for the numbers that training keeps.
+            names = _class_names(parquet.schema_arrow)
+            names = {
+                column: own for column, own in names.items() if not all(map(str.isdecimal, own))
+            }
+            for table in _tables(file, parquet.iter_batches(rows, use_threads=False), "Parquet"):
+                yield replace(_with_class_names(table, names), keeps_numbers=True)
 
     return chunks
 

@@ -126,7 +126,9 @@ class _Chooser:
         failures = []
         for dialect in dialects:
             is_rival = best and best.spans_lines and dialect.quote is None
-            if best and not best.odd and not is_rival:
+            # Where quotes pair up within lines, the commas inside them fill no short row.
+            is_needless = dialect.quote is None and dialect.delimiter != "\t"
+            if best and not is_rival and (is_needless or not best.odd):
                 continue
             is_rare = str(dialect.delimiter) in _RARE and not self._given
             most = best.odd.total() - (not is_rival) if best else 0 if is_rare else math.inf

@@ -1,7 +1,6 @@
 """A folder: a saved data set, shards, or a text file for each row under a folder for each class."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ _UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # as in the IMDB reviews
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 
 
-def open_folder(folder: Path, reading: Reading, note: str = "") -> Chunks:
+def open_folder(folder: Path, reading: Reading) -> Chunks:
     if tfds.is_prepared(folder):
         return tfds.open_prepared(str(folder), folder, None, reading)
     if (state := folder / "state.json").is_file():  # the datasets library's `save_to_disk`
@@ -31,9 +30,11 @@ def open_folder(folder: Path, reading: Reading, note: str = "") -> Chunks:
                 for file in json.loads(state.read_bytes())["_data_files"]
             ]
         if names:
-            return open_files(str(folder), [folder / name for name in names], reading, note)
+            return open_files(str(folder), [folder / name for name in names], reading)
     inner = sorted(path.name for path in _visible(folder) if path.is_dir())
-    are_splits = inner and all(name.casefold() in TRAINING + SCORING for name in inner)
+    splits = set(map(split_of, inner))
+    has_both = bool(splits & {*TRAINING} and splits & {*SCORING})
+    are_splits = has_both or (inner and {*map(str.casefold, inner)} <= {*TRAINING, *SCORING})
     if are_splits or (folder / "dataset_dict.json").is_file():
         split = choose_split(folder, inner, reading, f"{folder}/{{}}")
         return open_folder(folder / split, reading)
@@ -66,13 +67,12 @@ def _left_out(count: int) -> str:
 
 
 def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
-    suffix = Counter(map(inner_suffix, tables)).most_common(1)[0][0]
-    names = [str(file.relative_to(folder)) for file in tables if inner_suffix(file) == suffix]
+    names = [str(file.relative_to(folder)) for file in tables]
     chosen = in_split(names, reading) if len(set(map(split_of, names))) > 1 else names
-    if not chosen or len({Path(name).parent for name in chosen}) > 1:
+    if len({(Path(name).parent, inner_suffix(Path(name))) for name in chosen}) != 1:
         raise TfbertError(
             f"{folder} holds {listing(names, most=4)}. Give the file you mean, or a pattern such "
-            f"as '{folder}/**/*{suffix}'."
+            f"as '{folder}/**/*{tables[0].suffix}'."
         )
     paths = [folder / name for name in chosen]
     return open_files(str(folder), paths, reading, _left_out(total - len(paths)))

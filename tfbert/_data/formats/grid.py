@@ -36,8 +36,14 @@ class Top:
 
 def sure_header(sample: list[Row], reading: Reading) -> int | None:
     """The first of the top rows that plainly names columns."""
+
+    def recurs(names: list[str]) -> bool:
+        """A cell that stands in its column again is a class, whatever it is called."""
+        others = (row for _, row in sample if len(row) == len(names) and row != names)
+        return any(a == b and a.strip() for row in others for a, b in zip(row, names, strict=True))
+
     top = sample[: MOST_TITLE_ROWS + 1 if reading.skip_lines is None else 1]
-    found = (i for i, (_, fields) in enumerate(top) if is_surely_header(fields))
+    found = (i for i, (_, row) in enumerate(top) if is_surely_header(row) and not recurs(row))
     return None if reading.header == "no" else next(found, None)
 
 
@@ -64,7 +70,8 @@ def find_top(sample: list[Row], width: int, reading: Reading) -> Top:
     if reading.header == "no" or not (reading.header == "yes" or is_sure or heads(titles)):
         return Top(titles, None, line)
     names = [name.strip() for name in fields]
-    if len(names) < width and has_row_numbers(sample[titles + 1 :]):
+    below = sample[titles + 1 :]
+    if len(names) < width and has_row_numbers(below) and any(row[-1].strip() for _, row in below):
         names.insert(0, "")  # as R writes them
     return Top(titles, tuple((names + [""] * width)[:width]), line)
 

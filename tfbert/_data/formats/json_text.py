@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -97,10 +97,10 @@ class _Document:
     def of_object(self, reading: Reading) -> Chunks:
         members = self._members()
         kinds = {member.opening for member in members.values()}
-        if not members or any(
-            TEXT_NAME.fullmatch(key.casefold()) and not member.opening
-            for key, member in members.items()
-        ):
+        lists = [k for k, m in members.items() if m.opening == "[" and type(m.first) is dict]
+        is_wrapper = reading.sheet or any(_names_text(members[key].first) for key in lists)
+        is_record = _names_text(key for key, member in members.items() if not member.opening)
+        if not members or (is_record and not is_wrapper):
             return self.records(lambda c: _each(c, lambda: iter([c.value()])), "JSON")
         if kinds == {"{"}:
             are_columns = not next(iter(members)).isdecimal() and all(
@@ -114,7 +114,7 @@ class _Document:
             return self.records(
                 lambda c: (self._named(names, row, c) for row in _under(c, "data")), "JSON"
             )
-        if lists := [k for k, m in members.items() if m.opening == "[" and type(m.first) is dict]:
+        if lists:
             key = choose_sheet(self.file, lists, reading, "lists of records")
             return self.records(lambda cursor: _under(cursor, key), f"JSON, under {key!r}")
         if kinds == {"["}:
@@ -163,6 +163,10 @@ class _Document:
                 yield replace(columns[0], names=names, columns=arrays, how="JSON, by columns")
 
         return chunks
+
+
+def _names_text(keys: Iterable[str]) -> bool:
+    return any(TEXT_NAME.fullmatch(key.casefold()) for key in keys)
 
 
 def _measure(cursor: Cursor) -> _Member:

@@ -13,6 +13,7 @@ from tfbert._data.table import LISTS, TEXT, Table, join
 from tfbert._errors import TfbertError, clip
 
 FROM_PYTHON = "from Python"
+_MOST_SPARSE_FIELDS = 100
 
 Record = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple or a text
 
@@ -77,6 +78,9 @@ def _columns(
         yield name, pa.chunked_array([array])
     count = len(keys)
     for name, objects in nested:
+        fields = len({field for item in objects for field in item})
+        if fields > _MOST_SPARSE_FIELDS and 2 * sum(map(len, objects)) < fields * len(objects):
+            continue  # its keys are data, such as users' names
         for column in _columns(objects, source, f"{name}.", depth + 1):
             limits.check_columns(source, count := count + 1)
             yield column

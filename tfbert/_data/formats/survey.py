@@ -102,7 +102,8 @@ def _width(sample: list[Row], reading: Reading) -> int:
             return named
     first = sample[0][1][0].strip().casefold()
     if widths[0] == 1 and " " not in first and TEXT_NAME.fullmatch(first):
-        return 1
+        is_title = len(set(widths[1:])) == 1 and grid.find_top(sample, widths[1], reading).titles
+        return widths[1] if is_title else 1
     titles = next((i for i, width in enumerate(widths) if width > 1), len(widths))
     if titles > grid.MOST_TITLE_ROWS or len(widths) - titles <= titles:
         return 1
@@ -127,6 +128,9 @@ def _is_still_a_table(fit: Fit) -> bool:
     if fit.ragged != "mend":
         return fit.ragged == "skip"
     if fit.odd[UNUSABLE] > max(1, _MOST_UNUSABLE * fit.rows) or fit.odd[UNUSABLE] == fit.rows:
+        return False
+    is_even = len({len(fields) for fields in fit.sample if len(fields) > fit.width}) == 1
+    if is_even and fit.odd[JOINED] > max(3, _USUAL * fit.rows):  # a column without a name
         return False
     if fit.top.names:
         return True

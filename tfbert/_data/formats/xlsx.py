@@ -9,7 +9,8 @@ from typing import Any
 from tfbert._data import limits
 from tfbert._data.formats.file import File, damaged
 from tfbert._data.formats.grid import SAMPLE_ROWS, Row, find_top, grid_tables
-from tfbert._data.formats.parts import choose_sheet
+from tfbert._data.formats.parts import choose_sheet, in_split
+from tfbert._data.header import TEXT_NAME
 from tfbert._data.table import Chunks, Reading, Table
 from tfbert._errors import TfbertError
 
@@ -23,7 +24,7 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             if not used:
                 raise TfbertError(f"{file} is empty. Give a file with rows in it.")
             shown = [name for name, sheet in used.items() if sheet.sheet_state == "visible"]
-            tables = [name for name in shown if _is_table(used[name])]
+            tables = in_split(shown, reading) or [name for name in shown if _is_table(used[name])]
             names = list(used) if reading.sheet else tables or shown or list(used)
             name = choose_sheet(file, names, reading, "sheets")
             rows = _rows(used[name], reading.skip_lines or 0)
@@ -59,7 +60,9 @@ def _workbook(file: File) -> Iterator[Any]:
 
 def _is_table(sheet: Any) -> bool:
     """And not a page of notes."""
-    return sum(sum(map(bool, fields)) > 1 for _, fields in islice(_rows(sheet, 0), 20)) > 2
+    rows = [fields for _, fields in islice(_rows(sheet, 0), 20)]
+    has_texts = len(rows) > 1 and bool(TEXT_NAME.fullmatch(rows[0][-1].strip().casefold()))
+    return has_texts or sum(sum(map(bool, fields)) > 1 for fields in rows) > 2
 
 
 def _rows(sheet: Any, skipped: int) -> Iterator[Row]:
