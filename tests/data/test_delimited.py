@@ -179,7 +179,7 @@ def test_a_stray_zero_byte_is_text(tmp_path):
     ("content", "names", "first"),
     [
         ('text,label,note|"good, so",pos|bad film,neg|fine,pos,see', "text label note", "good, so"),
-        ("no,text,topic|1,good film,arts,|2,late goal,sport,", "no text topic ", "1"),
+        ("no,text,topic|1,good film,arts,|2,late goal,sport,", "no text topic", "1"),
         ("Reviews|review,stars|good film,5|bad film,1", "review stars", "good film"),
         ("how so,question|so it is,statement|what time,question|no,statement", "0 1", "how so"),
     ],

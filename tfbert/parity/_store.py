@@ -47,7 +47,7 @@ class Store:
         has_results = any(path.stem != "job" for path in self._stages.glob("*.json"))
         if earlier and has_results and not overwrite:
             # A setting that an earlier release did not have stood at its default.
-            added = {name: DEFAULTS[name] for name in DEFAULTS.keys() - earlier["job"].keys()}
+            added = {name: DEFAULTS.get(name) for name in job.keys() - earlier["job"].keys()}
             before = json.loads(to_json(added)) | earlier["job"]
             if changed := [name for name in job if before.get(name) != job[name]]:
                 raise TfbertError(
