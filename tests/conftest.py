@@ -6,6 +6,7 @@ import support
 
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["TFBERT_CACHE"] = _CACHE.name
+os.environ.pop("TF_XLA_FLAGS", None)  # a worker inherits the cache that its parent chose
 
 import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 
