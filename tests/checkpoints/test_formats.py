@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file, save_file
-from support import edited_copy, in_torch, run_command, tiny_tokenizer, torch_inputs
+from support import edited_copy, in_torch, run_command, tiny_tokenizer, torch_inputs, write_csv
 from tables import mutations
 
 import tfbert
@@ -186,6 +186,30 @@ def test_a_kerashub_preset_gives_kerashubs_logits(kind, tmp_path):
 
     expected = torch.tensor(model(preprocessor(TEXTS)).numpy()).softmax(-1)
     np.testing.assert_allclose(probabilities(tmp_path), expected, atol=1e-5)
+
+
+def test_a_sharded_electra_backbone_gives_kerashubs_states(tmp_path):
+    import keras_hub
+
+    vocabulary, rng = tiny_tokenizer("electra").get_vocab(), np.random.default_rng(0)
+    backbone = keras_hub.models.ElectraBackbone(len(vocabulary), 2, 3, 24, 10, 40, 0.1, 32)
+    backbone.set_weights([w + rng.normal(0, 0.2, w.shape) for w in backbone.get_weights()])
+    backbone.save_to_preset(str(tmp_path), max_shard_size=2e-5)
+    words = sorted(vocabulary, key=vocabulary.get)
+    keras_hub.models.ElectraTokenizer(words, lowercase=True).save_to_preset(str(tmp_path))
+    data = write_csv(tmp_path / "a.csv", ["text", "label"], zip(TEXTS, "ab", strict=True))
+
+    run = tfbert.fit(
+        model=tmp_path, train=data, out=tmp_path / "run", holdout=0, xla="off", max_steps=1
+    )
+
+    # The one step has a rate of 0, as it warms up, so the run holds the preset's own weights.
+    reference, tokenizer = in_torch(run.path / "model")
+    ids = torch_inputs(tokenizer, TEXTS[:1])["input_ids"]
+    inputs = {"token_ids": ids, "segment_ids": 0 * ids, "padding_mask": 0 * ids + 1}
+    expected = backbone({name: value.numpy() for name, value in inputs.items()})["sequence_output"]
+    assert (tmp_path / "model.weights.json").exists()
+    np.testing.assert_allclose(reference.electra(ids)[0].detach(), expected, atol=1e-5)
 
 
 def test_a_preset_of_another_family_is_refused_with_the_supported_ones(bert, tmp_path):

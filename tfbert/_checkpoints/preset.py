@@ -71,7 +71,12 @@ _IN_BACKBONE = {
     "embedding": "embeddings.segments",
     "embeddings_layer_norm": "embeddings.norm",
     "layer_normalization": "embeddings.norm",
-    "embeddings_projection": "embeddings.project",
+}
+# Dense layers outside the blocks, last first. ELECTRA's pooler is no part of transformers' head.
+_DENSE_LAYERS = {
+    "task": ("head.logits", "head.dense"),
+    "bert.": ("head.dense",),
+    "electra.": ("", "embeddings.project"),
 }
 _BLOCK = re.compile(r"transformer_encoder(?:_(\d{1,6}))?/(.*)")
 
@@ -126,18 +131,22 @@ class Preset(Layout):
     def tensors(self, family: Family) -> list[Stored]:
         main = self._main_file([file.name for file in self.folder.iterdir()])
         names = [name for name in self._with_shards(main) if not name.endswith(".json")]
-        names += ["task.weights.h5"] * bool(self._task())
-        tensors: list[Stored] = []
-        for name in names:
-            with reading(path := self.folder / name):
-                found = [t for t in list_datasets(path) if not t.name.startswith("optimizer/")]
-                tensors += _renamed(found, family, name.startswith("task"))
+        tensors = list(_renamed(self._datasets(names), family, is_task=False))
+        if self._task():
+            tensors += _renamed(self._datasets(["task.weights.h5"]), family, is_task=True)
         if family.prefix == "roberta." and tensors:  # which has a segment table in transformers
             shape = (1, self.config().get("hidden_size", 768))
             name = family.modules["embeddings.segments"][0] + ".weight"
             zeros = partial(np.zeros, shape, np.float32)
             tensors.append(replace(tensors[0], name=name, shape=shape, dtype="float32", load=zeros))
         return tensors
+
+    def _datasets(self, names: list[str]) -> list[Stored]:
+        found = []
+        for name in names:
+            with reading(path := self.folder / name):
+                found += [t for t in list_datasets(path) if not t.name.startswith("optimizer/")]
+        return found
 
     def _main_file(self, names: list[str]) -> str:
         for name in ("model.weights.h5", "model.weights.json"):
@@ -163,10 +172,7 @@ class Preset(Layout):
 def _renamed(tensors: list[Stored], family: Family, is_task: bool) -> Iterator[Stored]:
     paths = [re.sub(r"(^|/)_+", r"\1", tensor.name).rpartition("/vars/") for tensor in tensors]
     dense = sorted({path for path, _, _ in paths if re.search(r"(^|/)dense(_\d)?$", path)})
-    # A classifier's last dense layer gives the logits. Of the backbones, only BERT's is a head's.
-    heads = (
-        ["head.logits", "head.dense"] if is_task else ["head.dense"] * (family.prefix == "bert.")
-    )
+    heads = _DENSE_LAYERS.get("task" if is_task else family.prefix, ())
     others = dict(zip(dense[::-1], heads, strict=False))
     for tensor, (path, _, number) in zip(tensors, paths, strict=True):
         layer, part, block = others.get(path), 0, _BLOCK.search(path)
