@@ -16,6 +16,7 @@ LAYERS = [
     "_models",
     "_engine",
     "_inference",
+    "export",
     "_api",
     "parity",
 ]

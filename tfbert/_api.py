@@ -59,6 +59,38 @@ class Model:
         source = self._inference.open(data, _reading(reading))
         return self._inference.evaluate(source, checked("text", text), checked("label", label))
 
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        data: Any = None,
+        pair: bool = False,
+        opset: int | None = None,
+        int8: bool = False,
+        trainable: bool = False,
+        accept_differences: bool = False,
+        overwrite: bool = False,
+    ) -> dict[str, Any]:
+        """Write the model in a form that runs without tfbert, and check it in a fresh process.
+
+        Returns what `tfbert export --json` prints.
+        """
+        from tfbert.export._export import choose_format, export
+        from tfbert.export._source import Options
+
+        options = Options(opset=opset, int8=int8, trainable=trainable)
+        return export(
+            self._inference,
+            out,
+            choose_format(format, out, options),
+            options,
+            pair=pair,
+            data=data,
+            accept_differences=accept_differences,
+            overwrite=overwrite,
+        )
+
     @cached_property
     def keras_model(self) -> "keras.Model":
         """A float32 copy, from `token_ids`, `padding_mask` and any `segment_ids` to logits."""

@@ -1,4 +1,4 @@
-"""The one exception that users see, and helpers for its messages."""
+"""The exceptions that users see, and helpers for their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class TfbertError(Exception):
     """A mistake in the input. The message names the cause and the fix."""
+
+
+class CheckFailed(TfbertError):
+    """tfbert's own result is wrong, which is not the user's mistake."""
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

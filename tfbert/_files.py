@@ -20,14 +20,18 @@ def atomic(path: Path) -> Iterator[Path]:
     spare = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield spare
-        # Without this, a power cut can keep the rename and lose the bytes.
-        for file in spare.rglob("*") if spare.is_dir() else [spare]:
-            if file.is_file():
-                with file.open("rb+") as handle:
-                    os.fsync(handle.fileno())
+        sync(spare)
         spare.replace(path)
     finally:
         remove(spare)
+
+
+def sync(path: Path) -> None:
+    """Without this, a power cut can keep a rename and lose the bytes."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
 
 
 def require_writable(folder: Path) -> None:

@@ -12,7 +12,7 @@ from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.head import trained
 from tfbert._console import counter, say, warn
 from tfbert._data.columns import text_columns
-from tfbert._data.examples import Texts, lacks_text, select_examples, text_cells
+from tfbert._data.examples import Examples, Texts, lacks_text, select_examples, text_cells
 from tfbert._data.formats.records import FROM_PYTHON
 from tfbert._data.header import TOKEN_IDS_NAME
 from tfbert._data.sources import locate, open_source
@@ -41,8 +41,8 @@ class Inference:
     ) -> None:
         self._checkpoint = checkpoint = open_checkpoint(model, revision)
         self.start, self._usage = trained(checkpoint), checkpoint.usage
-        self._max_length = checkpoint.max_length(max_length or self._usage.max_length)
-        self._tokenizer = checkpoint.tokenizer.cut_at(self._max_length)
+        self.max_length = checkpoint.max_length(max_length or self._usage.max_length)
+        self._tokenizer = checkpoint.tokenizer.cut_at(self.max_length)
         self._wanted = device, precision, xla
 
     @cached_property
@@ -72,17 +72,21 @@ class Inference:
             except TfbertError:
                 raise error from None
 
-    def evaluate(
-        self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]
-    ) -> dict[str, Any]:
+    def labelled(self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]) -> Examples:
         task, table = self.start.task, join(source())
         label = label or self._reused(table, self._usage.label)
         if not label and task.name == "multilabel":
             label = self._reused(table, list(task.labels))
         text = text or self._reused(table, self._usage.text)
         examples = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
-        targets = task.targets(examples)
         warn_of_bare_ids(table.source, self._check(examples.texts, examples.where))
+        return examples
+
+    def evaluate(
+        self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]
+    ) -> dict[str, Any]:
+        task, examples = self.start.task, self.labelled(source, text, label)
+        targets = task.targets(examples)
         say("Data", str(examples))
         logits = np.concatenate(list(self.logits(examples.texts)))
 
@@ -138,7 +142,7 @@ class Inference:
         with counter("Predicting", total) as advance:
             yield logits
         if truncated:
-            say("Truncated", f"{truncated:,} of {total:,} texts, at {self._max_length} tokens")
+            say("Truncated", f"{truncated:,} of {total:,} texts, at {self.max_length} tokens")
 
     def _survey(self, parts: Iterator[Table], columns: list[int], carried: int | None) -> int:
         """Check every row, and return their number."""
@@ -184,7 +188,7 @@ class Inference:
                 f"this model was trained on {kind}. Give it {fix}, named with --text."
             )
         if len(texts) == 2:
-            self._checkpoint.max_length(self._max_length, pairs=True)
+            self._checkpoint.max_length(self.max_length, pairs=True)
         return 0
 
 

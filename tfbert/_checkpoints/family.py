@@ -54,6 +54,11 @@ class Settings:
     reads_segments: bool = True  # false where the tokenizer passes none to the model
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        """Of the model on padded batches."""
+        return ("token_ids", "padding_mask", "segment_ids")[: 2 + (self.num_segments > 1)]
+
+    @property
     def most_tokens(self) -> int:
         skipped = (self.pad_id or 0) + 1 if self.positions_follow_pad else 0
         return self.num_positions - skipped

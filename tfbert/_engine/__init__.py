@@ -2,4 +2,4 @@
 
 from tfbert._engine.startup import load_tensorflow
 
-tf = load_tensorflow()
+tf, keras = load_tensorflow()

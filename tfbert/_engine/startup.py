@@ -14,7 +14,8 @@ from tfbert._engine.compile_cache import keep_compiled_programs
 from tfbert._errors import TfbertError
 
 
-def load_tensorflow() -> Any:
+def load_tensorflow() -> tuple[Any, Any]:
+    """Return TensorFlow and Keras."""
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
@@ -24,7 +25,7 @@ def load_tensorflow() -> Any:
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(psutil.virtual_memory().total >> 18))
     keep_compiled_programs()
-    with _held_back(not wants_logs):
+    with held_back():
         import keras
         import tensorflow as tf
 
@@ -36,13 +37,13 @@ def load_tensorflow() -> Any:
             f"Keras is already running on {keras.backend.backend()}. "
             "Set KERAS_BACKEND=tensorflow before it is imported."
         )
-    return tf
+    return tf, keras
 
 
 @contextmanager
-def _held_back(active: bool) -> Iterator[None]:
+def held_back() -> Iterator[None]:
     """Some lines are written before any log level applies. They are shown only on failure."""
-    if not active:
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
         yield
         return
     sys.stderr.flush()

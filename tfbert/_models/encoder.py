@@ -106,7 +106,7 @@ class Block(Part):
         qkv = ops.reshape(qkv, (*ops.shape(owners), 3, heads, head_width))
         query, key, value = ops.unstack(ops.transpose(qkv, (2, 0, 3, 1, 4)), 3)  # [R, H, Q, E]
         scores = math.product(query * head_width**-0.5, key, True)
-        weights = math.softmax(ops.cast(scores, "float32"), visible(owners)[:, None])
+        weights = math.softmax(ops.cast(scores, "float32"), ops.expand_dims(visible(owners), 1))
         if keys is not None and rate:
             kept = kept_links(keys, heads, rate, self.name)
             weights = ops.where(kept, weights * (1 / (1 - rate)), 0.0)
@@ -116,7 +116,8 @@ class Block(Part):
 
 def visible(owners: Tensor) -> Tensor:
     """[R, Q, K]: a token sees its own example. Padding sees padding, so no row is empty."""
-    return ops.equal(owners[:, :, None], owners[:, None, :])
+    # LiteRT cannot convert `owners[:, None]`.
+    return ops.equal(ops.expand_dims(owners, 2), ops.expand_dims(owners, 1))
 
 
 class Encoder(Part):

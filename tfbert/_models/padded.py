@@ -42,6 +42,6 @@ class Padded(keras.layers.Layer):
 
 
 def padded_model(classifier: Classifier) -> keras.Model:
-    names = ["token_ids", "padding_mask"] + ["segment_ids"] * (classifier.settings.num_segments > 1)
+    names = classifier.settings.inputs
     inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in names}
     return keras.Model(inputs, Padded(classifier)(inputs), name="classifier")

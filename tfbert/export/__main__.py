@@ -1,0 +1,70 @@
+"""Write a trained model in a form that runs without tfbert, and check that it does."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tfbert import _cli, _console, _files
+
+__all__ = ["main"]
+
+_LOADING = ("revision", "max_length")
+_SWITCHES = {
+    "pair": "the model reads pairs of texts, as a run trained on pairs does",
+    "int8": "litert: store the weights in 8 bits",
+    "trainable": "kerashub: keep the weights unscaled, so that the preset can be trained further",
+    "accept_differences": "write a model that the format cannot express exactly",
+    "overwrite": "replace the export at --out",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return _cli.run(lambda: _export(arguments))
+
+
+def _export(arguments: Sequence[str] | None) -> None:
+    parser = _cli.Parser("export", __doc__)
+    parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
+    parser.add_argument(
+        "--format",
+        metavar="keras|savedmodel|kerashub|hf|onnx|litert",
+        help="(default: by the suffix of --out: .keras, .onnx or .tflite)",
+    )
+    parser.add_argument("--out", required=True, metavar="PATH", help="the file or folder to write")
+    parser.add_argument("--data", metavar="DATA", help="labelled texts to check on as well")
+    parser.add_argument("--opset", type=int, metavar="N", help="onnx: 13 to 18 (default: 14)")
+    for name, purpose in _SWITCHES.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_settings(_LOADING, max_length="tokens kept (default: as in training)")
+    options = parser.parse(arguments)
+
+    from tfbert._api import load
+    from tfbert.export._export import choose_format
+    from tfbert.export._source import Options
+
+    own = Options(opset=options.opset, int8=options.int8, trainable=options.trainable)
+    choose_format(options.format, options.out, own)  # before any download
+    given = {name: getattr(options, name) for name in (*_SWITCHES, "format", "data", "opset")}
+    result = load(options.model, **_cli.given(options, _LOADING)).export(options.out, **given)
+    print(_console.printable(_files.to_json(result) if options.json else _described(result)))
+
+
+def _described(result: dict[str, Any]) -> str:
+    check = result["check"]
+    sizes = ", ".join(map(str, check["batch_sizes"]))
+    lines = {
+        "export": f"{result['path']} ({result['format']})",
+        "size": f"{result['bytes'] / 1e6:,.1f} MB",
+        "gap": f"{check['gap']:.1e} in logits, on {check['texts']:,} texts in batches of {sizes}, "
+        f"up to {check['lengths'][1]} tokens",
+    }
+    lines |= {name: f"{check[name]:.4f}" for name in ("agreement", "correlation") if name in check}
+    for name, score in check.get("scores", {}).items():
+        before, after = score["source"], score["export"]
+        lines[name] = f"{before:.4f} to {after:.4f} ({after - before:+.4f}), {check['rows']:,} rows"
+    return "".join(f"{name:<10} {text}\n" for name, text in lines.items()) + f"\n{result['usage']}"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,30 @@
+"""A script: load an export where tfbert cannot be imported, and run it on batches of texts."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def answer(asked: str) -> str:
+    """From JSON to JSON."""
+    request = json.loads(asked)
+    # The lines are tfbert's own. Texts and labels reach them as values, never as code.
+    names: dict[str, Any] = {"labels": request["labels"]}
+    exec(request["load"], names)
+    answers = []
+    for batch in request["batches"]:
+        inputs = {name: np.array(rows, np.int32) for name, rows in batch["inputs"].items()}
+        names["texts"] = [tuple(row) if len(row) > 1 else row[0] for row in batch["examples"]]
+        exec(request["run"], names)
+        names |= {"inputs": inputs, "results": {}}
+        exec(request["collect"], names)
+        answers.append({name: np.asarray(v).tolist() for name, v in names["results"].items()})
+    return json.dumps(answers, default=bytes.decode)
+
+
+if __name__ == "__main__":
+    sys.modules["tfbert"] = None  # type: ignore[assignment]
+    Path(sys.argv[1]).write_text(answer(sys.stdin.read()))

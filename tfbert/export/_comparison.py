@@ -1,0 +1,98 @@
+"""What the check concludes: an exact export, a stated difference, or the cost of int8."""
+
+from typing import Any
+
+import numpy as np
+
+from tfbert._console import say, warn
+from tfbert._errors import TfbertError, clip
+from tfbert.export import _check
+from tfbert.export._formats.base import Format
+from tfbert.export._probes import Probes
+from tfbert.export._rows import Rows
+
+_RUINED = 0.5  # int8's error, as a share of the logits' size
+_WORDS = {"gelu": "exact GELU", "gelu_tanh": "tanh GELU"}
+
+
+def compare(
+    target: Format, answers: _check.Answers, probes: Probes, rows: Rows | None, accepted: bool
+) -> dict[str, Any]:
+    source, examples = target.source, probes.examples
+    expected = _check.source_logits(source, source.settings, examples)
+    found = answers.logits()
+    report: dict[str, Any] = {
+        "texts": len(examples),
+        "batch_sizes": answers.batch_sizes,
+        "lengths": [answers.widths[0], answers.widths[-1]],
+    }
+    if target.chosen.int8:
+        if not np.linalg.norm(found - expected) <= _RUINED * np.linalg.norm(expected):
+            raise TfbertError("int8 weights ruin this model's outputs. Leave out --int8.")
+        return report | _change(target, found, expected, rows)
+
+    alike = _check.tokenized_alike(source, answers, examples)
+    if not (alike.all() or target.has_own_tokenizer):
+        raise _check.failed(target, f"it gives other ids for {_first(examples, ~alike)}")
+    differences = [
+        f"{name} {_WORDS.get(its, its)} in place of {_WORDS.get(ours, ours)}"
+        for name, ours in vars(source.settings).items()
+        if (its := getattr(target.settings, name)) != ours
+    ]
+    promised = _check.source_logits(source, target.settings, examples) if differences else expected
+    from_ids = answers.logits("logits_from_ids") if "logits_from_ids" in answers.results else found
+    both = np.concatenate([found[alike], from_ids]), np.concatenate([promised[alike], promised])
+    report["gap"] = _check.require_close(target, *both)
+    _check.require_decoded(target, answers)
+
+    is_awkward = np.arange(len(examples)) < len(probes.awkward)
+    if (odd := ~alike & is_awkward).any():
+        report["awkward_texts_split_otherwise"] = int(odd.sum())
+        warn(
+            f"KerasHub's tokenizer splits {odd.sum()} of {is_awkward.sum()} awkward examples in "
+            f"its own way, which moves logits by up to {np.abs(found - expected)[odd].max():.1e}. "
+            "Check your own texts with --data, or take ids from assets.extra/tokenizer.json."
+        )
+    if (odd := ~alike & ~is_awkward).any():
+        differences.append(
+            f"a tokenizer that splits {odd.sum():,} of {(~is_awkward).sum():,} ordinary examples "
+            f"otherwise, such as {_first(examples, odd)}"
+        )
+    if not differences:
+        return report
+    report |= _change(target, found[~is_awkward], expected[~is_awkward], rows)
+    report["differences"] = differences
+    words = (
+        f"{target.name} cannot express this model exactly: it has {', and '.join(differences)}. "
+        f"Logits move by up to {report['gap']:.1e}"
+    )
+    words += f", and {report['agreement']:.1%} of results agree." if "agreement" in report else "."
+    if not accepted:
+        raise TfbertError(f"{words} Add --accept-differences, or use --format keras or savedmodel.")
+    warn(words)
+    return report
+
+
+def _change(
+    target: Format, found: np.ndarray, expected: np.ndarray, rows: Rows | None
+) -> dict[str, Any]:
+    """How far results move. The labelled rows are the last ones."""
+    task = target.source.task
+    change: dict[str, Any] = {"gap": float(np.abs(found - expected).max())}
+    if rows:
+        found, expected = found[-len(rows.examples) :], expected[-len(rows.examples) :]
+        before, after = (task.scores(logits, rows.targets) for logits in (expected, found))
+        change["rows"] = len(rows.examples)
+        change["scores"] = {m: {"source": before[m], "export": after[m]} for m in task.metrics}
+    else:
+        say("Scores", "there are no labelled rows; give --data to see how the scores change")
+    pairs = list(zip(task.records(found), task.records(expected), strict=True))
+    if field := next((name for name in ("label", "labels") if name in pairs[0][0]), None):
+        change["agreement"] = float(np.mean([a[field] == b[field] for a, b in pairs]))
+    else:
+        change["correlation"] = task.scores(found, expected)["pearson"]
+    return change
+
+
+def _first(examples: list[tuple[str, ...]], chosen: np.ndarray) -> str:
+    return repr(clip(" | ".join(examples[int(chosen.argmax())])))

@@ -1,0 +1,100 @@
+"""One export: refuse what cannot work, write aside, check, and publish."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tfbert import __version__
+from tfbert._console import say, stage
+from tfbert._errors import TfbertError, listing, nearest
+from tfbert._files import to_json
+from tfbert._inference import Inference
+from tfbert.export._check import ask
+from tfbert.export._comparison import compare
+from tfbert.export._formats import FORMATS, Format
+from tfbert.export._place import MANIFEST, Place
+from tfbert.export._probes import make_probes
+from tfbert.export._rows import Rows, sample, scored_by
+from tfbert.export._source import Options, Source
+
+FORMAT_VERSION = 1  # of export.json
+
+
+def choose_format(name: str | None, out: str | os.PathLike[str], options: Options) -> type[Format]:
+    by_suffix = {kind.suffix: kind.name for kind in FORMATS.values() if kind.suffix}
+    name = name or by_suffix.get(Path(out).suffix)
+    if name not in FORMATS:
+        problem = f"unknown format {name!r}.{nearest(name, FORMATS)}" if name else "no format."
+        raise TfbertError(f"{problem} Set --format to one of {listing(FORMATS)}.")
+    for option, value in asdict(options).items():
+        if value != getattr(Options, option) and option not in FORMATS[name].options:
+            owner = next(kind.name for kind in FORMATS.values() if option in kind.options)
+            raise TfbertError(f"--{option} is for --format {owner}, and not {name}. Remove it.")
+    return FORMATS[name]
+
+
+def export(
+    model: Inference,
+    out: str | os.PathLike[str],
+    kind: type[Format],
+    options: Options,
+    *,
+    pair: bool,
+    data: Any,
+    accept_differences: bool,
+    overwrite: bool,
+) -> dict[str, Any]:
+    """Return the manifest, with the export's path, its size and the lines that load it."""
+    source = Source(model.start, model.max_length, pair or model.reads_pairs)
+    source.checkpoint.max_length(source.max_length, source.pairs)
+    target, shown = kind(source, options), Path(out).expanduser()
+    place = Place(shown.resolve(), kind)
+    target.refuse_impossible(shown)
+    place.require_free(overwrite)
+    rows = _rows(model, target, data)
+    probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
+
+    with place.staged() as spare:
+        with stage("Writing", f"the {kind.name} export"):
+            target.write(spare.path)
+            (extras := kind.extras(spare.path)).mkdir(exist_ok=True)
+            target.write_extras(extras)
+        with stage("Checking", "it in a fresh process, without tfbert"):
+            answers = ask(target, spare.path, probes.examples)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "format": kind.name,
+            "tfbert": __version__,
+            "task": source.task.name,
+            "labels": list(source.task.labels),
+            "max_length": source.max_length,
+            "pairs": source.pairs,
+            "inputs": list(source.inputs),
+            "check": compare(target, answers, probes, rows, accept_differences),
+            "files": spare.names(),
+        }
+        (extras / MANIFEST).write_text(to_json(manifest, indent=2) + "\n", encoding="utf-8")
+        place.require_free(overwrite)  # minutes may have passed
+    for note in target.notes:
+        say("Note", note)
+    return manifest | {
+        "path": str(shown),
+        "bytes": sum(file.stat().st_size for file in place.files()),
+        "usage": target.recipe(shown).shown(source.pairs),
+    }
+
+
+def _rows(model: Inference, target: Format, data: Any) -> Rows | None:
+    source = target.source
+    if data is None:
+        is_inexact = target.chosen.int8 or target.settings != source.settings
+        rows = scored_by(source.run, source.task) if is_inexact and source.run else None
+    else:
+        rows = sample(model.labelled(model.open(data, {}), (), ()), source.task)
+    if rows and len(rows.examples[0]) != 1 + source.pairs:
+        raise TfbertError(
+            "the data and the export must both hold single texts, or both pairs. "
+            "Give other --data, or change --pair."
+        )
+    return rows

@@ -1,0 +1,100 @@
+"""What every format provides."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import ClassVar
+
+from tfbert._checkpoints.family import Settings
+from tfbert._errors import TfbertError
+from tfbert.export._source import Options, Source
+
+FIELDS = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
+_LARGEST_MESSAGE = 2**31 - 2**24  # protobuf and FlatBuffers stop at 2 GiB
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Python that uses an export. The check runs the very lines that the user is shown."""
+
+    load: str
+    run: str  # on `texts`
+    # The check's own lines: they fill `results`, and may read the right token `inputs`.
+    collect: str = 'results["logits"] = logits'
+
+    def shown(self, pairs: bool) -> str:
+        texts = '[("A man sings.", "Someone makes music.")]' if pairs else '["A fine film"]'
+        return f"{self.load}\n\ntexts = {texts}\n{self.run}"
+
+
+@dataclass(frozen=True)
+class Format(ABC):
+    name: ClassVar[str]
+    suffix: ClassVar[str] = ""  # of a format that is one file
+    options: ClassVar[tuple[str, ...]] = ()
+    has_own_tokenizer: ClassVar[bool] = False  # whose rules are not the checkpoint's
+
+    source: Source
+    chosen: Options
+
+    @classmethod
+    def extras(cls, path: Path) -> Path:
+        """The folder of the labels and the tokenizer's files."""
+        return path.with_name(f"{path.name}.assets") if cls.suffix else path / "assets.extra"
+
+    def refuse_impossible(self, path: Path) -> None:  # noqa: B027
+        """Raise, before any work, if this model cannot be written here."""
+
+    @property
+    def settings(self) -> Settings:
+        """The model that the export computes: the source, unless the format cannot express it."""
+        return self.source.settings
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    @abstractmethod
+    def write(self, path: Path) -> None: ...
+
+    def write_extras(self, folder: Path) -> None:
+        for name, content in self.source.tokenizer_files(padded=True).files.items():
+            (folder / name).write_bytes(content)
+
+    @abstractmethod
+    def recipe(self, path: Path) -> Recipe: ...
+
+    def _on_ids(self, path: Path, imports: str, load: str, call: str) -> Recipe:
+        file = quoted(self.extras(path) / "tokenizer.json")
+        lines = [imports, "from tokenizers import Tokenizer", "", load]
+        lines.append(f"tokenizer = Tokenizer.from_file({file})")
+        if self.source.checkpoint.tokenizer.splits_special_tokens:
+            lines.append("tokenizer.encode_special_tokens = True")
+        arrays = (
+            f'    "{name}": np.int32([row.{FIELDS[name]} for row in rows]),'
+            for name in self.source.inputs
+        )
+        run = ["rows = tokenizer.encode_batch(texts)", "inputs = {", *arrays, "}", call]
+        return Recipe("\n".join(lines), "\n".join(run))
+
+    def _require(self, extra: str, *packages: str) -> None:
+        if missing := [name for name in packages if not find_spec(name)]:
+            raise TfbertError(
+                f"the {self.name} export and its check need {' and '.join(missing)}. "
+                f'Install the extra, with pip install ".[{extra}]" in tfbert\'s folder.'
+            )
+
+    def _require_one_message(self) -> None:
+        size = 4 * sum(math.prod(row.shape) * len(row.theirs) for row in self.source.start.rows)
+        if size > _LARGEST_MESSAGE:
+            raise TfbertError(
+                f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
+                "under 2. Use --format savedmodel, or a smaller model."
+            )
+
+
+def quoted(path: Path) -> str:
+    return json.dumps(path.as_posix(), ensure_ascii=False)

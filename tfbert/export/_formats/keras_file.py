@@ -1,0 +1,26 @@
+"""A functional Keras model of stock layers."""
+
+from pathlib import Path
+
+from tfbert._errors import TfbertError
+from tfbert.export._formats.base import Format, Recipe, quoted
+
+
+class KerasFile(Format):
+    name, suffix = "keras", ".keras"
+
+    def refuse_impossible(self, path: Path) -> None:
+        if path.suffix != self.suffix:
+            raise TfbertError(
+                f"Keras loads only files whose names end in .keras. Use --out {path}.keras."
+            )
+
+    def write(self, path: Path) -> None:
+        from tfbert.export._stock_layers import stock_model
+
+        stock_model(self.settings, self.source.arrays()).save(path)
+
+    def recipe(self, path: Path) -> Recipe:
+        load = f"model = keras.saving.load_model({quoted(path)})"
+        call = "logits = model.predict_on_batch(inputs)"
+        return self._on_ids(path, "import keras\nimport numpy as np", load, call)

@@ -1,0 +1,33 @@
+"""A LiteRT (TensorFlow Lite) model of built-in operators."""
+
+import contextlib
+import io
+from pathlib import Path
+
+from tfbert.export._formats.base import Format, Recipe, quoted
+
+
+class LiteRT(Format):
+    name, suffix, options = "litert", ".tflite", ("int8",)
+
+    def refuse_impossible(self, path: Path) -> None:
+        self._require_one_message()
+
+    def write(self, path: Path) -> None:
+        from tfbert._engine import tf
+        from tfbert._engine.startup import held_back
+        from tfbert.export._graph import Graph
+
+        graph = Graph(self.source)
+        function = graph.on_ids.get_concrete_function()  # type: ignore[attr-defined]
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function], graph)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        if self.chosen.int8:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        with held_back(), contextlib.redirect_stdout(io.StringIO()):
+            path.write_bytes(converter.convert())
+
+    def recipe(self, path: Path) -> Recipe:
+        load = f"model = tf.lite.Interpreter({quoted(path)}).get_signature_runner()"
+        call = 'logits = model(**inputs)["logits"]'
+        return self._on_ids(path, "import numpy as np\nimport tensorflow as tf", load, call)

@@ -1,0 +1,43 @@
+"""A SavedModel for TensorFlow Serving, from strings to decoded results."""
+
+from pathlib import Path
+
+from tfbert._errors import TfbertError, listing
+from tfbert.export._formats.base import Format, Recipe, quoted
+from tfbert.export._text.steps import Steps
+
+_COLLECT = """
+results |= {name: value.numpy() for name, value in outputs.items()}
+results["token_ids"] = model.signatures["tokenize"](**strings)["token_ids"]
+ids = {name: tf.constant(value) for name, value in inputs.items()}
+results["logits_from_ids"] = model.signatures["serving_ids"](**ids)["logits"]
+"""
+
+
+class SavedModel(Format):
+    name = "savedmodel"
+
+    def refuse_impossible(self, path: Path) -> None:
+        if parts := Steps.of(self.source.checkpoint.tokenizer).unsupported():
+            raise TfbertError(
+                f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
+                "Use --format keras, onnx or litert, which take token ids."
+            )
+
+    def write(self, path: Path) -> None:
+        from tfbert.export._serving import save_for_serving
+
+        save_for_serving(self.source, path)
+
+    def recipe(self, path: Path) -> Recipe:
+        strings = 'strings = {"text": tf.constant(texts)}'
+        if self.source.pairs:
+            strings = (
+                "first, second = zip(*texts)\n"
+                'strings = {"text": tf.constant(first), "text_pair": tf.constant(second)}'
+            )
+        return Recipe(
+            f"import tensorflow as tf\n\nmodel = tf.saved_model.load({quoted(path)})",
+            f'{strings}\noutputs = model.signatures["serving_default"](**strings)',
+            _COLLECT,
+        )

@@ -1,0 +1,67 @@
+"""The texts that an export is checked on."""
+
+import random
+from dataclasses import dataclass
+
+Example = tuple[str, ...]  # a text, or a pair
+
+_PLAIN = (
+    "Good.",
+    "A fine film, and a very good cast!",
+    "The plot was awful; I left early and asked for my money back.",
+    "Operating profit rose to EUR 13.1 mn from EUR 8.7 mn in 2007, up 50% (unaudited).",
+    "why won't it load?? it's been 3 hours",
+    "Two dogs are playing in the snow while a child in a red coat looks on.",
+    "THIS IS THE WORST SERVICE EVER",
+    "Thanks so much, that was kind of you.",
+)
+AWKWARD = (
+    "",
+    " \t\r\n",
+    "Café naïve Ångström, cafe\u0301 İstanbul ΟΔΟΣ",
+    "Straße ﬁnal \uff21\uff22\uff23 ½ x² ™",
+    "no\u00a0break soft\u00adhyphen zero\u200bwidth \ufeffmark \x00\x07bell \ufffd",
+    "中文和日本語のテキスト 한국어 ภาษาไทย العربية हिन्दी",
+    "👍🏽 👨‍👩‍👧 🇫🇮 ❤️",
+    "a [MASK] and [SEP], a  <mask> and </s>x",
+    "  two  spaces\n\nand\tlines \n 'tis WE'LL",
+    "ha" * 80,
+)
+_BATCH_SIZES = (1, 2, 7, 16)
+_MOST_TOKENS_IN_A_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Probes:
+    ordinary: list[Example]
+    awkward: list[Example]
+
+    @property
+    def examples(self) -> list[Example]:
+        """The user's own come last."""
+        return self.awkward + self.ordinary
+
+
+def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
+    rng, words = random.Random(0), " ".join(_PLAIN).split()
+    made = [" ".join(rng.choices(words, k=max_length // part + 1)) for part in (40, 20, 10, 5)]
+    overlong = [" ".join(rng.choices(words, k=max_length + extra)) for extra in (1, 9)]
+    texts = [*_PLAIN, *made]
+    if columns == 1:
+        return Probes([(text,) for text in texts + overlong] + given, [(t,) for t in AWKWARD])
+    ordinary = [(text, rng.choice(_PLAIN)) for text in texts]
+    # Libraries share out the room in different ways when both texts are cut.
+    awkward = [*zip(AWKWARD, AWKWARD[::-1], strict=True), tuple(overlong), tuple(overlong[::-1])]
+    return Probes([*ordinary, (overlong[0], ""), *given], awkward)
+
+
+def batches_of(lengths: list[int]) -> list[list[int]]:
+    """The examples' numbers in batches of several sizes, and so of several widths."""
+    batches: list[list[int]] = [[]]
+    for number in sorted(range(len(lengths)), key=lengths.__getitem__):
+        count = len(batches[-1])
+        is_full = count == _BATCH_SIZES[min(len(batches), len(_BATCH_SIZES)) - 1]
+        if is_full or (count and (count + 1) * lengths[number] > _MOST_TOKENS_IN_A_BATCH):
+            batches.append([])
+        batches[-1].append(number)
+    return batches

@@ -1,0 +1,75 @@
+"""What is exported, and how. No framework."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.family import Arrays, Settings, to_ours
+from tfbert._checkpoints.head import Start
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._files import to_json
+from tfbert._tasks import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those that belong to one format."""
+
+    opset: int | None = None
+    int8: bool = False
+    trainable: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    start: Start
+    max_length: int
+    pairs: bool
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.start.checkpoint
+
+    @property
+    def settings(self) -> Settings:
+        return self.checkpoint.settings
+
+    @property
+    def task(self) -> Task:
+        return self.start.task
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.settings.inputs
+
+    @property
+    def run(self) -> Path | None:
+        """The run folder that the model lies in."""
+        folder = self.checkpoint.folder.resolve()
+        is_run = all((folder.parent / name).is_file() for name in ("config.yaml", "metrics.json"))
+        return folder.parent if is_run and folder.name == "model" else None
+
+    def arrays(self) -> Arrays:
+        return to_ours(self.start.rows, self.start.tensors(seed=0))
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """Cuts and pads a batch by itself."""
+        original = self.checkpoint.tokenizer
+        tokenizer, pad = original.cut_at(self.max_length), original.pad_id or 0
+        tokenizer.enable_padding(pad_id=pad, pad_token=tokenizer.id_to_token(pad))
+        return tokenizer
+
+    def tokenizer_files(self, padded: bool) -> CheckpointTokenizer:
+        original = self.checkpoint.tokenizer
+        config: dict[str, Any] = json.loads(original.files["tokenizer_config.json"])
+        config |= {"model_max_length": self.max_length, "padding_side": "right"}
+        files = original.files | {"tokenizer_config.json": to_json(config, indent=2).encode()}
+        if padded:
+            files["tokenizer.json"] = self.tokenizer.to_str().encode()
+        return replace(original, files=files)

@@ -1,0 +1,60 @@
+"""Byte-level BPE: from a vector of words to each one's ids. All words merge together."""
+
+import numpy as np
+from tokenizers.pre_tokenizers import ByteLevel
+
+from tfbert._engine import tf
+from tfbert.export._text.steps import Step
+from tfbert.export._text.strings import table
+
+
+class BytePairs(tf.Module):
+    def __init__(self, model: Step) -> None:
+        ids = model["vocab"]
+        merges = [(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]]
+        self.size, self.never = max(ids.values()) + 1, len(merges)
+        ranks = {left * self.size + right: rank for rank, (left, right, _) in enumerate(merges)}
+        pairs = tf.lookup.KeyValueTensorInitializer(list(ranks), list(ranks.values()), tf.int64)
+        self.ranks = tf.lookup.StaticHashTable(pairs, self.never)
+        self.results = np.array([result for *_, result in merges] + [0], np.int32)
+        self.of_byte = table({bytes([byte]): ids[sign] for byte, sign in _alphabet().items()}, 0)
+        made_at = {result: rank for rank, (*_, result) in enumerate(merges)}
+        # Then a merge opens no earlier one, and all of its places can be done at once.
+        self.is_ordered = all(
+            made_at.get(part, -1) < rank for rank, merge in enumerate(merges) for part in merge[:2]
+        )
+
+    def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
+        signs = tf.strings.bytes_split(words).with_row_splits_dtype(tf.int32)
+        ids, owners, count = self.of_byte.lookup(signs.values), signs.value_rowids(), signs.nrows()
+
+        def merge(ids: tf.Tensor, owners: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            here = tf.range(tf.size(ids))
+            wide = tf.cast(ids, tf.int64)
+            ranks = self.ranks.lookup(wide * self.size + tf.roll(wide, -1, 0))
+            has_next = (owners == tf.roll(owners, -1, 0)) & (here + 1 < tf.size(ids))
+            ranks = tf.where(has_next, ranks, self.never)
+            best = tf.gather(tf.math.unsorted_segment_min(ranks, owners, count), owners)
+            joins = (ranks == best) & (best < self.never)
+            # In a run such as "aaaa", the places overlap and every other one merges.
+            runs = tf.cumsum(tf.cast(~joins, tf.int32)) if self.is_ordered else owners
+            firsts = tf.math.unsorted_segment_min(
+                tf.where(joins, here, tf.size(ids)), runs, tf.size(ids) + 1
+            )
+            offsets = here - tf.gather(firsts, runs)
+            joins &= (offsets % 2 if self.is_ordered else offsets) == 0
+            ids, stays = tf.where(joins, tf.gather(self.results, ranks), ids), ~tf.roll(joins, 1, 0)
+            return ids[stays], owners[stays], tf.reduce_any(joins)
+
+        shapes = tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])
+        ids, owners, _ = tf.while_loop(
+            lambda *state: state[-1], merge, (ids, owners, tf.size(ids) > 0), shapes
+        )
+        return tf.RaggedTensor.from_value_rowids(ids, owners, count)
+
+
+def _alphabet() -> dict[int, str]:
+    """A printable byte stands for itself, and the others take the signs above 255, in order."""
+    signs = sorted(ByteLevel.alphabet())
+    spare = iter(sign for sign in signs if ord(sign) > 255)
+    return {byte: chr(byte) if chr(byte) in signs else next(spare) for byte in range(256)}

@@ -1,0 +1,53 @@
+"""From a vector of texts to their normal forms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfbert._engine import tf
+from tfbert.export._text import characters
+from tfbert.export._text.steps import Step
+from tfbert.export._text.strings import CUT, characters_of, cut, marked, table
+
+
+class _Replacing(tf.Module):
+    def __init__(self, replacements: Mapping[Any, Any]) -> None:
+        self.replacements = table(replacements, CUT)
+
+    def by_character(self, texts: tf.Tensor) -> tf.Tensor:
+        old = characters_of(texts)
+        new = self.replacements.lookup(old.values)
+        return tf.strings.reduce_join(old.with_values(tf.where(new == CUT, old.values, new)), 1)
+
+
+class _EachCharacter(_Replacing):
+    def __init__(self, step: Step) -> None:
+        options = {name: value for name, value in step.items() if name != "type"}
+        changed = characters.changed_characters(step["type"], **options)
+        super().__init__({old: new for old, new in changed.items() if new})
+        self.dropped = characters.as_class(old for old, new in changed.items() if not new)
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        if self.dropped:
+            texts = tf.strings.regex_replace(texts, f"[{self.dropped}]", "")
+        return self.by_character(texts)
+
+
+class _Precompiled(_Replacing):
+    """A short grapheme that starts with a key is replaced whole."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(characters.replacements(step["precompiled_charsmap"]))
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        graphemes = cut(marked(texts, characters.grapheme(), rb"\0|"))
+        distinct, places = tf.unique(graphemes.values)
+        result = self.by_character(distinct)
+        is_short = tf.strings.length(distinct) <= characters.SHORT_GRAPHEME
+        for size in range(1, characters.SHORT_GRAPHEME + 1):
+            whole = self.replacements.lookup(tf.strings.substr(distinct, 0, size))
+            result = tf.where(is_short & (whole != CUT), whole, result)
+        return tf.strings.reduce_join(graphemes.with_values(tf.gather(result, places)), 1)
+
+
+def normalizer(step: Step) -> tf.Module:
+    return (_Precompiled if step["type"] == "Precompiled" else _EachCharacter)(step)

@@ -1,0 +1,70 @@
+"""The steps in a tokenizer.json, and whether a graph can follow them. No framework."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from tokenizers.pre_tokenizers import ByteLevel
+
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+
+Step = dict[str, Any]
+
+# Each known step, with the values that its options may have.
+_KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
+    "BertNormalizer": {},
+    "Lowercase": {},
+    "Precompiled": {},
+    "BertPreTokenizer": {},
+    "WhitespaceSplit": {},
+    "Metaspace": {"prepend_scheme": ("always", "never"), "split": (True,)},
+    "ByteLevel": {"use_regex": (True,)},
+    "WordPiece": {},
+    "Unigram": {"byte_fallback": (False, None)},
+    "BPE": {
+        "dropout": (None, 0),
+        "continuing_subword_prefix": ("", None),
+        "end_of_word_suffix": ("", None),
+        "ignore_merges": (False, None),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Steps:
+    added: list[Step]  # tokens that are found whole in the text
+    normalizers: list[Step]
+    splitters: list[Step]
+    model: Step
+
+    @classmethod
+    def of(cls, tokenizer: CheckpointTokenizer) -> "Steps":
+        saved = json.loads(tokenizer.files["tokenizer.json"])
+        added = [
+            token
+            for token in saved["added_tokens"]
+            if not (token["special"] and tokenizer.splits_special_tokens)
+        ]
+        splitters = _steps(saved["pre_tokenizer"], "pretokenizers")
+        return cls(added, _steps(saved["normalizer"], "normalizers"), splitters, saved["model"])
+
+    def unsupported(self) -> list[str]:
+        found = [f"the single-word token {t['content']}" for t in self.added if t["single_word"]]
+        for step in (*self.normalizers, *self.splitters, self.model):
+            if (kind := step["type"]) not in _KNOWN:
+                found.append(f"a {kind} step")
+            for name, values in _KNOWN.get(kind, {}).items():
+                if step.get(name) not in values:
+                    found.append(f"{kind} with {name} {step.get(name)}")
+        on_bytes = [step["type"] == "ByteLevel" for step in self.splitters]
+        if self.model["type"] != "BPE":
+            return found + [f"{self.model['type']} on bytes"] * any(on_bytes)
+        if on_bytes != [True] or not self.model["vocab"].keys() >= set(ByteLevel.alphabet()):
+            found.append("BPE without a token for each byte")
+        return found
+
+
+def _steps(step: Step | None, inner: str) -> list[Step]:
+    if step and step["type"] == "Sequence":
+        return [found for part in step[inner] for found in _steps(part, inner)]
+    return [step] if step else []

@@ -1,0 +1,27 @@
+"""Cutting and looking up a vector of strings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfbert._engine import tf
+
+CUT = b"\xff"  # no UTF-8 text holds this byte, and no pattern matches it
+
+
+def marked(texts: tf.Tensor, pattern: str, rewrite: bytes) -> tf.Tensor:
+    """`rewrite` has a `|` wherever a match is to be cut."""
+    return tf.strings.regex_replace(texts, pattern, rewrite.replace(b"|", CUT))
+
+
+def cut(texts: tf.Tensor) -> tf.RaggedTensor:
+    pieces = tf.strings.split(texts, CUT)
+    return tf.ragged.boolean_mask(pieces, pieces != "")
+
+
+def table(entries: Mapping[Any, Any], default: Any) -> tf.lookup.StaticHashTable:
+    pairs = tf.lookup.KeyValueTensorInitializer(list(entries), list(entries.values()))
+    return tf.lookup.StaticHashTable(pairs, default)
+
+
+def characters_of(texts: tf.Tensor) -> tf.RaggedTensor:
+    return tf.strings.unicode_split(texts, "UTF-8")

@@ -1,0 +1,118 @@
+"""From texts, or pairs of them, to the model's padded inputs."""
+
+from itertools import groupby
+
+import numpy as np
+
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._engine import tf
+from tfbert.export._text import characters
+from tfbert.export._text.byte_pairs import BytePairs
+from tfbert.export._text.normalizers import normalizer
+from tfbert.export._text.pieces import Unigram, WordPiece
+from tfbert.export._text.steps import Step, Steps
+from tfbert.export._text.strings import CUT, marked, table
+from tfbert.export._text.words import split_words
+
+_MODELS = {"WordPiece": WordPiece, "Unigram": Unigram, "BPE": BytePairs}
+_TEXT = -1  # in place of an id, for a piece that is still to be tokenized
+
+
+class _AddedTokens(tf.Module):
+    """Cuts tokens such as [MASK] out of the pieces that are text."""
+
+    def __init__(self, tokens: dict[str, Step]) -> None:
+        self.ids = table({spelled: token["id"] for spelled, token in tokens.items()}, _TEXT)
+        self.spaces = f"[{characters.whitespace()}]*"
+        self.pattern = "|".join(
+            self.spaces * tokens[spelled]["lstrip"]
+            + characters.as_literal(spelled)
+            + self.spaces * tokens[spelled]["rstrip"]
+            for spelled in sorted(tokens, key=len, reverse=True)
+        )
+
+    def __call__(
+        self, pieces: tf.RaggedTensor, ids: tf.Tensor
+    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        parts = tf.strings.split(marked(pieces.values, self.pattern, rb"|\0|"), CUT)
+        texts, owners = parts.values, parts.value_rowids()
+        is_token = (tf.range(tf.size(owners, tf.int64)) - tf.gather(parts.row_starts(), owners)) % 2
+        bare = tf.strings.regex_replace(texts, f"^{self.spaces}|{self.spaces}$", "")
+        found = self.ids.lookup(texts)
+        found = tf.where(found == _TEXT, self.ids.lookup(bare), found)
+        ids = tf.where(is_token == 1, found, tf.gather(ids, owners))
+        parts = parts.with_values(tf.where(is_token == 1, "", texts))
+        return pieces.with_values(parts).merge_dims(1, 2), ids
+
+
+class GraphTokenizer(tf.Module):
+    def __init__(self, tokenizer: CheckpointTokenizer, max_length: int) -> None:
+        steps, original = Steps.of(tokenizer), tokenizer.cut_at(None)
+        normal = original.normalizer.normalize_str if original.normalizer else str
+        raw = {t["content"]: t for t in steps.added if not t["normalized"]}
+        normalized = {normal(t["content"]): t for t in steps.added if t["normalized"]}
+        self.raw_tokens = _AddedTokens(raw) if raw else None
+        self.normalized_tokens = _AddedTokens(normalized) if normalized else None
+        self.normalizers = [normalizer(step) for step in steps.normalizers]
+        self.splitters = steps.splitters
+        self.model = _MODELS[steps.model["type"]](steps.model)
+        self.max_length, self.pad_id = max_length, tokenizer.pad_id or 0
+        self.keeps_start = tokenizer.truncation_side == "right"
+        self.templates = _template(tokenizer, "a"), _template(tokenizer, "a", "a")
+
+    def __call__(self, *columns: tf.Tensor) -> dict[str, tf.Tensor]:
+        template, rows = self.templates[len(columns) - 1], tf.size(columns[0])
+        ids = self._ids(tf.concat(columns, 0))
+        texts = [ids[:rows], ids[rows:]][: len(columns)]
+        texts = self._truncated(texts, self.max_length - len(template) + len(columns))
+        parts = [
+            tf.RaggedTensor.from_tensor(tf.fill([rows, 1], token)) if text is None else texts[text]
+            for text, token, _ in template
+        ]
+        segments = [tf.ones_like(p) * entry[2] for p, entry in zip(parts, template, strict=True)]
+        ids = tf.concat(parts, 1)
+        return {
+            "token_ids": ids.to_tensor(self.pad_id),
+            "padding_mask": tf.ones_like(ids).to_tensor(),
+            "segment_ids": tf.concat(segments, 1).to_tensor(),
+        }
+
+    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # mends invalid bytes
+        pieces = tf.RaggedTensor.from_row_splits(texts, tf.range(tf.size(texts, tf.int64) + 1))
+        whole = tf.fill(tf.shape(texts), _TEXT)
+        if self.raw_tokens:
+            pieces, whole = self.raw_tokens(pieces, whole)
+        for normalize in self.normalizers:
+            pieces = pieces.with_values(normalize(pieces.values))
+        if self.normalized_tokens:
+            pieces, whole = self.normalized_tokens(pieces, whole)
+        words = split_words(pieces.values, self.splitters)
+        distinct, places = tf.unique(words.values)
+        found = tf.gather(self.model(distinct).with_row_splits_dtype(tf.int64), places)
+        ids = tf.concat([whole[:, None], words.with_values(found).merge_dims(1, 2)], 1)
+        return pieces.with_values(tf.ragged.boolean_mask(ids, ids != _TEXT)).merge_dims(1, 2)
+
+    def _truncated(self, texts: list[tf.RaggedTensor], room: int) -> list[tf.RaggedTensor]:
+        """The shorter text of a pair keeps up to half of the room, and the longer has the rest."""
+        lengths = [text.row_lengths() for text in texts]
+        kept = [tf.minimum(lengths[0], room)]
+        if len(texts) == 2:
+            shorter = tf.minimum(tf.minimum(*lengths), room // 2)
+            first = tf.where(lengths[0] > lengths[1], room - shorter, shorter)
+            kept = [tf.minimum(lengths[0], first), tf.minimum(lengths[1], room - first)]
+        results = []
+        for text, length, count in zip(texts, lengths, kept, strict=True):
+            starts = text.row_starts() + (0 if self.keeps_start else length - count)
+            results.append(tf.gather(text.values, tf.ragged.range(starts, starts + count)))
+        return results
+
+
+def _template(tokenizer: CheckpointTokenizer, *texts: str) -> np.ndarray:
+    """For each special token or text in an input: which text it is, its id, and its segment."""
+    encoding = tokenizer.cut_at(None).encode(*texts)
+    entries = zip(encoding.sequence_ids, encoding.ids, encoding.type_ids, strict=True)
+    template: list[tuple[int | None, int, int]] = []
+    for text, run in groupby(entries, lambda entry: entry[0]):
+        template += list(run)[: None if text is None else 1]
+    return np.array(template, object)  # an array, which tf.Module leaves alone

@@ -1,0 +1,53 @@
+"""From a vector of normalized texts to each one's words."""
+
+from tfbert._engine import tf
+from tfbert.export._text import characters
+from tfbert.export._text.steps import Step
+from tfbert.export._text.strings import cut, marked
+
+
+def split_words(texts: tf.Tensor, steps: list[Step]) -> tf.RaggedTensor:
+    words = cut(texts)
+    for step in steps:
+        parts = cut(_SPLITTERS[step["type"]](words.values, step))
+        words = words.with_values(parts).merge_dims(1, 2)
+    return words
+
+
+def _whitespace(texts: tf.Tensor, step: Step) -> tf.Tensor:
+    return marked(texts, f"[{characters.whitespace()}]+", b"|")
+
+
+def _bert(texts: tf.Tensor, step: Step) -> tf.Tensor:
+    return marked(_whitespace(texts, step), f"[{characters.punctuation()}]", rb"|\0|")
+
+
+def _metaspace(texts: tf.Tensor, step: Step) -> tf.Tensor:
+    mark = step["replacement"]
+    texts = tf.strings.regex_replace(texts, " ", mark)
+    if step["prepend_scheme"] == "always":
+        texts = _starting_with(mark, texts)
+    return marked(texts, characters.as_literal(mark), rb"|\0")
+
+
+def _byte_level(texts: tf.Tensor, step: Step) -> tf.Tensor:
+    space = characters.whitespace()
+    letter, number = characters.class_of(r"\p{L}+"), characters.class_of(r"\p{N}+")
+    if step["add_prefix_space"]:
+        texts = _starting_with(" ", texts)
+    # GPT-2's pattern looks ahead to leave a run's last space to the next word. RE2 cannot.
+    texts = marked(texts, f"[{space}][^{space}]", rb"|\0")
+    runs = f" ?[{letter}]+| ?[{number}]+| ?[^{space}{letter}{number}]+|[{space}]+"
+    return marked(texts, f"'(?:s|t|re|ve|m|ll|d)|{runs}", rb"\0|")
+
+
+def _starting_with(mark: str, texts: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.strings.substr(texts, 0, len(mark.encode())) == mark, texts, mark + texts)
+
+
+_SPLITTERS = {
+    "BertPreTokenizer": _bert,
+    "WhitespaceSplit": _whitespace,
+    "Metaspace": _metaspace,
+    "ByteLevel": _byte_level,
+}
