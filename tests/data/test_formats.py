@@ -217,6 +217,15 @@ def test_the_sheet_of_the_wanted_split_is_read_though_it_has_one_column(tmp_path
     assert len(read(tmp_path / "a.xlsx", splits=SCORING)) == 2
 
 
+def test_late_cells_beside_a_sheets_table_are_not_dropped_in_silence(tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for row in (("text", "label"), *[("a text", "good")] * grid.SAMPLE_ROWS, ("a", "bad", "note")):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert len(read(tmp_path / "a.xlsx")) == grid.SAMPLE_ROWS + 1
+    assert f"first in row {grid.SAMPLE_ROWS + 2:,}" in capsys.readouterr().err
+
+
 def test_parquet_keeps_its_numbers_unless_the_labels_are_its_class_names(tmp_path):
     with pa.ipc.open_stream(SAVED / "train/data-00001-of-00002.arrow") as reader:
         pq.write_table(reader.read_all(), tmp_path / "a")

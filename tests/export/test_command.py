@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import yaml
-from support import edited_copy, reviews, run_command, write_csv
+from support import edited_copy, reviews, run_command, tiny_tokenizer, write_csv
 
 import tfbert
 from tfbert._errors import CheckFailed
@@ -99,6 +99,8 @@ def savedmodel_serves_rows(path, names, record):
 
 def kerashub_is_exact(path, names, record):
     assert_scores(names["logits"], record)
+    (again,) = tfbert.load(path, precision="float32").predict(names["texts"])
+    assert_scores(names["logits"], again)
 
 
 def hf_has_a_card(path, names, record):
@@ -149,6 +151,15 @@ def test_the_opset_can_be_set(opset, checkpoint_of, tmp_path, in_this_process):
     tfbert.load(checkpoint_of("roberta")).export(tmp_path / "m.onnx", opset=opset)
     onnx.checker.check_model(model := onnx.load(tmp_path / "m.onnx"), full_check=True)
     assert model.opset_import[0].version == opset
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".onnx", ".tflite"])
+def test_segments_that_the_tokenizer_does_not_give(suffix, bert, tmp_path, in_this_process):
+    folder = edited_copy(bert, tmp_path / "source")
+    tiny_tokenizer("distilbert").save_pretrained(folder)
+    result = tfbert.load(folder, max_length=24).export(tmp_path / f"m{suffix}", pair=True)
+    assert "segment_ids" in result["inputs"]
+    assert result["check"]["gap"] < 1e-5
 
 
 def test_int8_is_scored_on_the_runs_held_out_rows(run, tmp_path, in_this_process):

@@ -54,7 +54,8 @@ def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, 
     columns = [TEXTS, TEXTS[::-1]][: 1 + pair]
     expected = reference(**torch_inputs(tokenizer, *columns, max_length=24)).logits.detach().numpy()
     shutil.rmtree(folder)
-    load, example, *run = result["usage"].rpartition("\n\n")[0], *usage_lines(result)
+    load, _, rest = result["usage"].rpartition("\n\n")
+    example, *run = rest.splitlines()
     names = {"texts": list(zip(*columns, strict=True)) if pair else TEXTS}
     exec("\n".join([load, *run]), names)
 
@@ -71,7 +72,3 @@ def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, 
     manifest = json.loads((FORMATS[form].extras(out) / "export.json").read_text())
     assert (manifest["task"], manifest["max_length"]) == (task, 24)
     assert manifest["labels"] == list(model.labels)
-
-
-def usage_lines(result):
-    return result["usage"].rpartition("\n\n")[2].splitlines()

@@ -27,6 +27,7 @@ ROOT = Path(tfbert.__file__).parent
 JIGSAW = ROOT.parent / "data/jigsaw_toxic/dev.csv"  # not shipped; used where it is there
 PIECES = [*"".join(AWKWARD), *"\u0301\u0323\u0302ª\u0600\u200d\u0e33ｶﾞ\x85\x1c\u180e▁#" * 3]
 PIECES += ["<pad>", "<mask>", "[MASK]", "[mask]", "\uff1cs\uff1e", "'s", "  ", "\r\n", "aaaaa"] * 3
+LOADED = {}
 
 
 def mixed(pieces, count, most=30):
@@ -42,10 +43,20 @@ def real_texts():
         return lines + [row["comment_text"] for row in csv.DictReader(file)]
 
 
+def whole(original):
+    """XLM-R's takes seconds to load."""
+    if LOADED.get("from") is not original:
+        LOADED.update({"from": original, "tokenizer": original.cut_at(None)})
+    return LOADED["tokenizer"]
+
+
 def assert_same(graph, original, *columns):
     found = {name: value.numpy() for name, value in graph(*map(tf.constant, columns)).items()}
     examples = list(zip(*columns, strict=True)) if len(columns) == 2 else columns[0]
-    for row, encoding in enumerate(original.cut_at(graph.max_length).encode_batch(examples)):
+    (tokenizer := whole(original)).enable_truncation(
+        graph.max_length, direction=original.truncation_side
+    )
+    for row, encoding in enumerate(tokenizer.encode_batch(examples)):
         real = found["padding_mask"][row] == 1
         assert found["token_ids"][row][real].tolist() == encoding.ids, examples[row]
         assert found["segment_ids"][row][real].tolist() == encoding.type_ids, examples[row]

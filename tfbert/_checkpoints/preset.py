@@ -43,8 +43,9 @@ _FIELDS = {
         ["dropout", "attention_dropout"],
     ),
 }
+_WORD_PIECES = "assets/tokenizer/vocabulary.txt"
 _ASSETS = {
-    "assets/tokenizer/vocabulary.txt": "vocab.txt",
+    _WORD_PIECES: "vocab.txt",
     "assets/tokenizer/vocabulary.json": "vocab.json",
     "assets/tokenizer/merges.txt": "merges.txt",
     "assets/tokenizer/vocabulary.spm": "sentencepiece.bpe.model",
@@ -94,6 +95,8 @@ class Preset(Layout):
                 f"Choose one of {listing(_BACKBONES)}."
             )
         config = dict(_BACKBONES[kind])
+        if kind == "RobertaBackbone" and (self.folder / _WORD_PIECES).is_file():
+            config["model_type"] = "bert"  # as the export writes one
         with reading(self.folder / "config.json"):
             for name, value in saved["config"].items():
                 ours = _FIELDS.get(name, ([], []))[config["model_type"] == "distilbert"]
@@ -134,7 +137,8 @@ class Preset(Layout):
         tensors = list(_renamed(self._datasets(names), family, is_task=False))
         if self._task():
             tensors += _renamed(self._datasets(["task.weights.h5"]), family, is_task=True)
-        if family.prefix == "roberta." and tensors:  # which has a segment table in transformers
+        is_roberta = "Roberta" in read_json(self.folder / "config.json")["class_name"]
+        if is_roberta and tensors:  # which has a segment table in transformers
             shape = (1, self.config().get("hidden_size", 768))
             name = family.modules["embeddings.segments"][0] + ".weight"
             zeros = partial(np.zeros, shape, np.float32)

@@ -47,8 +47,10 @@ class Embeddings(Part):
     def call(self, batch: Batch, keys: Tensor | None) -> Tensor:
         ids = batch.token_ids if self.rows is None else ops.take(self.rows, batch.token_ids)
         hidden = self.tokens(ids)
-        if self.settings.num_segments:
-            hidden += self.segments(batch.segment_ids * int(self.settings.reads_segments))
+        if self.settings.num_segments > 1 and self.settings.reads_segments:
+            hidden += self.segments(batch.segment_ids)
+        elif self.settings.num_segments:  # LiteRT folds a look-up of zeros to an empty tensor
+            hidden += self.segments.table[0]
         hidden = self.norm(hidden + self.positions(self._positions(batch)))
         hidden = drop_features(hidden, keys, self.settings.hidden_dropout, self.name)
         return self.project(hidden) if self.settings.embedding_width else hidden

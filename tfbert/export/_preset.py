@@ -118,7 +118,7 @@ def _sentencepiece(steps: Steps) -> bytes:
     """KerasHub adds one to SentencePiece's ids, and puts <mask> after the last."""
     from sentencepiece import sentencepiece_model_pb2
 
-    model = sentencepiece_model_pb2.ModelProto()
+    model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
     kinds, pieces = model.SentencePiece, steps.model["vocab"][4:]
     model.pieces.add(piece="<unk>", type=kinds.UNKNOWN)
     for piece in ("<s>", "</s>"):

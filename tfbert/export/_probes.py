@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 
 Example = tuple[str, ...]  # a text, or a pair
 
@@ -49,10 +50,12 @@ def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
     texts = [*_PLAIN, *made]
     if columns == 1:
         return Probes([(text,) for text in texts + overlong] + given, [(t,) for t in AWKWARD])
-    ordinary = [(text, rng.choice(_PLAIN)) for text in texts]
+    ordinary: list[Example] = [(text, rng.choice(_PLAIN)) for text in texts]
     # Libraries share out the room in different ways when both texts are cut.
-    awkward = [*zip(AWKWARD, AWKWARD[::-1], strict=True), tuple(overlong), tuple(overlong[::-1])]
-    return Probes([*ordinary, (overlong[0], ""), *given], awkward)
+    awkward = [tuple(overlong), tuple(overlong[::-1]), *pairwise(AWKWARD)]
+    # transformers' pipeline takes an empty second text for none.
+    ordinary += [(first, second or " ") for first, second in ((overlong[0], ""), *given)]
+    return Probes(ordinary, awkward)
 
 
 def batches_of(lengths: list[int]) -> list[list[int]]:

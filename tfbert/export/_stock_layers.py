@@ -69,7 +69,7 @@ class _Builder:
             positions = (ops.cumsum(inputs["padding_mask"], axis=1) - 1) * inputs["padding_mask"]
         parts = [self._table("tokens", ids), self._table("positions", positions)]
         if settings.num_segments:
-            segments = inputs.get("segment_ids", ids)
+            segments: Tensor = inputs.get("segment_ids", ids)
             is_read = settings.reads_segments and "segment_ids" in inputs
             parts.insert(1, self._table("segments", segments if is_read else segments * 0))
         hidden = _dropped(self._norm("embeddings.norm", *parts), settings.hidden_dropout)

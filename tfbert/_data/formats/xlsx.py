@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
+from tfbert._console import warn
 from tfbert._data import limits
 from tfbert._data.formats.file import File, damaged
 from tfbert._data.formats.grid import SAMPLE_ROWS, Row, find_top, grid_tables
@@ -18,6 +19,8 @@ _MOST_ROWS = 1 << 20  # Excel's own limit
 
 
 def open_xlsx(file: File, reading: Reading) -> Chunks:
+    warned: set[int] = set()  # a source is read more than once
+
     def chunks() -> Iterator[Table]:
         with _workbook(file) as book:
             used = {s.title: s for s in book.worksheets if next(_rows(s, 0), None)}
@@ -35,7 +38,7 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             among = f" of {len(used)}" * (len(used) > 1)
             top = find_top(padded, width, reading)
             yield from grid_tables(
-                chain(padded[top.rows :], rows),
+                chain(padded[top.rows :], _watched(rows, width, file, warned)),
                 top,
                 width,
                 # Cells have fixed columns, so one past the table is a note beside it.
@@ -46,6 +49,17 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             )
 
     return chunks
+
+
+def _watched(rows: Iterator[Row], width: int, file: File, warned: set[int]) -> Iterator[Row]:
+    for number, fields in rows:
+        if len(fields) > width and not warned:
+            warned.add(number)
+            warn(
+                f"{file} has cells to the right of its table, first in row {number:,}. They are "
+                "not read; give their column a heading if they should be."
+            )
+        yield number, fields
 
 
 @contextmanager

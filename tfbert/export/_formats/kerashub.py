@@ -28,7 +28,7 @@ _SPECIAL_TOKENS = {
 }
 _COLLECT = """
 results["logits"] = logits
-results["token_ids"] = model.preprocessor(examples)["token_ids"]
+results["token_ids"] = model.preprocessor(x=examples)["token_ids"]
 results["logits_from_ids"] = model({name: inputs[name] for name in model.input})
 """
 

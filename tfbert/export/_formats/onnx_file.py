@@ -30,10 +30,12 @@ class OnnxFile(Format):
 
         model, arrays = self._converted()
         graph = model.graph
-        given = {value.name: value for value in graph.input}
+        weights = [value.name for value in graph.input if value.name in arrays]
         del graph.input[:]
-        graph.input.extend(given.pop(name) for name in self.source.inputs)
-        graph.initializer.extend(onnx.numpy_helper.from_array(arrays.pop(n), n) for n in given)
+        for name in self.source.inputs:  # tf2onnx drops one that the model ignores
+            value = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT32, [None, None])
+            graph.input.append(value)
+        graph.initializer.extend(onnx.numpy_helper.from_array(arrays.pop(n), n) for n in weights)
         for value in (*graph.input, *graph.output):
             for axis, name in zip(
                 value.type.tensor_type.shape.dim, ("batch", "length"), strict=True

@@ -8,7 +8,7 @@ from tfbert.export._text.steps import Steps
 
 _COLLECT = """
 results |= {name: value.numpy() for name, value in outputs.items()}
-results["token_ids"] = model.signatures["tokenize"](**strings)["token_ids"]
+results["token_ids"] = model.signatures["tokenize"](strings)["token_ids"]
 ids = {name: tf.constant(value) for name, value in inputs.items()}
 results["logits_from_ids"] = model.signatures["serving_ids"](**ids)["logits"]
 """
@@ -30,14 +30,12 @@ class SavedModel(Format):
         save_for_serving(self.source, path)
 
     def recipe(self, path: Path) -> Recipe:
-        strings = 'strings = {"text": tf.constant(texts)}'
+        lines, strings = "", "text=tf.constant(texts)"
         if self.source.pairs:
-            strings = (
-                "first, second = zip(*texts)\n"
-                'strings = {"text": tf.constant(first), "text_pair": tf.constant(second)}'
-            )
+            lines = "first, second = map(tf.constant, zip(*texts))\n"
+            strings = "text=first, text_pair=second"
         return Recipe(
             f"import tensorflow as tf\n\nmodel = tf.saved_model.load({quoted(path)})",
-            f'{strings}\noutputs = model.signatures["serving_default"](**strings)',
-            _COLLECT,
+            f'{lines}outputs = model.signatures["serving_default"]({strings})',
+            _COLLECT.replace("strings", strings),
         )

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 import numpy as np
+from tokenizers import Encoding
 
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._engine import tf
@@ -14,7 +15,7 @@ from tfbert.export._text.steps import Step, Steps
 from tfbert.export._text.strings import CUT, marked, table
 from tfbert.export._text.words import split_words
 
-_MODELS = {"WordPiece": WordPiece, "Unigram": Unigram, "BPE": BytePairs}
+_MODELS: dict[str, type[tf.Module]] = {"WordPiece": WordPiece, "Unigram": Unigram, "BPE": BytePairs}
 _TEXT = -1  # in place of an id, for a piece that is still to be tokenized
 
 
@@ -58,7 +59,7 @@ class GraphTokenizer(tf.Module):
         self.model = _MODELS[steps.model["type"]](steps.model)
         self.max_length, self.pad_id = max_length, tokenizer.pad_id or 0
         self.keeps_start = tokenizer.truncation_side == "right"
-        self.templates = _template(tokenizer, "a"), _template(tokenizer, "a", "a")
+        self.templates = _template(original.encode("a")), _template(original.encode("a", "a"))
 
     def __call__(self, *columns: tf.Tensor) -> dict[str, tf.Tensor]:
         template, rows = self.templates[len(columns) - 1], tf.size(columns[0])
@@ -71,10 +72,11 @@ class GraphTokenizer(tf.Module):
         ]
         segments = [tf.ones_like(p) * entry[2] for p, entry in zip(parts, template, strict=True)]
         ids = tf.concat(parts, 1)
+        shape = tf.maximum(ids.bounding_shape(), [0, 1])  # the model needs a first token's place
         return {
-            "token_ids": ids.to_tensor(self.pad_id),
-            "padding_mask": tf.ones_like(ids).to_tensor(),
-            "segment_ids": tf.concat(segments, 1).to_tensor(),
+            "token_ids": ids.to_tensor(self.pad_id, shape=shape),
+            "padding_mask": tf.ones_like(ids).to_tensor(shape=shape),
+            "segment_ids": tf.concat(segments, 1).to_tensor(shape=shape),
         }
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
@@ -108,9 +110,8 @@ class GraphTokenizer(tf.Module):
         return results
 
 
-def _template(tokenizer: CheckpointTokenizer, *texts: str) -> np.ndarray:
+def _template(encoding: Encoding) -> np.ndarray:
     """For each special token or text in an input: which text it is, its id, and its segment."""
-    encoding = tokenizer.cut_at(None).encode(*texts)
     entries = zip(encoding.sequence_ids, encoding.ids, encoding.type_ids, strict=True)
     template: list[tuple[int | None, int, int]] = []
     for text, run in groupby(entries, lambda entry: entry[0]):
