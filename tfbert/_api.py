@@ -12,6 +12,7 @@ from tfbert._config import READING, RunConfig, checked, make_config, refuse_unkn
 from tfbert._data.formats.records import from_python
 from tfbert._inference import Inference, require_file
 from tfbert._runs.folder import RunFolder
+from tfbert._runs.origin import resumed_settings
 from tfbert._training import train
 
 if TYPE_CHECKING:
@@ -118,23 +119,27 @@ def fit(
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     callbacks: Sequence["keras.callbacks.Callback"] = (),
     **settings: Any,
 ) -> Run:
     """Fine-tune a model and write its run folder.
 
     `settings` are RunConfig's, and beat those in `config`. `train` and `eval` may be paths,
-    DataFrames, dicts of columns, or lists of tuples or dicts.
+    DataFrames, dicts of columns, or lists of tuples or dicts. With `resume`, the run in `out`
+    goes on, and supplies the settings that are not given.
     """
     if isinstance(config, RunConfig):
         settings, config = asdict(config) | settings, None
+    if resume:
+        settings, config = resumed_settings(out, overwrite, config, settings), None
     given = {
         name: data
         for name in ("train", "eval")
         if not isinstance(data := settings.get(name), str | os.PathLike | None)
     }
     model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
-    folder = RunFolder.claim(out, model, overwrite)
+    folder = RunFolder.claim(out, model, overwrite, resume)
     resolved = make_config(config, settings | {name: folder.input(name) for name in given})
     tables = {name: from_python(data) for name, data in given.items()}
     return Run(folder.path, *train(resolved, folder, tables, callbacks))
@@ -148,12 +153,14 @@ def load(
     precision: str = "auto",
     xla: str = "auto",
     revision: str | None = None,
+    memory_limit: str | int | None = None,
 ) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
     length = None if max_length is None else checked("max_length", max_length)
     runtime = checked("device", device), checked("precision", precision), checked("xla", xla)
     revision = None if revision is None else checked("revision", revision)
-    return Model(Inference(checked("model", model), length, *runtime, revision))
+    limit = None if memory_limit is None else checked("memory_limit", memory_limit)
+    return Model(Inference(checked("model", model), length, *runtime, revision, limit))
 
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import yaml
 
 from tfbert._errors import TfbertError, first_line, listing, nearest
+from tfbert._sizes import parse_size
 
 FORMAT_VERSION = 1
 READING = (
@@ -25,7 +26,7 @@ class Rule:
     """What a setting means and which values it takes."""
 
     help: str
-    kind: Literal["text", "whole", "number", "switch", "list", "choice"]
+    kind: Literal["text", "whole", "number", "switch", "list", "choice", "size"]
     metavar: str | None = None
     choices: tuple[str, ...] = ()
     least: float = 0
@@ -56,6 +57,10 @@ class Rule:
                 if isinstance(value, bool):
                     return value
                 wanted = "true or false"
+            case "size":
+                if parse_size(str(value)):
+                    return str(value)
+                wanted = "a size with its unit, such as 7GiB or 800MB"
             case "text":
                 if isinstance(value, str | os.PathLike) and os.fspath(value):
                     return os.fspath(value)
@@ -163,6 +168,29 @@ class RunConfig:
     )
     keep_best: bool = _setting(False, "save the best epoch's weights, not the last's", "switch")
     log_every: int = _setting(10, "steps between lines of history.jsonl", "whole", least=1)
+    tune_thresholds: bool = _setting(
+        False, "multilabel: give each label the threshold of its best F1 on the eval set", "switch"
+    )
+    tensorboard: bool = _setting(False, "log to the run's tensorboard folder too", "switch")
+
+    checkpoint_every: int | None = _setting(
+        None, "steps between checkpoints (default: by time alone)", "whole", "STEPS", least=1
+    )
+    checkpoint_minutes: float = _setting(10.0, "minutes between checkpoints; 0 for none", "number")
+    keep_checkpoints: int = _setting(2, "how many of the last checkpoints stay", "whole", least=1)
+
+    memory_limit: str | None = _setting(
+        None, "the most memory to use, such as 7GiB (default: what is free)", "size", "SIZE"
+    )
+    micro_batches: int | None = _setting(
+        None, "split each step into this many parts (default: as few as fit)", "whole", least=1
+    )
+    recompute: str = _choice("recompute activations to save memory", "auto", "on", "off")
+    freeze_embeddings: bool = _setting(False, "leave the embeddings as they are", "switch")
+    freeze_layers: int = _setting(0, "leave the embeddings and the lowest N layers", "whole")
+    lora_rank: int | None = _setting(
+        None, "train only the head and LoRA adapters of this rank", "whole", least=1, below=1025
+    )
 
     batching: str = _choice("how examples share a step", "auto", "pack", "bucket", "fixed")
     precision: str = _choice("type of matrix products", "auto", "float32", "bfloat16", "float16")
@@ -174,9 +202,13 @@ class RunConfig:
             value = getattr(self, setting.name)
             if value is not None or setting.default is not None:
                 object.__setattr__(self, setting.name, checked(setting.name, value))
-        if self.eval is None and not self.holdout and (self.early_stopping or self.keep_best):
+        for name in ("early_stopping", "keep_best", "tune_thresholds"):
+            if self.eval is None and not self.holdout and getattr(self, name):
+                raise TfbertError(f"{name} needs scores; give eval, or a holdout above 0.")
+        if (self.micro_batches or 1) > self.batch_size:
             raise TfbertError(
-                "early_stopping and keep_best need scores; give eval, or a holdout above 0."
+                f"micro_batches is {self.micro_batches}, but a step has only {self.batch_size} "
+                "examples to split. Lower it."
             )
 
 
@@ -216,7 +248,7 @@ def refuse_unknown(names: Any, known: Any, source: str = "") -> None:
 def make_config(file: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> RunConfig:
     """Build a config from a YAML file and from settings that beat it."""
     refuse_unknown(overrides, RULES)
-    values = {**(_read_settings(Path(file)) if file else {}), **overrides}
+    values = {**read_settings(file), **overrides}
     values = {name: value for name, value in values.items() if value is not None}
     for name in ("model", "train"):
         if name not in values:
@@ -224,7 +256,10 @@ def make_config(file: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     return RunConfig(**values)
 
 
-def _read_settings(path: Path) -> dict[str, Any]:
+def read_settings(file: str | os.PathLike[str] | None) -> dict[str, Any]:
+    if not file:
+        return {}
+    path = Path(file)
     try:
         values = yaml.safe_load(path.read_bytes())
     except OSError as error:

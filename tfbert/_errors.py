@@ -8,6 +8,10 @@ class TfbertError(Exception):
     """A mistake in the input. The message names the cause and the fix."""
 
 
+class Diverged(TfbertError):
+    """Training cannot go on, and would come to the same from any checkpoint."""
+
+
 class CheckFailed(TfbertError):
     """tfbert's own result is wrong, which is not the user's mistake."""
 

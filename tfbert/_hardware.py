@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -11,6 +12,14 @@ import psutil
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"
+# Versions 2 and 1: the mount, the files of the limit and the usage, and what counts as cache.
+_CGROUPS = {
+    "": ("sys/fs/cgroup", "memory.max", "memory.current", "active_file", "inactive_file"),
+    "memory": (
+        *("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+        *("total_active_file", "total_inactive_file"),
+    ),
+}
 
 
 def _cpu_field(*names: str) -> str:
@@ -48,6 +57,49 @@ def has_nvidia_gpu(root: Path = Path("/")) -> bool:
             if vendor == _NVIDIA and kind.startswith(_DISPLAY_CLASS):
                 return True
     return False
+
+
+def resident_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def free_host_memory(root: Path = Path("/")) -> int:
+    """What this process could still take, within the limits of its container."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers in _CGROUPS:
+                mount, *names = _CGROUPS[controllers]
+                for above in (Path(group), *Path(group).parents):
+                    with suppress(OSError, ValueError):  # "max" is no limit
+                        free = min(free, _room(root / mount / above.relative_to("/"), *names))
+    return max(0, free)
+
+
+def _room(group: Path, limit: str, usage: str, *cached: str) -> int:
+    """The system gives up cached files before it kills anything."""
+    stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+    used = int((group / usage).read_text()) - sum(int(stat.get(name, 0)) for name in cached)
+    return int((group / limit).read_text()) - used
+
+
+def nvidia_smi(field: str) -> str | None:
+    """One fact about the first visible card, if its driver answers."""
+    card = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0].strip()
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    command.append(f"--id={card if card and card != '-1' else 0}")
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=20, check=True
+        ).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def free_gpu_memory() -> int | None:
+    answer = nvidia_smi("memory.free") or ""
+    return int(answer) << 20 if answer.isdecimal() else None
 
 
 def process_age() -> float:

@@ -20,6 +20,8 @@ from tfbert._data.table import SCORING, Chunks, Reading, Table, is_list, join
 from tfbert._data.token_ids import check_ids, warn_of_bare_ids
 from tfbert._data.tokens import chunks, tokenize
 from tfbert._errors import TfbertError, listing
+from tfbert._memory.budget import find_budget, require_room_to_load
+from tfbert._memory.plan import prediction_tokens
 from tfbert._tasks.labelled import named_as
 
 if TYPE_CHECKING:
@@ -38,15 +40,17 @@ class Inference:
         precision: str,
         xla: str,
         revision: str | None = None,
+        memory_limit: str | None = None,
     ) -> None:
         self._checkpoint = checkpoint = open_checkpoint(model, revision)
         self.start, self._usage = trained(checkpoint), checkpoint.usage
         self.max_length = checkpoint.max_length(max_length or self._usage.max_length)
         self._tokenizer = checkpoint.tokenizer.cut_at(self.max_length)
-        self._wanted = device, precision, xla
+        self._wanted, self._memory_limit = (device, precision, xla), memory_limit
 
     @cached_property
     def predictor(self) -> "Predictor":
+        require_room_to_load(self.start.bytes)
         tensors = self.start.tensors(seed=0)
 
         from tfbert._engine.predictor import Predictor, load_classifier
@@ -55,8 +59,11 @@ class Inference:
         runtime = choose_runtime(*self._wanted)
         runtime.announce("pack")
         self.start.describe()
+        budget = find_budget(runtime.device, self._memory_limit, self.start.bytes)
+        tokens = prediction_tokens(self.start, self.max_length, budget, runtime.precision)
         with runtime.scope():
-            return Predictor(load_classifier(self.start, tensors, runtime.precision), runtime)
+            model = load_classifier(self.start, tensors, runtime.precision)
+        return Predictor(model, runtime, tokens)
 
     @property
     def reads_pairs(self) -> bool:

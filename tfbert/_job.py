@@ -1,7 +1,8 @@
 """From a config to a checked job. Every mistake in the input is found here, without TensorFlow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,33 @@ class Job:
         batch_size = min(config.batch_size, len(lengths))
         return make_plan(config.batching, lengths, batch_size, config.max_length, config.seed)
 
+    @cached_property
+    def split(self) -> Callable[[int], Plan]:
+        """The plan, with each step in so many micro-batches."""
+        return cache(self.plan.split)
+
     @property
     def steps(self) -> int:
         return self.config.max_steps or self.config.epochs * self.plan.steps_per_epoch
+
+    @cached_property
+    def used_ids(self) -> np.ndarray:
+        used = np.zeros(self.start.checkpoint.settings.vocab_size, bool)
+        used[0] = True  # padding
+        for part in filter(None, (self.train, self.eval)):
+            for start in range(0, len(part.tokens.ids), 1 << 22):
+                used[part.tokens.ids[start : start + (1 << 22)]] = True
+        return np.flatnonzero(used)
+
+    def trains(self, weight: str) -> bool:
+        """Whether one of the model's weights, by our name for it, learns."""
+        config, layer = self.config, weight.partition(".")[0]
+        if layer == "embeddings":
+            return not (config.freeze_embeddings or config.freeze_layers or config.lora_rank)
+        return layer == "head" or (
+            int(layer.removeprefix("block_")) >= config.freeze_layers
+            and (not config.lora_rank or ".lora." in weight)
+        )
 
     @property
     def usage(self) -> Usage:
@@ -71,7 +96,8 @@ class Job:
         text, label, numbered = list(config.text), list(config.label), self.start.task.numbered
         return Usage(config.max_length, text, label, self.columns, numbered, reading)
 
-    def describe(self) -> None:
+    def describe(self, parts: Plan) -> None:
+        """`parts` is the plan as it is split to fit in memory."""
         checkpoint, config = self.start.checkpoint, self.config
         size = f"{checkpoint.settings.num_layers} layers of width {checkpoint.settings.width}"
         say("Model", f"{checkpoint.source} ({checkpoint.config['model_type']}, {size})")
@@ -79,18 +105,23 @@ class Job:
         if self.class_weights is not None:
             pairs = zip(self.start.task.labels, self.class_weights, strict=True)
             say("Weights", listing(f"{label} {weight:.3g}" for label, weight in pairs))
+        if not self.trains("embeddings"):
+            lora = f"; the rest learn through LoRA of rank {config.lora_rank}" * bool(
+                config.lora_rank
+            )
+            say("Frozen", f"the embeddings and {config.freeze_layers} layers{lora}")
         cuts = (
             f"{part.tokens.truncated.sum():,} of {len(part):,} {name}"
             for name, part in (("training", self.train), ("evaluation", self.eval))
             if part
         )
         say("Truncated", f"{' and '.join(cuts)} texts, at {config.max_length} tokens")
-        shapes = (" + ".join(f"{r}x{w}" for r, w in layout) for layout in self.plan.layouts)
+        shapes = (" + ".join(f"{r}x{w}" for r, w in layout) for layout in parts.layouts)
         say(
             "Plan",
             f"{self.steps:,} steps of {self.plan.batch_size} at learning rate "
             f"{config.learning_rate:g}; rows {', '.join(shapes)}; "
-            f"{self.plan.real_token_share:.0%} real tokens",
+            f"{parts.real_token_share:.0%} real tokens",
         )
 
 
@@ -99,6 +130,8 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     tables = tables or {}
     task, train, scored = read_labelled(config, tables)
     metric = _metric(config.metric, task)
+    if config.tune_thresholds and task.name != "multilabel":
+        raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
     split, targets = None, task.targets(train)
     class_weights(config.class_weights, task, targets)  # a mistake is named before any download
     if scored is None and config.holdout:
@@ -109,6 +142,10 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         warn(doubt)
 
     checkpoint = open_checkpoint(config.model, config.revision).with_dropout(config.dropout)
+    if config.freeze_layers > (layers := checkpoint.settings.num_layers):
+        raise TfbertError(
+            f"freeze_layers is {config.freeze_layers}, but the model has {layers}. Lower it."
+        )
     task = _in_the_heads_order(task, checkpoint.head)
     max_length = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
     tokenizer = checkpoint.tokenizer.cut_at(max_length)
@@ -129,7 +166,7 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         "task": task.name,
         "metric": metric,
         "max_length": max_length,
-        "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings),
+        "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings, config),
         "batching": "pack" if config.batching == "auto" else config.batching,
     }
     if local_folder(config.model):
@@ -161,8 +198,10 @@ def _in_the_heads_order(task: Task, head: tuple[str, ...] | None) -> Task:
     return replace(task, labels=tuple(task.labels[outputs.index(i)] for i in range(len(outputs))))
 
 
-def _learning_rate(settings: Settings) -> float:
-    """Narrow models need larger steps, and RoBERTa is less stable than BERT."""
+def _learning_rate(settings: Settings, config: RunConfig) -> float:
+    """Narrow models and adapters need larger steps, and RoBERTa is less stable than BERT."""
+    if config.lora_rank or config.freeze_layers == settings.num_layers:
+        return 3e-4 if settings.width > 512 else 1e-3
     if settings.width > 512:
         is_large, is_roberta = settings.width > 768, settings.positions_follow_pad
         return (3e-5, 2e-5, 1e-5)[is_large + is_roberta]

@@ -1,75 +1,82 @@
-"""One training run, from a config to a run folder."""
+"""One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
-from tfbert import __version__
-from tfbert._checkpoints.save import save_classifier
-from tfbert._config import RunConfig, to_yaml
+from tfbert._checkpoints.family import Arrays
+from tfbert._checkpoints.layout import read_json
+from tfbert._config import RunConfig, make_config
 from tfbert._console import say
 from tfbert._data.sources import write_parquet
 from tfbert._data.table import Table
-from tfbert._files import atomic, to_json, write_text
-from tfbert._job import prepare
-from tfbert._reports.run import run_report
-from tfbert._runs.folder import FORMAT_VERSION, RunFolder
+from tfbert._files import atomic
+from tfbert._job import Job, prepare
+from tfbert._memory.budget import find_budget, require_room_to_load
+from tfbert._memory.plan import Planner
+from tfbert._runs.folder import RunFolder
+from tfbert._runs.origin import STARTING_MODEL, Origin, digests_of, require_same_settings
+from tfbert._runs.signals import deferred
 
 
 def train(
     config: RunConfig, folder: RunFolder, tables: dict[str, Table], callbacks: Sequence[Any] = ()
 ) -> tuple[RunConfig, dict[str, Any]]:
     """Return the settings as resolved, and the metrics."""
-    job = prepare(config, tables)
+    began = perf_counter()
+    job = _prepared(config, folder, tables)
+    require_room_to_load(job.start.bytes)
     tensors = job.start.tensors(config.seed)
+    digests = digests_of(job, tensors)
 
-    from tfbert._engine.loop import Loop
+    from tfbert._engine.run import Run
     from tfbert._engine.runtime import choose_runtime
-    from tfbert._engine.trainer import Trainer
 
     runtime = choose_runtime(config.device, config.precision, config.xla)
-    runtime.announce(job.plan.name)
-    job.describe()
     config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
-    history: list[dict[str, Any]] = []
+    origin = None
+    if folder.continues:
+        require_same_settings(before := make_config(folder.config, {}), config, folder)
+        if origin := Origin.read(folder):
+            if folder.metrics.exists() and folder.holds(config.model):
+                digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
+            origin.require_same(digests, folder)
+        if folder.metrics.exists():
+            say("Resume", f"{folder.path} is finished already")
+            return before, read_json(folder.metrics)
+    runtime.announce(job.plan.name)
+    budget = find_budget(runtime.device, config.memory_limit, job.start.bytes)
+    planner = Planner(job, budget, runtime.precision, runtime.compiles)
+    memory = planner.choose(origin.memory if origin else None)
+    job.describe(job.split(memory.micro_batches))
+    planner.announce(memory)
 
-    def log(line: dict[str, Any]) -> None:
-        history.append(line)
-        folder.log(line)
+    def reload() -> Arrays:
+        moved = _prepared(config, folder, tables) if folder.holds(config.model) else job
+        return moved.start.tensors(config.seed)
 
-    loop = Loop(Trainer(job, runtime, tensors), log, callbacks)
-    with folder.writing(new_inputs=bool(tables)):
+    with deferred() as signals, folder.writing(new_inputs=bool(tables)):
         for name, table in tables.items():
             with atomic(folder.input(name)) as spare:
                 write_parquet(table, spare)
-        write_text(folder.path / "config.yaml", to_yaml(config))
-        outcome = loop.run()
-        save_classifier(folder.path / "model", job.start, outcome.tensors, job.usage)
-        parts = {"train": job.train, "eval": job.eval}
-        metrics = {
-            "format_version": FORMAT_VERSION,
-            "task": job.start.task.name,
-            "steps": outcome.steps,
-            "train_rows": len(job.train),
-            "skipped_rows": job.skipped_rows,
-            "eval": outcome.scores,
-            "kept_epoch": outcome.kept_epoch,
-            "skipped_steps": outcome.skipped_steps,
-            "truncated": {k: int(part.tokens.truncated.sum()) for k, part in parts.items() if part},
-            "ran_with": {
-                "device": runtime.device,
-                "hardware": runtime.hardware,
-                "precision": runtime.precision,
-                "xla": runtime.compiles,
-                "batching": job.plan.name,
-                "replicas": 1,
-                "tfbert": __version__,
-                "model_commit": job.start.checkpoint.commit,
-            },
-            "speed": loop.meter.summary(runtime.compiles),
-            "tensors": {k: v for k, v in job.start.account().items() if k != "used"},
-        }
-        write_text(folder.path / "metrics.json", to_json(metrics, indent=2) + "\n")
-        write_text(folder.path / "report.html", run_report(metrics, history, to_yaml(config)))
+        run = Run(planner, config, runtime, folder, digests, callbacks, signals, began, reload)
+        try:
+            config, metrics = run.complete(memory, tensors)
+        except (KeyboardInterrupt, SystemExit):
+            if folder.can_go_on():
+                say("Stopped", f"to go on from the last checkpoint: {folder.resume_command}")
+            raise
     say("Saved", str(folder.path))
+    if signals.received:  # while the results were written
+        raise signals.as_exception()
     return config, metrics
+
+
+def _prepared(config: RunConfig, folder: RunFolder, tables: dict[str, Table]) -> Job:
+    """A run that starts from the one it replaces finds that one set aside."""
+    is_unfinished = (folder.replaced / "model").exists() and not folder.metrics.exists()
+    if not (is_unfinished and folder.holds(config.model)):
+        return prepare(config, tables)
+    job = prepare(replace(config, model=str(folder.replaced / "model")), tables)
+    return replace(job, config=replace(job.config, model=str(folder.path.resolve())))

@@ -7,7 +7,7 @@ from tfbert import _cli, _config, _console, _files
 
 __all__ = ["main"]
 
-_LOADING = ("revision", "max_length", *_config.RUNTIME)
+_LOADING = ("revision", "max_length", "memory_limit", *_config.RUNTIME)
 _DATA = ("text", "label", *_config.READING)
 
 

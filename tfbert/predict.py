@@ -26,7 +26,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
         help="take the TEXTs two at a time, as a run trained on pairs does",
     )
     parser.add_argument("--id", metavar="COL", help="a column of DATA to copy into each record")
-    names = ("text", *_config.READING, "revision", "max_length", *_config.RUNTIME)
+    names = ("text", *_config.READING, "revision", "max_length", "memory_limit", *_config.RUNTIME)
     parser.add_settings(names, max_length="tokens kept (default: as in training)")
     options = parser.parse(arguments)
     settings = _cli.given(options, names)
@@ -46,6 +46,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
         _config.checked("model", options.model),
         settings.get("max_length"),
         revision=settings.get("revision"),
+        memory_limit=settings.get("memory_limit"),
         **runtime,
     )
     data, text = options.data or options.texts, settings.get("text", ())

@@ -17,13 +17,22 @@ def _train(arguments: Sequence[str] | None) -> None:
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="a file of settings")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
     parser.add_settings(_config.RULES)
     options = parser.parse(arguments)
-    config = _config.make_config(options.config, _cli.given(options, _config.RULES))
+    settings = _cli.given(options, _config.RULES)
+    if not options.resume:
+        _config.make_config(options.config, settings)  # a mistake is named before NumPy loads
 
     from tfbert._api import fit
 
-    run = fit(config, out=options.out, overwrite=options.overwrite)
+    run = fit(
+        options.config,
+        out=options.out,
+        overwrite=options.overwrite,
+        resume=options.resume,
+        **settings,
+    )
     _cli.show_scores(run.metrics["eval"] or {})
 
 

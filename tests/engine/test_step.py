@@ -82,15 +82,15 @@ def test_float16_skips_an_overflow_and_lowers_its_scale(bert, reviews):
     trainer._scale.value.assign(2.0**40)
     batch = next(trainer.batches(0))
 
-    assert trainer.step(*batch)["skipped"]
+    assert trainer.step(batch)["skipped"]
     np.testing.assert_equal(trainer.tensors(), job.start.tensors(0))
-    results = [trainer.step(*batch) for _ in range(30)]
+    results = [trainer.step(batch) for _ in range(30)]
 
     assert results[0]["loss_scale"] == 2.0**39
     taken = [result for result in results if not result["skipped"]]
     reference = trainer_for(job, xla="off")
     assert float(taken[0]["learning_rate"]) == pytest.approx(job.config.learning_rate)
-    assert 0.3 < taken[0]["gradient_norm"] / reference.step(*batch)["gradient_norm"] < 3
+    assert 0.3 < taken[0]["gradient_norm"] / reference.step(batch)["gradient_norm"] < 3
     assert all(np.isfinite(array).all() for array in trainer.tensors().values())
 
 
@@ -100,7 +100,7 @@ def test_unused_embedding_rows_only_decay(bert, reviews):
     name = "bert.embeddings.word_embeddings.weight"
     first = job.start.tensors(0)[name]
 
-    trainer.step(*next(trainer.batches(0)))
+    trainer.step(next(trainer.batches(0)))
 
     unused = np.setdiff1d(np.arange(len(first)), job.train.tokens.ids)
     assert len(trainer.model.named["embeddings.tokens.table"].value.numpy()) < len(first) / 2

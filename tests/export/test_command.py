@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import yaml
+from safetensors.numpy import load_file, save_file
 from support import edited_copy, reviews, run_command, tiny_tokenizer, write_csv
 
 import tfbert
@@ -202,6 +203,18 @@ def test_a_wrong_export_leaves_the_old_one(run, tmp_path, monkeypatch, in_this_p
     assert everything_in(tmp_path) == before
     assert tfbert.load(run, max_length=9).export(out, overwrite=True)["max_length"] == 9
     assert everything_in(tmp_path).keys() == before.keys()
+
+
+def test_float32s_own_noise_is_measured_and_said(bert, tmp_path, in_this_process, capsys):
+    tensors = load_file((large := edited_copy(bert, tmp_path / "large")) / "model.safetensors")
+    tensors["classifier.weight"] = tensors["classifier.weight"] * 1e4
+    save_file(tensors, large / "model.safetensors")
+
+    check = tfbert.load(large, max_length=24).export(tmp_path / "m.onnx")["check"]
+
+    assert check["texts_beyond_float32"] > 0
+    assert 1e-4 < check["gap"] < 0.1
+    assert "float32 cannot hold this model to 1e-04" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
     trainer = Trainer(job, choose_runtime("cpu", "float32", "on"), dict(first))
 
     for batch, targets in trainer.batches(0):
-        results = trainer.step(batch, targets)
+        results = trainer.step((batch, targets))
         rows = batch.examples.numpy()[batch.examples >= 0]
         labels = torch.tensor(job.train.targets[rows])
         labels = labels.long() if labels.ndim == 1 else labels.float()

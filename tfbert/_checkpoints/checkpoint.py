@@ -42,6 +42,7 @@ class Usage:
     columns: int | None = None  # in the training file
     numbered_labels: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
+    thresholds: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A classifier's starting tensors: the checkpoint's, its head matched by label name."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,15 @@ class Start:
     @property
     def rows(self) -> list[Row]:
         return self.checkpoint.family.rows(self.checkpoint.settings, len(self.task.labels))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many numbers each of our arrays holds."""
+        return {row.ours: math.prod(row.shape) * len(row.theirs) for row in self.rows}
+
+    @property
+    def bytes(self) -> int:
+        return 4 * sum(self.sizes.values())
 
     @property
     def kept(self) -> list[int | None]:
@@ -109,7 +119,17 @@ def trained(checkpoint: Checkpoint) -> Start:
         raise TfbertError(
             f"{checkpoint.source} predicts {len(head)} numbers, and tfbert one. {fix}"
         )
-    start = Start(checkpoint, task(head, checkpoint.usage.numbered_labels))
+    cuts = checkpoint.usage.thresholds
+    if cuts and not (
+        isinstance(cuts, list)
+        and len(cuts) == len(head)
+        and all(type(cut) is float and 0 < cut < 1 for cut in cuts)
+    ):
+        raise TfbertError(
+            f"the thresholds in the config.json of {checkpoint.source} are wrong. Give one number "
+            f"between 0 and 1 for each of its {len(head)} labels, or none."
+        )
+    start = Start(checkpoint, task(head, checkpoint.usage.numbered_labels, tuple(cuts or ())))
     if missing := start.new_names():
         raise TfbertError(f"the head of {checkpoint.source} lacks {listing(missing)}. {fix}")
     return start

@@ -56,6 +56,24 @@ def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
         totals[light] += gain
 
 
+def share_out(steps: np.ndarray, parts: int) -> np.ndarray:
+    """Return [steps, parts, slots]: the slots of each step of `deal`, in parts of even weight.
+
+    Where the parts have room to spare, they name the slot after the last.
+    """
+    count, size = steps.shape
+    if parts == 1:
+        return np.broadcast_to(np.arange(size), (count, 1, size))
+    slots = np.full((count, parts, -(-size // parts)), size)
+    totals, every = np.zeros((count, parts), np.int64), np.arange(count)[:, None]
+    for turn, first in enumerate(range(0, size, parts)):
+        band = np.arange(first, min(first + parts, size))
+        lightest = np.argsort(totals, axis=1, kind="stable")[:, : len(band)]
+        slots[every, lightest, turn] = band
+        totals[every, lightest] += steps[:, band]
+    return slots
+
+
 def pack(steps: np.ndarray) -> tuple[Layout, np.ndarray]:
     """Return a cheap layout that holds each step of `deal`, and every example's start in it."""
     widest = round_up(int(steps.max()))

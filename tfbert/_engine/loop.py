@@ -1,37 +1,37 @@
-"""The loop around the step: progress, history, evaluation and stopping."""
+"""The loop around the step: progress, history, evaluation, stopping and going on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from tfbert._checkpoints.family import Arrays
 from tfbert._console import counter, duration, progress, say, stage, warn
-from tfbert._data.batch import FILLER, Batch, size
+from tfbert._data.batch import FILLER, size
 from tfbert._engine.meter import Meter
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.predictor import Predictor, score
-from tfbert._engine.trainer import Trainer, layout_of
-from tfbert._errors import TfbertError
+from tfbert._engine.progress import Progress
+from tfbert._engine.trainer import Part, Trainer, layout_of
 from tfbert._hardware import process_age
 from tfbert._models.padded import padded_model
+from tfbert._runs.checkpoints import Checkpoints, Saved
+from tfbert._runs.signals import Signals
 from tfbert._tasks.base import describe_scores, is_better
 
-_MOST_SKIPS_IN_A_ROW = 25  # float16 may need 16 to find its scale
 _SECONDS_BETWEEN_UPDATES = 2.0
+_LOGITS = "eval logits"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    tensors: Arrays
     steps: int
     kept_epoch: int
     scores: dict[str, Any] | None
+    logits: np.ndarray | None  # of the eval set
     skipped_steps: int
 
 
@@ -41,9 +41,12 @@ class Loop:
         trainer: Trainer,
         log: Callable[[dict[str, Any]], None],
         callbacks: Sequence[keras.callbacks.Callback] = (),
+        checkpoints: Checkpoints | None = None,
+        signals: Signals | None = None,
     ) -> None:
         self._trainer, self._job, self._log = trainer, trainer.job, log
-        self._predictor = Predictor(trainer.model, trainer.runtime)
+        self._checkpoints, self._signals = checkpoints, signals or Signals()
+        self._predictor = Predictor(trainer.model, trainer.runtime, trainer.memory.scoring_tokens)
         self._epochs = -(-self._job.steps // self._job.plan.steps_per_epoch)
         self._model = padded_model(trainer.model) if callbacks else None
         self._callbacks = keras.callbacks.CallbackList(
@@ -53,139 +56,155 @@ class Loop:
             steps=self._job.plan.steps_per_epoch,
             verbose=0,
         )
-        self.meter = Meter()
-        self._step = self._skipped = self._streak = 0
+        self.meter, self.progress = Meter(), Progress()
         self._unread: list[Tensors] = []
-        self._losses: list[float] = []  # since the last line of history
-        self._latest: dict[str, float] = {}
+        self._best: Arrays = {}  # with keep_best
+
+    def restore(self, saved: Saved) -> None:
+        self.progress = Progress(**saved.state["progress"])
+        self.meter.timeline.restore(saved.state["timeline"])
+        self._predictor.restore(saved.state["scoring"])
+        self._trainer.restore(saved.arrays("state"))
+        self._best = dict(saved.arrays("best"))
 
     def run(self) -> Outcome:
-        config, metric = self._job.config, str(self._job.config.metric)
-        best: tuple[int, dict[str, Any]] | None = None
-        kept = None
+        """Leaves the weights that are to be kept in the trainer."""
+        config, now, metric = self._job.config, self.progress, str(self._job.config.metric)
         self._callbacks.on_train_begin()
-        for epoch in range(1, self._epochs + 1):
+        for epoch in range(now.scored_epochs + 1, self._epochs + 1):
             self._callbacks.on_epoch_begin(epoch - 1)
             self._train_epoch(epoch)
-            if scores := self._scores():
+            scores, logits = self._scored(can_pause=True)
+            if scores:
                 say(f"Epoch {epoch}", describe_scores(scores))
-            self._write_line(epoch, scores)
+            self._write_line(epoch, {"eval": scores} if scores else {})
             logs = {f"val_{k}": v for k, v in (scores or {}).items() if isinstance(v, float)}
-            self._callbacks.on_epoch_end(epoch - 1, {"loss": self._latest["loss"], **logs})
-            if scores and (best is None or is_better(metric, scores[metric], best[1][metric])):
-                best = epoch, scores
-                kept = self._trainer.tensors() if config.keep_best else None
-            if best and config.early_stopping and epoch - best[0] >= config.early_stopping:
-                say("Stopping", f"{metric} has not improved since epoch {best[0]}")
+            self._callbacks.on_epoch_end(epoch - 1, {"loss": now.latest["loss"], **logs})
+            now.scored_epochs, best = epoch, now.best_scores
+            if scores and (best is None or is_better(metric, scores[metric], best[metric])):
+                now.best_epoch, now.best_scores = epoch, scores
+                self._best.clear()
+                if config.keep_best:
+                    self._best = self._trainer.learned() | {_LOGITS: np.asarray(logits)}
+            if now.best_epoch and epoch - now.best_epoch == config.early_stopping:
+                say("Stopping", f"{metric} has not improved since epoch {now.best_epoch}")
                 break
             if self._is_stopped:
                 break
         self._callbacks.on_train_end()
-        if self._skipped == self._step:
-            raise self._diverged()
-        if self._skipped:
-            warn(
-                f"{self._skipped:,} of {self._step:,} steps had no finite gradient and changed "
-                "nothing."
-            )
-        if best and kept:
-            say("Keeping", f"epoch {best[0]}, which had the best {metric}")
-            return Outcome(kept, self._step, *best, self._skipped)
-        if self._model:  # a callback may have put other weights back
-            scores = self._scores()
-        return Outcome(self._trainer.tensors(), self._step, epoch, scores, self._skipped)
+        if now.skipped == now.step:
+            raise now.diverged()
+        if now.skipped:
+            warn(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
+        if self._best and now.best_epoch:
+            say("Keeping", f"epoch {now.best_epoch}, which had the best {metric}")
+            epoch, scores, logits = now.best_epoch, now.best_scores, self._best.pop(_LOGITS)
+            self._trainer.restore(self._best.items())
+        elif self._model:  # a callback may have put other weights back
+            scores, logits = self._scored(can_pause=False)
+        return Outcome(now.step, epoch, scores, logits, now.skipped)
 
     @property
     def _is_stopped(self) -> bool:
-        return bool(getattr(self._model, "stop_training", False))
+        self.progress.is_stopped |= bool(getattr(self._model, "stop_training", False))
+        return self.progress.is_stopped
 
     def _train_epoch(self, epoch: int) -> None:
-        job, meter, lengths = self._job, self.meter, self._job.train.tokens.lengths
-        count = min(job.plan.steps_per_epoch, job.steps - self._step)
-        batches = islice(self._trainer.batches(epoch - 1), count)
+        job, meter = self._job, self.meter
+        before = (epoch - 1) * job.plan.steps_per_epoch
+        count = min(job.plan.steps_per_epoch, job.steps - before)
+        indices = range(count if self._is_stopped else self.progress.step - before, count)
         with progress("Training", job.steps) as update:
-            self._clock = shown = asked = perf_counter()
-            for index, (batch, targets) in enumerate(batches):
-                waited = perf_counter() - asked
+            meter.lap("starting")
+            shown = asked = perf_counter()
+            for index, parts in zip(indices, self._trainer.steps(epoch - 1, indices), strict=True):
+                waited, step = perf_counter() - asked, before + index + 1
                 self._callbacks.on_train_batch_begin(index)
-                is_first = layout_of(batch) not in self._trainer.layouts
-                if is_first:
-                    self._first_step(batch, targets)
-                else:
-                    self._unread.append(self._trainer.step(batch, targets))
-                    meter.waiting += waited
-                self._step += 1
-                examples = np.asarray(batch.examples)
-                real = lengths[examples[examples != FILLER]]
-                tally = meter.first if is_first else meter.steady
-                tally.count(len(real), int(real.sum()), size(layout_of(batch)))
-
-                is_logged = self._step % job.config.log_every == 0 or index == count - 1
-                if is_logged or self._model or perf_counter() - shown > _SECONDS_BETWEEN_UPDATES:
+                self._start_step(parts, waited)
+                is_last, is_logged = index == count - 1, step % job.config.log_every == 0
+                is_due = self._signals.received or (
+                    self._checkpoints and self._checkpoints.is_due(step)
+                )
+                is_stale = perf_counter() - shown > _SECONDS_BETWEEN_UPDATES
+                if is_last or is_logged or is_due or is_stale or self._model:
                     self._read_results()
-                    self._callbacks.on_train_batch_end(index, dict(self._latest))
-                    update(self._step, self._status(epoch))
+                    self._callbacks.on_train_batch_end(index, dict(self.progress.latest))
+                    update(step, self._status(epoch))
                     shown = perf_counter()
-                if self._is_stopped or index == count - 1:
-                    break  # this line of history waits for the epoch's scores
-                if is_logged:
-                    self._write_line(epoch)
+                # An epoch's last line of history waits for its scores.
+                if is_logged and not (is_last or self._is_stopped):
+                    self._write_line(epoch, {})
+                if is_due:
+                    self._save()
+                if self._is_stopped:
+                    break
                 asked = perf_counter()
 
-    def _first_step(self, batch: Batch, targets: tf.Tensor) -> None:
-        if self._unread:
+    def _start_step(self, parts: tuple[Part, ...], waited: float) -> None:
+        trainer, meter, layout = self._trainer, self.meter, layout_of(parts[0][0])
+        if is_first := layout not in trainer.layouts:
             self._read_results()
-        topic = "Compiling" if self._trainer.runtime.compiles else "Tracing"
-        shape = f"shape {len(self._trainer.layouts) + 1} of {len(self._job.plan.layouts)}"
-        with stage(topic, f"the training step ({shape})"):
-            self._unread.append(self._trainer.step(batch, targets))
-            self._unread[-1]["loss"].numpy()
-        self.meter.first.seconds += self._lap()
-        self.meter.seconds_to_first_step = self.meter.seconds_to_first_step or process_age()
-
-    def _lap(self) -> float:
-        before, self._clock = self._clock, perf_counter()
-        return self._clock - before
+            topic = "Compiling" if trainer.runtime.compiles else "Tracing"
+            shape = f"shape {len(trainer.layouts) + 1} of {len(trainer.plan.layouts)}"
+            with stage(topic, f"the training step ({shape})"):
+                self._unread.append(trainer.step(*parts))
+                self._unread[-1]["loss"].numpy()
+            meter.first.seconds += meter.lap("compiling")
+            meter.seconds_to_first_step = meter.seconds_to_first_step or process_age()
+        else:
+            self._unread.append(trainer.step(*parts))
+            meter.wait(waited)
+        examples = np.concatenate([batch.examples for batch, _ in parts])
+        real = self._job.train.tokens.lengths[examples[examples != FILLER]]
+        tally = meter.first if is_first else meter.steady
+        tally.count(len(real), int(real.sum()), size(layout) * len(parts))
 
     def _read_results(self) -> None:
         """The one place where the host waits for the device."""
-        for results in self._unread:
-            self._latest = {name: float(value) for name, value in results.items()}
-            skipped = int(self._latest.pop("skipped"))
-            self._skipped, self._streak = self._skipped + skipped, (self._streak + 1) * skipped
-            self._losses.append(self._latest["loss"])
-            if self._streak >= _MOST_SKIPS_IN_A_ROW:
-                raise self._diverged()
-        self._unread.clear()
-        self.meter.steady.seconds += self._lap()
+        if self._unread:
+            for results in self._unread:
+                self.progress.record({name: float(value) for name, value in results.items()})
+            self._unread.clear()
+            self.meter.steady.seconds += self.meter.lap("computing")
 
-    def _diverged(self) -> TfbertError:
-        return TfbertError(
-            f"the gradient was not finite for {self._streak} steps in a row. Lower "
-            "--learning-rate, scale very large labels down, or use --precision float32."
-        )
+    def _save(self) -> None:
+        """Every result has been read. If a signal has come, this does not return."""
+        if self._checkpoints:
+            state = {
+                "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
+                "timeline": self.meter.timeline.marks,
+                "scoring": self._predictor.state,
+            }
+            variables = ((name, value.numpy()) for name, value in self._trainer.state.items())
+            groups = {"state": variables, "best": self._best.items()}
+            self._checkpoints.save(self.progress.step, state, groups)
+            self.meter.lap("saving")
+        if self._signals.received:
+            raise self._signals.as_exception()
 
-    def _write_line(self, epoch: int, scores: dict[str, Any] | None = None) -> None:
-        line = {"step": self._step, "epoch": epoch, **self._latest}
-        line |= {"loss": float(np.mean(self._losses)), "skipped_steps": self._skipped}
-        self._log(
-            line | {"seconds": round(process_age(), 2)} | ({"eval": scores} if scores else {})
-        )
-        self._losses.clear()
+    def _write_line(self, epoch: int, more: dict[str, Any]) -> None:
+        self._log(self.progress.line(epoch) | {"seconds": round(process_age(), 2)} | more)
 
     def _status(self, epoch: int) -> str:
-        status, steady = (
-            f"epoch {epoch}/{self._epochs}  loss {np.mean(self._losses):.4f}",
-            self.meter.steady,
-        )
-        if not steady.steps:
+        status = f"epoch {epoch}/{self._epochs}  loss {self.progress.loss:.4f}"
+        if not (steady := self.meter.steady).steps:
             return status
-        left = duration((self._job.steps - self._step) * self.meter.seconds_per_step)
+        left = duration((self._job.steps - self.progress.step) * self.meter.seconds_per_step)
         return f"{status}  {steady.real_tokens / steady.seconds:,.0f} tokens/s  {left} left"
 
-    def _scores(self) -> dict[str, Any] | None:
+    def _scored(self, can_pause: bool) -> tuple[dict[str, Any] | None, np.ndarray | None]:
         if not (part := self._job.eval):
-            return None
+            return None, None
+        before = self._predictor.state
         with counter("Scoring", len(part)) as advance:
-            logits = self._predictor.logits(part.tokens, advance)
-        return score(self._job.start.task, logits, part.targets)
+
+            def heard(texts: int) -> None:
+                advance(texts)
+                if self._signals.received and can_pause:
+                    self._predictor.restore(before)
+                    self._save()
+
+            logits = self._predictor.logits(part.tokens, heard)
+        scores = score(self._job.start.task, logits, part.targets)
+        self.meter.lap("scoring")
+        return scores, logits

@@ -33,11 +33,19 @@ class AdamW:
         # What decay alone has made of a weight of 1.
         self.decayed = tf.Variable(1.0)
 
-    def apply(self, gradients: Tensors, unscale: tf.Tensor | float = 1.0) -> Tensors:
-        """Update the weights, unless a gradient is not finite."""
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        return {"updates": self.updates, "decayed": self.decayed} | {
+            f"{kind}/{name}": moment
+            for name, moments in self._moments.items()
+            for kind, moment in zip(("mean", "square"), moments, strict=True)
+        }
+
+    def apply(self, gradients: Tensors, unscale: tf.Tensor | float, loss: tf.Tensor) -> Tensors:
+        """Update the weights, unless the loss or a gradient is not finite."""
         norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(g)) for g in gradients.values()]))
         norm *= unscale
-        finite = tf.math.is_finite(norm)
+        finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         rate, count = self._rate(), tf.cast(self.updates + 1, tf.float64)
         first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in _BETAS)
         # A skipped update is one whose every factor leaves things as they were.
@@ -93,6 +101,10 @@ class LossScale:
     def __init__(self) -> None:
         self.value = tf.Variable(2.0**16)
         self._good_steps = tf.Variable(0, dtype=tf.int64)
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        return {"loss_scale": self.value, "good_steps": self._good_steps}
 
     def update(self, skipped: tf.Tensor) -> None:
         good_steps = tf.where(skipped, tf.zeros((), tf.int64), self._good_steps + 1)

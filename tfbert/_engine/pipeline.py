@@ -1,6 +1,6 @@
 """A plan's epochs as tf.data datasets of (batch, targets)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,9 +13,16 @@ from tfbert._data.tokens import Tokens
 
 _PREFETCHED = 4
 
+Steps = Sequence[int]
 
-def epoch_dataset(plan: Plan, number: int, tokens: Tokens, targets: np.ndarray) -> tf.data.Dataset:
-    epoch = plan.epoch(number)
+
+def epoch_dataset(
+    plan: Plan, number: int, tokens: Tokens, targets: np.ndarray, steps: Steps | None = None
+) -> tf.data.Dataset:
+    """With `steps`, only those of the epoch, in that order."""
+    whole = plan.epoch(number)
+    chosen = range(len(whole.examples)) if steps is None else steps
+    epoch = Epoch(whole.examples[chosen], lambda index: whole.step(chosen[index]))
     with tf.device("/CPU:0"):
         if isinstance(plan, BucketPlan) and plan.name == "bucket":
             dataset = _bucketed(plan, epoch, tokens, targets)

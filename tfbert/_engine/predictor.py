@@ -11,19 +11,20 @@ import tensorflow as tf
 
 from tfbert._checkpoints.family import Arrays, to_ours
 from tfbert._checkpoints.head import Start
-from tfbert._console import stage
+from tfbert._console import stage, warn
 from tfbert._data.batch import FILLER, Batch, Layout, Step, assemble, size
 from tfbert._data.rows import prediction_steps, trimmed
 from tfbert._data.tokens import Tokens
-from tfbert._engine.runtime import Runtime
+from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._errors import TfbertError
 from tfbert._hardware import usable_cores
+from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
 from tfbert._models.classifier import Classifier
 from tfbert._models.encoder import Types
 from tfbert._models.losses import summed_loss
 from tfbert._tasks import Task
 
-_TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, 2048  # in a batch
+_TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, MOST_SCORING_TOKENS  # in a batch
 _NARROW = 512  # a model well below this width fits more tokens
 _AT_ONCE = 2
 _TOKENS_THAT_REPAY_COMPILING = 50_000
@@ -48,22 +49,38 @@ def batch_tokens(runtime: Runtime, width: int) -> int:
 
 
 class Predictor:
-    def __init__(self, model: Classifier, runtime: Runtime) -> None:
-        self._model, self._runtime = model, runtime
+    def __init__(
+        self, model: Classifier, runtime: Runtime, most_tokens: int = _MOST_TOKENS
+    ) -> None:
+        self._model, self._runtime, self._most_tokens = model, runtime, most_tokens
         self._program = runtime.function(self._forward)
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[Layout] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
+
+    @property
+    def state(self) -> list[Any]:
+        """Which shapes are compiled depends on past work, and decides how the logits round."""
+        return list(self._work.items())
+
+    def restore(self, state: list[Any]) -> None:
+        self._work = Counter({tuple(map(tuple, layout)): work for layout, work in state})
 
     def logits(
         self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
         """`advance` hears how many more texts are done."""
         logits = np.empty((len(tokens), self._model.logits.bias.shape[0]), np.float32)
-        for step, result in self._results(tokens):
-            real = step.examples != FILLER
-            logits[step.examples[real]] = result[real]
-            advance(int(real.sum()))
+        is_done = np.zeros(len(tokens), bool)
+        while (rest := np.flatnonzero(~is_done)).size:
+            try:
+                for step, result in self._results(tokens.take(rest)):
+                    real = step.examples != FILLER
+                    rows = rest[step.examples[real]]
+                    logits[rows], is_done[rows] = result[real], True
+                    advance(len(rows))
+            except OUT_OF_MEMORY:
+                self._shrink()
         if not np.isfinite(logits).all():
             raise TfbertError(
                 f"the model's outputs are not finite in {self._runtime.precision}. Use --precision "
@@ -71,9 +88,19 @@ class Predictor:
             )
         return logits
 
+    def _shrink(self) -> None:
+        problem = f"the {self._runtime.device} ran out of memory"
+        if self._most_tokens <= LEAST_SCORING_TOKENS:
+            raise TfbertError(
+                f"{problem}, even for one text. Free some memory, lower --max-length, or use a "
+                "smaller model."
+            ) from None
+        self._most_tokens //= 2
+        warn(f"{problem}; trying batches of {self._most_tokens} tokens.")
+
     def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
         """The steps whose shapes have had enough work to repay a compilation."""
-        tokens = batch_tokens(self._runtime, self._model.settings.width)
+        tokens = min(batch_tokens(self._runtime, self._model.settings.width), self._most_tokens)
         steps = list(prediction_steps(lengths, tokens))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
@@ -108,7 +135,7 @@ class Predictor:
             yield from (future.result() for future in running)
         # Without compiling, each step costs Python's time, so these are large and run in turn.
         rest = np.flatnonzero(waiting)
-        for step in prediction_steps(lengths := tokens.lengths[rest], _MOST_TOKENS):
+        for step in prediction_steps(lengths := tokens.lengths[rest], self._most_tokens):
             step = trimmed(step, lengths)
             yield run(replace(step, examples=rest[step.examples]), self._forward)
 

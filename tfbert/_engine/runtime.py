@@ -11,6 +11,7 @@ from tfbert._engine.compile_cache import forget_compiled_programs
 from tfbert._errors import TfbertError
 from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 
+OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)
 _INSTALL = (
     'Install the gpu extra, with pip install ".[gpu]" in tfbert\'s folder, and check the driver'
 )

@@ -1,17 +1,19 @@
-"""The training step: forward, backward, clipping and AdamW in one program."""
+"""The training step: forward, backward, clipping and AdamW, in one program unless it is split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tfbert._checkpoints.family import Arrays, to_ours, to_theirs
 from tfbert._data.batch import FILLER, Batch, Layout
+from tfbert._engine.backward import keeping, recomputing
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
-from tfbert._engine.pipeline import epoch_dataset, read_ahead
+from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead
 from tfbert._engine.runtime import Runtime
 from tfbert._job import Job
+from tfbert._memory.plan import WHOLE, MemoryPlan
 from tfbert._models.arithmetic import using
 from tfbert._models.classifier import Classifier, Outputs
 from tfbert._models.dropout import token_keys
@@ -19,6 +21,8 @@ from tfbert._models.encoder import Types
 from tfbert._models.losses import summed_loss
 
 _TOKENS = "embeddings.tokens.table"
+
+Part = tuple[Batch, tf.Tensor]  # a step or a micro-batch, with its targets
 
 
 class Trainer:
@@ -28,54 +32,77 @@ class Trainer:
     applies that at the end. The result is the same, and each step touches far fewer weights.
     """
 
-    def __init__(self, job: Job, runtime: Runtime, tensors: Arrays) -> None:
-        self.job, self.runtime = job, runtime
+    def __init__(
+        self, job: Job, runtime: Runtime, tensors: Arrays, memory: MemoryPlan = WHOLE
+    ) -> None:
+        self.job, self.runtime, self.memory = job, runtime, memory
+        self.plan = job.split(memory.micro_batches)
         settings, outputs = job.start.checkpoint.settings, len(job.start.task.labels)
-        self._vocabulary = _used_ids(job)
         arrays = to_ours(job.start.rows, tensors)
         self._whole_table = arrays[_TOKENS]
-        arrays[_TOKENS] = self._whole_table[self._vocabulary]
+        arrays[_TOKENS] = self._whole_table[job.used_ids]
         with runtime.scope():
-            self.model = Classifier(settings, outputs, Types(runtime.precision), self._vocabulary)
+            self.model = Classifier(settings, outputs, Types(runtime.precision), job.used_ids)
             self.model.load(arrays)
-            self._weights = {name: weight.value for name, weight in self.model.named.items()}
+            rng = np.random.default_rng([job.config.seed, 0x10AA])
+            for block in self.model.encoder.blocks[job.config.freeze_layers :]:
+                for linear in block.linears if job.config.lora_rank else ():
+                    linear.adapt(job.config.lora_rank or 0, rng)
+            self._weights = {n: w.value for n, w in self.model.named.items() if job.trains(n)}
             self._optimizer = AdamW(self._weights, job.config, job.steps)
             self._scale = LossScale() if runtime.precision == "float16" else None
             # Variables and not constants, so that one compiled program serves every seed.
             self._seed = tf.Variable(job.config.seed, dtype=tf.int64)
             self._step = tf.Variable(0, dtype=tf.int64)
-        self._program = runtime.function(self._train)
+            # Of the micro-batches so far. They are zero between steps.
+            shapes = {name: weight.shape for name, weight in self._weights.items()}
+            shapes = shapes | {"total": (), "count": ()} if memory.micro_batches > 1 else {}
+            self._sums = {name: tf.Variable(tf.zeros(shape)) for name, shape in shapes.items()}
+        self._program = runtime.function(self._accumulate if self._sums else self._train)
+        self._finish = runtime.function(self._apply_sums)
         self.layouts: set[Layout] = set()  # those that have run, and so been compiled
 
-    def batches(self, epoch: int) -> Iterator[tuple[Batch, tf.Tensor]]:
-        train = self.job.train
-        return read_ahead(epoch_dataset(self.job.plan, epoch, train.tokens, train.targets))
+    def batches(self, epoch: int, steps: Steps | None = None) -> Iterator[Part]:
+        """A step is `memory.micro_batches` of these in a row."""
+        train, count = self.job.train, self.memory.micro_batches
+        parts = steps and [step * count + part for step in steps for part in range(count)]
+        return read_ahead(epoch_dataset(self.plan, epoch, train.tokens, train.targets, parts))
 
-    def step(self, batch: Batch, targets: tf.Tensor) -> Tensors:
+    def steps(self, epoch: int, steps: Steps) -> Iterator[tuple[Part, ...]]:
+        parts = self.batches(epoch, steps) if steps else iter(())
+        return zip(*[parts] * self.memory.micro_batches, strict=True)
+
+    def step(self, *parts: Part) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""
-        self.layouts.add(layout_of(batch))
-        return self.runtime.call(self._program, batch, targets)
+        for batch, targets in parts:
+            self.layouts.add(layout_of(batch))
+            results = self.runtime.call(self._program, batch, targets)
+        return self.runtime.call(self._finish) if self._sums else results
 
     def backward(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, Outputs, Tensors]:
         """The loss, the model's outputs, and the gradients times the loss scale."""
-        with using(arithmetic_for(self.runtime)), tf.GradientTape() as tape:
-            outputs = self.model(batch, token_keys(batch, self._seed, self._step))
-            problem, real = self.job.start.task.problem_type, batch.examples != FILLER
-            total, count = summed_loss(
-                problem, outputs.logits, targets, real, self.job.class_weights
-            )
-            loss = total / count
-            scaled = loss * self.loss_scale
-        gradients = tape.gradient(scaled, self._weights)
-        return (
-            loss,
-            outputs,
-            {name: _dense(g, self._weights[name]) for name, g in gradients.items()},
-        )
+        outputs, gradients = self._gradients(batch, targets, None)
+        return tf.divide(*self._loss(batch, outputs.logits, targets)), outputs, gradients
 
     @property
     def loss_scale(self) -> tf.Tensor | float:
         return self._scale.value.read_value() if self._scale else 1.0
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        """All that training changes."""
+        scale = self._scale.state if self._scale else {}
+        return {**self._weights, **self._optimizer.state, **scale, "step": self._step}
+
+    def learned(self) -> Arrays:
+        """The part of the state that `tensors` depends on."""
+        variables = self._weights | {"decayed": self._optimizer.decayed}
+        return {name: variable.numpy() for name, variable in variables.items()}
+
+    def restore(self, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+        state = self.state
+        for name, array in arrays:
+            state[name].assign(array)
 
     def tensors(self, arrays: Arrays | None = None, unused: float | None = None) -> Arrays:
         """The weights, or other `arrays` of their shapes, under transformers' names.
@@ -83,16 +110,54 @@ class Trainer:
         The embedding rows that the model does not hold are their first values times `unused`.
         """
         arrays = arrays or self.model.arrays()
-        table = self._whole_table * np.float32(
-            self._optimizer.decayed if unused is None else unused
-        )
-        table[self._vocabulary] = arrays[_TOKENS]
+        if unused is None:
+            unused = self._optimizer.decayed if _TOKENS in self._weights else 1.0
+        table = self._whole_table * np.float32(unused)
+        table[self.job.used_ids] = arrays[_TOKENS]
         arrays[_TOKENS] = table
+        for block in self.model.encoder.blocks:
+            for linear in block.linears:
+                linear.merge(arrays)
         return to_theirs(self.job.start.rows, arrays)
+
+    def _loss(self, batch: Batch, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        problem, real = self.job.start.task.problem_type, batch.examples != FILLER
+        return summed_loss(problem, logits, targets, real, self.job.class_weights)
+
+    def _gradients(
+        self, batch: Batch, targets: tf.Tensor, divisor: int | None
+    ) -> tuple[Outputs, Tensors]:
+        def objective(logits: tf.Tensor) -> tf.Tensor:
+            total, count = self._loss(batch, logits, targets)
+            return total / (divisor or count) * self.loss_scale
+
+        work = self.model, self._weights, batch, token_keys(batch, self._seed, self._step)
+        with using(arithmetic_for(self.runtime)):
+            if self.memory.recompute:
+                return recomputing(*work, objective, self.runtime.compiles)
+            return keeping(*work, objective)
 
     def _train(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         loss, _, gradients = self.backward(batch, targets)
-        results = self._optimizer.apply(gradients, 1 / self.loss_scale)
+        return self._apply(loss, gradients, 1.0)
+
+    def _accumulate(self, batch: Batch, targets: tf.Tensor) -> None:
+        # The step's true count is known only at its end. Its size keeps float16 in range.
+        outputs, gradients = self._gradients(batch, targets, self.job.plan.batch_size)
+        total, count = self._loss(batch, outputs.logits, targets)
+        for name, value in (gradients | {"total": total, "count": count}).items():
+            self._sums[name].assign_add(value, read_value=False)
+
+    def _apply_sums(self) -> Tensors:
+        sums = {name: variable.read_value() for name, variable in self._sums.items()}
+        total, count = sums.pop("total"), sums.pop("count")
+        results = self._apply(total / count, sums, self.job.plan.batch_size / count)
+        for variable in self._sums.values():
+            variable.assign(tf.zeros(variable.shape), read_value=False)
+        return results
+
+    def _apply(self, loss: tf.Tensor, gradients: Tensors, factor: tf.Tensor | float) -> Tensors:
+        results = self._optimizer.apply(gradients, factor / self.loss_scale, loss)
         if self._scale:
             results["loss_scale"] = self.loss_scale
             self._scale.update(results["skipped"])
@@ -102,18 +167,3 @@ class Trainer:
 
 def layout_of(batch: Batch) -> Layout:
     return tuple((group.shape[0], group.shape[1]) for group in batch.owners)
-
-
-def _dense(gradient: tf.Tensor | tf.IndexedSlices, weight: tf.Variable) -> tf.Tensor:
-    if isinstance(gradient, tf.IndexedSlices):
-        return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, weight.shape[0])
-    return gradient
-
-
-def _used_ids(job: Job) -> np.ndarray:
-    used = np.zeros(job.start.checkpoint.settings.vocab_size, bool)
-    used[0] = True  # padding
-    for part in filter(None, (job.train, job.eval)):
-        for start in range(0, len(part.tokens.ids), 1 << 22):
-            used[part.tokens.ids[start : start + (1 << 22)]] = True
-    return np.flatnonzero(used)

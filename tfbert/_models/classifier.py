@@ -32,12 +32,14 @@ class Classifier(Part):
 
     def call(self, batch: Batch, keys: Tensor | None = None) -> Outputs:
         """Dropout is on where `keys`, from `token_keys`, are given."""
-        settings, states = self.settings, self.encoder(batch, keys, True)
-        keys = None if keys is None else ops.take(keys, batch.starts)
-        pooled = drop_features(states[-1], keys, settings.head_input_dropout, self.dense.name)
+        states = self.encoder(batch, keys, True)
+        return Outputs(self.head(states[-1], batch, keys), states)
+
+    def head(self, firsts: Tensor, batch: Batch, keys: Tensor | None) -> Tensor:
+        settings, keys = self.settings, None if keys is None else ops.take(keys, batch.starts)
+        pooled = drop_features(firsts, keys, settings.head_input_dropout, self.dense.name)
         pooled = ACTIVATIONS[settings.head_activation](self.dense(pooled))
-        pooled = drop_features(pooled, keys, settings.head_dropout, self.logits.name)
-        return Outputs(self.logits(pooled), states)
+        return self.logits(drop_features(pooled, keys, settings.head_dropout, self.logits.name))
 
     @property
     def named(self) -> dict[str, keras.Variable]:

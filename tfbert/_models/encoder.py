@@ -77,6 +77,10 @@ class Block(Part):
         self.down = Linear(f"{name}.ffn.down", ffn, width, *kinds, transposed=True)
         self.ffn_norm = Norm(f"{name}.ffn.norm", width, settings.norm_epsilon)
 
+    @property
+    def linears(self) -> tuple[Linear, ...]:
+        return self.qkv, self.out, self.up, self.down
+
     def call(self, hidden: Tensor, batch: Batch, keys: Tensor | None, firsts_only: bool) -> Tensor:
         """[T, D] to [T, D], or to [B, D] for each example's first token alone."""
         settings = self.settings

@@ -3,11 +3,13 @@
 from functools import partial
 
 import keras
+import numpy as np
 from keras import ops
 
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
+_LORA_SCALE = 2.0  # alpha over rank
 ACTIVATIONS = {
     "gelu": lambda values: arithmetic().gelu(values),
     "gelu_tanh": partial(ops.gelu, approximate=True),
@@ -53,10 +55,30 @@ class Linear(Part):
         shape = (outputs, inputs) if transposed else (inputs, outputs)
         self.kernel = self.weight("kernel", *shape, dtype=stored)
         self.bias = self.weight("bias", outputs)
+        self.sizes = inputs, outputs
+        self.adapter: list[keras.Variable] = []
+
+    def adapt(self, rank: int, rng: np.random.Generator) -> None:
+        """Add LoRA's two factors. They start as peft's do, with a product of zero."""
+        (inputs, outputs), bound = self.sizes, self.sizes[0] ** -0.5
+        narrow = self.weight("lora.narrow.kernel", inputs, rank)
+        narrow.assign(rng.uniform(-bound, bound, narrow.shape).astype(np.float32))
+        self.adapter = [narrow, self.weight("lora.widen.kernel", rank, outputs)]
+
+    def merge(self, arrays: dict[str, np.ndarray]) -> None:
+        """Move the adapter's arrays into the kernel's."""
+        if self.adapter:
+            change = _LORA_SCALE * np.matmul(*(arrays.pop(f.name) for f in self.adapter))
+            arrays[self.kernel.name] += change.T if self.transposed else change
 
     def call(self, inputs: Tensor) -> Tensor:
-        operands = ops.cast(inputs, self.precision), ops.cast(self.kernel, self.precision)
-        return ops.cast(arithmetic().product(*operands, self.transposed), "float32") + self.bias
+        inputs, product = ops.cast(inputs, self.precision), arithmetic().product
+        outputs = product(inputs, ops.cast(self.kernel, self.precision), self.transposed)
+        outputs = ops.cast(outputs, "float32") + self.bias
+        if self.adapter:
+            narrow, widen = (ops.cast(factor, self.precision) for factor in self.adapter)
+            outputs += _LORA_SCALE * ops.cast(product(product(inputs, narrow), widen), "float32")
+        return outputs
 
 
 class Norm(Part):

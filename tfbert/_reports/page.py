@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -18,6 +19,7 @@ table { border-collapse: collapse; margin: .8rem 0; font-size: .9rem;
         font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #e3e7ec }
 td, p { overflow-wrap: break-word }
+td { max-width: 34rem; vertical-align: top }
 pre { background: #f1f4f8; padding: .8rem 1rem; white-space: pre-wrap; overflow-wrap: anywhere }
 img { max-width: 100% }
 """
@@ -54,6 +56,10 @@ class Plot:
 
 
 Block = Heading | Text | Code | Grid | Plot
+
+
+def legend(axes: Any) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def to_html(title: str, blocks: Sequence[Block]) -> str:
@@ -125,7 +131,8 @@ def _svg(plot: Plot) -> str:
         "axes.spines.right": False,
         "legend.frameon": False,
     }
-    with matplotlib.rc_context(style), io.BytesIO() as file:
+    with matplotlib.rc_context(style), io.BytesIO() as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
         figure = Figure((9, plot.height), layout="constrained")
         axes = figure.subplots()
         axes.set_title(plot.title, loc="left")

@@ -18,6 +18,7 @@ class Task(ABC):
 
     labels: tuple[str, ...]  # one for each output of the head
     numbered: bool = False  # whether files give a label as its index in `labels`
+    thresholds: tuple[float, ...] = ()  # multi-label: the tuned probability for each label
 
     @classmethod
     @abstractmethod
@@ -52,6 +53,18 @@ class Task(ABC):
 
     @abstractmethod
     def records(self, logits: np.ndarray) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        """A warning, if ignoring the text does as well. `learned` are the training targets."""
+
+    def _no_better(self, than: str, metric: str, ours: float, guessed: float) -> str:
+        return (
+            f"the model does no better than {than}: its {metric} is {ours:.4g} against "
+            f"{guessed:.4g}. Check the labels, train for longer, or change --learning-rate."
+        )
 
     @classmethod
     def _only_column(cls, examples: Examples) -> LabelColumn:

@@ -69,6 +69,14 @@ class Classification(Task):
                 "mcc": float(metrics.matthews_corrcoef(targets, predicted)),
             }
 
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        majority = int(np.bincount(targets).argmax())
+        ours, guessed = np.mean(logits.argmax(axis=1) == targets), np.mean(targets == majority)
+        than = f"the majority class, {listing([self.labels[majority]])!r}"
+        return None if ours > guessed else self._no_better(than, "accuracy", ours, guessed)
+
     def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
         from scipy.special import softmax
 

@@ -1,5 +1,6 @@
 """Any number of labels for each example: several 0/1 columns, or one column of lists."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
@@ -81,7 +82,7 @@ class Multilabel(Task):
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import f1_score, roc_auc_score
 
-        predicted, outputs = logits > 0, range(len(self.labels))
+        predicted, outputs = logits > self.cuts, range(len(self.labels))
         varies = [0 < count < len(targets) for count in targets.sum(axis=0)]
         areas = [roc_auc_score(targets[:, i], logits[:, i]) for i in outputs if varies[i]]
         f1s = [f1_score(targets[:, i], predicted[:, i], zero_division=0) for i in outputs]
@@ -92,14 +93,48 @@ class Multilabel(Task):
         }
         if not all(varies):
             scores["roc_auc_leaves_out"] = [self.labels[i] for i in outputs if not varies[i]]
-        return scores
+        return scores | ({"thresholds": "tuned"} if self.thresholds else {})
+
+    @property
+    def cuts(self) -> np.ndarray:
+        """The logit above which each label is on."""
+        thresholds = np.array(self.thresholds or [0.5] * len(self.labels))
+        return (np.log(thresholds) - np.log1p(-thresholds)).astype(np.float32)
+
+    def tuned(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+        """Each threshold lies half way between two rows, where F1 is best."""
+        from scipy.special import expit
+        from sklearn.metrics import precision_recall_curve
+
+        thresholds = []
+        for values, truth in zip(logits.T.astype(np.float64), targets.T, strict=True):
+            cut = 0.0
+            if 0 < truth.sum() < len(truth):
+                precision, recall, lowest = precision_recall_curve(truth, values)
+                f1s = precision * recall / np.maximum(precision + recall, 1e-12)
+                best = int(f1s[:-1].argmax())
+                cut = (lowest[best] + (lowest[best - 1] if best else lowest[0] - 2)) / 2
+            thresholds.append(float(expit(np.clip(cut, -30, 30))))
+        return replace(self, thresholds=tuple(thresholds))
+
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        ours = np.mean((logits > self.cuts) == targets)
+        guessed = np.mean((targets.mean(axis=0) > 0.5) == targets)
+        # Tuning gives up accuracy for F1, so then only the ranking can show a failure.
+        if ours > guessed or (self.thresholds and self.scores(logits, targets)["roc_auc"] > 0.55):
+            return None
+        return self._no_better("each label's majority class", "accuracy", ours, guessed)
 
     def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
         from scipy.special import expit
 
         rows = expit(logits.astype(np.float64)).tolist()
-        scores = [dict(zip(self.labels, row, strict=True)) for row in rows]
-        return [{"labels": [n for n, p in s.items() if p > 0.5], "scores": s} for s in scores]
+        return [
+            {"labels": self.spelled(on), "scores": dict(zip(self.labels, row, strict=True))}
+            for on, row in zip(logits > self.cuts, rows, strict=True)
+        ]
 
     def _in_order(self, examples: Examples) -> list[LabelColumn]:
         columns = list(examples.labels)

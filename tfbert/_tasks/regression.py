@@ -72,5 +72,11 @@ class Regression(Task):
                 "rmse": float(root_mean_squared_error(*pair)),
             }
 
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        ours, guessed = (np.mean((v - targets) ** 2) ** 0.5 for v in (logits, self.prior(learned)))
+        return None if ours < guessed else self._no_better("the mean label", "rmse", ours, guessed)
+
     def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
         return [{"value": value} for value in logits[:, 0].tolist()]

@@ -22,6 +22,7 @@ def model_card(source: Source, recipe: Recipe) -> str:
     front = {"library_name": "transformers", "pipeline_tag": "text-classification"}
     front |= {"base_model": base} if is_on_hub else {}
     base = _plain(base if is_on_hub else PurePath(base).name)
+    cuts = ", ".join(f"{cut:.4g}" for cut in task.thresholds)
     parts = [
         f"---\n{yaml.safe_dump(front | {'tags': ['tfbert', task.name]}, sort_keys=False)}---",
         f"# {base} for {task.name}",
@@ -29,6 +30,7 @@ def model_card(source: Source, recipe: Recipe) -> str:
         f"It reads {'pairs of texts' if source.pairs else 'single texts'} of up to "
         f"{source.max_length} tokens.",
         f"Outputs, in order: {', '.join(map(_plain, task.labels))}.",
+        *[f"Thresholds, tuned on the eval set: {cuts}."] * bool(cuts),
         f"```python\n{recipe.shown(source.pairs)}\n```",
     ]
     if config and source.run:

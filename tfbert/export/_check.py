@@ -14,15 +14,16 @@ import numpy as np
 import pyarrow as pa
 
 from tfbert._checkpoints.family import Settings
+from tfbert._console import warn
 from tfbert._data.table import TEXT
 from tfbert._data.tokens import tokenize
-from tfbert._errors import CheckFailed
+from tfbert._errors import CheckFailed, clip
 from tfbert.export._formats.base import FIELDS, Format
 from tfbert.export._probes import Example, batches_of
 from tfbert.export._source import Source
 
 TOLERANCE = 1e-4
-_LARGE_LOGIT = 100  # float32 cannot hold larger ones to the tolerance, so it grows with them
+_NUDGES, _TIMES_THE_NOISE = 3, 10
 
 
 @dataclass(frozen=True)
@@ -78,28 +79,50 @@ def _batch(source: Source, examples: list[Example]) -> dict[str, Any]:
     return {"examples": examples, "inputs": inputs}
 
 
-def source_logits(source: Source, settings: Settings, examples: list[Example]) -> np.ndarray:
-    """From the packed model that `predict` runs, in float32."""
+def source_logits(
+    source: Source, settings: Settings, examples: list[Example], nudge: int | None = None
+) -> np.ndarray:
+    """From the packed model that `predict` runs, in float32.
+
+    With a seed for `nudge`, about half of the weights move to the next float32.
+    """
     from tfbert._engine.predictor import Predictor, load_classifier
     from tfbert._engine.runtime import choose_runtime
 
     start = replace(source.start, checkpoint=replace(source.checkpoint, settings=settings))
     runtime = choose_runtime("cpu", "float32", "off")
+    tensors, rng = start.tensors(seed=0), np.random.default_rng(nudge)
+    for name, array in tensors.items() if nudge is not None else ():
+        moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
+        tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
     with runtime.scope():
-        model = load_classifier(start, start.tensors(seed=0), "float32")
+        model = load_classifier(start, tensors, "float32")
     texts = tuple(pa.chunked_array([column], TEXT) for column in zip(*examples, strict=True))
     tokens = tokenize(source.checkpoint.tokenizer.cut_at(source.max_length), texts)
     return Predictor(model, runtime).logits(tokens)
 
 
-def require_close(target: Format, found: np.ndarray, expected: np.ndarray) -> float:
-    gap = float(np.abs(found - expected).max(initial=0))
-    allowed = TOLERANCE * max(1, float(np.abs(expected).max(initial=0)) / _LARGE_LOGIT)
-    if not gap <= allowed:
-        raise failed(
-            target, f"its logits are up to {gap:.1e} from the source's, over {allowed:.0e}"
-        )
-    return gap
+def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> dict[str, Any]:
+    """`gaps` has each example's largest. Only the source's own rounding can excuse one."""
+    over = np.flatnonzero(~(gaps <= TOLERANCE))
+    if not over.size:
+        return {"gap": float(gaps.max())}
+    chosen = [examples[number] for number in over]
+    plain, *nudged = (
+        source_logits(target.source, target.settings, chosen, seed)
+        for seed in (None, *range(_NUDGES))
+    )
+    noise = np.abs(np.array(nudged) - plain).max(axis=(0, 2))
+    if not (gaps[over] <= _TIMES_THE_NOISE * noise).all():
+        reason = f"its logits are up to {gaps.max():.1e} from the source's, over {TOLERANCE:.0e}"
+        raise failed(target, reason)
+    warn(
+        f"on {len(over):,} of {len(gaps):,} texts, float32 cannot hold this model to "
+        f"{TOLERANCE:.0e}: the last bit of its weights moves its own logits by up to "
+        f"{noise.max():.1e}. The export is within {np.delete(gaps, over).max(initial=0):.1e} on "
+        f"the others. The first is {clip(' | '.join(chosen[0]))!r}."
+    )
+    return {"gap": float(gaps.max()), "texts_beyond_float32": len(over)}
 
 
 def require_decoded(target: Format, answers: Answers) -> None:

@@ -41,8 +41,8 @@ def compare(
     ]
     promised = _check.source_logits(source, target.settings, examples) if differences else expected
     from_ids = answers.logits("logits_from_ids") if "logits_from_ids" in answers.results else found
-    both = np.concatenate([found[alike], from_ids]), np.concatenate([promised[alike], promised])
-    report["gap"] = _check.require_close(target, *both)
+    gaps = np.maximum(np.abs(found - promised) * alike[:, None], np.abs(from_ids - promised))
+    report |= _check.require_close(target, gaps.max(axis=1), examples)
     _check.require_decoded(target, answers)
 
     is_awkward = np.arange(len(examples)) < len(probes.awkward)

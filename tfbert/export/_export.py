@@ -68,6 +68,7 @@ def export(
             "tfbert": __version__,
             "task": source.task.name,
             "labels": list(source.task.labels),
+            "thresholds": list(source.task.thresholds) or None,
             "max_length": source.max_length,
             "pairs": source.pairs,
             "inputs": list(source.inputs),

@@ -43,7 +43,7 @@ def _decoded(task: Task, logits: tf.Tensor) -> Tensors:
         return {"value": logits[:, 0]}
     names = tf.broadcast_to(task.labels, tf.shape(logits))
     if isinstance(task, Multilabel):
-        labels = tf.where(logits > 0, names, "")
+        labels = tf.where(logits > task.cuts, names, "")
         return {"labels": labels, "scores": tf.sigmoid(logits), "label_names": names}
     label = tf.gather(task.labels, tf.argmax(logits, 1))
     return {"label": label, "scores": tf.nn.softmax(logits), "label_names": names}

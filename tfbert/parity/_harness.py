@@ -13,10 +13,10 @@ from typing import Any
 import psutil
 
 from tfbert import __version__
-from tfbert._config import RunConfig
+from tfbert._config import DEFAULTS, RunConfig
 from tfbert._console import duration, say, warn
 from tfbert._data.table import is_list
-from tfbert._errors import TfbertError
+from tfbert._errors import TfbertError, listing
 from tfbert._files import remove, to_json, write_text
 from tfbert._hardware import cpu_has_bfloat16, usable_cores
 from tfbert._job import Job, prepare
@@ -35,6 +35,8 @@ from tfbert.parity._worker import Failed
 
 _PACKAGES = ("tensorflow", "keras", "keras-hub", "torch", "transformers", "tokenizers", "numpy")
 
+_ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -52,6 +54,10 @@ class Options:
 
 def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
     check_folder(options.out)
+    if config.lora_rank or config.freeze_layers or config.freeze_embeddings:
+        raise TfbertError("parity trains every weight. Remove lora_rank and the freeze settings.")
+    if unused := [name for name in _ONLY_FOR_TRAIN if getattr(config, name) != DEFAULTS[name]]:
+        warn(f"parity takes whole steps and writes no run, so it ignores {listing(unused)}.")
     job = prepare(config)
     if is_list(job.train.source[0]) or (job.eval and is_list(job.eval.source[0])):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
@@ -99,7 +105,7 @@ def _run(arena: Arena, options: Options) -> dict[str, Any]:
     )
     for warning in runtime["warnings"]:
         warn(warning)
-    arena.job.describe()
+    arena.job.describe(job.plan)
     about = _about(arena.job, runtime["hardware"], arena.threads, options)
     store = Store(
         options.out, identity(arena.job, about["versions"] | about["hardware"]), options.overwrite

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._reports.page import legend
+
 _OURS, _THEIRS, _GREY = "#d9650b", "#2a66b0", "#8a939e"
 _SIDES = {"tfbert": ("tfbert", _OURS), "pytorch": ("PyTorch", _THEIRS)}
 
@@ -25,7 +27,7 @@ def errors(passes: list[dict[str, Any]], axes: Any) -> None:
     axes.yaxis.set_major_formatter("{x:.0e}")  # the default needs mathtext, which pages turn off
     axes.yaxis.set_minor_formatter("")
     axes.tick_params(axis="x", labelrotation=30)
-    _legend(axes)
+    legend(axes)
 
 
 def losses(curves: dict[str, list[Any]], axes: Any) -> None:
@@ -35,7 +37,7 @@ def losses(curves: dict[str, list[Any]], axes: Any) -> None:
         axes.plot(steps, values, style, label=_SIDES[side][0], color=_SIDES[side][1], markersize=5)
     axes.set(xlabel="step", ylabel="loss")
     axes.locator_params(axis="x", integer=True)
-    _legend(axes)
+    legend(axes)
 
 
 def scores(accuracy: dict[str, Any], axes: Any) -> None:
@@ -45,7 +47,7 @@ def scores(accuracy: dict[str, Any], axes: Any) -> None:
         axes.plot(seeds, values, marker, label=_SIDES[side][0], color=_SIDES[side][1])
         axes.axhline(values.mean(), color=_SIDES[side][1], linewidth=0.8)
     axes.set(xlabel="seed (the lines are the means)", ylabel=accuracy["metric"])
-    _legend(axes)
+    legend(axes)
 
 
 def throughput(contenders: dict[str, Any], work: str, axes: Any) -> None:
@@ -83,7 +85,7 @@ def time_against_steps(report: dict[str, Any], axes: Any) -> None:
         )
     top = 1.25 * max(seconds(name, steps[1]) for name in ("tfbert", rival))
     axes.set(xlabel="steps", ylabel="seconds since the start", ylim=(0, top), xlim=steps)
-    _legend(axes)
+    legend(axes)
 
 
 def ladder(rungs: list[dict[str, Any]], axes: Any) -> None:
@@ -97,7 +99,3 @@ def ladder(rungs: list[dict[str, Any]], axes: Any) -> None:
     )
     axes.set(xlabel="speed over the first rung", xmargin=0.3)
     axes.invert_yaxis()
-
-
-def _legend(axes: Any) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,7 +1,6 @@
 """What every format provides."""
 
 import json
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -88,8 +87,7 @@ class Format(ABC):
             )
 
     def _require_one_message(self) -> None:
-        size = 4 * sum(math.prod(row.shape) * len(row.theirs) for row in self.source.start.rows)
-        if size > _LARGEST_MESSAGE:
+        if (size := self.source.start.bytes) > _LARGEST_MESSAGE:
             raise TfbertError(
                 f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
                 "under 2. Use --format savedmodel, or a smaller model."

@@ -73,7 +73,7 @@ class Contender:
         found |= {f"gradients/{k}": v for k, v in trainer.tensors(arrays, unused=0).items()}
         losses = []
         for step in islice(_stream(trainer), steps):
-            losses.append(trainer.step(*step)["loss"].numpy())
+            losses.append(trainer.step(step)["loss"].numpy())
             self._progress(len(losses))
         found |= {f"updates/{k}": v - first[k] for k, v in trainer.tensors().items()}
         save_file(found | {"losses": np.array(losses)}, path)
@@ -117,7 +117,7 @@ class Contender:
         for step in shapes.values():
             for i in range(1 + compiles):
                 start = perf_counter()
-                self._trainer.step(*step)["loss"].numpy()
+                self._trainer.step(step)["loss"].numpy()
                 times[i] += perf_counter() - start
         self.rewind()
         return {
@@ -138,7 +138,7 @@ class Contender:
         start = perf_counter()
         for _ in range(steps):
             batch, targets = self._next
-            results = self._trainer.step(batch, targets)
+            results = self._trainer.step((batch, targets))
             examples = np.asarray(batch.examples)
             real += int(lengths[examples[examples != FILLER]].sum())
             computed += size(layout_of(batch))

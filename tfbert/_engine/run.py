@@ -1,0 +1,86 @@
+"""Attempts at a run, from its last checkpoint, until one fits in memory."""
+
+import gc
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+from tfbert._checkpoints.family import Arrays
+from tfbert._config import RunConfig, to_yaml
+from tfbert._console import say, warn
+from tfbert._engine.loop import Loop
+from tfbert._engine.results import write_results
+from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
+from tfbert._engine.tensorboard import scalars
+from tfbert._engine.trainer import Trainer
+from tfbert._files import write_text
+from tfbert._memory.plan import MemoryPlan, Planner
+from tfbert._runs.checkpoints import Checkpoints
+from tfbert._runs.folder import RunFolder
+from tfbert._runs.origin import Origin
+from tfbert._runs.signals import Signals
+
+
+@dataclass
+class Run:
+    planner: Planner
+    config: RunConfig
+    runtime: Runtime
+    folder: RunFolder
+    digests: dict[str, str]
+    callbacks: Sequence[Any]
+    signals: Signals
+    began: float
+    reload: Callable[[], Arrays]  # the starting tensors, which an attempt uses up
+
+    def complete(self, memory: MemoryPlan, tensors: Arrays) -> tuple[RunConfig, dict[str, Any]]:
+        """Return the settings as resolved, and the metrics."""
+        is_first = not self.folder.resume
+        while True:
+            config = replace(
+                self.config,
+                micro_batches=memory.micro_batches if memory.micro_batches > 1 else None,
+                recompute="on" if memory.recompute else self.config.recompute,
+            )
+            Origin(self.digests, memory).write(self.folder)
+            write_text(self.folder.config, to_yaml(config))
+            try:
+                return config, self._attempt(config, memory, tensors, is_first)
+            except OUT_OF_MEMORY:
+                pass  # the handler would keep the failed attempt's variables alive
+            gc.collect()
+            failed, memory, is_first = memory, self.planner.smaller(memory), False
+            warn(f"the {self.runtime.device} ran out of memory with {failed}; trying {memory}.")
+            tensors = self.reload()
+
+    def _attempt(
+        self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_first: bool
+    ) -> dict[str, Any]:
+        job, folder = self.planner.job, self.folder
+        checkpoints = Checkpoints(folder, config)
+        saved = checkpoints.rewind()
+        trainer = Trainer(job, self.runtime, tensors, memory)
+        with ExitStack() as stack:
+            logs: list[Callable[[dict[str, Any]], None]] = [folder.log]
+            if config.tensorboard:
+                logs.append(
+                    stack.enter_context(scalars(folder.path / "tensorboard", folder.lines()))
+                )
+
+            def log(line: dict[str, Any]) -> None:
+                for write in logs:
+                    write(line)
+
+            loop = Loop(trainer, log, self.callbacks, checkpoints, self.signals)
+            loop.meter.began(perf_counter() - self.began)
+            if saved:
+                loop.restore(saved)
+                say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
+            elif not is_first:
+                say("Resume", "there is no checkpoint, so the run starts from its first step")
+            outcome = loop.run()
+        metrics = write_results(folder, config, trainer, outcome, loop.meter, self.planner)
+        checkpoints.finish()
+        return metrics

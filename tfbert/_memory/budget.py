@@ -1,0 +1,63 @@
+"""The memory that a job may use."""
+
+import math
+from dataclasses import dataclass
+
+from tfbert._console import warn
+from tfbert._errors import TfbertError
+from tfbert._hardware import free_gpu_memory, free_host_memory, resident_memory
+from tfbert._sizes import parse_size, show_size
+
+_USABLE = 0.9  # the rest is for the estimate's error
+
+
+@dataclass(frozen=True)
+class Budget:
+    device: str
+    bytes: float  # infinite where it is unknown
+    in_use: int  # by this process on the device, before any model
+    is_limit: bool  # or else what is free
+
+    def holds(self, need: int) -> bool:
+        return need <= self.in_use + _USABLE * (self.bytes - self.in_use)
+
+    def enough_for(self, need: int) -> float:
+        """The least budget that holds `need`, and still does when it is rounded for show."""
+        return (
+            self.in_use + (need - self.in_use) / _USABLE + (0.06 * 2**30 if need > 2**29 else 2**24)
+        )
+
+    def warn_if_passed(self, peak: int) -> None:
+        if peak > self.bytes:
+            warn(f"this process has held {show_size(peak)}, which is over the {self}.")
+
+    @property
+    def remedy(self) -> str:
+        return "Raise --memory-limit" if self.is_limit else "Free some memory"
+
+    def __str__(self) -> str:
+        if math.isinf(self.bytes):
+            return "an unknown amount, since nvidia-smi does not answer"
+        kind = "allowed" if self.is_limit else "free"
+        return f"{show_size(self.bytes)} {kind}" + " on the GPU" * (self.device == "GPU")
+
+
+def find_budget(device: str, limit: str | None, loaded: int = 0) -> Budget:
+    """`loaded` bytes of this process are the model's own weights, which the estimates count."""
+    in_use, free = 0, free_gpu_memory() if device == "GPU" else None
+    if device == "CPU":
+        in_use, free = max(0, resident_memory() - loaded), resident_memory() + free_host_memory()
+    if not (allowed := limit and parse_size(limit)):
+        return Budget(device, math.inf if free is None else free, in_use, False)
+    if free is not None and allowed > free:
+        warn(f"memory_limit is {limit}, but only {show_size(free)} is free.")
+    return Budget(device, allowed, in_use, True)
+
+
+def require_room_to_load(size: int) -> None:
+    """The system would kill the process before any plan could be made."""
+    if size > (free := free_host_memory()):
+        raise TfbertError(
+            f"the model's weights alone need {show_size(size)} of memory, and {show_size(free)} is "
+            "free. Free some memory, or use a smaller model."
+        )

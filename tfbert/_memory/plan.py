@@ -1,0 +1,135 @@
+"""The cheapest way to make a job fit in the memory that it has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tfbert._checkpoints.head import Start
+from tfbert._console import say, warn
+from tfbert._errors import TfbertError
+from tfbert._job import Job
+from tfbert._memory.budget import Budget
+from tfbert._memory.estimate import prediction_bytes, training_bytes
+from tfbert._sizes import show_size
+
+MOST_SCORING_TOKENS = 2048  # in a batch
+LEAST_SCORING_TOKENS = 64  # a longer text gets a batch to itself
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    micro_batches: int = 1
+    recompute: bool = False
+    scoring_tokens: int = MOST_SCORING_TOKENS
+
+    def __str__(self) -> str:
+        parts = f"{self.micro_batches} micro-batches a step"
+        parts = parts if self.micro_batches > 1 else "whole steps"
+        return parts + ", activations recomputed" * self.recompute
+
+
+WHOLE = MemoryPlan()
+
+
+@dataclass(frozen=True)
+class Planner:
+    job: Job
+    budget: Budget
+    precision: str
+    compiles: bool
+
+    def need(self, plan: MemoryPlan) -> int:
+        """The estimated peak, in bytes."""
+        facts = plan.micro_batches, plan.recompute, plan.scoring_tokens
+        return training_bytes(self.job, self.budget, self.precision, self.compiles, *facts)
+
+    def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
+        """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
+        config, asked = self.job.config, self._asked
+        is_wanted = stored and (
+            config.micro_batches in (None, stored.micro_batches)
+            and config.recompute in ("auto", "on" if stored.recompute else "off")
+        )
+        # The margin is for a first guess. This plan has run.
+        if stored and is_wanted and self.need(stored) <= self.budget.bytes:
+            return stored
+        plan = self._first_that_fits(self._plans())
+        if stored and plan != stored:
+            warn(
+                f"the memory plan changes from {stored} to {plan}, so the result will differ from "
+                "an unbroken run's by rounding."
+            )
+        elif config.micro_batches and replace(plan, scoring_tokens=asked.scoring_tokens) != asked:
+            warn(f"{asked} would need {show_size(self.need(asked))}, which does not fit.")
+        return plan
+
+    def smaller(self, failed: MemoryPlan) -> MemoryPlan:
+        """After the device has run out."""
+        most = self.job.plan.batch_size
+        for plan in self._plans():
+            is_halved = plan.micro_batches >= min(2 * failed.micro_batches, most)
+            if plan.recompute >= failed.recompute and is_halved and str(plan) != str(failed):
+                return replace(plan, scoring_tokens=failed.scoring_tokens)
+        raise TfbertError(
+            f"the {self.budget.device} ran out of memory, even with {failed}. {self._remedies()}"
+        )
+
+    def announce(self, plan: MemoryPlan) -> None:
+        say("Memory", f"about {show_size(self.need(plan))} of {self.budget}; {plan}")
+
+    @property
+    def _asked(self) -> MemoryPlan:
+        config = self.job.config
+        parts = min(config.micro_batches or 1, self.job.plan.batch_size)
+        return MemoryPlan(parts, config.recompute == "on")
+
+    def _plans(self) -> Iterator[MemoryPlan]:
+        """The quickest first: a split costs little, and recomputing a third more work."""
+        most, asked = self.job.plan.batch_size, self._asked
+        steps = {n for power in range(most.bit_length()) for n in (2**power, 3 * 2**power)}
+        rows = {-(-most // n) for n in steps}
+        counts = sorted({asked.micro_batches, most} | {-(-most // n) for n in rows})
+        choices = {"auto": (False, True), "on": (True,), "off": (False,)}
+        for recompute in choices[self.job.config.recompute]:
+            yield from (MemoryPlan(n, recompute) for n in counts if n >= asked.micro_batches)
+
+    def _first_that_fits(self, plans: Iterator[MemoryPlan]) -> MemoryPlan:
+        least = []
+        for plan in plans:
+            for tokens in _scoring_sizes():
+                least.append(self.need(sized := replace(plan, scoring_tokens=tokens)))
+                if self.budget.holds(least[-1]):
+                    return sized
+        raise TfbertError(
+            f"this run needs about {show_size(self.budget.enough_for(min(least)))} of memory at "
+            f"the least, and has {self.budget}. {self._remedies()}"
+        )
+
+    def _remedies(self) -> str:
+        config = self.job.config
+        ways = [self.budget.remedy, "use a smaller --model", "lower --max-length"]
+        ways += ["train fewer weights with --lora-rank 8 or --freeze-layers"] * (
+            not config.lora_rank
+        )
+        ways += ["remove --recompute off"] * (config.recompute == "off")
+        return f"{', '.join(ways[:-1])}, or {ways[-1]}."
+
+
+def prediction_tokens(start: Start, max_length: int, budget: Budget, precision: str) -> int:
+    """How many tokens a batch of `evaluate` or `predict` may hold."""
+    for tokens in _scoring_sizes():
+        need = prediction_bytes(start, budget, precision, max_length, tokens)
+        if budget.holds(need):
+            if tokens < MOST_SCORING_TOKENS:
+                say("Memory", f"about {show_size(need)} of {budget}; batches of {tokens} tokens")
+            return tokens
+    raise TfbertError(
+        f"this model needs about {show_size(budget.enough_for(need))} of memory, and has {budget}. "
+        f"{budget.remedy}, or use a smaller model."
+    )
+
+
+def _scoring_sizes() -> Iterator[int]:
+    tokens = MOST_SCORING_TOKENS
+    while tokens >= LEAST_SCORING_TOKENS:
+        yield tokens
+        tokens //= 2

@@ -1,0 +1,106 @@
+"""What a run began from, so that a resume can tell whether it is still the same run."""
+
+import hashlib
+import json
+import os
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._checkpoints.family import Arrays
+from tfbert._config import READING, RULES, RunConfig, read_settings, require_format
+from tfbert._console import warn
+from tfbert._errors import TfbertError
+from tfbert._files import to_json, write_text
+from tfbert._job import Job, Part
+from tfbert._memory.plan import MemoryPlan
+from tfbert._runs.folder import RunFolder
+
+FORMAT_VERSION = 1
+STARTING_MODEL = "the starting model"
+# These leave the result alone, or name a source that is compared by its contents.
+_FREE_TO_CHANGE = (
+    *("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "tensorboard", "log_every"),
+    *("memory_limit", "micro_batches", "recompute", "model", "revision", "train", "eval", *READING),
+)
+_FIX = "Put that back to go on, or start a new run with another --out."
+
+
+@dataclass(frozen=True)
+class Origin:
+    digests: dict[str, str]  # by the words for each source
+    memory: MemoryPlan
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self | None:
+        path = folder.checkpoints / "origin.json"
+        try:
+            saved = dict(json.loads(path.read_bytes()))
+            require_format(saved["format_version"], FORMAT_VERSION, path)
+            return cls(dict(saved["digests"]), MemoryPlan(**saved["memory"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            if any(folder.checkpoints.glob("*")):
+                warn(f"{path} is damaged, so the data and the model cannot be checked for changes.")
+            return None
+
+    def write(self, folder: RunFolder) -> None:
+        saved = to_json({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2)
+        write_text(folder.checkpoints / "origin.json", saved + "\n")
+
+    def require_same(self, digests: dict[str, str], folder: RunFolder) -> None:
+        if changed := [name for name, old in self.digests.items() if digests.get(name) != old]:
+            raise TfbertError(
+                f"cannot resume {folder.path}: {' and '.join(changed)} changed. {_FIX}"
+            )
+
+
+def resumed_settings(
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    file: str | os.PathLike[str] | None,
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """The given settings, over those of the run."""
+    if overwrite:
+        raise TfbertError("--resume goes on with a run, and --overwrite replaces it. Give one.")
+    if not out:
+        raise TfbertError("--resume needs the run's folder. Give it with --out.")
+    stored = RunFolder(Path(out).expanduser()).config
+    given = read_settings(file) | settings
+    if not stored.exists() and "model" not in given:
+        raise TfbertError(f"{out} holds no run to resume. Check --out, or give the run's settings.")
+    return read_settings(stored if stored.exists() else None) | given
+
+
+def require_same_settings(before: RunConfig, now: RunConfig, folder: RunFolder) -> None:
+    changes = [
+        f"{name} was {old!r} and is now {new!r}"
+        for name in RULES
+        if name not in _FREE_TO_CHANGE
+        and (old := getattr(before, name)) != (new := getattr(now, name))
+    ]
+    if changes:
+        raise TfbertError(f"cannot resume {folder.path}: {'; '.join(changes)}. {_FIX}")
+
+
+def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
+    checksum = zlib.crc32(repr(job.start.checkpoint.settings).encode())
+    new = job.start.new_names()  # which follow from the data and the seed
+    for name in sorted(tensors.keys() - set(new)):
+        checksum = zlib.crc32(np.ascontiguousarray(tensors[name]).data, checksum)
+    labels = repr(job.start.task.labels)
+    return {
+        "the training data": _digest(job.train, labels),
+        "the eval data": _digest(job.eval, "") if job.config.eval and job.eval else "",
+        STARTING_MODEL: f"{checksum:08x}",
+    }
+
+
+def _digest(part: Part, labels: str) -> str:
+    tokens, digest = part.tokens, hashlib.sha256(labels.encode())
+    for array in (tokens.ids, tokens.starts, tokens.lengths, tokens.first_lengths, part.targets):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
