@@ -13,6 +13,7 @@ _COMMANDS = {
     "evaluate": ("evaluate", "score a trained model on a labelled file"),
     "predict": ("predict", "label texts with a trained model"),
     "preview": ("preview", "show how data will be read"),
+    "doctor": ("doctor", "check this machine, and say what limits a run"),
     "export": ("export.__main__", "write a model that runs without tfbert"),
     "parity": ("parity.__main__", "compare results and speed with PyTorch"),
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfbert._config import READING, RunConfig, checked, make_config, refuse_unknown
 from tfbert._data.formats.records import from_python
+from tfbert._errors import TfbertError
 from tfbert._inference import Inference, require_file
 from tfbert._runs.folder import RunFolder
 from tfbert._runs.origin import resumed_settings
@@ -66,20 +67,27 @@ class Model:
         format: str | None = None,
         *,
         data: Any = None,
+        text: Columns = (),
+        label: Columns = (),
         pair: bool = False,
         opset: int | None = None,
         int8: bool = False,
         trainable: bool = False,
         accept_differences: bool = False,
         overwrite: bool = False,
+        **reading: Any,
     ) -> dict[str, Any]:
         """Write the model in a form that runs without tfbert, and check it in a fresh process.
 
         Returns what `tfbert export --json` prints.
         """
         from tfbert.export._export import choose_format, export
+        from tfbert.export._rows import Data
         from tfbert.export._source import Options
 
+        how = checked("text", text), checked("label", label), _reading(reading)
+        if data is None and any(how):
+            raise TfbertError("columns and reading settings are for --data. Give that too.")
         options = Options(opset=opset, int8=int8, trainable=trainable)
         return export(
             self._inference,
@@ -87,7 +95,7 @@ class Model:
             choose_format(format, out, options),
             options,
             pair=pair,
-            data=data,
+            data=None if data is None else Data(data, *how),
             accept_differences=accept_differences,
             overwrite=overwrite,
         )

@@ -6,11 +6,11 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tfbert._errors import TfbertError
+from tfbert._errors import TfbertError, clip
 
 
 @contextmanager
@@ -34,11 +34,24 @@ def sync(path: Path) -> None:
                 os.fsync(handle.fileno())
 
 
-def require_writable(folder: Path) -> None:
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """With `~` spelled out, and known to be a path that the system can look at."""
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            (path := Path(given).expanduser()).stat()
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise TfbertError(
+            f"cannot use {clip(str(given))!r}: {reason}. Give another path."
+        ) from None
+    return path
+
+
+def require_writable(folder: Path, flag: str = "--out") -> None:
     """Check that `folder` can be written, or made."""
     there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not there.is_dir() or not os.access(there, os.W_OK):
-        raise TfbertError(f"{there} is not a folder that can be written. Choose another --out.")
+        raise TfbertError(f"{there} is not a folder that can be written. Choose another {flag}.")
 
 
 def remove(path: Path) -> None:

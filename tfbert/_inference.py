@@ -69,6 +69,15 @@ class Inference:
     def reads_pairs(self) -> bool:
         return len(self._usage.text) == 2
 
+    @property
+    def reads_single_texts(self) -> bool:
+        return len(self._trained_on) == 1
+
+    @property
+    def _trained_on(self) -> list[str]:
+        """Token ids may hold pairs or not."""
+        return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
+
     def open(self, data: Any, reading: dict[str, Any]) -> Chunks:
         """A file that is unclear by itself is read as the training file was."""
         try:
@@ -106,11 +115,8 @@ class Inference:
     ) -> Iterator[Records]:
         """A record for every row. The source is read twice: for its mistakes, and then for work."""
         first = next(source())
-        if not text and first.how == FROM_PYTHON and first.names == ("0", "1") and not id_column:
-            text = first.names  # a list of pairs
         carried = None if id_column is None else first.require(id_column, "--id")
-        names, text = first.names, text or self._reused(first, self._usage.text)
-        columns = text_columns(first, text, () if id_column is None else (id_column,))
+        names, columns = first.names, self.text_columns(first, text, id_column)
         key = "" if carried is None else names[carried]
         key = "id" if not key or key.isdecimal() or key in _FIELDS else key
 
@@ -130,6 +136,14 @@ class Inference:
                     yield from ([{key: next(ids), **record} for record in some] for some in found)
 
         return records()
+
+    def text_columns(
+        self, table: Table, text: tuple[str, ...], id_column: str | None = None
+    ) -> list[int]:
+        if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_column:
+            text = table.names  # a list of pairs
+        text = text or self._reused(table, self._usage.text)
+        return text_columns(table, text, () if id_column is None else (id_column,))
 
     def logits(self, texts: Texts) -> Iterator[np.ndarray]:
         with self._predicting(len(texts[0])) as logits:
@@ -184,8 +198,7 @@ class Inference:
         """Return how many rows of token ids lack their start token."""
         if is_list(texts[0]):
             return check_ids(self._tokenizer, texts[0], where)
-        trained_on = [n for n in self._usage.text if not TOKEN_IDS_NAME.fullmatch(n.casefold())]
-        if trained_on and len(trained_on) != len(texts):
+        if self._trained_on and len(self._trained_on) != len(texts):
             kind, fix = (
                 ("pairs of texts", "two columns")
                 if self.reads_pairs

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from tfbert import _cli, _config
+from tfbert import _cli, _config, _files
 from tfbert._errors import TfbertError
 
 __all__ = ["main"]
@@ -40,7 +39,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     from tfbert._inference import Inference
 
     sources = locate(options.data) if options.data else []
-    target = check_target(Path(options.out).expanduser(), sources) if options.out else None
+    target = check_target(_files.user_path(options.out), sources) if options.out else None
     runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
     model = Inference(
         _config.checked("model", options.model),

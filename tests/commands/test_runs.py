@@ -60,6 +60,7 @@ def test_train_says_what_it_does_and_nothing_else(finished):
     lines = finished[1].stderr.splitlines()
     topics = {"Data", "Task", "Eval", "Device", "Model", "Tensors", "Warning", "Truncated", "Plan"}
     assert {line.split()[0] for line in lines} - {"Training"} == topics | {
+        "Memory",
         "Compiling",
         "Epoch",
         "Saved",

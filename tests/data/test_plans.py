@@ -47,6 +47,33 @@ def test_every_example_is_used_whole_and_once_in_each_epoch(batching, seed):
             assert_whole(tokens, step)
 
 
+@pytest.mark.parametrize("batching", ["pack", "bucket", "fixed"])
+@pytest.mark.parametrize("seed", range(8))
+def test_micro_batches_hold_exactly_their_steps_examples(batching, seed):
+    rng = np.random.default_rng(seed)
+    tokens, batch_size = (
+        random_tokens(rng, int(rng.integers(40, 120)), 128),
+        int(rng.integers(2, 33)),
+    )
+    whole, parts = (
+        make_plan(batching, tokens.lengths, batch_size, 128, seed),
+        rng.integers(batch_size),
+    )
+    plan = whole.split(parts := int(parts) + 1)
+
+    epoch = plan.epoch(1)
+    steps = [epoch.step(i) for i in range(plan.steps_per_epoch)]
+    joined = epoch.examples.reshape(whole.steps_per_epoch, -1)
+    for found, expected in zip(joined, whole.epoch(1).examples, strict=True):
+        assert sorted(found[found != FILLER]) == sorted(expected[expected != FILLER])
+    assert sum(size(step.layout) for step in steps) == plan.computed_tokens
+    assert all(
+        len({s.layout for s in steps[i : i + parts]}) == 1 for i in range(0, len(steps), parts)
+    )
+    for step in steps:
+        assert_whole(tokens, step)
+
+
 def test_packing_is_tight_seeded_and_new_in_each_epoch():
     lengths = np.clip(np.random.default_rng(0).lognormal(3.9, 0.9, 4000), 3, 256).astype(np.int32)
     plan, same, other = (make_plan("pack", lengths, 32, 256, seed) for seed in (1, 1, 2))

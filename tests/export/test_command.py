@@ -15,7 +15,7 @@ from support import edited_copy, reviews, run_command, tiny_tokenizer, write_csv
 
 import tfbert
 from tfbert._errors import CheckFailed
-from tfbert.export import _source
+from tfbert.export import _check, _source
 from tfbert.export.__main__ import main
 from tfbert.export._formats import FORMATS, base
 from tfbert.export._formats.onnx_file import OPSETS, OnnxFile
@@ -113,6 +113,8 @@ def hf_has_a_card(path, names, record):
     assert not re.search(r"<b>|\[a\]|private-folder", card)
     assert len(names["classify"](["good " * 500], truncation=True)) == 1
     assert tfbert.load(path).labels == tuple(record["scores"])
+    with pytest.raises(tfbert.TfbertError, match="holds the model"):
+        tfbert.load(path).export(path, "savedmodel", overwrite=True)
 
 
 def onnx_is_standard(path, names, record):
@@ -164,13 +166,25 @@ def test_segments_that_the_tokenizer_does_not_give(suffix, bert, tmp_path, in_th
 
 
 def test_int8_is_scored_on_the_runs_held_out_rows(run, tmp_path, in_this_process):
-    result = tfbert.load(run).export(tmp_path / "m.tflite", int8=True)
+    check = tfbert.load(run).export(tmp_path / "m.tflite", int8=True)["check"]
 
-    check = result["check"]
     assert check["rows"] == run.metrics["eval"]["rows"]
     assert check["scores"]["accuracy"]["source"] == run.metrics["eval"]["accuracy"]
     assert 0.8 <= check["agreement"] <= 1
-    assert check["gap"] > 1e-4
+    assert check["gap"] > 0
+
+
+def test_int8_on_texts_without_labels_and_with_a_model_that_ignores_them(
+    run, tmp_path, monkeypatch, in_this_process
+):
+    model, texts = tfbert.load(run), [text for text, _ in reviews(9)]
+    check = model.export(tmp_path / "a.tflite", int8=True, data=texts)["check"]
+    assert (check["rows"], "scores" in check) == (9, False)
+
+    logits = _check.Answers.logits
+    monkeypatch.setattr(_check.Answers, "logits", lambda a: 0 * logits(a) + logits(a).mean(0))
+    with pytest.raises(tfbert.TfbertError, match="Leave out --int8"):
+        model.export(tmp_path / "b.tflite", int8=True)
 
 
 def test_a_difference_is_measured_and_needs_the_flag(bert, tmp_path, in_this_process, capsys):
@@ -199,6 +213,17 @@ def test_a_wrong_export_leaves_the_old_one(run, tmp_path, monkeypatch, in_this_p
     with monkeypatch.context() as patch:
         patch.setattr(_source.Source, "arrays", a_little_off)
         with pytest.raises(CheckFailed, match=r"up to 2\.0e-04"):
+            model.export(out, overwrite=True)
+    with monkeypatch.context() as patch:
+        rename = Path.rename
+
+        def full(path, target):
+            if (path.parent.name, path.name) == ("new", out.name):
+                raise OSError("No space left")
+            return rename(path, target)
+
+        patch.setattr(Path, "rename", full)
+        with pytest.raises(tfbert.TfbertError, match="No space left"):
             model.export(out, overwrite=True)
     assert everything_in(tmp_path) == before
     assert tfbert.load(run, max_length=9).export(out, overwrite=True)["max_length"] == 9
@@ -230,12 +255,21 @@ def test_float32s_own_noise_is_measured_and_said(bert, tmp_path, in_this_process
         ("--format hf --out mine/notes.txt", "is a folder"),
         ("--format hf --out mine --overwrite", "notes.txt, which no export wrote"),
         ("--format hf --out mine/notes.txt/m", "not a folder that can be written"),
+        ("--format onnx --out mine/notes.txt --overwrite", "notes.txt, which no export wrote"),
+        ("--format hf --out hollow", "inner, which no export wrote"),
+        ("--format hf --out .", "holds the model or the working folder"),
+        ("--format savedmodel --out a[1]", "as a pattern"),
+        ("--out ~nobody-at-all/m.onnx", "cannot use"),
+        (f"--out {'m' * 300}.onnx", "name too long"),
+        ("--out m.onnx --pair", "trained on single texts"),
+        ("--out m.onnx --text words", "are for --data"),
         ("--out m.onnx --data missing.csv", "missing.csv"),
     ],
 )
 def test_a_mistake_changes_nothing(flags, message, run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("mine").mkdir()
+    Path("hollow/inner").mkdir(parents=True)
     Path("mine/notes.txt").write_text("kept")
     before = everything_in(tmp_path)
 

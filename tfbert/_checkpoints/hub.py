@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfbert._errors import TfbertError, first_line, nearest
+from tfbert._files import user_path
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def local_folder(model: str) -> Path | None:
     """The checkpoint folder that `model` names, or None if it is a Hugging Face id."""
-    path = Path(model).expanduser()
+    path = user_path(model)
     if path.is_dir():
         for folder in (path, path / "model"):
             if (folder / "config.json").is_file():
@@ -124,5 +125,5 @@ def _explained(model: str, revision: str | None, error: BaseException) -> Tfbert
 
 
 def _near_folder(model: str) -> str:
-    path = Path(model).expanduser()
+    path = user_path(model)
     return nearest(str(path), (str(other) for other in path.parent.glob("*") if other.is_dir()))

@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tfbert._errors import Diverged, TfbertError, listing
-from tfbert._files import remove, require_writable, to_json
+from tfbert._files import remove, require_writable, to_json, user_path
 
 FORMAT_VERSION = 1  # of metrics.json and history.jsonl
 # metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
@@ -35,7 +35,7 @@ class RunFolder:
         cls, out: str | os.PathLike[str] | None, model: str, overwrite: bool, resume: bool = False
     ) -> "RunFolder":
         """Check that a run may be written at `out`. Nothing is written yet."""
-        folder = cls(Path(out).expanduser() if out else _fresh_name(model), overwrite, resume)
+        folder = cls(user_path(out) if out else _fresh_name(model), overwrite, resume)
         require_writable(folder.path)
         if (folder.path / _LOCK).exists():
             with folder._locked():
@@ -73,7 +73,7 @@ class RunFolder:
         return shlex.join(["tfbert", "train", "--out", str(self.path), "--resume"])
 
     def holds(self, model: str) -> bool:
-        return Path(model).expanduser().resolve() in (own := self.path.resolve(), own / "model")
+        return user_path(model).resolve() in (own := self.path.resolve(), own / "model")
 
     def input(self, name: str) -> Path:
         """Where data that was given in memory is kept, so that the config can repeat the run."""

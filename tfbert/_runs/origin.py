@@ -5,7 +5,6 @@ import json
 import os
 import zlib
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from tfbert._checkpoints.family import Arrays
 from tfbert._config import READING, RULES, RunConfig, read_settings, require_format
 from tfbert._console import warn
 from tfbert._errors import TfbertError
-from tfbert._files import to_json, write_text
+from tfbert._files import to_json, user_path, write_text
 from tfbert._job import Job, Part
 from tfbert._memory.plan import MemoryPlan
 from tfbert._runs.folder import RunFolder
@@ -68,7 +67,7 @@ def resumed_settings(
         raise TfbertError("--resume goes on with a run, and --overwrite replaces it. Give one.")
     if not out:
         raise TfbertError("--resume needs the run's folder. Give it with --out.")
-    stored = RunFolder(Path(out).expanduser()).config
+    stored = RunFolder(user_path(out)).config
     given = read_settings(file) | settings
     if not stored.exists() and "model" not in given:
         raise TfbertError(f"{out} holds no run to resume. Check --out, or give the run's settings.")

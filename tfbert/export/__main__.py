@@ -4,11 +4,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tfbert import _cli, _console, _files
+from tfbert import _cli, _config, _console, _files
 
 __all__ = ["main"]
 
 _LOADING = ("revision", "max_length")
+_DATA = ("text", "label", *_config.READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",
     "int8": "litert: store the weights in 8 bits",
@@ -31,12 +32,14 @@ def _export(arguments: Sequence[str] | None) -> None:
         help="(default: by the suffix of --out: .keras, .onnx or .tflite)",
     )
     parser.add_argument("--out", required=True, metavar="PATH", help="the file or folder to write")
-    parser.add_argument("--data", metavar="DATA", help="labelled texts to check on as well")
+    parser.add_argument(
+        "--data", metavar="DATA", help="texts to check on as well, with or without labels"
+    )
     parser.add_argument("--opset", type=int, metavar="N", help="onnx: 13 to 18 (default: 14)")
     for name, purpose in _SWITCHES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings(_LOADING, max_length="tokens kept (default: as in training)")
+    parser.add_settings((*_DATA, *_LOADING), max_length="tokens kept (default: as in training)")
     options = parser.parse(arguments)
 
     from tfbert._api import load
@@ -46,6 +49,7 @@ def _export(arguments: Sequence[str] | None) -> None:
     own = Options(opset=options.opset, int8=options.int8, trainable=options.trainable)
     choose_format(options.format, options.out, own)  # before any download
     given = {name: getattr(options, name) for name in (*_SWITCHES, "format", "data", "opset")}
+    given |= _cli.given(options, _DATA)
     result = load(options.model, **_cli.given(options, _LOADING)).export(options.out, **given)
     print(_console.printable(_files.to_json(result) if options.json else _described(result)))
 

@@ -55,4 +55,6 @@ def _table(heading: str, values: dict[str, Any]) -> str:
 def _plain(value: object) -> str:
     """Text that Markdown shows as it is."""
     text = " ".join(str(value).split())
-    return re.sub(r"[\\`*_\[\]<>|&~!#$]", lambda found: f"&#{ord(found[0])};", text)
+    return re.sub(
+        r"[\\`*\[\]<>|&~!#$]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"&#{ord(found[0])};", text
+    )

@@ -11,7 +11,7 @@ from tfbert.export._formats.base import Format
 from tfbert.export._probes import Probes
 from tfbert.export._rows import Rows
 
-_RUINED = 0.5  # int8's error, as a share of the logits' size
+_RUINED = 0.5  # int8's error, as a share of how the logits vary between texts
 _WORDS = {"gelu": "exact GELU", "gelu_tanh": "tanh GELU"}
 
 
@@ -27,8 +27,12 @@ def compare(
         "lengths": [answers.widths[0], answers.widths[-1]],
     }
     if target.chosen.int8:
-        if not np.linalg.norm(found - expected) <= _RUINED * np.linalg.norm(expected):
-            raise TfbertError("int8 weights ruin this model's outputs. Leave out --int8.")
+        spread = np.linalg.norm(expected - expected.mean(axis=0))
+        if not np.linalg.norm(found - expected) <= _RUINED * spread:
+            raise TfbertError(
+                "int8 weights change this model's outputs nearly as much as the text does. "
+                "Leave out --int8."
+            )
         return report | _change(target, found, expected, rows)
 
     alike = _check.tokenized_alike(source, answers, examples)
@@ -48,9 +52,10 @@ def compare(
     is_awkward = np.arange(len(examples)) < len(probes.awkward)
     if (odd := ~alike & is_awkward).any():
         report["awkward_texts_split_otherwise"] = int(odd.sum())
+        report["awkward_gap"] = float(np.abs(found - expected)[odd].max())
         warn(
             f"KerasHub's tokenizer splits {odd.sum()} of {is_awkward.sum()} awkward examples in "
-            f"its own way, which moves logits by up to {np.abs(found - expected)[odd].max():.1e}. "
+            f"its own way, which moves logits by up to {report['awkward_gap']:.1e}. "
             "Check your own texts with --data, or take ids from assets.extra/tokenizer.json."
         )
     if (odd := ~alike & ~is_awkward).any():
@@ -64,7 +69,7 @@ def compare(
     report["differences"] = differences
     words = (
         f"{target.name} cannot express this model exactly: it has {', and '.join(differences)}. "
-        f"Logits move by up to {report['gap']:.1e}"
+        f"On ordinary texts, logits move by up to {report['gap']:.1e}"
     )
     words += f", and {report['agreement']:.1%} of results agree." if "agreement" in report else "."
     if not accepted:
@@ -81,11 +86,12 @@ def _change(
     change: dict[str, Any] = {"gap": float(np.abs(found - expected).max())}
     if rows:
         found, expected = found[-len(rows.examples) :], expected[-len(rows.examples) :]
-        before, after = (task.scores(logits, rows.targets) for logits in (expected, found))
         change["rows"] = len(rows.examples)
+    if rows and rows.targets is not None:
+        before, after = (task.scores(logits, rows.targets) for logits in (expected, found))
         change["scores"] = {m: {"source": before[m], "export": after[m]} for m in task.metrics}
     else:
-        say("Scores", "there are no labelled rows; give --data to see how the scores change")
+        say("Scores", "there are no labelled rows; give some with --data to see how scores change")
     pairs = list(zip(task.records(found), task.records(expected), strict=True))
     if field := next((name for name in ("label", "labels") if name in pairs[0][0]), None):
         change["agreement"] = float(np.mean([a[field] == b[field] for a, b in pairs]))

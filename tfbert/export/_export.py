@@ -8,14 +8,14 @@ from typing import Any
 from tfbert import __version__
 from tfbert._console import say, stage
 from tfbert._errors import TfbertError, listing, nearest
-from tfbert._files import to_json
+from tfbert._files import to_json, user_path
 from tfbert._inference import Inference
 from tfbert.export._check import ask
 from tfbert.export._comparison import compare
 from tfbert.export._formats import FORMATS, Format
 from tfbert.export._place import MANIFEST, Place
 from tfbert.export._probes import make_probes
-from tfbert.export._rows import Rows, sample, scored_by
+from tfbert.export._rows import Data, Rows, given, scored_by
 from tfbert.export._source import Options, Source
 
 FORMAT_VERSION = 1  # of export.json
@@ -41,19 +41,22 @@ def export(
     options: Options,
     *,
     pair: bool,
-    data: Any,
+    data: Data | None,
     accept_differences: bool,
     overwrite: bool,
 ) -> dict[str, Any]:
     """Return the manifest, with the export's path, its size and the lines that load it."""
+    if pair and model.reads_single_texts:
+        raise TfbertError("this model was trained on single texts. Remove --pair.")
     source = Source(model.start, model.max_length, pair or model.reads_pairs)
     source.checkpoint.max_length(source.max_length, source.pairs)
-    target, shown = kind(source, options), Path(out).expanduser()
-    place = Place(shown.resolve(), kind)
+    target, shown = kind(source, options), user_path(out)
+    place = Place(Path(os.path.normpath(shown.absolute())), kind)
     target.refuse_impossible(shown)
-    place.require_free(overwrite)
+    place.require_free(overwrite, source.checkpoint.folder)
     rows = _rows(model, target, data)
     probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
+    probes = probes if kind.reads_empty_second_text else probes.without_empty_second_texts()
 
     with place.staged() as spare:
         with stage("Writing", f"the {kind.name} export"):
@@ -76,23 +79,23 @@ def export(
             "files": spare.names(),
         }
         (extras / MANIFEST).write_text(to_json(manifest, indent=2) + "\n", encoding="utf-8")
-        place.require_free(overwrite)  # minutes may have passed
+        place.require_free(overwrite, source.checkpoint.folder)  # minutes may have passed
     for note in target.notes:
         say("Note", note)
     return manifest | {
         "path": str(shown),
-        "bytes": sum(file.stat().st_size for file in place.files()),
+        "bytes": place.bytes,
         "usage": target.recipe(shown).shown(source.pairs),
     }
 
 
-def _rows(model: Inference, target: Format, data: Any) -> Rows | None:
+def _rows(model: Inference, target: Format, data: Data | None) -> Rows | None:
     source = target.source
     if data is None:
         is_inexact = target.chosen.int8 or target.settings != source.settings
         rows = scored_by(source.run, source.task) if is_inexact and source.run else None
     else:
-        rows = sample(model.labelled(model.open(data, {}), (), ()), source.task)
+        rows = given(model, data)
     if rows and len(rows.examples[0]) != 1 + source.pairs:
         raise TfbertError(
             "the data and the export must both hold single texts, or both pairs. "

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,30 +25,37 @@ class Place:
         """The model itself is last, so that it never stands without the rest."""
         return [self.target.extras(self.path), self.path] if self.target.suffix else [self.path]
 
-    def files(self) -> list[Path]:
+    @property
+    def bytes(self) -> int:
         inside = (file for part in self.parts for file in (part, *part.rglob("*")))
-        return sorted(file for file in inside if file.is_file())
+        return sum(file.stat().st_size for file in inside if file.is_file())
 
     def names(self) -> list[str]:
-        """Of the files that lie in the export's folder."""
-        return [f.relative_to(self.parts[0]).as_posix() for f in self.files() if f != self.path]
-
-    def require_free(self, overwrite: bool) -> None:
-        require_writable(self.path.parent)
-        if self.path.exists() and self.path.is_dir() == bool(self.target.suffix):
-            kind = f"a file, such as {self.path / 'model'}{self.target.suffix}"
-            kind = kind if self.target.suffix else "a folder"
-            raise TfbertError(f"the {self.target.name} export is {kind}. Choose another --out.")
-        if not self.files():
-            return
+        """Of all that lies in the export's folder."""
         folder = self.parts[0]
-        if others := [name for name in self.names() if name not in _recorded(folder)]:
-            raise TfbertError(
-                f"{folder} holds {listing(others, most=3)}, which no export wrote, so even "
-                "--overwrite leaves it alone. Choose another --out."
-            )
-        if not overwrite:
+        return sorted(entry.relative_to(folder).as_posix() for entry in folder.rglob("*"))
+
+    def require_free(self, overwrite: bool, source: Path) -> None:
+        require_writable(self.path.parent)
+        is_file, folder, names = bool(self.target.suffix), self.parts[0], self.names()
+        others = [name for name in names if name not in _recorded(folder)]
+        if is_file and self.path.suffix != self.target.suffix and not names:
+            others += [self.path.name] * self.path.exists()
+        if self.path.exists() and self.path.is_dir() == is_file:
+            kind = f"a file, such as {self.path / 'model'}{self.target.suffix}"
+            problem = f"the {self.target.name} export is {kind if is_file else 'a folder'}"
+        elif folder.is_file():
+            problem = f"{folder} is a file, where the export needs a folder"
+        elif any(path.resolve().is_relative_to(folder.resolve()) for path in (source, Path())):
+            problem = f"{folder} is replaced whole, and holds the model or the working folder"
+        elif others:
+            found = listing(others, most=3)
+            problem = f"--out holds {found}, which no export wrote, so even --overwrite leaves it"
+        elif (names or self.path.is_file() or self.path.is_symlink()) and not overwrite:
             raise TfbertError(f"{self.path} exists. Choose another --out, or add --overwrite.")
+        else:
+            return
+        raise TfbertError(f"{problem}. Choose another --out.")
 
     @contextmanager
     def staged(self) -> Iterator["Place"]:
@@ -61,15 +68,23 @@ class Place:
                 yield stage
                 sync(stage.path.parent)
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                for part in filter(os.path.lexists, self.parts[::-1]):
-                    part.rename(Path(spare, f"old-{part.name}"))
-                for new, part in zip(stage.parts, self.parts, strict=True):
-                    new.rename(part)
+                old = filter(os.path.lexists, self.parts[::-1])
+                moves = [(part, Path(spare, f"old-{i}")) for i, part in enumerate(old)]
+                _move_all([*moves, *zip(stage.parts, self.parts, strict=True)])
         except OSError as error:
             raise TfbertError(
                 f"cannot write {self.path}: {error.strerror or error}. "
                 "Free some space, or choose another --out."
             ) from None
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Or none of them."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()
 
 
 def _recorded(folder: Path) -> list[str]:

@@ -42,6 +42,10 @@ class Probes:
         """The user's own come last."""
         return self.awkward + self.ordinary
 
+    def without_empty_second_texts(self) -> "Probes":
+        spaced = [(first, *(text or " " for text in rest)) for first, *rest in self.ordinary]
+        return Probes(spaced, self.awkward)
+
 
 def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
     rng, words = random.Random(0), " ".join(_PLAIN).split()
@@ -53,9 +57,7 @@ def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
     ordinary: list[Example] = [(text, rng.choice(_PLAIN)) for text in texts]
     # Libraries share out the room in different ways when both texts are cut.
     awkward = [tuple(overlong), tuple(overlong[::-1]), *pairwise(AWKWARD)]
-    # transformers' pipeline takes an empty second text for none.
-    ordinary += [(first, second or " ") for first, second in ((overlong[0], ""), *given)]
-    return Probes(ordinary, awkward)
+    return Probes([*ordinary, (overlong[0], ""), *given], awkward)
 
 
 def batches_of(lengths: list[int]) -> list[list[int]]:

@@ -1,16 +1,19 @@
-"""Labelled rows of the user's own, to check an export on."""
+"""Rows of the user's own, to check an export on."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tfbert._config import make_config
 from tfbert._console import say, warn
-from tfbert._data.examples import Examples
+from tfbert._data.columns import NoLabel
+from tfbert._data.examples import Examples, Texts, text_cells
 from tfbert._data.split import hold_out
-from tfbert._data.table import is_list
+from tfbert._data.table import is_list, join
 from tfbert._errors import TfbertError
+from tfbert._inference import Inference
 from tfbert._tasks import Task
 from tfbert._tasks.labelled import read_labelled
 from tfbert.export._probes import Example
@@ -19,19 +22,43 @@ _MOST_ROWS = 2000
 
 
 @dataclass(frozen=True)
+class Data:
+    """What the user gave to check on, and how to read it."""
+
+    source: Any
+    text: tuple[str, ...]
+    label: tuple[str, ...]
+    reading: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Rows:
     examples: list[Example]
-    targets: np.ndarray
+    targets: np.ndarray | None
 
 
-def sample(examples: Examples, task: Task, among: np.ndarray | None = None) -> Rows:
-    if is_list(examples.texts[0]):
-        raise TfbertError(f"{examples.table.source} holds token ids. Give --data a file of texts.")
+def given(model: Inference, data: Data) -> Rows:
+    source = model.open(data.source, data.reading)
+    try:
+        return _labelled(model.labelled(source, data.text, data.label), model.start.task)
+    except NoLabel:
+        table = join(source())
+        texts = text_cells(table, model.text_columns(table, data.text))
+        return _sample(table.source, texts, None, np.arange(len(table)))
+
+
+def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -> Rows:
     among = np.arange(len(examples)) if among is None else among
+    return _sample(examples.table.source, examples.texts, task.targets(examples), among)
+
+
+def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.ndarray) -> Rows:
+    if is_list(texts[0]):
+        raise TfbertError(f"{source} holds token ids. Give --data a file of texts.")
     chosen = np.sort(np.random.default_rng(0).permutation(among)[:_MOST_ROWS])
-    say("Data", f"checking on {len(chosen):,} of {len(among):,} rows of {examples.table.source}")
-    columns = (column.take(chosen).to_pylist() for column in examples.texts)
-    return Rows(list(zip(*columns, strict=True)), task.targets(examples)[chosen])
+    say("Data", f"checking on {len(chosen):,} of {len(among):,} rows of {source}")
+    columns = (column.take(chosen).to_pylist() for column in texts)
+    return Rows(list(zip(*columns, strict=True)), None if targets is None else targets[chosen])
 
 
 def scored_by(run: Path, task: Task) -> Rows | None:
@@ -40,9 +67,9 @@ def scored_by(run: Path, task: Task) -> Rows | None:
         config = make_config(run / "config.yaml", {"download": False})
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
-            return sample(scored, task) if scored else None
+            return _labelled(scored, task) if scored else None
         strata = first_task.strata(first_task.targets(train))
-        return sample(train, task, hold_out(strata, config.holdout, config.seed)[1])
+        return _labelled(train, task, hold_out(strata, config.holdout, config.seed)[1])
     except TfbertError as error:
         warn(f"the run's own data cannot be used for the check: {error}")
         return None

@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from tfbert import _cli, _config, _console
+from tfbert import _cli, _config, _console, _files
 from tfbert._errors import TfbertError, listing, nearest
 
 __all__ = ["main"]
@@ -77,7 +76,7 @@ def _parity(arguments: list[str]) -> int:
     from tfbert.parity._race import Pace
 
     options = Options(
-        out=Path(given.out).expanduser(),
+        out=_files.user_path(given.out),
         stages=stages + ["ladder"] * given.ladder,
         rivals=rivals,
         seeds=numbers["seeds"],

@@ -105,7 +105,7 @@ def _run(arena: Arena, options: Options) -> dict[str, Any]:
     )
     for warning in runtime["warnings"]:
         warn(warning)
-    arena.job.describe(job.plan)
+    arena.job.describe(arena.job.plan)
     about = _about(arena.job, runtime["hardware"], arena.threads, options)
     store = Store(
         options.out, identity(arena.job, about["versions"] | about["hardware"]), options.overwrite

@@ -35,6 +35,7 @@ class Format(ABC):
     suffix: ClassVar[str] = ""  # of a format that is one file
     options: ClassVar[tuple[str, ...]] = ()
     has_own_tokenizer: ClassVar[bool] = False  # whose rules are not the checkpoint's
+    reads_empty_second_text: ClassVar[bool] = True
 
     source: Source
     chosen: Options

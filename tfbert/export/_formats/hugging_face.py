@@ -16,7 +16,14 @@ results["logits"] = [[row[label] for label in labels] for row in by_name]
 
 
 class HuggingFace(Format):
-    name = "hf"
+    name, reads_empty_second_text = "hf", False
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            "the pipeline reads a pair whose second text is empty as a single text, unlike "
+            "training. Give it a space there."
+        ] * self.source.pairs
 
     @classmethod
     def extras(cls, path: Path) -> Path:

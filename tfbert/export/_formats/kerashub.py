@@ -65,7 +65,8 @@ class KerasHub(Format):
     def notes(self) -> list[str]:
         return [
             f"the preset is a {self._backbone.name}TextClassifier with rescaled weights, which is "
-            "exact but not fit for training. To train on, use --format keras, or --trainable."
+            "exact but not fit for training. To train on, use --format keras, or --trainable with "
+            "--accept-differences."
         ] * self._is_rescaled
 
     def refuse_impossible(self, path: Path) -> None:

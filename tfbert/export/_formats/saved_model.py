@@ -18,6 +18,8 @@ class SavedModel(Format):
     name = "savedmodel"
 
     def refuse_impossible(self, path: Path) -> None:
+        if set(str(path.absolute())) & set("*?[]"):
+            raise TfbertError("TensorFlow reads *, ? and [] in a path as a pattern. Rename --out.")
         if parts := Steps.of(self.source.checkpoint.tokenizer).unsupported():
             raise TfbertError(
                 f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "

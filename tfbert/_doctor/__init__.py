@@ -1,0 +1,1 @@
+"""What `tfbert doctor` finds out: about the machine, and about a job on it."""

@@ -1,0 +1,84 @@
+"""Versions, devices and threads, and why TensorFlow sees no GPU."""
+
+import ctypes
+import os
+import platform
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from tfbert import __version__, _hardware
+from tfbert._engine import tf
+from tfbert._engine.runtime import choose_runtime
+
+_PACKAGES = ("tensorflow", "keras", "keras-hub", "transformers", "tokenizers", "numpy", "torch")
+
+
+def look_at_machine(device: str) -> dict[str, Any]:
+    gpus = tf.config.get_visible_devices("GPU")
+    # Asking for a GPU that is not there is refused later, once the reason has been shown.
+    runtime = choose_runtime("auto" if device == "gpu" else device, "auto", "auto")
+    names = (tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus)
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    return {
+        "versions": {"tfbert": __version__, "python": platform.python_version()}
+        | {name: _version(name) for name in _PACKAGES},
+        "cpu": _hardware.cpu_name(),
+        "cores": _hardware.usable_cores(),
+        "threads": threads
+        or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
+        or _hardware.usable_cores(),
+        "free_memory_bytes": _hardware.free_host_memory(),
+        "gpus": list(names),
+        "has_nvidia_card": _hardware.has_nvidia_gpu(),
+        "why_no_gpu": None if gpus else why_no_gpu(),
+        "device": runtime.device,
+        "bfloat16": runtime.precision == "bfloat16",
+        "fastest_precision": runtime.precision,
+    }
+
+
+def why_no_gpu() -> str:
+    """The first link that is missing, from the card to TensorFlow."""
+    if not _hardware.has_nvidia_gpu():
+        return "this machine shows no NVIDIA card. In Docker, start the container with --gpus all."
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides the card. Unset it."
+    if not tf.test.is_built_with_cuda():
+        fix = "Use WSL2" if sys.platform == "win32" else "Install tensorflow, not tensorflow-cpu"
+        return f"this TensorFlow is built without CUDA. {fix}."
+    if not _loads("libcuda.so.1"):
+        return (
+            "NVIDIA's driver is missing, since libcuda.so.1 does not load. Install it, or in "
+            "Docker start the container with --gpus all."
+        )
+    if not (driver := _hardware.nvidia_smi("driver_version")):
+        return (
+            "nvidia-smi gets no answer from the card. Check CUDA_VISIBLE_DEVICES, and restart the "
+            "machine if its driver has just been updated."
+        )
+    built = tf.sysconfig.get_build_info()
+    cuda = str(built.get("cuda_version", "")).partition(".")[0]
+    if not (
+        _version(f"nvidia-cudnn-cu{cuda}") or _loads(f"libcudnn.so.{built.get('cudnn_version')}")
+    ):
+        return 'the CUDA libraries are missing. Run pip install ".[gpu]" in tfbert\'s folder.'
+    return (
+        f"the card, its driver ({driver}) and the libraries are there. The driver may be too old "
+        f"for CUDA {cuda}; TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason."
+    )
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

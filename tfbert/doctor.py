@@ -1,0 +1,56 @@
+"""Check this machine. Given a config, also say what limits the run and what would help."""
+
+import sys
+from collections.abc import Sequence
+
+from tfbert import _cli, _config, _console, _files
+from tfbert._errors import TfbertError
+
+__all__ = ["main"]
+
+_FORMAT_VERSION = 1
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return _cli.run(lambda: _doctor(arguments))
+
+
+def _doctor(arguments: Sequence[str] | None) -> None:
+    parser = _cli.Parser("doctor", __doc__)
+    parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--profile", metavar="DIR", help="write a TensorFlow profiler trace there")
+    parser.add_settings(_config.RULES)
+    options = parser.parse(arguments)
+    settings = _cli.given(options, _config.RULES)
+    has_job = options.config or settings.keys() - {*_config.RUNTIME}
+    profile = _files.user_path(options.profile) if options.profile else None
+    if profile:
+        if not has_job:
+            raise TfbertError(
+                "--profile traces a job's steps. Give a config, or --model and --train."
+            )
+        _files.require_writable(profile, "--profile")
+    config = _config.make_config(options.config, settings) if has_job else None
+
+    from tfbert._job import prepare
+
+    job = prepare(config) if config else None
+
+    from tfbert._doctor.machine import look_at_machine
+    from tfbert._doctor.timing import time_job
+    from tfbert._doctor.words import described
+
+    device = config.device if config else settings.get("device", "auto")
+    report = {"format_version": _FORMAT_VERSION, **look_at_machine(device), "job": None}
+    if job:
+        try:
+            report["job"] = time_job(job, report, profile)
+        except TfbertError:  # the machine's facts may explain it
+            print(_console.printable(described(report)), file=sys.stderr)
+            raise
+    print(_console.printable(_files.to_json(report) if options.json else described(report)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
