@@ -60,7 +60,7 @@ class Inference:
         runtime.announce("pack")
         self.start.describe()
         budget = find_budget(runtime.device, self._memory_limit, self.start.bytes)
-        tokens = prediction_tokens(self.start, self.max_length, budget, runtime.precision)
+        tokens = prediction_tokens(self.start, self.max_length, budget)
         with runtime.scope():
             model = load_classifier(self.start, tensors, runtime.precision)
         return Predictor(model, runtime, tokens)

@@ -47,7 +47,7 @@ def train(
             return before, read_json(folder.metrics)
     runtime.announce(job.plan.name)
     budget = find_budget(runtime.device, config.memory_limit, job.start.bytes)
-    planner = Planner(job, budget, runtime.precision, runtime.compiles)
+    planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose(origin.memory if origin else None)
     job.describe(job.split(memory.micro_batches))
     planner.announce(memory)

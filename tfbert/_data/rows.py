@@ -12,6 +12,10 @@ _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
 
 
+def row_width(longest: int) -> int:
+    return max(_NARROWEST, 1 << (longest - 1).bit_length())
+
+
 def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
     """Steps of about `tokens`, longest texts first, in one shape for each power of two."""
     waiting: dict[int, list[int]] = {}
@@ -19,7 +23,7 @@ def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
         waiting.setdefault(length, []).append(example)
     sizes = sorted(waiting)
     while sizes:
-        width = max(_NARROWEST, 1 << (sizes[-1] - 1).bit_length())
+        width = row_width(sizes[-1])
         rows = max(1, tokens // width)
         examples: list[int] = []
         starts: list[int] = []

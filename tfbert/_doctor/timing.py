@@ -29,7 +29,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
     config = job.config
     runtime = choose_runtime(config.device, config.precision, config.xla)
     budget = find_budget(runtime.device, config.memory_limit)
-    planner = Planner(job, budget, runtime.precision, runtime.compiles)
+    planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose()
     runtime.announce(job.plan.name)
     job.describe(job.split(memory.micro_batches))

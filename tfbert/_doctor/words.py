@@ -30,7 +30,8 @@ def _about_the_job(job: dict[str, Any]) -> dict[str, str]:
         f"the model limits this run; the input could go {stepping / feeding:,.1f} times as fast."
     )
     if job["bottleneck"] == "input":
-        verdict = f"the input limits this run; the model would wait {1 - stepping / feeding:.0%} of the time."
+        idle = 1 - stepping / feeding
+        verdict = f"the input limits this run; the model would wait {idle:.0%} of the time."
     parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in job["seconds"].items())
     return {
         "Input": f"{1000 * feeding:,.1f} ms for a step's data, alone",

@@ -34,13 +34,12 @@ WHOLE = MemoryPlan()
 class Planner:
     job: Job
     budget: Budget
-    precision: str
     compiles: bool
 
     def need(self, plan: MemoryPlan) -> int:
         """The estimated peak, in bytes."""
         facts = plan.micro_batches, plan.recompute, plan.scoring_tokens
-        return training_bytes(self.job, self.budget, self.precision, self.compiles, *facts)
+        return training_bytes(self.job, self.budget, self.compiles, *facts)
 
     def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
         """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
@@ -114,10 +113,10 @@ class Planner:
         return f"{', '.join(ways[:-1])}, or {ways[-1]}."
 
 
-def prediction_tokens(start: Start, max_length: int, budget: Budget, precision: str) -> int:
+def prediction_tokens(start: Start, max_length: int, budget: Budget) -> int:
     """How many tokens a batch of `evaluate` or `predict` may hold."""
     for tokens in _scoring_sizes():
-        need = prediction_bytes(start, budget, precision, max_length, tokens)
+        need = prediction_bytes(start, budget, max_length, tokens)
         if budget.holds(need):
             if tokens < MOST_SCORING_TOKENS:
                 say("Memory", f"about {show_size(need)} of {budget}; batches of {tokens} tokens")
