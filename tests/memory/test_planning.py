@@ -31,7 +31,7 @@ def job(long_texts):
 
 
 def planner(job, size, **settings):
-    job = replace(job, config=replace(job.config, **settings))
+    job = replace(job, config=replace(job.config, **settings)) if settings else job
     return Planner(job, Budget("CPU", size, 0, True), compiles=True)
 
 

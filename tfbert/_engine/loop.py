@@ -122,9 +122,7 @@ class Loop:
                 self._callbacks.on_train_batch_begin(index)
                 self._start_step(parts, waited)
                 is_last, is_logged = index == count - 1, step % job.config.log_every == 0
-                is_due = self._signals.received or (
-                    self._checkpoints and self._checkpoints.is_due(step)
-                )
+                is_due = self._checkpoints and self._checkpoints.is_due(step)
                 is_stale = perf_counter() - shown > _SECONDS_BETWEEN_UPDATES
                 if is_last or is_logged or is_due or is_stale or self._model:
                     self._read_results()
@@ -134,7 +132,7 @@ class Loop:
                 # An epoch's last line of history waits for its scores.
                 if is_logged and not (is_last or self._is_stopped):
                     self._write_line(epoch, {})
-                if is_due:
+                if is_due or self._signals.received:
                     self._save()
                 if self._is_stopped:
                     break
@@ -168,7 +166,8 @@ class Loop:
             self.meter.steady.seconds += self.meter.lap("computing")
 
     def _save(self) -> None:
-        """Every result has been read. If a signal has come, this does not return."""
+        """If a signal has come, this does not return."""
+        self._read_results()
         if self._checkpoints:
             state = {
                 "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
