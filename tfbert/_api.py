@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfbert._config import READING, RunConfig, checked, make_config, refuse_unknown
+from tfbert._config import FEEDING, READING, RunConfig, checked, make_config, refuse_unknown
 from tfbert._data.formats.records import from_python
 from tfbert._errors import TfbertError
 from tfbert._inference import Inference, require_file
@@ -58,7 +58,7 @@ class Model:
         self, data: Any, *, text: Columns = (), label: Columns = (), **reading: Any
     ) -> dict[str, Any]:
         """The scores on a labelled file, DataFrame or list."""
-        source = self._inference.open(data, _reading(reading))
+        source = self._inference.open(data, _reading(reading), is_labelled=True)
         return self._inference.evaluate(source, checked("text", text), checked("label", label))
 
     def export(
@@ -102,12 +102,13 @@ class Model:
 
     @cached_property
     def keras_model(self) -> "keras.Model":
-        """A float32 copy, from `token_ids`, `padding_mask` and any `segment_ids` to logits."""
-        from tfbert._engine.predictor import load_classifier
+        """A float32 copy, from padded token ids to logits."""
+        import tfbert._engine  # noqa: F401  (TensorFlow must load with its settings)
+        from tfbert._models.build import load_network
         from tfbert._models.padded import padded_model
 
         start = self._inference.start
-        return padded_model(load_classifier(start, start.tensors(seed=0), "float32"))
+        return padded_model(load_network(start, start.tensors(seed=0), "float32"))
 
 
 @dataclass(frozen=True)
@@ -162,13 +163,19 @@ def load(
     xla: str = "auto",
     revision: str | None = None,
     memory_limit: str | int | None = None,
+    long_texts: str | None = None,
+    overlap: int | None = None,
+    prefix: str | None = None,
+    max_target_length: int | None = None,
+    beams: int | None = None,
 ) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
-    length = None if max_length is None else checked("max_length", max_length)
+    values = max_length, long_texts, overlap, prefix, max_target_length, beams
+    feeding = {n: checked(n, v) for n, v in zip(FEEDING, values, strict=True) if v is not None}
     runtime = checked("device", device), checked("precision", precision), checked("xla", xla)
     revision = None if revision is None else checked("revision", revision)
     limit = None if memory_limit is None else checked("memory_limit", memory_limit)
-    return Model(Inference(checked("model", model), length, *runtime, revision, limit))
+    return Model(Inference(checked("model", model), feeding, *runtime, revision, limit))
 
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:

@@ -7,11 +7,15 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
-from tfbert._config import DEFAULTS, RULES, checked
+from tfbert._config import DEFAULTS, FEEDING, RULES, checked
 from tfbert._console import fail, printable
 from tfbert._errors import CheckFailed, TfbertError, listing, nearest
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
+AS_IN_TRAINING = {
+    name: f"{RULES[name].help.partition(' (default')[0]} (default: as in training)"
+    for name in FEEDING
+}
 
 
 class Parser(argparse.ArgumentParser):

@@ -19,6 +19,8 @@ READING = (
     *("sheet", "download"),
 )
 RUNTIME = ("precision", "xla", "device")
+# How a model is given its texts. A run stores these, and `evaluate` and `predict` may change them.
+FEEDING = ("max_length", "long_texts", "overlap", "prefix", "max_target_length", "beams")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Rule:
                     return str(value)
                 wanted = "a size with its unit, such as 7GiB or 800MB"
             case "text":
-                if isinstance(value, str | os.PathLike) and os.fspath(value):
+                if isinstance(value, str | os.PathLike) and (os.fspath(value) or name == "prefix"):
                     return os.fspath(value)
                 wanted = "some text"
         raise TfbertError(f"{name} is {value!r}; give {wanted}.")
@@ -114,7 +116,10 @@ class RunConfig:
     label_names: tuple[str, ...] = _setting(
         (), "names for the labels 0, 1, 2 ..., or a file with one name a line", "list", "NAME"
     )
-    task: str = _choice("what to predict", "auto", "classification", "multilabel", "regression")
+    task: str = _choice(
+        "what to predict",
+        *("auto", "classification", "multilabel", "regression", "tagging", "seq2seq"),
+    )
 
     delimiter: str | None = _setting(
         None, "the character between columns, 'tab', or 'none' for one column", "text", "CHAR"
@@ -142,6 +147,25 @@ class RunConfig:
     batch_size: int = _setting(32, "examples in each optimizer step", "whole", least=1)
     max_length: int | None = _setting(
         None, "tokens kept of each example (default: the model's limit up to 512)", "whole", least=3
+    )
+    long_texts: str = _choice(
+        "what is read of a longer text; tagging always has windows", "head", "head_tail", "windows"
+    )
+    overlap: int | None = _setting(
+        None, "tokens that neighbouring windows share (default: a quarter of max_length)", "whole"
+    )
+    prefix: str | None = _setting(
+        None, "seq2seq: words before each source, such as 'summarize:'", "text", "TEXT"
+    )
+    max_target_length: int | None = _setting(
+        None,
+        "seq2seq: tokens in a target or an output (default: 256)",
+        "whole",
+        least=2,
+        below=8193,
+    )
+    beams: int | None = _setting(
+        None, "seq2seq: width of the beam search (default: 1, greedy)", "whole", least=1, below=33
     )
     learning_rate: float | None = _setting(
         None, "AdamW's peak rate (default: chosen by the model's size)", "number"
@@ -193,6 +217,7 @@ class RunConfig:
     )
 
     batching: str = _choice("how examples share a step", "auto", "pack", "bucket", "fixed")
+    length_multiple: int = _setting(8, "rows' widths round up to this", "whole", least=1, below=513)
     precision: str = _choice("type of matrix products", "auto", "float32", "bfloat16", "float16")
     xla: str = _choice("whether to compile with XLA", "auto", "on", "off")
     device: str = _choice("where to run; gpu never falls back to the CPU", "auto", "cpu", "gpu")

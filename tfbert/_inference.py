@@ -1,6 +1,6 @@
 """A trained model at work on new data. TensorFlow loads only when the data has been checked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -9,43 +9,53 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import trained
+from tfbert._config import FEEDING
 from tfbert._console import counter, say, warn
 from tfbert._data.columns import text_columns
-from tfbert._data.examples import Examples, Texts, lacks_text, select_examples, text_cells
+from tfbert._data.examples import Examples, Texts, lacks_text
 from tfbert._data.formats.records import FROM_PYTHON
 from tfbert._data.header import TOKEN_IDS_NAME
 from tfbert._data.sources import locate, open_source
-from tfbert._data.table import SCORING, Chunks, Reading, Table, is_list, join
-from tfbert._data.token_ids import check_ids, warn_of_bare_ids
-from tfbert._data.tokens import chunks, tokenize
+from tfbert._data.table import SCORING, Chunks, Reading, Table, join
+from tfbert._data.token_ids import are_ids, warn_of_bare_ids
+from tfbert._data.tokens import Tokens, chunks
 from tfbert._errors import TfbertError, listing
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import prediction_tokens
+from tfbert._part import Part
 from tfbert._tasks.labelled import named_as
+from tfbert._tasks.seq2seq import at_limit
 
 if TYPE_CHECKING:
     from tfbert._engine.predictor import Predictor
 
 Records = list[dict[str, Any]]
-_FIELDS = ("label", "labels", "scores", "value", "sentiment")  # of a record
+_FIELDS: tuple[str, ...] = ("label", "labels", "scores", "value", "sentiment")  # of a record
+_FIELDS += ("entities", "words", "tags", "output", "hit_limit")
 
 
 class Inference:
     def __init__(
         self,
         model: str,
-        max_length: int | None,
+        feeding: Mapping[str, Any],
         device: str,
         precision: str,
         xla: str,
         revision: str | None = None,
         memory_limit: str | None = None,
     ) -> None:
-        self._checkpoint = checkpoint = open_checkpoint(model, revision)
+        """`feeding` has those settings of FEEDING that beat the run's."""
+        checkpoint = open_checkpoint(model, revision)
         self.start, self._usage = trained(checkpoint), checkpoint.usage
-        self.max_length = checkpoint.max_length(max_length or self._usage.max_length)
-        self._tokenizer = checkpoint.tokenizer.cut_at(self.max_length)
+        checkpoint.require_precision(precision)
+        stored = {name: getattr(self._usage, name) for name in FEEDING}
+        if feeding.keys() & {"max_length", "long_texts"}:
+            stored["overlap"] = None
+        self.feeding = Feeding.choose(checkpoint, self.start.task, {**stored, **feeding})
+        self.max_length = self.feeding.max_length
         self._wanted, self._memory_limit = (device, precision, xla), memory_limit
 
     @cached_property
@@ -53,17 +63,18 @@ class Inference:
         require_room_to_load(self.start.bytes)
         tensors = self.start.tensors(seed=0)
 
-        from tfbert._engine.predictor import Predictor, load_classifier
+        from tfbert._engine.generator import predictor_for
         from tfbert._engine.runtime import choose_runtime
+        from tfbert._models.build import load_network
 
-        runtime = choose_runtime(*self._wanted)
+        runtime = choose_runtime(*self._wanted, self.start.takes_float16)
         runtime.announce("pack")
         self.start.describe()
         budget = find_budget(runtime.device, self._memory_limit, self.start.bytes)
-        tokens = prediction_tokens(self.start, self.max_length, budget)
+        tokens = prediction_tokens(self.start, self.feeding, budget)
         with runtime.scope():
-            model = load_classifier(self.start, tensors, runtime.precision)
-        return Predictor(model, runtime, tokens)
+            model = load_network(self.start, tensors, runtime.precision)
+        return predictor_for(model, runtime, tokens, self.feeding)
 
     @property
     def reads_pairs(self) -> bool:
@@ -78,8 +89,9 @@ class Inference:
         """Token ids may hold pairs or not."""
         return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
 
-    def open(self, data: Any, reading: dict[str, Any]) -> Chunks:
+    def open(self, data: Any, reading: dict[str, Any], is_labelled: bool = False) -> Chunks:
         """A file that is unclear by itself is read as the training file was."""
+        reading = reading | {"wants_words": self.start.task.head == "token" and is_labelled}
         try:
             return open_source(data, Reading(**reading, splits=SCORING))
         except TfbertError as error:
@@ -94,21 +106,21 @@ class Inference:
         if not label and task.name == "multilabel":
             label = self._reused(table, list(task.labels))
         text = text or self._reused(table, self._usage.text)
-        examples = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
-        warn_of_bare_ids(table.source, self._check(examples.texts, examples.where))
+        examples = named_as(task.select(table, text, label), task.labels)
+        self._check(examples.texts, examples.where)
         return examples
 
     def evaluate(
         self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]
     ) -> dict[str, Any]:
         task, examples = self.start.task, self.labelled(source, text, label)
-        targets = task.targets(examples)
+        part = Part.of(examples, task, self.feeding)
         say("Data", str(examples))
-        logits = np.concatenate(list(self.logits(examples.texts)))
-
-        from tfbert._engine.predictor import score
-
-        return score(task, logits, targets)
+        with self._predicting(len(part)) as logits:
+            found = logits(part.tokens)
+        if part.labels and task.head == "target" and (cut := part.labels.truncated.sum()):
+            say("Truncated", f"{cut:,} targets, in the loss alone")
+        return self.predictor.scores(task, part, found)
 
     def predict(
         self, source: Chunks, text: tuple[str, ...], id_column: str | None = None
@@ -128,12 +140,15 @@ class Inference:
         def records() -> Iterator[Records]:
             with self._predicting(total) as logits:
                 for table in parts():
-                    found = map(self.start.task.records, logits(text_cells(table, columns)))
+                    some = chunks(self.start.task.cells(table, columns))
+                    found = (
+                        self.start.task.records(logits(self.feeding.tokens(t)), t) for t in some
+                    )
                     if carried is None:
                         yield from found
                         continue
                     ids = iter(table.strings(carried).to_pylist())
-                    yield from ([{key: next(ids), **record} for record in some] for some in found)
+                    yield from ([{key: next(ids), **record} for record in each] for each in found)
 
         return records()
 
@@ -142,34 +157,36 @@ class Inference:
     ) -> list[int]:
         if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_column:
             text = table.names  # a list of pairs
-        text = text or self._reused(table, self._usage.text)
+        text = text or self._reused(table, self._usage.text) or self.start.task.text_names(table)
         return text_columns(table, text, () if id_column is None else (id_column,))
 
     def logits(self, texts: Texts) -> Iterator[np.ndarray]:
         with self._predicting(len(texts[0])) as logits:
-            yield from logits(texts)
+            yield from (logits(self.feeding.tokens(chunk)) for chunk in chunks(texts))
 
     @contextmanager
-    def _predicting(self, total: int) -> Iterator[Callable[[Texts], Iterator[np.ndarray]]]:
-        predictor, truncated = self.predictor, 0
+    def _predicting(self, total: int) -> Iterator[Callable[[Tokens], np.ndarray]]:
+        predictor, truncated, cut = self.predictor, 0, 0
 
-        def logits(texts: Texts) -> Iterator[np.ndarray]:
-            nonlocal truncated
-            for chunk in chunks(texts):
-                tokens = tokenize(self._tokenizer, chunk)
-                truncated += int(tokens.truncated.sum())
-                yield predictor.logits(tokens, advance)
+        def logits(tokens: Tokens) -> np.ndarray:
+            nonlocal truncated, cut
+            found = predictor.logits(tokens, advance)
+            truncated += int(tokens.truncated.sum())
+            cut += sum(output.hit_limit for output in found) if self.feeding.beams else 0
+            return found
 
         with counter("Predicting", total) as advance:
             yield logits
         if truncated:
             say("Truncated", f"{truncated:,} of {total:,} texts, at {self.max_length} tokens")
+        if cut:
+            warn(at_limit(cut, total, self.feeding.max_target_length))
 
     def _survey(self, parts: Iterator[Table], columns: list[int], carried: int | None) -> int:
         """Check every row, and return their number."""
         outlines, bare = [], 0
         for part in parts:
-            texts = text_cells(part, columns)
+            texts = self.start.task.cells(part, columns)
             bare += self._check(texts, part.at)
             if carried is not None:
                 part.strings(carried)
@@ -196,9 +213,7 @@ class Inference:
 
     def _check(self, texts: Texts, where: Callable[[int], str]) -> int:
         """Return how many rows of token ids lack their start token."""
-        if is_list(texts[0]):
-            return check_ids(self._tokenizer, texts[0], where)
-        if self._trained_on and len(self._trained_on) != len(texts):
+        if self._trained_on and len(self._trained_on) != len(texts) and not are_ids(texts[0]):
             kind, fix = (
                 ("pairs of texts", "two columns")
                 if self.reads_pairs
@@ -207,9 +222,7 @@ class Inference:
             raise TfbertError(
                 f"this model was trained on {kind}. Give it {fix}, named with --text."
             )
-        if len(texts) == 2:
-            self._checkpoint.max_length(self.max_length, pairs=True)
-        return 0
+        return self.feeding.check(texts, where)
 
 
 def require_file(data: str) -> None:

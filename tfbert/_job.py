@@ -1,26 +1,29 @@
 """From a config to a checked job. Every mistake in the input is found here, without TensorFlow."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfbert._checkpoints.checkpoint import Usage, open_checkpoint
+from tfbert._checkpoints.checkpoint import Usage, model_type, open_checkpoint
 from tfbert._checkpoints.family import Settings
+from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.hub import local_folder
-from tfbert._config import READING, RunConfig
+from tfbert._config import FEEDING, READING, RunConfig
 from tfbert._console import say, warn
-from tfbert._data.examples import Examples, Texts
+from tfbert._data.examples import Examples
 from tfbert._data.plan import Plan, make_plan
 from tfbert._data.sources import portable
 from tfbert._data.split import hold_out
 from tfbert._data.table import Table
-from tfbert._data.tokens import Tokens, tokenize_examples
 from tfbert._errors import TfbertError, listing, nearest
+from tfbert._files import user_path
+from tfbert._part import Part
 from tfbert._tasks import Task
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
@@ -29,25 +32,10 @@ from tfbert._tasks.labels import by_name
 
 
 @dataclass(frozen=True)
-class Part:
-    """The examples to train on, or those to score on."""
-
-    tokens: Tokens
-    targets: np.ndarray
-    source: Texts
-    rows: np.ndarray  # each example's place in `source`
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, rows: np.ndarray) -> "Part":
-        return Part(self.tokens.take(rows), self.targets[rows], self.source, self.rows[rows])
-
-
-@dataclass(frozen=True)
 class Job:
     config: RunConfig  # with every choice made, but for those that depend on the device
     start: Start
+    feeding: Feeding
     train: Part
     eval: Part | None
     columns: int  # in the training file
@@ -56,10 +44,9 @@ class Job:
 
     @cached_property
     def plan(self) -> Plan:
-        config, lengths = self.config, self.train.tokens.lengths
-        assert config.max_length
-        batch_size = min(config.batch_size, len(lengths))
-        return make_plan(config.batching, lengths, batch_size, config.max_length, config.seed)
+        config, sizes = self.config, self.train.sizes(self.config.length_multiple)
+        batch_size = min(config.batch_size, len(self.train))
+        return make_plan(config.batching, sizes, batch_size, self.feeding.max_length, config.seed)
 
     @cached_property
     def split(self) -> Callable[[int], Plan]:
@@ -74,6 +61,7 @@ class Job:
     def used_ids(self) -> np.ndarray:
         used = np.zeros(self.start.checkpoint.settings.vocab_size, bool)
         used[0] = True  # padding
+        used |= self.start.task.head == "target"  # a decoder may write any token
         for part in filter(None, (self.train, self.eval)):
             for start in range(0, len(part.tokens.ids), 1 << 22):
                 used[part.tokens.ids[start : start + (1 << 22)]] = True
@@ -84,17 +72,24 @@ class Job:
         config, layer = self.config, weight.partition(".")[0]
         if layer == "embeddings":
             return not (config.freeze_embeddings or config.freeze_layers or config.lora_rank)
-        return layer == "head" or (
-            int(layer.removeprefix("block_")) >= config.freeze_layers
-            and (not config.lora_rank or ".lora." in weight)
-        )
+        if layer.startswith("block_") and int(layer.removeprefix("block_")) < config.freeze_layers:
+            return False
+        is_new = layer == "head" and bool(self.start.task.labels)
+        return is_new or not config.lora_rank or ".lora." in weight
 
     @property
     def usage(self) -> Usage:
         config = self.config
         reading = {name: getattr(config, name) for name in READING if name != "download"}
         text, label, numbered = list(config.text), list(config.label), self.start.task.numbered
-        return Usage(config.max_length, text, label, self.columns, numbered, reading)
+        return Usage(
+            text=text,
+            label=label,
+            columns=self.columns,
+            numbered_labels=numbered,
+            reading=reading,
+            **self.feeding.settings,
+        )
 
     def describe(self, parts: Plan) -> None:
         """`parts` is the plan as it is split to fit in memory."""
@@ -110,12 +105,7 @@ class Job:
                 config.lora_rank
             )
             say("Frozen", f"the embeddings and {config.freeze_layers} layers{lora}")
-        cuts = (
-            f"{part.tokens.truncated.sum():,} of {len(part):,} {name}"
-            for name, part in (("training", self.train), ("evaluation", self.eval))
-            if part
-        )
-        say("Truncated", f"{' and '.join(cuts)} texts, at {config.max_length} tokens")
+        self._describe_lengths()
         shapes = (" + ".join(f"{r}x{w}" for r, w in layout) for layout in parts.layouts)
         say(
             "Plan",
@@ -124,11 +114,28 @@ class Job:
             f"{parts.real_token_share:.0%} real tokens",
         )
 
+    def _describe_lengths(self) -> None:
+        feeding, parts = self.feeding, {"training": self.train, "evaluation": self.eval}
+
+        def counts(which: Callable[[Part], np.ndarray]) -> str:
+            found = (f"{which(p).sum():,} of {len(p):,} {name}" for name, p in parts.items() if p)
+            return " and ".join(found)
+
+        if feeding.long_texts == "windows":
+            long = counts(lambda part: part.tokens.lengths > feeding.max_length)
+            say("Windows", f"{long} texts need several of {feeding.max_length} tokens")
+            return
+        cut, kept = counts(lambda part: part.tokens.truncated), feeding.long_texts == "head_tail"
+        say("Truncated", f"{cut} texts, at {feeding.max_length} tokens{' of head and tail' * kept}")
+        if feeding.max_target_length:
+            cut = counts(lambda part: (part.labels or part.tokens).truncated)
+            say("Truncated", f"{cut} targets, at {feeding.max_target_length} tokens")
+
 
 def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     """`tables` stand in for the files that `train` and `eval` name."""
     tables = tables or {}
-    task, train, scored = read_labelled(config, tables)
+    task, train, scored = read_labelled(with_models_task(config), tables)
     metric = _metric(config.metric, task)
     if config.tune_thresholds and task.name != "multilabel":
         raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
@@ -146,38 +153,55 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         raise TfbertError(
             f"freeze_layers is {config.freeze_layers}, but the model has {layers}. Lower it."
         )
-    task = _in_the_heads_order(task, checkpoint.head)
-    max_length = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
-    tokenizer = checkpoint.tokenizer.cut_at(max_length)
+    task = _in_the_heads_order(task, checkpoint.labels(task.head))
+    checkpoint.require_precision(config.precision)
+    asked = {name: getattr(config, name) for name in FEEDING}
+    if config.prefix is None and task.head == "target":  # a run keeps its own in further training
+        asked["prefix"] = checkpoint.usage.prefix
+    feeding = Feeding.choose(checkpoint, task, asked, pairs=len(train.texts) == 2)
 
     def part(examples: Examples) -> Part:
-        tokens = tokenize_examples(tokenizer, examples)
-        for doubt in doubts_about_tokens(tokenizer, tokens, examples.table.source):
-            warn(doubt)
-        return Part(tokens, task.targets(examples), examples.texts, np.arange(len(examples)))
+        found = Part.of(examples, task, feeding, keep=True)
+        for tokens in filter(None, (found.tokens, task.head == "target" and found.labels)):
+            for doubt in doubts_about_tokens(feeding.tokenizer, tokens, examples.table.source):
+                warn(doubt)
+        return found
 
     learned, held = part(train), part(scored) if scored else None
     if split:
         learned, held = learned.take(split[0]), learned.take(split[1])
-    choices: dict[str, Any] = {
+    if learned.tokens.window and config.batching not in ("auto", "pack"):
+        raise TfbertError(
+            "some texts need several windows, which only batching pack can hold in one step. "
+            "Remove --batching."
+        )
+    choices: dict[str, Any] = feeding.settings | {
         "text": train.text_names,
         "label": tuple(column.name for column in train.labels),
         "label_names": task.labels if task.numbered else (),
         "task": task.name,
         "metric": metric,
-        "max_length": max_length,
         "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings, config),
         "batching": "pack" if config.batching == "auto" else config.batching,
     }
     if local_folder(config.model):
-        choices["model"] = str(Path(config.model).expanduser().resolve())
+        choices["model"] = str(user_path(config.model).resolve())
     for name in {"train", "eval"} - tables.keys():
         choices[name] = (given := getattr(config, name)) and portable(given)
     start = Start(checkpoint, task, task.prior(learned.targets) if config.prior_bias else None)
     weights = class_weights(config.class_weights, task, learned.targets)
     skipped = {reason: len(rows) for reason, rows in train.skipped.items()}
     columns = len(train.table.names)
-    return Job(replace(config, **choices), start, learned, held, columns, weights, skipped)
+    return Job(replace(config, **choices), start, feeding, learned, held, columns, weights, skipped)
+
+
+def with_models_task(config: RunConfig) -> RunConfig:
+    """For a T5, any labels are texts. The hub is asked this early only if the name suggests one."""
+    with suppress(TfbertError):  # a wrong model is named later, after any mistake in the data
+        is_near = user_path(config.model).is_dir() or re.search(r"(?i)(^|[^a-z])t5", config.model)
+        if config.task == "auto" and is_near and model_type(config.model, config.revision) == "t5":
+            return replace(config, task="seq2seq")
+    return config
 
 
 def _metric(name: str | None, task: Task) -> str:
@@ -200,6 +224,8 @@ def _in_the_heads_order(task: Task, head: tuple[str, ...] | None) -> Task:
 
 def _learning_rate(settings: Settings, config: RunConfig) -> float:
     """Narrow models and adapters need larger steps, and RoBERTa is less stable than BERT."""
+    if settings.decoder:
+        return 1e-3 if config.lora_rank else 3e-4 if settings.width <= 768 else 1e-4
     if config.lora_rank or config.freeze_layers == settings.num_layers:
         return 3e-4 if settings.width > 512 else 1e-3
     if settings.width > 512:

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._config import RunConfig
+from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.feeding import Feeding
+from tfbert._config import FEEDING, RunConfig
 from tfbert._console import warn
 from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, select_examples
-from tfbert._data.plan import make_plan
+from tfbert._data.plan import Sizes, make_plan
 from tfbert._data.sources import read_table
 from tfbert._data.table import Table
+from tfbert._data.token_ids import warn_of_bare_ids
 from tfbert._errors import TfbertError, clip, listing
+from tfbert._job import with_models_task
+from tfbert._tasks import Classification, Regression, Seq2Seq, Task
 from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
 from tfbert._tasks.labelled import read_labelled, reading_of
 
@@ -26,7 +31,9 @@ def look_at(
 ) -> dict[str, Any]:
     table, task, scored = read_table(config.train, reading_of(config)), None, None
     try:
-        task, train, scored = read_labelled(config, {"train": table}, tell)
+        task, train, scored = read_labelled(
+            with_models_task(config) if with_model else config, {"train": table}, tell
+        )
     except NoLabel:
         train = select_examples(table, config.text, None, lambda column: False)
         tell("Data", str(train))
@@ -39,14 +46,14 @@ def look_at(
     if task:
         targets = task.targets(train)
         found["labels"] = task.counts(targets)
-        if not found["labels"]:
+        if isinstance(task, Regression):
             summary = (targets.min(), targets.mean(dtype=np.float64), targets.max())
             found["values"] = dict(zip(("min", "mean", "max"), map(float, summary), strict=True))
         for example, target in zip(found["examples"], targets, strict=False):
             example["label"] = task.spelled(target)
         doubts += doubts_about_data(task, train, targets, scored)
     if with_model:
-        found["tokens"], more = _tokens(config, train)
+        found["tokens"], more = _tokens(config, task or Classification(()), train)
         doubts += more
     for doubt in doubts:
         warn(doubt)
@@ -82,21 +89,20 @@ def _show_cells(table: Table, tell: Callable[[str, str], None]) -> None:
         tell("" if index else "Columns", f"{clip(table.name_of(index))}: {cells}")
 
 
-def _tokens(config: RunConfig, train: Examples) -> tuple[dict[str, Any], list[str]]:
-    from tfbert._checkpoints.checkpoint import open_checkpoint
-    from tfbert._data.tokens import tokenize_examples
-
+def _tokens(config: RunConfig, task: Task, train: Examples) -> tuple[dict[str, Any], list[str]]:
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
-    limit = checkpoint.max_length(config.max_length, pairs=len(train.texts) == 2)
-    tokenizer = checkpoint.tokenizer.cut_at(limit)
-    tokens = tokenize_examples(tokenizer, train)
+    asked = {name: getattr(config, name) for name in FEEDING}
+    task = task if train.labels or not checkpoint.settings.decoder else Seq2Seq(())
+    feeding = Feeding.choose(checkpoint, task, asked, pairs=len(train.texts) == 2)
+    warn_of_bare_ids(train.table.source, feeding.check(train.texts, train.where))
+    limit, tokens = feeding.max_length, feeding.tokens(train.texts, keep=True)
     lengths, size = tokens.lengths, min(config.batch_size, len(tokens))
     tops = [1 << n for n in range(3, 20) if lengths.min() <= 1 << n < lengths.max()]
     tops.append(int(lengths.max()))
     counts = np.bincount(np.searchsorted(tops, lengths), minlength=len(tops))
-    plans = (
-        make_plan(name, lengths, size, limit, config.seed) for name in ("pack", "bucket", "fixed")
-    )
+    names = ("pack",) if tokens.window else ("pack", "bucket", "fixed")
+    sizes = Sizes(lengths, window=tokens.window)
+    plans = (make_plan(name, sizes, size, limit, config.seed) for name in names)
     found = {
         "max_length": limit,
         "mean_length": float(lengths.mean()),
@@ -105,4 +111,4 @@ def _tokens(config: RunConfig, train: Examples) -> tuple[dict[str, Any], list[st
         "batch_size": size,
         "padding": {plan.name: 1 - plan.real_token_share for plan in plans},
     }
-    return found, list(doubts_about_tokens(tokenizer, tokens, train.table.source))
+    return found, list(doubts_about_tokens(feeding.tokenizer, tokens, train.table.source))

@@ -33,7 +33,7 @@ def train(
     from tfbert._engine.run import Run
     from tfbert._engine.runtime import choose_runtime
 
-    runtime = choose_runtime(config.device, config.precision, config.xla)
+    runtime = choose_runtime(config.device, config.precision, config.xla, job.start.takes_float16)
     config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
     origin = None
     if folder.continues:

@@ -7,7 +7,7 @@ from tfbert import _cli, _config, _console, _files
 
 __all__ = ["main"]
 
-_LOADING = ("revision", "max_length", "memory_limit", *_config.RUNTIME)
+_LOADING = ("revision", *_config.FEEDING, "memory_limit", *_config.RUNTIME)
 _DATA = ("text", "label", *_config.READING)
 
 
@@ -20,7 +20,7 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
     parser.add_argument("--data", required=True, metavar="DATA", help="the labelled file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings((*_DATA, *_LOADING), max_length="tokens kept (default: as in training)")
+    parser.add_settings((*_DATA, *_LOADING), **_cli.AS_IN_TRAINING)
     options = parser.parse(arguments)
     loading, data = _cli.given(options, _LOADING), _cli.given(options, _DATA)
 

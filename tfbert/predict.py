@@ -1,4 +1,4 @@
-"""Label texts with a trained model: one JSON record for each input row, in order."""
+"""Label, tag or rewrite texts with a trained model: one JSON record for each input row, in order."""
 
 import sys
 from collections.abc import Sequence
@@ -25,8 +25,15 @@ def _predict(arguments: Sequence[str] | None) -> None:
         help="take the TEXTs two at a time, as a run trained on pairs does",
     )
     parser.add_argument("--id", metavar="COL", help="a column of DATA to copy into each record")
-    names = ("text", *_config.READING, "revision", "max_length", "memory_limit", *_config.RUNTIME)
-    parser.add_settings(names, max_length="tokens kept (default: as in training)")
+    names = (
+        "text",
+        *_config.READING,
+        "revision",
+        *_config.FEEDING,
+        "memory_limit",
+        *_config.RUNTIME,
+    )
+    parser.add_settings(names, **_cli.AS_IN_TRAINING)
     options = parser.parse(arguments)
     settings = _cli.given(options, names)
     if bool(options.texts) == bool(options.data) or (
@@ -43,7 +50,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
     model = Inference(
         _config.checked("model", options.model),
-        settings.get("max_length"),
+        _cli.given(options, _config.FEEDING),
         revision=settings.get("revision"),
         memory_limit=settings.get("memory_limit"),
         **runtime,

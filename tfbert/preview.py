@@ -9,7 +9,7 @@ __all__ = ["main"]
 
 _SETTINGS = (
     *("text", "label", "label_names", "task", "eval", *_config.READING),
-    *("model", "revision", "max_length", "batch_size"),
+    *("model", "revision", "max_length", "long_texts", "overlap", "prefix", "batch_size"),
 )
 
 

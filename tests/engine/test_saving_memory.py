@@ -9,7 +9,7 @@ import torch
 from support import in_torch, job_for, relative_error, torch_inputs
 
 from tfbert import TfbertError
-from tfbert._checkpoints.save import save_classifier
+from tfbert._checkpoints.save import save_model
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
@@ -88,7 +88,7 @@ def test_only_the_chosen_weights_change(settings, frozen, bert, reviews):
 def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_path):
     job = job_for(bert, reviews, batch_size=16, lora_rank=2, learning_rate=0.03)
     trainer, _ = trained(job)
-    save_classifier(tmp_path / "model", job.start, tensors := trainer.tensors(), job.usage)
+    save_model(tmp_path / "model", job.start, tensors := trainer.tensors(), job.usage)
     model, tokenizer = in_torch(tmp_path / "model")
 
     with torch.no_grad():

@@ -19,9 +19,9 @@ from support import (
 import tfbert
 from tfbert._checkpoints.checkpoint import FAMILIES
 from tfbert._data.batch import assemble
-from tfbert._engine.predictor import load_classifier
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
+from tfbert._models.build import load_network
 
 LOSSES = {
     "bert": (["label"], lambda rng: [rng.choice(LABELS)]),
@@ -44,7 +44,7 @@ def pairs(path, family):
 def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tmp_path):
     path, texts = pairs(tmp_path / "pairs.csv", "bert")
     job = job_for(checkpoint_of(family), path, batch_size=22)
-    model = load_classifier(job.start, job.start.tensors(0), "float32")
+    model = load_network(job.start, job.start.tensors(0), "float32")
     step = job.plan.epoch(0).step(0)
     assert sum(rows for rows, _ in step.layout) < 22, "texts must share rows"
     reference, tokenizer = in_torch(checkpoint_of(family))

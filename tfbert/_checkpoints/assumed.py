@@ -29,6 +29,8 @@ def assumptions(
     stored: Mapping[str, Stored],
     tokenizer: CheckpointTokenizer,
 ) -> Iterator[str]:
+    if "head.dense" not in family.modules:  # T5 came after these gaps were closed
+        return
     dense, logits = (family.modules[name][0] + ".weight" for name in ("head.dense", "head.logits"))
     if "model_type" not in layout.config():
         yield f"the config names no model_type, so it is taken as {config['model_type']}"
@@ -42,5 +44,9 @@ def assumptions(
     if not (layout.tokenizer_folder() / "tokenizer_config.json").is_file():
         case = "is lower-cased" if lower_cases(tokenizer.cut_at(None)) else "keeps its capitals"
         yield f"there is no tokenizer_config.json, so text {case}, with the usual special tokens"
-    if "pooler" in dense and dense not in stored:
-        yield "there is no pooler, so a new one is trained with the head"
+    if (
+        "pooler" in dense
+        and dense not in stored
+        and "Token" not in str(config.get("architectures"))
+    ):
+        yield "there is no pooler, so a head for whole texts gets a new one"

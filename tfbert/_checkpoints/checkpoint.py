@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tfbert._checkpoints.assumed import assumptions, guess_model_type
 from tfbert._checkpoints.bert import BERT
 from tfbert._checkpoints.distilbert import DISTILBERT
@@ -11,12 +13,14 @@ from tfbert._checkpoints.electra import ELECTRA
 from tfbert._checkpoints.family import Family, Fields, Settings
 from tfbert._checkpoints.formats.stored import AGAIN, Stored
 from tfbert._checkpoints.hub import Repository, local_folder
-from tfbert._checkpoints.layout import Layout
+from tfbert._checkpoints.layout import Layout, read_json
+from tfbert._checkpoints.modernbert import MODERNBERT
 from tfbert._checkpoints.preset import Preset, is_preset
 from tfbert._checkpoints.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
+from tfbert._checkpoints.t5 import T5
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer, open_tokenizer
 from tfbert._checkpoints.tokenizer_fit import check_fit, has_capitals, lower_cases
-from tfbert._config import require_format
+from tfbert._config import FEEDING, checked, require_format
 from tfbert._data import limits
 from tfbert._errors import TfbertError, listing
 
@@ -27,6 +31,8 @@ FAMILIES = {
     "distilbert": DISTILBERT,
     "electra": ELECTRA,
     "camembert": CAMEMBERT,
+    "modernbert": MODERNBERT,
+    "t5": T5,
 }
 FORMAT_VERSION = 1  # of the `tfbert` entry in config.json
 _USUAL_LENGTH = 512
@@ -43,6 +49,11 @@ class Usage:
     numbered_labels: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
     thresholds: list[float] = field(default_factory=list)
+    long_texts: str | None = None
+    overlap: int | None = None
+    prefix: str | None = None
+    max_target_length: int | None = None
+    beams: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,12 +71,33 @@ class Checkpoint:
     is_native: bool  # whether transformers loads `folder` as tfbert does
 
     @property
-    def head(self) -> tuple[str, ...] | None:
-        """The labels of the trained classifier, if there is one."""
-        weight = self.stored.get(self.family.modules["head.logits"][0] + ".weight")
+    def head_kind(self) -> str | None:
+        """What a trained head would give logits for. Several kinds have the same tensor names."""
+        if self.settings.decoder:
+            return "target"
         kinds = str(self.config.get("architectures") or "ForSequenceClassification")
-        # A tagger's or a multiple-choice head has the same tensor names and another meaning.
-        if weight is None or not weight.shape or "Sequence" not in kinds:
+        return "text" if "Sequence" in kinds else "token" if "Token" in kinds else None
+
+    def require_head_for(self, task: str, head: str) -> None:
+        if head == "target" and not self.settings.decoder:
+            raise TfbertError(
+                f"the task is seq2seq, and {self.source} cannot write text. Use a T5 model such as "
+                "google/flan-t5-small, or choose other --label and --task."
+            )
+        if head != "target" and self.settings.decoder:
+            raise TfbertError(
+                f"{self.source} only writes text, so it cannot do {task}. Use --task seq2seq, or "
+                "an encoder such as BERT."
+            )
+
+    def require_precision(self, precision: str) -> None:
+        if precision == "float16" and self.settings.decoder:
+            raise TfbertError("T5 overflows in float16. Use --precision bfloat16, or float32.")
+
+    def labels(self, head: str) -> tuple[str, ...] | None:
+        """Those of the trained head, if there is one of this kind."""
+        weight = self.stored.get(self.family.modules_for(head)["head.logits"][0] + ".weight")
+        if weight is None or not weight.shape or head != self.head_kind or head == "target":
             return None
         if (count := weight.shape[0]) > limits.LABELS or not count:
             raise TfbertError(f"the head of {self.source} has {count:,} outputs. {AGAIN}")
@@ -108,7 +140,8 @@ class Checkpoint:
             return self
         config = self.config | dict.fromkeys(self.family.dropout_fields, rate)
         settings = self.family.settings(Fields(config, self.source))
-        settings = replace(settings, reads_segments=self.settings.reads_segments)
+        found = {name: getattr(self.settings, name) for name in ("reads_segments", "decoder")}
+        settings = replace(settings, **found)
         return replace(self, config=config, settings=settings)
 
 
@@ -127,6 +160,8 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     stored = (
         {_classifier_name(t.name, family): t for t in layout.tensors(family)} if weights else {}
     )
+    if weights and settings.decoder:
+        settings = replace(settings, decoder=replace(settings.decoder, is_tied=_is_tied(stored)))
     if weights:
         _require_encoder(family, settings, stored, model)
     tokenizer, keeps_capitals = _tokenizer(layout, config)
@@ -149,6 +184,12 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     )
 
 
+def model_type(model: str, revision: str | None) -> Any:
+    return read_json(
+        (local_folder(model) or Repository(model, revision).folder) / "config.json"
+    ).get("model_type")
+
+
 def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
     config, source = layout.config(), layout.source
     kind = config.setdefault("model_type", guess_model_type(config, FAMILIES))
@@ -161,9 +202,8 @@ def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
             f"{source} has the model type {kind!r}, which tfbert does not support. "
             f"Choose a model of one of these types: {listing(FAMILIES)}."
         )
-    checked = Fields(config, source)
-    checked.refuse_unsupported()
-    return config, FAMILIES[kind], FAMILIES[kind].settings(checked)
+    (given := Fields(config, source)).refuse_unsupported()
+    return config, FAMILIES[kind], FAMILIES[kind].settings(given)
 
 
 def _tokenizer(layout: Layout, config: dict[str, Any]) -> tuple[CheckpointTokenizer, bool]:
@@ -182,6 +222,7 @@ def _usage(config: dict[str, Any], path: Path) -> Usage:
     require_format(
         entry.get("format_version") if isinstance(entry, dict) else None, FORMAT_VERSION, path
     )
+    entry = entry | {n: checked(n, entry[n]) for n in FEEDING if entry.get(n) is not None}
     return Usage(**{f.name: entry[f.name] for f in fields(Usage) if f.name in entry})
 
 
@@ -191,13 +232,25 @@ def _classifier_name(name: str, family: Family) -> str:
     name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
     name = name.replace("LayerNorm.beta", "LayerNorm.bias")
     is_bare = name.startswith(("embeddings", "encoder.", "transformer.", "pooler."))
+    is_bare |= name.startswith(("layers.", "final_norm."))
     return family.prefix + name if is_bare else name
+
+
+def _is_tied(stored: dict[str, Stored]) -> bool:
+    """As in transformers, the tensors decide, and not the config. Any copy may stand for `shared`."""
+    head = stored.get("lm_head.weight")
+    copies = (stored.get(f"{stack}.embed_tokens.weight") for stack in ("encoder", "decoder"))
+    if table := stored.get("shared.weight") or next(filter(None, copies), head):
+        stored["shared.weight"] = table
+    return not (head and table) or np.array_equal(head.read(), table.read())
 
 
 def _require_encoder(
     family: Family, settings: Settings, stored: dict[str, Stored], source: str
 ) -> None:
-    rows = [row for row in family.rows(settings, 1) if not row.ours.startswith("head.")]
+    rows = [
+        r for r in family.rows(settings, 1) if settings.decoder or not r.ours.startswith("head.")
+    ]
     needed = {name: row.shape for row in rows for name in row.theirs}
     if missing := [name for name in needed if name not in stored]:
         raise TfbertError(

@@ -24,6 +24,7 @@ def _settings(fields: Fields) -> Settings:
         head_activation="relu",
         head_input_dropout=0.0,
         head_dropout=fields.share("seq_classif_dropout", 0.2),
+        token_head_dropout=fields.share("dropout", 0.1),
     )
 
 

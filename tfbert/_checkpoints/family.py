@@ -1,7 +1,7 @@
-"""What sets one family of encoders apart: a few settings, and the names of its weights."""
+"""What sets one family of models apart: a few settings, and the names of its weights."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tfbert._errors import TfbertError, listing
 
 Arrays = dict[str, np.ndarray]
+Modules = Mapping[str, tuple[str, ...]]  # our layer to their modules; {i} is a block's number
 
 # transformers' names for the activations that the model has.
 _ACTIVATIONS = {
@@ -26,6 +27,20 @@ _UNSUPPORTED = (
     "quantization_config",
     "auto_map",
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoder:
+    """T5's, which also stands for its uncentred norms, unscaled attention and relative positions."""
+
+    num_layers: int
+    buckets: int  # of relative positions
+    distance: int  # from which on they share one bucket
+    start_id: int
+    end_id: int
+    pad_id: int
+    scales_output: bool
+    is_tied: bool  # whether the token embeddings also give the logits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +67,27 @@ class Settings:
     embedding_width: int | None = None  # where narrower embeddings are projected to `width`
     positions_follow_pad: bool = False  # RoBERTa numbers positions from the pad id on
     reads_segments: bool = True  # false where the tokenizer passes none to the model
+    embedding_dropout: float | None = None  # None: hidden_dropout
+    token_head_dropout: float | None = None  # None: head_dropout
+    inner_dropout: float = 0.0  # within the feed-forward part
+    norm_first: bool = False  # before each part of a block, and then once after the last block
+    gated: bool = False
+    unbiased: tuple[str, ...] = ()  # kinds of layer: the last word of our name for them
+    own_head_width: int | None = None  # None: the heads share the width
+    rotary_bases: tuple[float, ...] = ()  # for each layer
+    reaches: tuple[int | None, ...] = ()  # for each layer, how far to each side a token sees
+    pools_mean: bool = False  # or else the head reads the first token
+    decoder: Decoder | None = None
+
+    @property
+    def head_width(self) -> int:
+        return self.own_head_width or self.width // self.num_heads
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """Of the model on padded batches."""
+        if self.decoder:
+            return "token_ids", "padding_mask", "decoder_token_ids"
         return ("token_ids", "padding_mask", "segment_ids")[: 2 + (self.num_segments > 1)]
 
     @property
@@ -72,6 +104,20 @@ class Fields:
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Fields":
         return Fields({**defaults, **self._config}, self._source)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._config.get(name, default)
+
+    def choice(self, name: str, *known: str) -> str:
+        if (value := self.get(name, known[0])) not in known:
+            raise self.refuse(name, f"tfbert has {listing(known)}")
+        return value
+
+    def token_id(self, name: str, default: int) -> int:
+        value = default if self.get(name) is None else self.get(name)
+        if type(value) is not int or not 0 <= value < self.get("vocab_size", _LARGEST_SIZE):
+            raise self.refuse(name, "it must be one token id")
+        return value
 
     def count(self, name: str, default: int) -> int:
         value = self._config.get(name, default)
@@ -132,33 +178,51 @@ class Family:
     prefix: str  # of the encoder's tensors, in a checkpoint that has a head
     settings: Callable[[Fields], Settings]
     dropout_fields: tuple[str, ...]
-    modules: Mapping[str, tuple[str, ...]]  # our layer to their modules; {i} is a block's number
+    modules: Modules  # with the head for whole texts
+    token_head: Modules = field(default_factory=lambda: {"head.logits": ("classifier",)})
+    exceptions: Callable[[Settings], Modules] = lambda settings: {}  # () for an absent layer
+    logits_spread: Callable[[Settings], float] = lambda settings: settings.initializer_range
 
-    def with_modules(self, changes: Mapping[str, tuple[str, ...]], **others: Any) -> "Family":
+    def architecture_for(self, head: str) -> str:
+        return self.architecture.replace("Sequence", "Token" if head == "token" else "Sequence")
+
+    def modules_for(self, head: str) -> Modules:
+        if head != "token":
+            return self.modules
+        body = {ours: v for ours, v in self.modules.items() if not ours.startswith("head.")}
+        return {**body, **self.token_head}
+
+    def with_modules(self, changes: Modules, **others: Any) -> "Family":
         renamed = {
             ours: tuple(name.replace(self.prefix, others["prefix"], 1) for name in theirs)
             for ours, theirs in self.modules.items()
         }
         return replace(self, modules={**renamed, **changes}, **others)
 
-    def rows(self, settings: Settings, outputs: int) -> list[Row]:
-        return [
-            Row(
-                f"{layer.format(i=i)}.{ours}",
-                tuple(f"{module.format(i=i)}.{theirs}" for module in modules),
-                shape,
-                transpose,
+    def rows(self, settings: Settings, outputs: int, head: str = "text") -> list[Row]:
+        exceptions, rows = self.exceptions(settings), []
+        for layer, usual in self.modules_for(head).items():
+            stack = (
+                settings.decoder if layer.startswith("decoder") and settings.decoder else settings
             )
-            for layer, modules in self.modules.items()
-            for i in range(settings.num_layers if "{i}" in layer else 1)
-            for ours, theirs, shape, transpose in _parameters(layer, settings, outputs)
-        ]
+            for i in range(stack.num_layers if "{i}" in layer else 1):
+                name = layer.format(i=i)
+                modules = [
+                    m.format(i=i) for m in exceptions.get(name, exceptions.get(layer, usual))
+                ]
+                for ours, theirs, shape, flips in _parameters(name, settings, outputs):
+                    if modules:
+                        shape = (shape[0] // len(modules), *shape[1:])
+                        names = tuple(f"{module}.{theirs}" for module in modules)
+                        rows.append(Row(f"{name}.{ours}", names, shape, flips))
+        return rows
 
 
 def _parameters(
     layer: str, settings: Settings, outputs: int
 ) -> Iterator[tuple[str, str, tuple[int, ...], bool]]:
-    width, ffn = settings.width, settings.ffn_width
+    """Our name, theirs, the shape of all their tensors stacked, and whether ours is transposed."""
+    width, ffn, inner = settings.width, settings.ffn_width, settings.num_heads * settings.head_width
     tables = {
         "tokens": settings.vocab_size,
         "positions": settings.num_positions,
@@ -167,21 +231,35 @@ def _parameters(
     kind = layer.rsplit(".", 1)[1]
     if layer.startswith("embeddings."):
         width = settings.embedding_width or width
-    if kind == "project":
-        if settings.embedding_width:
-            yield "kernel", "weight", (settings.width, width), True
-            yield "bias", "bias", (settings.width,), False
-    elif kind in tables:
+    if kind in tables:
         yield "table", "weight", (tables[kind], width), False
+    elif kind == "relative" and settings.decoder:
+        yield "bias", "weight", (settings.decoder.buckets, settings.num_heads), False
     elif kind == "norm":
         yield "gamma", "weight", (width,), False
-        yield "beta", "bias", (width,), False
-    else:
-        shapes = {"up": (ffn, width), "down": (width, ffn), "logits": (outputs, width)}
-        shape = shapes.get(kind, (width, width))
-        # The model keeps `down` as [out, in]; its Linear layer says why.
-        yield "kernel", "weight", shape, kind != "down"
-        yield "bias", "bias", shape[:1], False
+        if kind not in settings.unbiased:
+            yield "beta", "bias", (width,), False
+    elif kind != "project" or settings.embedding_width:
+        shape = {
+            "project": (settings.width, width),
+            "qkv": (3 * inner, width),
+            "query": (inner, width),
+            "kv": (2 * inner, width),
+            "out": (width, inner),
+            "up": (ffn * (1 + settings.gated), width),
+            "down": (width, ffn),
+            "dense": (width, width),
+            "logits": (settings.vocab_size if settings.decoder else outputs, width),
+        }[kind]
+        # The model keeps `down` as [out, in], and a decoder's logits like the table they may be.
+        yield (
+            "kernel",
+            "weight",
+            shape,
+            kind != "down" and not (settings.decoder and kind == "logits"),
+        )
+        if kind not in settings.unbiased:
+            yield "bias", "bias", shape[:1], False
 
 
 def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:

@@ -1,4 +1,4 @@
-"""A classifier's starting tensors: the checkpoint's, its head matched by label name."""
+"""A model's starting tensors: the checkpoint's, its head matched by label name."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.family import Arrays, Row
 from tfbert._console import say, warn
 from tfbert._errors import TfbertError, listing
-from tfbert._tasks import Classification, Multilabel, Regression, Task
+from tfbert._tasks import Classification, Multilabel, Regression, Seq2Seq, Tagging, Task
 from tfbert._tasks.labels import by_name
 
 
@@ -21,7 +21,17 @@ class Start:
 
     @property
     def rows(self) -> list[Row]:
-        return self.checkpoint.family.rows(self.checkpoint.settings, len(self.task.labels))
+        checkpoint, task = self.checkpoint, self.task
+        return checkpoint.family.rows(checkpoint.settings, len(task.labels), task.head)
+
+    @property
+    def head(self) -> tuple[str, ...]:
+        """The labels of the checkpoint's own head, if it suits the task."""
+        return self.checkpoint.labels(self.task.head) or ()
+
+    @property
+    def takes_float16(self) -> bool:
+        return not self.checkpoint.settings.decoder
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -35,23 +45,25 @@ class Start:
     @property
     def kept(self) -> list[int | None]:
         """For each label, the output of the checkpoint's head that it keeps."""
-        head = self.checkpoint.head or ()
         if isinstance(self.task, Regression):
-            return [0 if len(head) == 1 else None]
-        return by_name(head, self.task.labels)
+            return [0 if len(self.head) == 1 else None]
+        return by_name(self.head, self.task.labels)
 
     def tensors(self, seed: int, only_head: bool = False) -> Arrays:
         """Every tensor of transformers' classifier. New ones start as transformers' do."""
         rng, tensors = np.random.default_rng([seed, 0x4EAD]), {}
+        family, settings = self.checkpoint.family, self.checkpoint.settings
         for row in self.rows:
             for name in row.theirs:
-                is_new, is_logits = self._is_new(row, name), row.ours.startswith("head.logits")
+                is_new, is_logits = self._is_new(row, name), self._is_labelled(row)
                 if not (is_new or is_logits):
                     if not only_head:
                         tensors[name] = self.checkpoint.stored[name].read()
                     continue
-                spread = self.checkpoint.settings.initializer_range * name.endswith("weight")
-                tensors[name] = rng.normal(0, spread, row.shape).astype(np.float32)
+                spread = family.logits_spread(settings) if is_logits else settings.initializer_range
+                spread *= row.ours.endswith("kernel")
+                mean = float(row.ours.endswith("gamma"))
+                tensors[name] = rng.normal(mean, spread, row.shape).astype(np.float32)
                 if row.ours == "head.logits.bias" and self.new_bias is not None:
                     tensors[name][:] = self.new_bias
                 if not is_new:
@@ -78,7 +90,7 @@ class Start:
         say("Tensors", ", ".join(parts))
         for assumption in self.checkpoint.assumed:
             say("Assumed", assumption)
-        head, labels = self.checkpoint.head, self.task.labels
+        head, labels = self.head, self.task.labels
         new = [label for label, source in zip(labels, self.kept, strict=True) if source is None]
         if head and len(new) == len(labels):
             hint = ""
@@ -92,12 +104,15 @@ class Start:
                 f"new for {listing(new) or 'none'}; dropped for {listing(dropped) or 'none'}",
             )
 
+    def _is_labelled(self, row: Row) -> bool:
+        return row.ours.startswith("head.logits") and bool(self.task.labels)
+
     def _is_new(self, row: Row, name: str) -> bool:
         stored, shape = self.checkpoint.stored.get(name), row.shape
-        if row.ours.startswith("head.logits"):
+        if self._is_labelled(row):
             if set(self.kept) == {None}:
                 return True
-            shape = (len(self.checkpoint.head or ()), *shape[1:])
+            shape = (len(self.head), *shape[1:])
         if stored and stored.shape != shape:
             raise TfbertError(
                 f"{name} in {self.checkpoint.source} is {list(stored.shape)}, where its config "
@@ -107,13 +122,18 @@ class Start:
 
 
 def trained(checkpoint: Checkpoint) -> Start:
-    """The checkpoint as the classifier that it already is."""
-    head, kind = checkpoint.head, checkpoint.config.get("problem_type")
+    """The checkpoint as the model that it already is."""
+    if checkpoint.head_kind == Seq2Seq.head:
+        return Start(checkpoint, Seq2Seq(()))
+    head = checkpoint.labels(checkpoint.head_kind or "text")
+    kind = checkpoint.config.get("problem_type")
     fix = f"Fine-tune it first: tfbert train --model {checkpoint.source} --train FILE."
     if head is None:
-        raise TfbertError(f"{checkpoint.source} has no trained head for whole texts. {fix}")
+        raise TfbertError(f"{checkpoint.source} has no trained head for texts or words. {fix}")
     task: type[Task] = Regression if len(head) == 1 else Classification
-    if kind == Multilabel.problem_type:
+    if checkpoint.head_kind == Tagging.head:
+        task = Tagging
+    elif kind == Multilabel.problem_type:
         task = Multilabel
     elif kind == Regression.problem_type and len(head) > 1:
         raise TfbertError(

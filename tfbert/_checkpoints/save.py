@@ -1,4 +1,4 @@
-"""Write a classifier as a Hugging Face folder."""
+"""Write a model as a Hugging Face folder."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -13,17 +13,18 @@ from tfbert._files import atomic, to_json
 _OUTDATED = ("_name_or_path", "_num_labels", "num_labels", "finetuning_task", "torch_dtype")
 
 
-def save_classifier(folder: Path, start: Start, tensors: Arrays, usage: Usage) -> None:
+def save_model(folder: Path, start: Start, tensors: Arrays, usage: Usage) -> None:
     checkpoint, task = start.checkpoint, start.task
     config = {name: value for name, value in checkpoint.config.items() if name not in _OUTDATED}
     config |= {
-        "architectures": [checkpoint.family.architecture],
+        "architectures": [checkpoint.family.architecture_for(task.head)],
         "dtype": "float32",
-        "problem_type": task.problem_type,
-        "id2label": dict(enumerate(task.labels)),
-        "label2id": {label: i for i, label in enumerate(task.labels)},
         "tfbert": {"format_version": FORMAT_VERSION, **asdict(usage)},
     }
+    if task.labels:
+        config["problem_type"] = task.problem_type if task.head == "text" else None
+        config["id2label"] = dict(enumerate(task.labels))
+        config["label2id"] = {label: i for i, label in enumerate(task.labels)}
     with atomic(folder) as spare:
         spare.mkdir()
         (spare / "config.json").write_text(to_json(config, indent=2) + "\n", encoding="utf-8")
@@ -31,3 +32,12 @@ def save_classifier(folder: Path, start: Start, tensors: Arrays, usage: Usage) -
         # safetensors makes a file that only its owner can read.
         (spare / "model.safetensors").chmod((spare / "config.json").stat().st_mode)
         checkpoint.tokenizer.save(spare, config)
+        if decoder := checkpoint.settings.decoder:
+            generation = {
+                "decoder_start_token_id": decoder.start_id,
+                "eos_token_id": decoder.end_id,
+                "pad_token_id": decoder.pad_id,
+                "max_new_tokens": usage.max_target_length,
+                "num_beams": usage.beams or 1,
+            }
+            (spare / "generation_config.json").write_text(to_json(generation, indent=2) + "\n")

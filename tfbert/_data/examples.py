@@ -12,10 +12,10 @@ from tfbert._console import warn
 from tfbert._data.columns import label_columns, text_columns
 from tfbert._data.header import NUMBER
 from tfbert._data.table import Table, is_list
-from tfbert._data.token_ids import holds_ids, id_cells
+from tfbert._data.token_ids import are_ids, holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
 
-Texts = tuple[pa.ChunkedArray, ...]  # one column of texts or of token ids, or two of texts
+Texts = tuple[pa.ChunkedArray, ...]  # one column of texts, words or token ids, or two of texts
 
 _NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N")
 
@@ -43,7 +43,7 @@ class Examples:
 
     def __str__(self) -> str:
         rows = f"{len(self):,} rows of {self.table.source} ({self.table.how})"
-        kind = "token ids" if is_list(self.texts[0]) else "text"
+        kind = "token ids" if are_ids(self.texts[0]) else "text"
         labels = listing(column.name for column in self.labels)
         return f"{rows}; {kind}: {listing(self.text_names)}; label: {labels or 'none'}"
 
@@ -75,6 +75,7 @@ def select_examples(
     text: tuple[str, ...],
     label: tuple[str, ...] | None,
     holds_lists: Callable[[LabelColumn], bool],
+    cells: Callable[[Table, list[int]], Texts] | None = None,
 ) -> Examples:
     """Choose the columns, and set aside, with a warning, the rows that cannot be used.
 
@@ -83,7 +84,7 @@ def select_examples(
     """
     text_at = text_columns(table, text, label or ())
     label_at = [] if label is None else label_columns(table, label, text_at)
-    texts, usable, skipped = text_cells(table, text_at), np.ones(len(table), bool), {}
+    texts, usable, skipped = (cells or text_cells)(table, text_at), np.ones(len(table), bool), {}
     labels = [_label_column(table, index) for index in label_at]
 
     def skip(reason: str, rows: np.ndarray) -> None:
@@ -115,6 +116,11 @@ def text_cells(table: Table, columns: list[int]) -> Texts:
     if len(columns) == 1 and holds_ids(table, columns[0]):
         return (id_cells(table, columns[0]),)
     return tuple(map(table.strings, columns))
+
+
+def objects(values: list[Any]) -> np.ndarray:
+    """An array with one entry for each value, though those be sequences."""
+    return np.fromiter(values, object, len(values))
 
 
 def lacks_text(texts: Texts) -> np.ndarray:

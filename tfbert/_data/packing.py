@@ -9,7 +9,7 @@ import numpy as np
 
 from tfbert._data.batch import Layout, size
 
-_MULTIPLE = 8
+MULTIPLE = 8
 _BALANCING_ROUNDS = 24
 # A token in a row of this width costs twice what it would without attention.
 _ATTENTION_PARITY_WIDTH = 1024
@@ -56,6 +56,29 @@ def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
         totals[light] += gain
 
 
+def even_out(steps: np.ndarray, targets: np.ndarray) -> None:
+    """Swap examples between full steps until their targets weigh alike too.
+
+    `targets` lies like `steps`. No step's sources get heavier than the heaviest were.
+    """
+    rng, most = np.random.default_rng(0), steps.sum(axis=1).max(initial=0)
+    for _ in range(2 * _BALANCING_ROUNDS if (count := len(steps) // 2) else 0):
+        totals, room = targets.sum(axis=1), most - steps.sum(axis=1)
+        order = np.argsort(totals, kind="stable")
+        heavy, light = order[-count:], rng.permutation(order[:count])
+        gains, shifts = (side[heavy] - side[light] for side in (targets, steps))
+        gaps = (totals[heavy] - totals[light])[:, None]
+        fits = (shifts <= room[light, None]) & (-shifts <= room[heavy, None])
+        left = np.where(fits, np.abs(2 * gains - gaps), gaps)
+        helps = left.min(axis=1) < gaps[:, 0]
+        heavy, light, slots = heavy[helps], light[helps], left.argmin(axis=1)[helps]
+        for side in (steps, targets):
+            side[heavy, slots], side[light, slots] = side[light, slots], side[heavy, slots]
+    order = np.argsort(-steps, axis=1, kind="stable")
+    for side in (steps, targets):
+        side[:] = np.take_along_axis(side, order, axis=1)
+
+
 def share_out(steps: np.ndarray, parts: int) -> np.ndarray:
     """Return [steps, parts, slots]: the slots of each step of `deal`, in parts of even weight.
 
@@ -74,9 +97,9 @@ def share_out(steps: np.ndarray, parts: int) -> np.ndarray:
     return slots
 
 
-def pack(steps: np.ndarray) -> tuple[Layout, np.ndarray]:
+def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarray]:
     """Return a cheap layout that holds each step of `deal`, and every example's start in it."""
-    widest = round_up(int(steps.max()))
+    choices = _width_choices(round_up(int(steps.max()), multiple), multiple)
     # The search sees a sample: the hardest steps, and an even spread of the others.
     count = int(np.clip(2**16 // steps.shape[1] ** 2, 2, 64))
     sample = np.concatenate(
@@ -87,19 +110,21 @@ def pack(steps: np.ndarray) -> tuple[Layout, np.ndarray]:
         ]
     )
     sample = steps[np.unique(sample)]
-    ranked = sorted(_width_choices(widest), key=lambda widths: _cost(_fit(sample, widths)[0]))
+    ranked = sorted(choices, key=lambda widths: _cost(_fit(sample, widths)[0]))
     finalists = ranked[: 2 if steps.size > 200_000 else 8]
     return min((_fit(steps, widths) for widths in finalists), key=lambda fit: _cost(fit[0]))
 
 
-def round_up(length: int) -> int:
-    return -(-length // _MULTIPLE) * _MULTIPLE
+def round_up(length: int, multiple: int = MULTIPLE) -> int:
+    return -(-length // multiple) * multiple
 
 
-def _width_choices(widest: int) -> list[tuple[int, ...]]:
+def _width_choices(widest: int, multiple: int) -> list[tuple[int, ...]]:
     """Up to three rising widths. A row wider than any text helps when all texts are short."""
-    narrow = [w for w in (16, 24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256) if w < widest]
+    usual = (16, 24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 512, 1024, 2048)
+    narrow = [w for w in sorted({round_up(w, multiple) for w in usual}) if w < widest]
     tops = [widest, widest + 8, widest + 16] + [w for w in (48, 64, 96, 128) if w > widest + 16]
+    tops = sorted({round_up(top, multiple) for top in tops})
     choices = [(*lower, top) for top in tops for n in (0, 1) for lower in combinations(narrow, n)]
     return choices + [(*lower, widest) for lower in combinations(narrow, 2)]
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfbert._data.batch import FILLER, Layout, Step, padded_step, size
-from tfbert._data.packing import deal, pack, round_up, share_out
+from tfbert._data.batch import FILLER, Layout, Step, TargetLayout, padded_step, size
+from tfbert._data.long_texts import window_slots
+from tfbert._data.packing import MULTIPLE, deal, even_out, pack, round_up, share_out
+from tfbert._data.targets import target_layout
 
 _MOST_BUCKETS = 4  # each costs a compilation
 
@@ -19,6 +21,20 @@ class Epoch:
     step: Callable[[int], Step]
 
 
+@dataclass(frozen=True)
+class Sizes:
+    """All that a plan knows of the examples."""
+
+    lengths: np.ndarray
+    multiple: int = MULTIPLE  # of every width
+    window: int = 0  # as in Tokens
+    targets: np.ndarray | None = None  # their lengths, for a decoder
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.lengths if self.targets is None else self.lengths + self.targets
+
+
 class Plan(ABC):
     """Every example is in exactly one step of each epoch."""
 
@@ -27,8 +43,9 @@ class Plan(ABC):
     steps_per_epoch: int
     computed_tokens: int  # in an epoch, padding included
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int) -> None:
-        self.lengths, self.batch_size, self._seed = lengths, batch_size, seed
+    def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
+        self.sizes, self.batch_size, self._seed = sizes, batch_size, seed
+        self.targets: dict[Layout, TargetLayout] = {}
 
     @abstractmethod
     def epoch(self, number: int) -> Epoch: ...
@@ -47,7 +64,7 @@ class Plan(ABC):
 
     @property
     def real_token_share(self) -> float:
-        return int(self.lengths.sum()) / self.computed_tokens
+        return int(self.sizes.totals.sum()) / self.computed_tokens
 
     def _rng(self, epoch: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, epoch])
@@ -58,19 +75,34 @@ class PackPlan(Plan):
 
     name = "pack"
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int) -> None:
-        super().__init__(lengths, batch_size, seed)
-        self._dealt = dealt = deal(lengths, batch_size)
-        self._places = _by_length(dealt.ravel())[dealt.size - len(lengths) :]
-        self.steps_per_epoch = len(dealt)
+    def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
+        super().__init__(sizes, batch_size, seed)
+        self._dealt = dealt = deal(sizes.lengths, batch_size)
+        self._kinds, self._targets = sizes.lengths, np.zeros_like(dealt)
+        if sizes.targets is not None:  # only examples that are alike on both sides swap places
+            self._targets.ravel()[self._places(dealt)] = sizes.targets[_by_length(sizes.lengths)]
+            full = len(sizes.lengths) // batch_size
+            even_out(dealt[:full], self._targets[:full])
+            step = np.int64(sizes.targets.max() + 1)
+            self._kinds, dealt = sizes.lengths * step + sizes.targets, dealt * step + self._targets
+        self._order, self.steps_per_epoch = self._places(dealt), len(dealt)
         self._lay_out(1)
 
+    def _places(self, dealt: np.ndarray) -> np.ndarray:
+        return _by_length(dealt.ravel())[dealt.size - len(self.sizes.lengths) :]
+
     def _lay_out(self, parts: int) -> None:
-        self._slots = share_out(self._dealt, parts)
-        lengths = _picked(self._dealt, self._slots, 0)
-        layout, starts = pack(lengths)
-        self._starts = starts.reshape(self._slots.shape)
+        sizes, self._slots = self.sizes, share_out(self._dealt, parts)
+        lengths, self._windows = _picked(self._dealt, self._slots, 0), None
+        if sizes.window:
+            self._windows = window_slots(lengths, sizes.window)
+            lengths = self._windows[0]
+        layout, self._starts = pack(lengths, sizes.multiple)
         self.layouts, self.computed_tokens = (layout,), size(layout) * len(lengths)
+        if sizes.targets is not None:
+            targets = _picked(self._targets, self._slots, 0)
+            self.targets = {layout: target_layout(layout, self._starts, targets, sizes.multiple)}
+            self.computed_tokens += self.targets[layout].tokens * len(lengths)
 
     def _split(self, parts: int) -> "PackPlan":
         plan = copy(self)
@@ -78,16 +110,24 @@ class PackPlan(Plan):
         return plan
 
     def epoch(self, number: int) -> Epoch:
-        rng = self._rng(number)
-        shuffled = rng.permutation(len(self.lengths)).astype(np.int32)
+        rng, count, parts = self._rng(number), len(self._kinds), self._slots.shape[1]
+        shuffled = rng.permutation(count).astype(np.int32)
         examples = np.full(self._dealt.size, FILLER, np.int32)
-        examples[self._places] = shuffled[_by_length(self.lengths[shuffled])]
+        examples[self._order] = shuffled[_by_length(self._kinds[shuffled])]
         order = np.arange(len(self._dealt))
         # A short step stays last.
-        rng.shuffle(order[: len(self.lengths) // self._dealt.shape[1]])
+        rng.shuffle(order[: count // self._dealt.shape[1]])
         steps = _picked(examples.reshape(self._dealt.shape)[order], self._slots[order], FILLER)
-        starts = self._starts[order].reshape(steps.shape)
-        return Epoch(steps, lambda i: Step(self.layouts[0], steps[i], starts[i]))
+
+        def step(index: int) -> Step:
+            at, (layout,) = order[index // parts] * parts + index % parts, self.layouts
+            if not self._windows:
+                return Step(layout, steps[index], self._starts[at], None, self.targets.get(layout))
+            lengths, slots, numbers = (array[at] for array in self._windows)
+            owners = np.where(lengths > 0, steps[index][slots], FILLER)
+            return Step(layout, owners, self._starts[at], numbers)
+
+        return Epoch(steps, step)
 
 
 def _picked(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
@@ -102,36 +142,49 @@ class BucketPlan(Plan):
 
     name = "bucket"
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int, widths: list[int]) -> None:
-        super().__init__(lengths, batch_size, seed)
-        self.widths, self._whole_step, self._parts = widths, batch_size, 1
-        self._buckets = np.searchsorted(widths, lengths)
+    def __init__(self, sizes: Sizes, batch_size: int, seed: int, widths: list[int]) -> None:
+        super().__init__(sizes, batch_size, seed)
+        self.widths, self._whole_step = widths, batch_size
+        self._buckets = np.searchsorted(widths, sizes.lengths)
         steps = -(-np.bincount(self._buckets, minlength=len(widths)) // batch_size)
-        self._step_widths = np.repeat(widths, steps)
-        self.layouts = tuple(((batch_size, width),) for width in widths)
+        self._step_buckets = np.repeat(np.arange(len(widths)), steps)
         self.steps_per_epoch = int(steps.sum())
-        self.computed_tokens = int(self._step_widths.sum()) * batch_size
+        self._lay_out(1)
+
+    def _lay_out(self, parts: int) -> None:
+        rows, self._parts, self.targets = -(-self._whole_step // parts), parts, {}
+        self.layouts = tuple(((rows, width),) for width in self.widths)
+        tokens, multiple = [size(layout) for layout in self.layouts], self.sizes.multiple
+        for bucket, layout in enumerate(self.layouts if self.sizes.targets is not None else ()):
+            longest = np.sort(np.asarray(self.sizes.targets)[self._buckets == bucket])[-rows:]
+            width, total = (round_up(int(n), multiple) for n in (longest[-1], longest.sum()))
+            self.targets[layout] = TargetLayout(total, (width,))
+            tokens[bucket] += total
+        self.computed_tokens = int(np.take(tokens, self._step_buckets).sum()) * parts
 
     def _split(self, parts: int) -> "BucketPlan":
-        plan, rows = copy(self), -(-self.batch_size // parts)
-        plan._parts, plan.layouts = parts, tuple(((rows, width),) for width in self.widths)
-        plan.computed_tokens = int(self._step_widths.sum()) * rows * parts
+        plan = copy(self)
+        plan._lay_out(parts)
         return plan
 
     def epoch(self, number: int) -> Epoch:
         rng, whole = self._rng(number), self._whole_step
-        shuffled = rng.permutation(len(self.lengths)).astype(np.int32)
+        shuffled = rng.permutation(len(self._buckets)).astype(np.int32)
         buckets = (shuffled[self._buckets[shuffled] == i] for i in range(len(self.widths)))
         filled = [np.pad(b, (0, -len(b) % whole), constant_values=FILLER) for b in buckets]
         order = self._order(rng)
         steps = np.concatenate(filled).reshape(-1, whole)[order]
         spare = (0, 0), (0, self.batch_size * self._parts - whole)
         steps = np.pad(steps, spare, constant_values=FILLER).reshape(-1, self.batch_size)
-        widths = np.repeat(self._step_widths[order], self._parts)
-        return Epoch(steps, lambda i: padded_step(steps[i], int(widths[i])))
+
+        def step(index: int) -> Step:
+            layout = self.layouts[self._step_buckets[order[index // self._parts]]]
+            return padded_step(steps[index], layout[0][1], self.targets.get(layout))
+
+        return Epoch(steps, step)
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.permutation(len(self._step_widths))
+        return rng.permutation(len(self._step_buckets))
 
 
 class FixedPlan(BucketPlan):
@@ -140,19 +193,15 @@ class FixedPlan(BucketPlan):
     name = "fixed"
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
-        return np.arange(len(self._step_widths))
+        return np.arange(len(self._step_buckets))
 
 
-def make_plan(
-    batching: str, lengths: np.ndarray, batch_size: int, max_length: int, seed: int
-) -> Plan:
+def make_plan(batching: str, sizes: Sizes, batch_size: int, max_length: int, seed: int) -> Plan:
     if batching == "fixed":
-        return FixedPlan(lengths, batch_size, seed, [max_length])
+        return FixedPlan(sizes, batch_size, seed, [max_length])
     if batching == "bucket":
-        return BucketPlan(
-            lengths, batch_size, seed, _bucket_widths(lengths, batch_size, max_length)
-        )
-    return PackPlan(lengths, batch_size, seed)
+        return BucketPlan(sizes, batch_size, seed, _bucket_widths(sizes, batch_size, max_length))
+    return PackPlan(sizes, batch_size, seed)
 
 
 def _by_length(lengths: np.ndarray) -> np.ndarray:
@@ -161,12 +210,11 @@ def _by_length(lengths: np.ndarray) -> np.ndarray:
     return np.argsort(lengths.astype(np.uint16) if small else lengths, kind="stable")
 
 
-def _bucket_widths(lengths: np.ndarray, batch_size: int, max_length: int) -> list[int]:
+def _bucket_widths(sizes: Sizes, batch_size: int, max_length: int) -> list[int]:
     """The widths that compute the fewest tokens, filler included, by dynamic programming."""
-    widths = sorted(
-        {min(round_up(int(n)), max_length) for n in np.flatnonzero(np.bincount(lengths))}
-    )
-    up_to = np.cumsum(np.bincount(lengths, minlength=max_length + 1))
+    counts = np.bincount(sizes.lengths, minlength=max_length + 1)
+    rounded = (round_up(int(length), sizes.multiple) for length in np.flatnonzero(counts))
+    widths, up_to = sorted({min(width, max_length) for width in rounded}), np.cumsum(counts)
 
     def tokens(above: int, width: int) -> int:
         return -(-int(up_to[width] - up_to[above]) // batch_size) * batch_size * width

@@ -10,10 +10,21 @@ from tfbert._data.packing import round_up
 
 _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
+_TOKENS_FOR_A_ROW = 32
 
 
 def row_width(longest: int) -> int:
     return max(_NARROWEST, 1 << (longest - 1).bit_length())
+
+
+def source_width(length: int) -> int:
+    """For generation: 16, 24, 32, 48, 64, 96, 128 and so on. Each costs a compilation."""
+    return max(16, round_up(length, max(8, (1 << (length - 1).bit_length()) // 4)))
+
+
+def generation_rows(tokens: int, beams: int) -> int:
+    """How many tokens a step of generation writes, where a batch may hold `tokens`."""
+    return max(1, tokens // _TOKENS_FOR_A_ROW // beams) * beams
 
 
 def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from tfbert._data import limits
 from tfbert._data.formats import tfds
 from tfbert._data.formats.folders import open_folder
+from tfbert._data.formats.line_pairs import open_line_pairs
 from tfbert._data.formats.records import from_python
 from tfbert._data.formats.shards import in_order, open_files
 from tfbert._data.table import Chunks, Reading, Table, join
@@ -37,6 +38,8 @@ def open_source(data: Any, reading: Reading) -> Chunks:
         paths = locate(name)
         if not paths:
             chunks = tfds.open_named(name, reading)
+        elif _sides(name):
+            chunks = open_line_pairs(name, paths, reading)
         elif paths[0].is_dir():
             chunks = open_folder(paths[0], reading)
         else:
@@ -59,6 +62,8 @@ def locate(name: str) -> list[Path]:
     """The files, or the one folder, that a setting names. A `tfds:` source has none."""
     if name.startswith(tfds.PREFIX):
         return []
+    if sides := _sides(name):
+        return sides
     is_sample = name.startswith(_SAMPLE)
     path = _SAMPLES / name.removeprefix(_SAMPLE) if is_sample else Path(os.path.expanduser(name))  # noqa: PTH111
     if name and (path.is_file() or path.is_dir()):
@@ -70,8 +75,22 @@ def locate(name: str) -> list[Path]:
         if files := in_order(match for match in matches if match.is_file()):
             return files
         raise TfbertError(f"no file matches {name}. Check the pattern.")
+    if "," in name and any(map(_is_file, parts := name.split(","))):
+        missing = [part for part in parts if not _is_file(part)] or [name]
+        raise TfbertError(f"there is no file {missing[0]}. Give two files, as SOURCES,TARGETS.")
     beside = [file.name for file in path.parent.glob("*")]
     raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
+
+
+def _sides(name: str) -> list[Path]:
+    """The two files of `SOURCES,TARGETS`."""
+    cuts = [] if os.path.lexists(name) else [i for i, mark in enumerate(name) if mark == ","]
+    halves = next((h for i in cuts if all(map(_is_file, h := (name[:i], name[i + 1 :])))), ())
+    return [Path(half).expanduser() for half in halves]
+
+
+def _is_file(name: str) -> bool:
+    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113  (these never raise)
 
 
 def portable(name: str) -> str:
@@ -80,6 +99,8 @@ def portable(name: str) -> str:
         return tfds.portable(name)
     if name.startswith(_SAMPLE):
         return name
+    if sides := _sides(name):
+        return ",".join(str(side.resolve()) for side in sides)
     path = Path(name).expanduser()
     return str(path.resolve() if path.exists() else glob.escape(str(Path.cwd())) / path)
 

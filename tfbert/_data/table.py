@@ -30,6 +30,7 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     download: bool = False
+    wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
     splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several
 
 

@@ -13,9 +13,9 @@ from tokenizers import Encoding, Tokenizer
 
 from tfbert._cache import cached, forget
 from tfbert._console import progress
-from tfbert._data.examples import Examples, Texts
+from tfbert._data.examples import Texts
 from tfbert._data.table import is_list
-from tfbert._data.token_ids import as_tokens, check_ids, warn_of_bare_ids
+from tfbert._data.token_ids import as_tokens
 
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 1 << 21  # an Encoding weighs about 100 bytes a token
@@ -30,6 +30,13 @@ class Tokens:
     lengths: np.ndarray
     first_lengths: np.ndarray  # how many of its tokens are in segment 0
     truncated: np.ndarray
+    window: int = 0  # if set, a longer example is several windows of this many tokens, or fewer
+    words: np.ndarray | None = None  # for tagging, like `ids`: whether a token begins a word
+
+    @classmethod
+    def end_to_end(cls, ids: np.ndarray, lengths: np.ndarray) -> "Tokens":
+        starts = np.cumsum(lengths, dtype=np.int64) - lengths
+        return cls(ids, starts, lengths, lengths, np.zeros(len(lengths), bool))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -47,17 +54,15 @@ class Tokens:
         return self.ids[self.starts[row] :][: self.lengths[row]]
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
 def tokenize(tokenizer: Tokenizer, texts: Texts) -> Tokens:
     """Tokenize in memory. The tokenizer's own truncation setting applies."""
     ids, facts = zip(*_pieces(tokenizer, texts), strict=True)
     return _assemble(np.concatenate(ids), np.concatenate(facts))
-
-
-def tokenize_examples(tokenizer: Tokenizer, examples: Examples) -> Tokens:
-    if not is_list(examples.texts[0]):
-        return tokenize_cached(tokenizer, examples.texts)
-    warn_of_bare_ids(examples.table.source, check_ids(tokenizer, examples.texts[0], examples.where))
-    return tokenize(tokenizer, examples.texts)
 
 
 def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
@@ -132,8 +137,8 @@ def _unpack(encodings: list[Encoding], pairs: bool) -> tuple[np.ndarray, np.ndar
 
 def _assemble(ids: np.ndarray, facts: np.ndarray) -> Tokens:
     lengths = np.ascontiguousarray(facts[:, 0])
-    starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    return Tokens(ids, starts, lengths, facts[:, 1].copy(), facts[:, 2].astype(bool))
+    firsts, truncated = facts[:, 1].copy(), facts[:, 2].astype(bool)
+    return replace(Tokens.end_to_end(ids, lengths), first_lengths=firsts, truncated=truncated)
 
 
 def _is_whole(folder: Path, rows: int) -> bool:

@@ -13,6 +13,7 @@ from tfbert._files import atomic, require_writable, to_json
 
 Chunks = Iterable[list[dict[str, Any]]]
 
+_ENTITY = {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0}
 _FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
 
 
@@ -63,8 +64,10 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     for name, value in record.items():
         if name == "scores":
             row |= {f"score_{label}": score for label, score in value.items()}
+        elif isinstance(value, list):  # a word may hold any separator
+            row[name] = "|".join(value) if name == "labels" else to_json(value)
         else:
-            row[name] = "|".join(value) if isinstance(value, list) else value
+            row[name] = value
     return row
 
 
@@ -83,6 +86,9 @@ def _write_parquet(chunks: Chunks, path: Path) -> None:
             if writer is None:
                 # An empty list of labels would not show its type.
                 sample = {k: [""] if isinstance(v, list) else v for k, v in chunk[0].items()}
+                sample |= (
+                    {"entities": [_ENTITY]} if isinstance(sample.get("entities"), list) else {}
+                )
                 schema = pa.Table.from_pylist([sample]).schema
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
             writer.write_table(pa.Table.from_pylist(chunk, schema))

@@ -39,7 +39,9 @@ def _changes(
     elif machine["device"] == "CPU" and machine["has_nvidia_card"]:
         yield _OF_A_GPU, f"let TensorFlow see the GPU: {machine['why_no_gpu']}"
     if job.plan.name != "pack":
-        packed = make_plan("pack", lengths, job.plan.batch_size, int(lengths.max()), config.seed)
+        packed = make_plan(
+            "pack", job.plan.sizes, job.plan.batch_size, int(lengths.max()), config.seed
+        )
         gain = packed.real_token_share / (1 - found["padding_share"])
         yield gain, f"use --batching pack, which computes {gain:.1f} times fewer tokens."
     if found["precision"] != (fastest := machine["fastest_precision"]):
@@ -54,7 +56,8 @@ def _changes(
         yield _OF_KEEPING_ACTIVATIONS, f"{way}, since recomputing is a third more work."
     # This one changes the result, so it must gain more.
     limit = round_up(int(np.quantile(lengths, _KEPT_WHOLE)))
-    if job.plan.name == "pack" and (gain := lengths.sum() / np.minimum(lengths, limit).sum()) > 1.2:
+    can_cut = job.plan.name == "pack" and job.feeding.long_texts != "windows"
+    if can_cut and (gain := lengths.sum() / np.minimum(lengths, limit).sum()) > 1.2:
         cut = np.mean(lengths > limit)
         words = f"cuts {cut:.0%} of the texts and leaves {1 - 1 / gain:.0%} fewer tokens"
         yield float(gain), f"try --max-length {limit}, which {words}. Scores may change."

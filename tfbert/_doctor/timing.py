@@ -27,7 +27,7 @@ _FORWARD_SHARE = 1 / 3  # of a step's arithmetic
 
 def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[str, Any]:
     config = job.config
-    runtime = choose_runtime(config.device, config.precision, config.xla)
+    runtime = choose_runtime(config.device, config.precision, config.xla, job.start.takes_float16)
     budget = find_budget(runtime.device, config.memory_limit)
     planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose()
@@ -49,7 +49,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
         ) from None
     scoring = 0.0
     if job.eval:
-        share = job.eval.tokens.lengths.sum() / trainer.plan.computed_tokens
+        share = job.eval.sizes().totals.sum() / trainer.plan.computed_tokens
         epochs = -(-job.steps // job.plan.steps_per_epoch)
         scoring = float(epochs * share * job.plan.steps_per_epoch * stepping * _FORWARD_SHARE)
     parts = {"starting": starting, "compiling": compiling, "scoring": scoring}

@@ -1,20 +1,21 @@
-"""Two ways to a batch's gradients: keep every activation, or recompute a block at a time."""
+"""Two ways to a batch's gradients: keep every activation, or recompute a stage at a time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from tfbert._data.batch import Batch
 from tfbert._engine.optimizer import Tensors
-from tfbert._models.classifier import Classifier, Outputs
+from tfbert._models.network import Network, Outputs, State
 
 Objective = Callable[[tf.Tensor], tf.Tensor]  # from logits to the number to differentiate
 Weights = dict[str, tf.Variable]
 
 
 def keeping(
-    model: Classifier, weights: Weights, batch: Batch, keys: tf.Tensor, objective: Objective
+    model: Network, weights: Weights, batch: Batch, keys: tf.Tensor, objective: Objective
 ) -> tuple[Outputs, Tensors]:
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(weights)
@@ -24,43 +25,44 @@ def keeping(
 
 
 def recomputing(
-    model: Classifier,
+    model: Network,
     weights: Weights,
     batch: Batch,
     keys: tf.Tensor,
     objective: Objective,
     compiles: bool,
 ) -> tuple[Outputs, Tensors]:
-    """Only each block's input is kept. Dropout is a hash, so both passes draw the same masks."""
-    outputs, blocks = model(batch, keys), model.encoder.blocks
-    stages: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
-        "embeddings": lambda _: model.encoder.embeddings(batch, keys),
-        **{b.name: lambda x, b=b: b(x, batch, keys, b is blocks[-1]) for b in blocks},
-        "head": lambda firsts: objective(model.head(firsts, batch, keys)),
-    }
-    inputs = dict(zip(stages, (tf.zeros(()), *outputs.states), strict=True))
+    """Only each stage's input is kept. Dropout is a hash, so both passes draw the same masks."""
+    outputs, stages = model(batch, keys), model.stages(batch, keys)
+    inputs = dict(zip(stages, (State(), *outputs.trail.values()), strict=False))
+    names, learning = list(stages), {name.partition(".")[0] for name in weights}
     gradients: Tensors = {}
-    upstream, found = tf.ones(()), {"logits": outputs.logits}
-    for name in reversed(stages):
-        if len(gradients) == len(weights):  # the rest is frozen
-            break
-        own = {key: weight for key, weight in weights.items() if key.startswith(f"{name}.")}
-        hidden, upstream = _after([upstream, *found.values()], inputs[name], compiles), upstream
+    upstream, found = [tf.ones(())], {"logits": outputs.logits}
+    for name in reversed(names[min(map(names.index, learning)) :]):
+        state = _after([*upstream, *found.values()], inputs[name], compiles)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([hidden, own])
-            result = stages[name](hidden)
-        upstream, found = tape.gradient(result, (hidden, own), upstream)
-        upstream = None if upstream is None else tf.convert_to_tensor(upstream)
-        gradients |= (found := _dense(found, own))
+            tape.watch([state, weights])
+            results = [tf.identity(result) for result in tf.nest.flatten(stages[name](state))]
+            results = [objective(results[0])] if name == names[-1] else results
+        flat = tf.nest.flatten(state)
+        upstream, found = tape.gradient(results, (flat, weights), upstream)
+        pairs = zip(flat, upstream, strict=True)
+        upstream = [tf.zeros_like(x) if g is None else tf.convert_to_tensor(g) for x, g in pairs]
+        found = _dense({key: g for key, g in found.items() if g is not None}, weights)
+        gradients |= {
+            key: gradients[key] + g if key in gradients else g for key, g in found.items()
+        }
     return outputs, {name: gradients[name] for name in weights}
 
 
-def _after(earlier: list[tf.Tensor], values: tf.Tensor, compiles: bool) -> tf.Tensor:
-    """`values`, but not before `earlier`. Else the compiler merges the two passes again."""
+def _after(earlier: list[tf.Tensor], state: Any, compiles: bool) -> Any:
+    """`state`, but not before `earlier`. Else the compiler merges the two passes again."""
     if compiles:
-        return xla.optimization_barrier(values, *earlier)[0]
+        flat = tf.nest.flatten(state)
+        held = xla.optimization_barrier(*flat, *earlier)
+        return tf.nest.pack_sequence_as(state, held[: len(flat)])
     with tf.control_dependencies(earlier):
-        return tf.identity(values)
+        return tf.nest.map_structure(tf.identity, state)
 
 
 def _dense(gradients: Tensors, weights: Weights) -> Tensors:

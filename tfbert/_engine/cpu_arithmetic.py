@@ -1,18 +1,29 @@
 """Hand-written gradients that suit XLA's CPU compiler. They change no result beyond rounding."""
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from tfbert._engine.runtime import Runtime
-from tfbert._models.arithmetic import Arithmetic
+from tfbert._models.arithmetic import Arithmetic, using
 
 WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 
 
 def arithmetic_for(runtime: Runtime) -> Arithmetic:
     return CpuArithmetic() if runtime.device == "CPU" and runtime.compiles else Arithmetic()
+
+
+def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
+    """Prediction needs it too: after a transpose of its own, a product runs in float32."""
+
+    def run(*inputs: Any) -> Any:
+        with using(arithmetic_for(runtime)):
+            return body(*inputs)
+
+    return run
 
 
 class CpuArithmetic(Arithmetic):
@@ -45,16 +56,29 @@ class CpuArithmetic(Arithmetic):
 
         return gelu(values)
 
-    def normalize(self, values: tf.Tensor, epsilon: float) -> tf.Tensor:
+    def moved(self, values: tf.Tensor, sources: tf.Tensor, inverse: tf.Tensor) -> tf.Tensor:
+        """The gradient is a gather too, where TensorFlow would scatter."""
+
+        @tf.custom_gradient
+        def move(values: tf.Tensor) -> WithGradient:
+            moved = Arithmetic.moved(self, values, sources, inverse)
+            return moved, lambda upstream: Arithmetic.moved(self, upstream, inverse, sources)
+
+        return move(values)
+
+    def normalize(self, values: tf.Tensor, epsilon: float, centres: bool) -> tf.Tensor:
+        def less_mean(values: tf.Tensor) -> tf.Tensor:
+            return values - tf.reduce_mean(values, -1, True) if centres else values
+
         @tf.custom_gradient
         def normalize(values: tf.Tensor) -> WithGradient:
-            centred = values - tf.reduce_mean(values, -1, True)
+            centred = less_mean(values)
             scale = tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, True) + epsilon)
             result = centred * scale
 
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 along = tf.reduce_mean(upstream * result, -1, True)
-                return scale * (upstream - tf.reduce_mean(upstream, -1, True) - result * along)
+                return scale * (less_mean(upstream) - result * along)
 
             return result, gradient
 

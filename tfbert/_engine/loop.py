@@ -8,22 +8,22 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays
+from tfbert._checkpoints.family import Arrays, to_ours
 from tfbert._console import counter, duration, progress, say, stage, warn
-from tfbert._data.batch import FILLER, size
+from tfbert._data.batch import layout_of, tally
+from tfbert._engine.generator import predictor_for
 from tfbert._engine.meter import Meter
 from tfbert._engine.optimizer import Tensors
-from tfbert._engine.predictor import Predictor, score
 from tfbert._engine.progress import Progress
-from tfbert._engine.trainer import Part, Trainer, layout_of
+from tfbert._engine.trainer import Part, Trainer
 from tfbert._hardware import process_age
+from tfbert._models.build import load_network
 from tfbert._models.padded import padded_model
 from tfbert._runs.checkpoints import Checkpoints, Saved
 from tfbert._runs.signals import Signals
 from tfbert._tasks.base import describe_scores, is_better
 
 _SECONDS_BETWEEN_UPDATES = 2.0
-_LOGITS = "eval logits"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,12 @@ class Loop:
     ) -> None:
         self._trainer, self._job, self._log = trainer, trainer.job, log
         self._checkpoints, self._signals = checkpoints, signals or Signals()
-        self._predictor = Predictor(trainer.model, trainer.runtime, trainer.memory.scoring_tokens)
+        self._scoring, job, runtime = trainer.model, trainer.job, trainer.runtime
+        if job.eval and trainer.model.kind == "target":  # else every token would cast every kernel
+            with runtime.scope():
+                self._scoring = load_network(job.start, trainer.tensors(), runtime.precision)
+        tokens = trainer.memory.scoring_tokens
+        self._predictor = predictor_for(self._scoring, runtime, tokens, job.feeding)
         self._epochs = -(-self._job.steps // self._job.plan.steps_per_epoch)
         self._model = padded_model(trainer.model) if callbacks else None
         self._callbacks = keras.callbacks.CallbackList(
@@ -85,7 +90,7 @@ class Loop:
                 now.best_epoch, now.best_scores = epoch, scores
                 self._best.clear()
                 if config.keep_best:
-                    self._best = self._trainer.learned() | {_LOGITS: np.asarray(logits)}
+                    self._best = self._trainer.learned()
             if now.best_epoch and epoch - now.best_epoch == config.early_stopping:
                 say("Stopping", f"{metric} has not improved since epoch {now.best_epoch}")
                 break
@@ -98,8 +103,9 @@ class Loop:
             warn(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
         if self._best and now.best_epoch:
             say("Keeping", f"epoch {now.best_epoch}, which had the best {metric}")
-            epoch, scores, logits = now.best_epoch, now.best_scores, self._best.pop(_LOGITS)
             self._trainer.restore(self._best.items())
+            logits = logits if epoch == now.best_epoch else self._scored(can_pause=False)[1]
+            epoch, scores = now.best_epoch, now.best_scores
         elif self._model:  # a callback may have put other weights back
             scores, logits = self._scored(can_pause=False)
         return Outcome(now.step, epoch, scores, logits, now.skipped)
@@ -152,10 +158,8 @@ class Loop:
         else:
             self._unread.append(trainer.step(*parts))
             meter.wait(waited)
-        examples = np.concatenate([batch.examples for batch, _ in parts])
-        real = self._job.train.tokens.lengths[examples[examples != FILLER]]
-        tally = meter.first if is_first else meter.steady
-        tally.count(len(real), int(real.sum()), size(layout) * len(parts))
+        counts = np.sum([tally(batch) for batch, _ in parts], axis=0).tolist()
+        (meter.first if is_first else meter.steady).count(*counts)
 
     def _read_results(self) -> None:
         """The one place where the host waits for the device."""
@@ -195,6 +199,8 @@ class Loop:
         if not (part := self._job.eval):
             return None, None
         before = self._predictor.state
+        if self._scoring is not self._trainer.model:
+            self._scoring.load(to_ours(self._job.start.rows, self._trainer.tensors()))
         with counter("Scoring", len(part)) as advance:
 
             def heard(texts: int) -> None:
@@ -204,6 +210,6 @@ class Loop:
                     self._save()
 
             logits = self._predictor.logits(part.tokens, heard)
-        scores = score(self._job.start.task, logits, part.targets)
+        scores = self._predictor.scores(self._job.start.task, part, logits)
         self.meter.lap("scoring")
         return scores, logits

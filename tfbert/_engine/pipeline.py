@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfbert._data.batch import FILLER, Batch, assemble
 from tfbert._data.plan import BucketPlan, Epoch, Plan
 from tfbert._data.tokens import Tokens
+from tfbert._part import Part
 
 _PREFETCHED = 4
 
@@ -17,17 +18,18 @@ Steps = Sequence[int]
 
 
 def epoch_dataset(
-    plan: Plan, number: int, tokens: Tokens, targets: np.ndarray, steps: Steps | None = None
+    plan: Plan, number: int, part: Part, steps: Steps | None = None
 ) -> tf.data.Dataset:
     """With `steps`, only those of the epoch, in that order."""
     whole = plan.epoch(number)
     chosen = range(len(whole.examples)) if steps is None else steps
     epoch = Epoch(whole.examples[chosen], lambda index: whole.step(chosen[index]))
     with tf.device("/CPU:0"):
-        if isinstance(plan, BucketPlan) and plan.name == "bucket":
-            dataset = _bucketed(plan, epoch, tokens, targets)
+        if isinstance(plan, BucketPlan) and plan.name == "bucket" and not part.labels:
+            dataset = _bucketed(plan, epoch, part.tokens, part.targets)
         else:
-            dataset = _one_shape(epoch, tokens, targets)
+            first = part.batch(epoch.step(0))
+            dataset = _numpy_map(lambda i: part.batch(epoch.step(i)), first, len(chosen))
         return dataset.prefetch(_PREFETCHED)
 
 
@@ -55,14 +57,6 @@ def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
 
     load = tf.autograph.experimental.do_not_convert(load)
     return tf.data.Dataset.range(count).map(load, tf.data.AUTOTUNE, deterministic=True)
-
-
-def _one_shape(epoch: Epoch, tokens: Tokens, targets: np.ndarray) -> tf.data.Dataset:
-    def load(index: int) -> tuple[Batch, np.ndarray]:
-        step = epoch.step(index)
-        return assemble(tokens, step), targets[step.examples]
-
-    return _numpy_map(load, load(0), len(epoch.examples))
 
 
 def _bucketed(
@@ -96,7 +90,7 @@ def _bucketed(
             tf.reshape(x, [-1]) for x in (rows["ids"], rows["segments"], tf.where(real, columns, 0))
         )
         owners = (tf.where(real, slots[:, None], FILLER),)
-        batch = Batch._make((*flat, owners, slots * tf.size(columns), rows["example"]))
+        batch = Batch._make((*flat, owners, slots * tf.size(columns), rows["example"], (), ()))
         return batch, rows["target"]
 
     return (

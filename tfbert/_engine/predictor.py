@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._checkpoints.family import Arrays, to_ours
-from tfbert._checkpoints.head import Start
 from tfbert._console import stage, warn
 from tfbert._data.batch import FILLER, Batch, Layout, Step, assemble, size
+from tfbert._data.examples import objects
+from tfbert._data.long_texts import windows_apart
 from tfbert._data.rows import prediction_steps, trimmed
 from tfbert._data.tokens import Tokens
+from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._errors import TfbertError
 from tfbert._hardware import usable_cores
 from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
-from tfbert._models.classifier import Classifier
-from tfbert._models.encoder import Types
 from tfbert._models.losses import summed_loss
+from tfbert._part import Part
 from tfbert._tasks import Task
 
 _TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, MOST_SCORING_TOKENS  # in a batch
@@ -29,14 +29,6 @@ _NARROW = 512  # a model well below this width fits more tokens
 _AT_ONCE = 2
 _TOKENS_THAT_REPAY_COMPILING = 50_000
 _FULL = 0.85
-
-
-def load_classifier(start: Start, tensors: Arrays, precision: str) -> Classifier:
-    """A classifier whose kernels are cast once, here."""
-    types = Types(precision, kernel=precision)
-    model = Classifier(start.checkpoint.settings, len(start.task.labels), types)
-    model.load(to_ours(start.rows, tensors))
-    return model
 
 
 def batch_tokens(runtime: Runtime, width: int) -> int:
@@ -49,13 +41,11 @@ def batch_tokens(runtime: Runtime, width: int) -> int:
 
 
 class Predictor:
-    def __init__(
-        self, model: Classifier, runtime: Runtime, most_tokens: int = _MOST_TOKENS
-    ) -> None:
+    def __init__(self, model: Any, runtime: Runtime, most_tokens: int = _MOST_TOKENS) -> None:
         self._model, self._runtime, self._most_tokens = model, runtime, most_tokens
-        self._program = runtime.function(self._forward)
+        self._program = runtime.function(with_arithmetic(runtime, self._forward))
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
-        self.compiled: set[Layout] = set()
+        self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
 
     @property
@@ -69,24 +59,65 @@ class Predictor:
     def logits(
         self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
-        """`advance` hears how many more texts are done."""
-        logits = np.empty((len(tokens), self._model.logits.bias.shape[0]), np.float32)
+        """[texts, outputs], or for tagging [words, outputs] for each text.
+
+        `advance` hears how many more texts are done.
+        """
+        apart, counts = windows_apart(tokens)
+        ends = np.cumsum(counts)
+        is_last = np.isin(np.arange(len(apart)), ends - 1)
+        shape = (len(apart), self._model.outputs)
+        found = (
+            np.empty(shape, np.float32) if tokens.words is None else np.empty(len(apart), object)
+        )
+        for rows, results in self._retrying(apart, self._by_example):
+            found[rows] = results
+            if done := int(is_last[rows].sum()):
+                advance(done)
+        if not tokens.window:
+            return found
+        if tokens.words is None:
+            return (np.add.reduceat(found, ends - counts) / counts[:, None]).astype(np.float32)
+        return objects([np.concatenate(list(parts)) for parts in np.split(found, ends[:-1])])
+
+    def loss(self, task: Task, part: Part, logits: np.ndarray) -> float:
+        return mean_loss(task, logits, part.targets)
+
+    def scores(self, task: Task, part: Part, logits: np.ndarray) -> dict[str, Any]:
+        loss = self.loss(task, part, logits)
+        return {"rows": len(part), "loss": loss, **task.scores(logits, part.targets)}
+
+    def _retrying(
+        self, tokens: Tokens, work: Callable[[Tokens], Iterator[tuple[np.ndarray, Any]]]
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """`work` yields some examples with their results. It goes on after running out of memory."""
         is_done = np.zeros(len(tokens), bool)
         while (rest := np.flatnonzero(~is_done)).size:
             try:
-                for step, result in self._results(tokens.take(rest)):
-                    real = step.examples != FILLER
-                    rows = rest[step.examples[real]]
-                    logits[rows], is_done[rows] = result[real], True
-                    advance(len(rows))
+                for examples, results in work(tokens.take(rest)):
+                    is_done[rest[examples]] = True
+                    yield rest[examples], results
             except OUT_OF_MEMORY:
                 self._shrink()
-        if not np.isfinite(logits).all():
+
+    def _by_example(self, tokens: Tokens) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for step, result in self._results(tokens):
+            examples = step.examples[real := step.examples != FILLER]
+            if (words := tokens.words) is None:
+                self._require_finite(result[real])
+                yield examples, result[real]
+                continue
+            self._require_finite(result)
+            spans = step.starts[real], tokens.starts[examples], tokens.lengths[examples]
+            rows = (result[at:][:n][words[first:][:n]] for at, first, n in zip(*spans, strict=True))
+            yield examples, objects(list(rows))
+
+    def _require_finite(self, results: np.ndarray) -> None:
+        if not np.isfinite(results).all():
             raise TfbertError(
                 f"the model's outputs are not finite in {self._runtime.precision}. Use --precision "
                 "float32; if it was, train again with a lower --learning-rate."
             )
-        return logits
 
     def _shrink(self) -> None:
         problem = f"the {self._runtime.device} ran out of memory"
@@ -113,9 +144,9 @@ class Predictor:
 
     def _results(self, tokens: Tokens) -> Iterator[tuple[Step, np.ndarray]]:
         def run(step: Step, program: Callable[[Batch], tf.Tensor]) -> tuple[Step, np.ndarray]:
-            with self._runtime.scope():
-                batch = tf.nest.map_structure(tf.constant, assemble(tokens, step))
-                return step, self._runtime.call(program, batch).numpy()
+            return step, self._runtime.call(
+                program, self._on_device(assemble(tokens, step))
+            ).numpy()
 
         waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
@@ -139,11 +170,15 @@ class Predictor:
             step = trimmed(step, lengths)
             yield run(replace(step, examples=rest[step.examples]), self._forward)
 
+    def _on_device(self, arrays: Any) -> Any:
+        with self._runtime.scope():
+            return tf.nest.map_structure(tf.constant, arrays)
+
     def _forward(self, batch: Batch) -> tf.Tensor:
         return self._model(batch).logits
 
 
-def score(task: Task, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-    real = tf.ones(len(targets), tf.bool)
-    total, count = summed_loss(task.problem_type, tf.constant(logits), tf.constant(targets), real)
-    return {"rows": len(targets), "loss": float(total / count), **task.scores(logits, targets)}
+def mean_loss(task: Task, logits: np.ndarray, targets: np.ndarray) -> float:
+    logits, targets = map(tf.constant, task.flat(logits, targets))
+    total, count = summed_loss(task.problem_type, logits, targets, tf.ones(len(targets), tf.bool))
+    return float(total / count)

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from tfbert import __version__
-from tfbert._checkpoints.save import save_classifier
+from tfbert._checkpoints.save import save_model
 from tfbert._config import RunConfig, to_yaml
 from tfbert._console import say, warn
 from tfbert._engine.loop import Outcome
 from tfbert._engine.meter import Meter
-from tfbert._engine.predictor import score
 from tfbert._engine.trainer import Trainer
 from tfbert._errors import listing
 from tfbert._files import to_json, write_text
@@ -18,6 +17,7 @@ from tfbert._reports.mistakes import Scored
 from tfbert._reports.run import run_report
 from tfbert._runs.folder import FORMAT_VERSION, RunFolder
 from tfbert._tasks import Multilabel
+from tfbert._tasks.seq2seq import at_limit
 
 
 def write_results(
@@ -34,14 +34,16 @@ def write_results(
         if config.tune_thresholds and isinstance(task, Multilabel):
             task = task.tuned(outcome.logits, job.eval.targets)
             untuned = {f"untuned_{name}": scores[name] for name in ("macro_f1", "micro_f1")}
-            scores = score(task, outcome.logits, job.eval.targets) | untuned
+            scores = scores | task.scores(outcome.logits, job.eval.targets) | untuned
             pairs = zip(task.labels, task.thresholds, strict=True)
             say("Tuned", f"thresholds: {listing(f'{name} {cut:.2f}' for name, cut in pairs)}")
+        if cut := scores.get("outputs_at_limit"):
+            warn(at_limit(cut, len(job.eval), config.max_target_length))
         scored = Scored(task, job.eval, outcome.logits)
         if doubt := task.against_guessing(outcome.logits, job.eval.targets, job.train.targets):
             warn(doubt)
     usage = replace(job.usage, thresholds=list(task.thresholds))
-    save_classifier(folder.path / "model", job.start, trainer.tensors(), usage)
+    save_model(folder.path / "model", job.start, trainer.tensors(), usage)
     meter.lap("saving")
     parts = {"train": job.train, "eval": job.eval}
     metrics: dict[str, Any] = {

@@ -59,7 +59,7 @@ class Runtime:
             warn(warning)
 
 
-def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
+def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = True) -> Runtime:
     gpus, warnings = tf.config.get_visible_devices("GPU"), []
     if device == "gpu" and not gpus:
         raise TfbertError(
@@ -76,6 +76,7 @@ def choose_runtime(device: str, precision: str, xla: str) -> Runtime:
         best = (
             "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
         )
+        best = "float32" if best == "float16" and not takes_float16 else best
         if len(gpus) > 1:
             hardware += f", the first of {len(gpus)}"
     else:

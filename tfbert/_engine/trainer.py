@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._checkpoints.family import Arrays, to_ours, to_theirs
-from tfbert._data.batch import FILLER, Batch, Layout
+from tfbert._data.batch import Batch, Layout, layout_of
 from tfbert._engine.backward import keeping, recomputing
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
@@ -15,10 +15,11 @@ from tfbert._engine.runtime import Runtime
 from tfbert._job import Job
 from tfbert._memory.plan import WHOLE, MemoryPlan
 from tfbert._models.arithmetic import using
-from tfbert._models.classifier import Classifier, Outputs
+from tfbert._models.build import build
 from tfbert._models.dropout import token_keys
-from tfbert._models.encoder import Types
-from tfbert._models.losses import summed_loss
+from tfbert._models.layers import Types
+from tfbert._models.losses import counted, summed_loss
+from tfbert._models.network import Outputs
 
 _TOKENS = "embeddings.tokens.table"
 
@@ -37,16 +38,15 @@ class Trainer:
     ) -> None:
         self.job, self.runtime, self.memory = job, runtime, memory
         self.plan = job.split(memory.micro_batches)
-        settings, outputs = job.start.checkpoint.settings, len(job.start.task.labels)
         arrays = to_ours(job.start.rows, tensors)
         self._whole_table = arrays[_TOKENS]
         arrays[_TOKENS] = self._whole_table[job.used_ids]
         with runtime.scope():
-            self.model = Classifier(settings, outputs, Types(runtime.precision), job.used_ids)
+            self.model = build(job.start, Types(runtime.precision), job.used_ids)
             self.model.load(arrays)
             rng = np.random.default_rng([job.config.seed, 0x10AA])
-            for block in self.model.encoder.blocks[job.config.freeze_layers :]:
-                for linear in block.linears if job.config.lora_rank else ():
+            for linear in self.model.linears if job.config.lora_rank else ():
+                if job.trains(f"{linear.name}.lora.narrow"):
                     linear.adapt(job.config.lora_rank or 0, rng)
             self._weights = {n: w.value for n, w in self.model.named.items() if job.trains(n)}
             self._optimizer = AdamW(self._weights, job.config, job.steps)
@@ -66,7 +66,7 @@ class Trainer:
         """A step is `memory.micro_batches` of these in a row."""
         train, count = self.job.train, self.memory.micro_batches
         parts = steps and [step * count + part for step in steps for part in range(count)]
-        return read_ahead(epoch_dataset(self.plan, epoch, train.tokens, train.targets, parts))
+        return read_ahead(epoch_dataset(self.plan, epoch, train, parts))
 
     def steps(self, epoch: int, steps: Steps) -> Iterator[tuple[Part, ...]]:
         parts = self.batches(epoch, steps) if steps else iter(())
@@ -115,14 +115,13 @@ class Trainer:
         table = self._whole_table * np.float32(unused)
         table[self.job.used_ids] = arrays[_TOKENS]
         arrays[_TOKENS] = table
-        for block in self.model.encoder.blocks:
-            for linear in block.linears:
-                linear.merge(arrays)
+        for linear in self.model.linears:
+            linear.merge(arrays)
         return to_theirs(self.job.start.rows, arrays)
 
     def _loss(self, batch: Batch, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        problem, real = self.job.start.task.problem_type, batch.examples != FILLER
-        return summed_loss(problem, logits, targets, real, self.job.class_weights)
+        task, real = self.job.start.task, counted(self.model.kind, batch, targets)
+        return summed_loss(task.problem_type, logits, targets, real, self.job.class_weights)
 
     def _gradients(
         self, batch: Batch, targets: tf.Tensor, divisor: int | None
@@ -163,7 +162,3 @@ class Trainer:
             self._scale.update(results["skipped"])
         self._step.assign_add(1)
         return {"loss": loss, **results}
-
-
-def layout_of(batch: Batch) -> Layout:
-    return tuple((group.shape[0], group.shape[1]) for group in batch.owners)

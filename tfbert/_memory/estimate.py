@@ -1,9 +1,11 @@
 """A job's peak memory, from its shapes. The factors are fitted to peaks measured on a CPU."""
 
 from tfbert._checkpoints.family import Settings
+from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
-from tfbert._data.batch import Layout, size
-from tfbert._data.rows import row_width
+from tfbert._data.batch import Layout, TargetLayout, size
+from tfbert._data.rows import generation_rows, row_width, source_width
+from tfbert._data.targets import target_rows
 from tfbert._job import Job
 from tfbert._memory.budget import Budget
 
@@ -16,49 +18,80 @@ _WITHOUT_XLA = 1.4  # nothing is fused
 def training_bytes(
     job: Job, budget: Budget, compiles: bool, parts: int, recompute: bool, scoring_tokens: int
 ) -> int:
-    start, config = job.start, job.config
-    settings = start.checkpoint.settings
+    start, config, plan = job.start, job.config, job.split(parts)
+    settings, layers = start.checkpoint.settings, start.checkpoint.settings.num_layers
     used = len(job.used_ids) * (settings.embedding_width or settings.width)
     sizes = start.sizes | {"embeddings.tokens.table": used}
-    adapters = (config.lora_rank or 0) * (8 * settings.width + 2 * settings.ffn_width)
-    layers = settings.num_layers - config.freeze_layers
-    learning = _FLOAT * (
-        sum(n for name, n in sizes.items() if job.trains(name)) + layers * adapters
+    adapters = (config.lora_rank or 0) * sum(
+        row.shape[0] * len(row.theirs) + row.shape[-1]
+        for row in start.rows
+        if row.ours.endswith("kernel") and job.trains(f"{row.ours}.lora.")
     )
+    learning = _FLOAT * (sum(n for name, n in sizes.items() if job.trains(name)) + adapters)
     # The weights, Adam's two moments, and for a split step the sums and a copy on their way out.
     held = _FLOAT * sum(sizes.values()) + learning * (4 if parts > 1 else 2)
 
     def step(layout: Layout) -> float:
         dense, links = _layer(settings, layout)
+        inputs, logits = _FLOAT * size(layout) * settings.width * layers, 0.0
+        kept = max(1, layers - config.freeze_layers) * (dense + 2.2 * links) + 1.3 * links
+        if (target := plan.targets.get(layout)) and settings.decoder:
+            kept += settings.decoder.num_layers * _decoder_layer(settings, layout, target)
+            logits = 2.5 * _FLOAT * target.tokens * settings.vocab_size
         if recompute:
-            inputs = _FLOAT * size(layout) * settings.width * settings.num_layers
-            return inputs + 1.5 * dense + 3.5 * links + learning
-        kept = max(1, layers) * (dense + 2.2 * links) + 1.3 * links
-        return max(kept * (1 if compiles else _WITHOUT_XLA), learning)
+            return inputs + max(1.5 * dense + 3.5 * links, logits) + learning
+        kept = (kept + logits) * (1 if compiles else _WITHOUT_XLA)
+        # A split step adds each gradient to its sum at once; a whole one holds them all to clip.
+        return max(kept, learning) if parts > 1 else kept + learning
 
-    passing = max(map(step, job.split(parts).layouts))
+    passing = max(map(step, plan.layouts))
     if job.eval:
-        longest = int(job.eval.tokens.lengths.max())
+        longest = min(int(job.eval.tokens.lengths.max()), job.feeding.max_length)
         passing = max(passing, _forward(settings, longest, scoring_tokens))
+        held += _caches(job.feeding, scoring_tokens) + start.bytes * bool(settings.decoder)
     # The host holds the weights once as they were read, and once as they are saved.
     host = 2 * start.bytes + learning * config.keep_best + _LIBRARIES
-    return int(budget.in_use + held + passing + _PROGRAMS + host * (budget.device == "CPU"))
+    programs = _PROGRAMS * (2 if settings.decoder else 1)
+    return int(budget.in_use + held + passing + programs + host * (budget.device == "CPU"))
 
 
-def prediction_bytes(start: Start, budget: Budget, max_length: int, tokens: int) -> int:
-    passing = _forward(start.checkpoint.settings, max_length, tokens)
+def prediction_bytes(start: Start, feeding: Feeding, budget: Budget, tokens: int) -> int:
+    passing = _forward(start.checkpoint.settings, feeding.max_length, tokens)
     host = (start.bytes + _LIBRARIES) * (budget.device == "CPU")
-    return int(budget.in_use + start.bytes + passing + _PROGRAMS / 2 + host)
+    held = start.bytes + _caches(feeding, tokens)
+    return int(budget.in_use + held + passing + _PROGRAMS / 2 + host)
 
 
 def _layer(settings: Settings, layout: Layout) -> tuple[float, float]:
     """What a layer's dense parts keep for the backward pass, and one array of attention weights."""
-    dense = size(layout) * (10.5 * settings.width + 2 * settings.ffn_width)
+    dense = size(layout) * (10.5 * settings.width + (2 + 2 * settings.gated) * settings.ffn_width)
     links = settings.num_heads * sum(rows * width * width for rows, width in layout)
     return _FLOAT * dense, _FLOAT * links
+
+
+def _decoder_layer(settings: Settings, layout: Layout, target: TargetLayout) -> float:
+    rows = target_rows(layout, target)
+    dense = 1.3 * _layer(settings, ((1, target.tokens),))[0]
+    gathered = _FLOAT * settings.width * (4 * size(rows) + 2 * size(layout))
+    across = sum(
+        count * width * own for (count, width), own in zip(layout, target.widths, strict=True)
+    )
+    return (
+        dense + gathered + 2.2 * (_layer(settings, rows)[1] + _FLOAT * settings.num_heads * across)
+    )
+
+
+def _caches(feeding: Feeding, tokens: int) -> int:
+    """Generation's keys and values."""
+    settings, beams = feeding.checkpoint.settings, feeding.beams or 1
+    if not settings.decoder:
+        return 0
+    each = source_width(feeding.max_length) // beams + (feeding.max_target_length or 0)
+    width = 2 * settings.num_heads * settings.head_width
+    return _FLOAT * generation_rows(tokens, beams) * each * width * settings.decoder.num_layers
 
 
 def _forward(settings: Settings, longest: int, tokens: int) -> float:
     width = row_width(longest)
     dense, links = _layer(settings, ((max(1, tokens // width), width),))
-    return 2 * dense + 4 * links
+    return 2 * dense + 4 * links + _FLOAT * tokens * settings.vocab_size * bool(settings.decoder)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
 from tfbert._console import say, warn
 from tfbert._errors import TfbertError
@@ -113,10 +114,10 @@ class Planner:
         return f"{', '.join(ways[:-1])}, or {ways[-1]}."
 
 
-def prediction_tokens(start: Start, max_length: int, budget: Budget) -> int:
+def prediction_tokens(start: Start, feeding: Feeding, budget: Budget) -> int:
     """How many tokens a batch of `evaluate` or `predict` may hold."""
     for tokens in _scoring_sizes():
-        need = prediction_bytes(start, budget, max_length, tokens)
+        need = prediction_bytes(start, feeding, budget, tokens)
         if budget.holds(need):
             if tokens < MOST_SCORING_TOKENS:
                 say("Memory", f"about {show_size(need)} of {budget}; batches of {tokens} tokens")

@@ -22,9 +22,14 @@ class Arithmetic:
     def gelu(self, values: Tensor) -> Tensor:
         return 0.5 * values * (1 + ops.erf(values * 0.5**0.5))
 
-    def normalize(self, values: Tensor, epsilon: float) -> Tensor:
-        centred = values - ops.mean(values, axis=-1, keepdims=True)
+    def normalize(self, values: Tensor, epsilon: float, centres: bool) -> Tensor:
+        centred = values - ops.mean(values, axis=-1, keepdims=True) if centres else values
         return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + epsilon)
+
+    def moved(self, values: Tensor, sources: Tensor, inverse: Tensor) -> Tensor:
+        """The rows `sources`, and zeros for a negative one. `inverse` says where each row goes."""
+        rows = ops.take(values, ops.maximum(sources, 0), axis=0)
+        return ops.where(ops.expand_dims(sources >= 0, 1), rows, ops.zeros((), rows.dtype))
 
     def softmax(self, scores: Tensor, visible: Tensor) -> Tensor:
         return ops.softmax(ops.where(visible, scores, _UNSEEN), axis=-1)

@@ -1,54 +1,66 @@
-"""The encoder under a head that reads each example's first token."""
+"""The encoder under a head that gives logits for each text, or for each token."""
 
-from typing import NamedTuple
-
-import keras
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Arrays, Settings
+from tfbert._checkpoints.family import Settings
 from tfbert._data.batch import Batch
 from tfbert._models import Tensor
 from tfbert._models.dropout import drop_features
-from tfbert._models.encoder import Encoder, Types
-from tfbert._models.layers import ACTIVATIONS, Linear, Part
+from tfbert._models.encoder import Encoder
+from tfbert._models.layers import ACTIVATIONS, Linear, Norm, Types
+from tfbert._models.network import Network, Stages, State
 
 
-class Outputs(NamedTuple):
-    logits: Tensor  # [B, outputs]
-    states: list[Tensor]  # [T, D] each, but the last is [B, D]
-
-
-class Classifier(Part):
+class Classifier(Network):
     def __init__(
-        self, settings: Settings, outputs: int, types: Types, vocabulary: np.ndarray | None = None
+        self,
+        settings: Settings,
+        kind: str,
+        outputs: int,
+        types: Types,
+        vocabulary: np.ndarray | None,
     ) -> None:
         super().__init__("classifier")
-        self.settings = settings
+        self.settings, self.kind, self.outputs, width = settings, kind, outputs, settings.width
+        self.firsts_only = kind == "text" and not settings.pools_mean
         self.encoder = Encoder(settings, types, vocabulary)
         # The head is too small to gain from a lower precision, which would round its results.
-        self.dense = Linear("head.dense", settings.width, settings.width, "float32", "float32")
-        self.logits = Linear("head.logits", settings.width, outputs, "float32", "float32")
+        self.dense = self.norm = None
+        if kind == "text" or settings.norm_first:
+            self.dense = Linear("head.dense", width, width, Types(), settings)
+        if settings.norm_first:
+            self.norm = Norm("head.norm", width, settings)
+        self.logits = Linear("head.logits", width, outputs, Types(), settings)
 
-    def call(self, batch: Batch, keys: Tensor | None = None) -> Outputs:
-        """Dropout is on where `keys`, from `token_keys`, are given."""
-        states = self.encoder(batch, keys, True)
-        return Outputs(self.head(states[-1], batch, keys), states)
+    def stages(self, batch: Batch, keys: Tensor | None) -> Stages:
+        return self.encoder.stages(batch, keys, self.firsts_only) | {
+            "head": lambda state: State(self._head(state.hidden, batch, keys))
+        }
 
-    def head(self, firsts: Tensor, batch: Batch, keys: Tensor | None) -> Tensor:
-        settings, keys = self.settings, None if keys is None else ops.take(keys, batch.starts)
-        pooled = drop_features(firsts, keys, settings.head_input_dropout, self.dense.name)
-        pooled = ACTIVATIONS[settings.head_activation](self.dense(pooled))
-        return self.logits(drop_features(pooled, keys, settings.head_dropout, self.logits.name))
+    def _head(self, hidden: Tensor, batch: Batch, keys: Tensor | None) -> Tensor:
+        settings, rate = self.settings, self.settings.head_dropout
+        if self.kind == "text":
+            keys = None if keys is None else ops.take(keys, batch.starts)
+            hidden = hidden if self.firsts_only else _slot_means(hidden, batch)
+        elif settings.token_head_dropout is not None:
+            rate = settings.token_head_dropout
+        if self.dense:
+            hidden = drop_features(hidden, keys, settings.head_input_dropout, self.dense.name)
+            hidden = ACTIVATIONS[settings.head_activation](self.dense(hidden))
+        hidden = self.norm(hidden) if self.norm else hidden
+        logits = self.logits(drop_features(hidden, keys, rate, self.logits.name))
+        if self.kind == "text" and batch.has_windows:  # each window gets its text's mean
+            return _means(logits, batch.examples, batch.examples)
+        return logits
 
-    @property
-    def named(self) -> dict[str, keras.Variable]:
-        return {weight.name: weight for weight in self.weights}
 
-    def load(self, arrays: Arrays) -> None:
-        """Empties `arrays` on the way, so that the weights are never held twice."""
-        for name, weight in self.named.items():
-            weight.assign(np.ascontiguousarray(arrays.pop(name), weight.dtype))
+def _slot_means(hidden: Tensor, batch: Batch) -> Tensor:
+    owners = ops.concatenate([ops.reshape(group, [-1]) for group in batch.owners])
+    return _means(hidden, owners, ops.arange(ops.shape(batch.starts)[0], dtype="int32"))
 
-    def arrays(self) -> Arrays:
-        return {name: weight.numpy() for name, weight in self.named.items()}
+
+def _means(values: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
+    """For each of `wanted`, the mean of the rows of `values` that it owns."""
+    shares = ops.cast(ops.equal(ops.expand_dims(wanted, 1), ops.expand_dims(owners, 0)), "float32")
+    return ops.matmul(shares, values) / ops.maximum(ops.sum(shares, axis=1, keepdims=True), 1.0)

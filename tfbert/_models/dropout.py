@@ -20,7 +20,16 @@ def token_keys(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
     slots = ops.concatenate([ops.reshape(group, [-1]) for group in batch.owners])
     keys = _mix(_mix(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
     keys = _mix(ops.bitwise_xor(keys, _mix(ops.cast(batch.examples, "uint32"))))
+    if batch.has_windows:
+        keys = ops.bitwise_xor(keys, _mix(ops.cast(batch.windows, "uint32")))
     return _mix(ops.take(keys, ops.maximum(slots, 0)) + ops.cast(batch.positions, "uint32"))
+
+
+def target_keys(batch: Batch, keys: Tensor) -> Tensor:
+    """As `token_keys`, for a decoder's tokens. They follow from their source's first key."""
+    firsts = _mix(ops.bitwise_xor(ops.take(keys, batch.starts), _ODD[0]))
+    side = batch.target
+    return _mix(ops.take(firsts, ops.maximum(side.slots, 0)) + ops.cast(side.positions, "uint32"))
 
 
 def drop_features(values: Tensor, keys: Tensor | None, rate: float, site: str) -> Tensor:
@@ -32,10 +41,10 @@ def drop_features(values: Tensor, keys: Tensor | None, rate: float, site: str) -
     return ops.where(_kept(rows[:, None], features, rate), values * (1 / (1 - rate)), 0.0)
 
 
-def kept_links(keys: Tensor, heads: int, rate: float, site: str) -> Tensor:
-    """Which attention weights stay, [R, H, Q, K], from keys of [R, Q]."""
+def kept_links(keys: Tensor, others: Tensor, heads: int, rate: float, site: str) -> Tensor:
+    """Which attention weights stay, [R, H, Q, K], from keys of [R, Q] and [R, K]."""
     queries = _mix(ops.bitwise_xor(keys[:, None, :], _constants(site, heads)[:, None]))
-    return _kept(queries[..., None], keys[:, None, None, :], rate)
+    return _kept(queries[..., None], others[:, None, None, :], rate)
 
 
 def _constants(site: str, count: int) -> np.ndarray:

@@ -1,10 +1,8 @@
-"""One encoder for every family, on a flat token axis.
+"""One encoder for every family, on a flat axis of T tokens of width D, in B slots."""
 
-T tokens, D width, B example slots; attention sees groups of R rows of Q = K tokens, with H heads
-of width E.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 from keras import ops
@@ -12,15 +10,26 @@ from keras import ops
 from tfbert._checkpoints.family import Settings
 from tfbert._data.batch import Batch
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
-from tfbert._models.dropout import drop_features, kept_links
-from tfbert._models.layers import ACTIVATIONS, Linear, Norm, Part, Table
+from tfbert._models.attention import attend, in_rows, offsets, relative_bias, rotated
+from tfbert._models.dropout import drop_features
+from tfbert._models.layers import ACTIVATIONS, Linear, Norm, Part, Table, Types
+from tfbert._models.network import Stages, State, follow
 
 
-@dataclass(frozen=True)
-class Types:
-    product: str = "float32"
-    kernel: str = "float32"  # a model that only predicts casts its kernels once
+class Relative(Part):
+    """T5's positions: a bias on attention, which all the layers of a stack share."""
+
+    def __init__(self, name: str, settings: Settings, both_ways: bool) -> None:
+        super().__init__(name)
+        assert settings.decoder
+        self.decoder, self.both_ways = settings.decoder, both_ways
+        self.bias = self.weight("bias", settings.decoder.buckets, settings.num_heads)
+
+    def at(self, offsets: Tensor) -> Tensor:
+        return relative_bias(self.bias, offsets, self.decoder, self.both_ways)
+
+    def call(self, groups: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(ops.transpose(self.at(offsets(owners)), (2, 0, 1)) for owners in groups)
 
 
 class Embeddings(Part):
@@ -36,24 +45,34 @@ class Embeddings(Part):
             self.rows[vocabulary] = np.arange(count := len(vocabulary))
             still = int(self.rows[pad]) if pad in vocabulary else None
         self.tokens = Table("embeddings.tokens", count, width, still)
-        still = pad if settings.positions_follow_pad else None
-        self.positions = Table("embeddings.positions", settings.num_positions, width, still)
+        self.positions = self.norm = self.relative = None
+        if settings.decoder:
+            self.relative = Relative("embeddings.relative", settings, both_ways=True)
+            return
+        if not settings.rotary_bases:
+            still = pad if settings.positions_follow_pad else None
+            self.positions = Table("embeddings.positions", settings.num_positions, width, still)
         if settings.num_segments:
             self.segments = Table("embeddings.segments", settings.num_segments, width)
-        self.norm = Norm("embeddings.norm", width, settings.norm_epsilon)
+        self.norm = Norm("embeddings.norm", width, settings)
         if settings.embedding_width:
-            self.project = Linear("embeddings.project", width, settings.width, "float32", "float32")
+            self.project = Linear("embeddings.project", width, settings.width, Types(), settings)
 
-    def call(self, batch: Batch, keys: Tensor | None) -> Tensor:
+    def call(self, batch: Batch, keys: Tensor | None) -> State:
+        settings, rate = self.settings, self.settings.embedding_dropout
         ids = batch.token_ids if self.rows is None else ops.take(self.rows, batch.token_ids)
         hidden = self.tokens(ids)
-        if self.settings.num_segments > 1 and self.settings.reads_segments:
+        if settings.num_segments > 1 and settings.reads_segments:
             hidden += self.segments(batch.segment_ids)
-        elif self.settings.num_segments:  # LiteRT folds a look-up of zeros to an empty tensor
+        elif settings.num_segments:  # LiteRT folds a look-up of zeros to an empty tensor
             hidden += self.segments.table[0]
-        hidden = self.norm(hidden + self.positions(self._positions(batch)))
-        hidden = drop_features(hidden, keys, self.settings.hidden_dropout, self.name)
-        return self.project(hidden) if self.settings.embedding_width else hidden
+        if self.positions:
+            hidden += self.positions(self._positions(batch))
+        hidden = self.norm(hidden) if self.norm else hidden
+        rate = settings.hidden_dropout if rate is None else rate
+        hidden = drop_features(hidden, keys, rate, self.name)
+        hidden = self.project(hidden) if settings.embedding_width else hidden
+        return State(hidden, self.relative(batch.owners) if self.relative else ())
 
     def _positions(self, batch: Batch) -> Tensor:
         if not self.settings.positions_follow_pad:
@@ -66,75 +85,75 @@ class Embeddings(Part):
 
 
 class Block(Part):
-    def __init__(self, name: str, settings: Settings, types: Types) -> None:
-        super().__init__(name)
+    def __init__(self, number: int, settings: Settings, types: Types, stack: str = "block") -> None:
+        super().__init__(name := f"{stack}_{number}")
         self.settings, self.precision = settings, types.product
-        width, ffn, kinds = settings.width, settings.ffn_width, (types.product, types.kernel)
-        self.qkv = Linear(f"{name}.attention.qkv", width, 3 * width, *kinds)
-        self.out = Linear(f"{name}.attention.out", width, width, *kinds)
-        self.attention_norm = Norm(f"{name}.attention.norm", width, settings.norm_epsilon)
-        self.up = Linear(f"{name}.ffn.up", width, ffn, *kinds)
-        self.down = Linear(f"{name}.ffn.down", ffn, width, *kinds, transposed=True)
-        self.ffn_norm = Norm(f"{name}.ffn.norm", width, settings.norm_epsilon)
+        self.base = settings.rotary_bases[number] if settings.rotary_bases else None
+        self.reach = settings.reaches[number] if settings.reaches else None
+        width, ffn, inner = (
+            settings.width,
+            settings.ffn_width,
+            settings.num_heads * settings.head_width,
+        )
+        self.qkv = Linear(f"{name}.attention.qkv", width, 3 * inner, types, settings)
+        self.out = Linear(f"{name}.attention.out", inner, width, types, settings)
+        self.attention_norm: Callable[[Tensor], Tensor] = ops.convert_to_tensor
+        if number or settings.decoder or not settings.norm_first:  # or the embeddings' serves
+            self.attention_norm = Norm(f"{name}.attention.norm", width, settings)
+        self.up = Linear(f"{name}.ffn.up", width, ffn * (1 + settings.gated), types, settings)
+        self.down = Linear(f"{name}.ffn.down", ffn, width, types, settings, transposed=True)
+        self.ffn_norm = Norm(f"{name}.ffn.norm", width, settings)
 
-    @property
-    def linears(self) -> tuple[Linear, ...]:
-        return self.qkv, self.out, self.up, self.down
-
-    def call(self, hidden: Tensor, batch: Batch, keys: Tensor | None, firsts_only: bool) -> Tensor:
-        """[T, D] to [T, D], or to [B, D] for each example's first token alone."""
-        settings = self.settings
-        context = self._attend(ops.cast(self.qkv(hidden), self.precision), batch, keys)
+    def call(self, state: State, batch: Batch, keys: Tensor | None, firsts_only: bool) -> State:
+        """[T, D] to [T, D], or to [B, D] for each slot's first token alone."""
+        settings, hidden = self.settings, state.hidden
+        qkv = self.qkv(self.attention_norm(hidden) if settings.norm_first else hidden)
+        qkv = rotated(qkv, batch.positions, self.base, settings) if self.base else qkv
+        contexts, groups = [], in_rows(ops.cast(qkv, self.precision), batch.owners, keys, settings)
+        for rows, bias in zip_longest(groups, state.biases):
+            near = None if self.reach is None else ops.abs(offsets(rows.owners)) <= self.reach
+            contexts.append(attend(rows, rows, near, bias, settings, self.name))
+        context = ops.concatenate(contexts)
         if firsts_only:
             hidden, context = (ops.take(x, batch.starts, axis=0) for x in (hidden, context))
             keys = None if keys is None else ops.take(keys, batch.starts)
         rate = settings.attention_output_dropout
-        hidden = self.attention_norm(
-            hidden + drop_features(self.out(context), keys, rate, self.out.name)
-        )
-        change = self.down(ACTIVATIONS[settings.activation](self.up(hidden)))
-        return self.ffn_norm(
-            hidden + drop_features(change, keys, settings.hidden_dropout, self.down.name)
-        )
+        hidden += drop_features(self.out(context), keys, rate, self.out.name)
+        hidden = hidden if settings.norm_first else self.attention_norm(hidden)
+        return state._replace(hidden=self.feed_forward(hidden, keys))
 
-    def _attend(self, qkv: Tensor, batch: Batch, keys: Tensor | None) -> Tensor:
-        contexts, start = [], 0
-        for owners in batch.owners:
-            rows, width = ops.shape(owners)
-            span = slice(start, start := start + rows * width)
-            group_keys = None if keys is None else ops.reshape(keys[span], (rows, width))
-            contexts.append(self._attend_in_rows(qkv[span], owners, group_keys))
-        return ops.concatenate(contexts)
-
-    def _attend_in_rows(self, qkv: Tensor, owners: Tensor, keys: Tensor | None) -> Tensor:
-        heads, rate, math = self.settings.num_heads, self.settings.attention_dropout, arithmetic()
-        head_width = self.settings.width // heads
-        qkv = ops.reshape(qkv, (*ops.shape(owners), 3, heads, head_width))
-        query, key, value = ops.unstack(ops.transpose(qkv, (2, 0, 3, 1, 4)), 3)  # [R, H, Q, E]
-        scores = math.product(query * head_width**-0.5, key, True)
-        weights = math.softmax(ops.cast(scores, "float32"), ops.expand_dims(visible(owners), 1))
-        if keys is not None and rate:
-            kept = kept_links(keys, heads, rate, self.name)
-            weights = ops.where(kept, weights * (1 / (1 - rate)), 0.0)
-        context = math.product(ops.cast(weights, self.precision), value)
-        return ops.reshape(ops.transpose(context, (0, 2, 1, 3)), (-1, self.settings.width))
-
-
-def visible(owners: Tensor) -> Tensor:
-    """[R, Q, K]: a token sees its own example. Padding sees padding, so no row is empty."""
-    # LiteRT cannot convert `owners[:, None]`.
-    return ops.equal(ops.expand_dims(owners, 2), ops.expand_dims(owners, 1))
+    def feed_forward(self, hidden: Tensor, keys: Tensor | None) -> Tensor:
+        settings, activation = self.settings, ACTIVATIONS[self.settings.activation]
+        inner = self.up(self.ffn_norm(hidden) if settings.norm_first else hidden)
+        if settings.gated:
+            gate, values = ops.split(inner, 2, axis=1)
+            inner = activation(gate) * values
+        else:
+            inner = activation(inner)
+        change = self.down(drop_features(inner, keys, settings.inner_dropout, self.up.name))
+        hidden += drop_features(change, keys, settings.hidden_dropout, self.down.name)
+        return hidden if settings.norm_first else self.ffn_norm(hidden)
 
 
 class Encoder(Part):
     def __init__(self, settings: Settings, types: Types, vocabulary: np.ndarray | None) -> None:
         super().__init__("encoder")
-        self.embeddings = Embeddings(settings, vocabulary)
-        self.blocks = [Block(f"block_{i}", settings, types) for i in range(settings.num_layers)]
+        self.embeddings, self.rate = Embeddings(settings, vocabulary), settings.hidden_dropout
+        self.blocks = [Block(i, settings, types) for i in range(settings.num_layers)]
+        self.norm = Norm("final.norm", settings.width, settings) if settings.norm_first else None
+
+    def stages(self, batch: Batch, keys: Tensor | None, firsts_only: bool) -> Stages:
+        """`firsts_only` applies to the last block."""
+        stages: Stages = {"embeddings": lambda _: self.embeddings(batch, keys)}
+        for block in self.blocks:
+            is_cut = firsts_only and block is self.blocks[-1]
+            stages[block.name] = partial(block, batch=batch, keys=keys, firsts_only=is_cut)
+        if norm := self.norm:
+            stages["final"] = lambda s: State(
+                drop_features(norm(s.hidden), keys, self.rate, "final")
+            )
+        return stages
 
     def call(self, batch: Batch, keys: Tensor | None, firsts_only: bool) -> list[Tensor]:
-        """The embeddings, then each block's output. `firsts_only` applies to the last block."""
-        states = [self.embeddings(batch, keys)]
-        for block in self.blocks:
-            states.append(block(states[-1], batch, keys, firsts_only and block is self.blocks[-1]))
-        return states
+        """The embeddings, then each block's output."""
+        return follow(self.stages(batch, keys, firsts_only) | {"head": lambda state: state}).states

@@ -1,11 +1,13 @@
 """Layers with weights. Weights and sums are float32; only products run in `precision`."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import keras
 import numpy as np
 from keras import ops
 
+from tfbert._checkpoints.family import Settings
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
@@ -17,6 +19,12 @@ ACTIVATIONS = {
     "silu": ops.silu,
     "tanh": ops.tanh,
 }
+
+
+@dataclass(frozen=True)
+class Types:
+    product: str = "float32"
+    kernel: str = "float32"  # a model that only predicts casts its kernels once
 
 
 class Part(keras.layers.Layer):
@@ -46,15 +54,16 @@ class Linear(Part):
         name: str,
         inputs: int,
         outputs: int,
-        precision: str,
-        stored: str,
+        types: Types,
+        settings: Settings,
         transposed: bool = False,
     ) -> None:
         super().__init__(name)
-        self.precision, self.transposed = precision, transposed
+        self.precision, self.transposed = types.product, transposed
         shape = (outputs, inputs) if transposed else (inputs, outputs)
-        self.kernel = self.weight("kernel", *shape, dtype=stored)
-        self.bias = self.weight("bias", outputs)
+        self.kernel = self.weight("kernel", *shape, dtype=types.kernel)
+        is_biased = name.rpartition(".")[2] not in settings.unbiased
+        self.bias = self.weight("bias", outputs) if is_biased else None
         self.sizes = inputs, outputs
         self.adapter: list[keras.Variable] = []
 
@@ -74,7 +83,8 @@ class Linear(Part):
     def call(self, inputs: Tensor) -> Tensor:
         inputs, product = ops.cast(inputs, self.precision), arithmetic().product
         outputs = product(inputs, ops.cast(self.kernel, self.precision), self.transposed)
-        outputs = ops.cast(outputs, "float32") + self.bias
+        outputs = ops.cast(outputs, "float32")
+        outputs = outputs if self.bias is None else outputs + self.bias
         if self.adapter:
             narrow, widen = (ops.cast(factor, self.precision) for factor in self.adapter)
             outputs += _LORA_SCALE * ops.cast(product(product(inputs, narrow), widen), "float32")
@@ -82,13 +92,15 @@ class Linear(Part):
 
 
 class Norm(Part):
-    def __init__(self, name: str, width: int, epsilon: float) -> None:
+    def __init__(self, name: str, width: int, settings: Settings) -> None:
         super().__init__(name)
-        self.epsilon = epsilon
-        self.gamma, self.beta = self.weight("gamma", width), self.weight("beta", width)
+        self.epsilon, self.centres = settings.norm_epsilon, not settings.decoder
+        self.gamma = self.weight("gamma", width)
+        self.beta = None if "norm" in settings.unbiased else self.weight("beta", width)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return arithmetic().normalize(inputs, self.epsilon) * self.gamma + self.beta
+        outputs = arithmetic().normalize(inputs, self.epsilon, self.centres) * self.gamma
+        return outputs if self.beta is None else outputs + self.beta
 
 
 class Table(Part):

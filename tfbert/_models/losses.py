@@ -3,6 +3,7 @@
 import numpy as np
 from keras import ops
 
+from tfbert._data.batch import FILLER, Batch
 from tfbert._models import Tensor
 
 # Each returns its examples' losses, and how much each example counts in their mean.
@@ -32,7 +33,17 @@ _LOSSES = {
     "single_label_classification": _cross_entropy,
     "multi_label_classification": _binary_cross_entropy,
     "regression": _squared_error,
+    "token_classification": _cross_entropy,
+    "generation": _cross_entropy,
 }
+
+
+def counted(head: str, batch: Batch, targets: Tensor) -> Tensor:
+    """Which rows of the logits the loss counts. A text in several windows counts once."""
+    if head != "text":
+        return targets >= 0
+    real = batch.examples != FILLER
+    return real & (batch.windows == 0) if batch.has_windows else real
 
 
 def summed_loss(

@@ -1,5 +1,6 @@
 """Where a model goes wrong on its eval set: by label, by confidence and by example."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 
 from tfbert._console import printable
 from tfbert._errors import clip
-from tfbert._job import Part
+from tfbert._part import Part
 from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend
-from tfbert._tasks import Multilabel, Regression, Task
+from tfbert._tasks import Multilabel, Seq2Seq, Tagging, Task
 
 _WORST, _MOST_LABELS, _MOST_IN_MATRIX, _MOST_DOTS, _BINS = 20, 200, 20, 1500, 10
 _LONGEST_TEXT = 400
@@ -24,15 +25,22 @@ class Scored:
 
     def text(self, example: int) -> str:
         cells = [column[self.part.rows[example]].as_py() for column in self.part.source]
-        if isinstance(cells[0], list):
+        if isinstance(cells[0], list) and isinstance(self.task, Tagging):
+            cells = [" ".join(cells[0])]
+        elif isinstance(cells[0], list):
             cells = [f"(token ids) {' '.join(map(str, cells[0]))}"]
         return " \u2016 ".join(printable(clip(cell, _LONGEST_TEXT)) for cell in cells)
 
 
 def mistakes(scored: Scored) -> list[Block]:
-    if isinstance(scored.task, Regression):
-        return _regression(scored)
-    return _multilabel(scored) if isinstance(scored.task, Multilabel) else _classification(scored)
+    kinds = {
+        "classification": _classification,
+        "multilabel": _multilabel,
+        "regression": _regression,
+        "tagging": _tagging,
+        "seq2seq": _seq2seq,
+    }
+    return kinds[scored.task.name](scored)
 
 
 def _classification(scored: Scored) -> list[Block]:
@@ -48,13 +56,9 @@ def _classification(scored: Scored) -> list[Block]:
         [scored.text(i), labels[targets[i]], labels[chosen[i]], f"{sureness[i]:.3f}"]
         for i in wrong[np.argsort(-sureness[wrong], kind="stable")[:_WORST]]
     ]
-    shown = np.sort(np.argsort(-np.bincount(targets, minlength=len(labels)))[:_MOST_IN_MATRIX])
-    title = "Confusion matrix" + f", of the {len(shown)} commonest labels" * (
-        len(shown) < len(labels)
-    )
     return [
         *_by_label(labels, hits, said, real, {}),
-        Plot(title, partial(_confusion, labels, shown, targets, chosen), 2.6 + 0.27 * len(shown)),
+        _matrix(labels, targets, chosen),
         *_calibration(sureness, chosen == targets, "probability of the chosen label"),
         *_worst(["text", "label", "predicted", "probability"], rows),
     ]
@@ -122,12 +126,88 @@ def _regression(scored: Scored) -> list[Block]:
     ]
 
 
+def _tagging(scored: Scored) -> list[Block]:
+    from scipy.special import softmax
+
+    task, part = scored.task, scored.part
+    assert isinstance(task, Tagging)
+    real, said = (
+        {(i, *entity) for i, tags in enumerate(rows) for entity in task.entities(tags)}
+        for rows in (part.targets, (logits.argmax(axis=1) for logits in scored.logits))
+    )
+    kinds = tuple(sorted({entity[1] for entity in real | said}))
+    counts = (Counter(entity[1] for entity in side) for side in (real & said, said, real))
+    hits, chosen_counts, real_counts = (np.array([n[kind] for kind in kinds]) for n in counts)
+    logits, targets = task.flat(scored.logits, part.targets)
+    chosen, sureness = logits.argmax(axis=1), softmax(logits, axis=1).max(axis=1)
+    ends, wrong, rows = np.cumsum(list(map(len, part.targets))), chosen != targets, []
+    for i in np.flatnonzero(wrong)[np.argsort(-sureness[wrong], kind="stable")[:_WORST]]:
+        example = int(np.searchsorted(ends, i, "right"))
+        word = part.source[0][part.rows[example]].as_py()[i - ends[example]]
+        tags = task.labels[targets[i]], task.labels[chosen[i]]
+        rows.append([scored.text(example), printable(clip(word)), *tags, f"{sureness[i]:.3f}"])
+    return [
+        *_by_label(kinds, hits, chosen_counts, real_counts, {}, "entities"),
+        _matrix(task.labels, targets, chosen),
+        *_calibration(sureness, ~wrong, "probability of a word's chosen tag"),
+        *_worst(["text", "word", "tag", "predicted", "probability"], rows),
+    ]
+
+
+def _seq2seq(scored: Scored) -> list[Block]:
+    task, outputs, targets = scored.task, scored.logits, scored.part.targets
+    assert isinstance(task, Seq2Seq)
+    rouges, texts = task.rouges(outputs, targets), [output.text for output in outputs]
+
+    def draw(axes: Any) -> None:
+        some = np.random.default_rng(0).permutation(len(texts))[:_MOST_DOTS]
+        words = [[len(side[i].split()) for i in some] for side in (targets, texts)]
+        axes.plot(*words, ".", alpha=0.35, label="rows")
+        axes.plot(*[[0, max(words[0])]] * 2, ":", color="grey", label="equal")
+        axes.set(xlabel="words in the target", ylabel="words in the output")
+        legend(axes)
+
+    def spread(axes: Any) -> None:
+        axes.hist(rouges, np.linspace(0, 1, 21))
+        axes.set(xlabel="rouge_l", ylabel="rows")
+
+    def table(examples: np.ndarray) -> Grid:
+        cells = (
+            (i, (printable(clip(x[i], _LONGEST_TEXT)) for x in (targets, texts))) for i in examples
+        )
+        rows = [[scored.text(i), *both, f"{rouges[i]:.3f}"] for i, both in cells]
+        return Grid(["source", "target", "output", "rouge_l"], rows)
+
+    return [
+        Heading("Outputs"),
+        Text(f"{sum(output.hit_limit for output in outputs):,} hit the length limit."),
+        Plot("Scores by row", spread, 2.4),
+        Plot("Lengths", draw),
+        Heading("The first outputs"),
+        table(np.arange(min(5, len(texts)))),
+        Heading("The worst outputs"),
+        table(np.argsort(rouges, kind="stable")[:_WORST]),
+    ]
+
+
+def _matrix(labels: tuple[str, ...], targets: np.ndarray, chosen: np.ndarray) -> Plot:
+    shown = np.sort(np.argsort(-np.bincount(targets, minlength=len(labels)))[:_MOST_IN_MATRIX])
+    cut = f", of the {len(shown)} commonest labels" * (len(shown) < len(labels))
+    draw = partial(_confusion, labels, shown, targets, chosen)
+    return Plot(f"Confusion matrix{cut}", draw, 2.6 + 0.27 * len(shown))
+
+
 def _errors(errors: np.ndarray) -> tuple[str, str]:
     return f"{np.mean(errors**2) ** 0.5:.3g}", f"{errors.mean():+.3g}"
 
 
 def _by_label(
-    labels: tuple[str, ...], hits: Any, said: Any, real: Any, more: dict[str, Any]
+    labels: tuple[str, ...],
+    hits: Any,
+    said: Any,
+    real: Any,
+    more: dict[str, Any],
+    unit: str = "rows",
 ) -> list[Block]:
     def share(part: int, whole: int) -> str:
         return f"{part / whole:.3f}" if whole else "none"
@@ -143,7 +223,7 @@ def _by_label(
     cut = [Text(f"The {len(rows)} commonest of {len(labels):,} labels.")] * (
         len(rows) < len(labels)
     )
-    header = ["label", "rows", "precision", "recall", "f1", *more]
+    header = ["label", unit, "precision", "recall", "f1", *more]
     return [Heading("Scores per label"), *cut, Grid(header, rows)]
 
 

@@ -18,7 +18,8 @@ def preview_lines(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if labels := found["labels"]:
         shown = dict(sorted(labels.items(), key=lambda item: -item[1])[:_MOST_LABELS])
         more = [f"and {len(labels) - len(shown):,} rarer ones"] * (len(labels) > len(shown))
-        yield from _under("Labels", _bars(shown, found["rows"]) + more)
+        total = sum(labels.values()) if found["task"] == "tagging" else found["rows"]
+        yield from _under("Labels", _bars(shown, total) + more)
     if values := found.get("values"):
         yield "Values", "from {min:g} to {max:g}, with a mean of {mean:.4g}".format(**values)
     if tokens := found.get("tokens"):

@@ -1,6 +1,5 @@
 """What a run began from, so that a resume can tell whether it is still the same run."""
 
-import hashlib
 import json
 import os
 import zlib
@@ -14,7 +13,7 @@ from tfbert._config import READING, RULES, RunConfig, read_settings, require_for
 from tfbert._console import warn
 from tfbert._errors import TfbertError
 from tfbert._files import to_json, user_path, write_text
-from tfbert._job import Job, Part
+from tfbert._job import Job
 from tfbert._memory.plan import MemoryPlan
 from tfbert._runs.folder import RunFolder
 
@@ -86,20 +85,13 @@ def require_same_settings(before: RunConfig, now: RunConfig, folder: RunFolder) 
 
 
 def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
-    checksum = zlib.crc32(repr(job.start.checkpoint.settings).encode())
+    checksum = zlib.crc32(json.dumps(job.start.checkpoint.config, sort_keys=True).encode())
     new = job.start.new_names()  # which follow from the data and the seed
     for name in sorted(tensors.keys() - set(new)):
         checksum = zlib.crc32(np.ascontiguousarray(tensors[name]).data, checksum)
     labels = repr(job.start.task.labels)
     return {
-        "the training data": _digest(job.train, labels),
-        "the eval data": _digest(job.eval, "") if job.config.eval and job.eval else "",
+        "the training data": job.train.digest(labels),
+        "the eval data": job.eval.digest() if job.config.eval and job.eval else "",
         STARTING_MODEL: f"{checksum:08x}",
     }
-
-
-def _digest(part: Part, labels: str) -> str:
-    tokens, digest = part.tokens, hashlib.sha256(labels.encode())
-    for array in (tokens.ids, tokens.starts, tokens.lengths, tokens.first_lengths, part.targets):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:32]

@@ -6,14 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tfbert._data.examples import Examples, LabelColumn
+from tfbert._data.examples import Examples, LabelColumn, Texts, select_examples, text_cells
+from tfbert._data.table import Table
 from tfbert._errors import TfbertError
+
+Names = tuple[str, ...]  # of columns
 
 
 @dataclass(frozen=True)
 class Task(ABC):
     name: ClassVar[str]
-    problem_type: ClassVar[str]  # transformers' name for it, which also names the loss
+    head: ClassVar[str] = "text"  # logits are for each text, each token, or each target's token
+    problem_type: ClassVar[str]  # names the loss; for whole texts, as transformers does
     metrics: ClassVar[tuple[str, ...]]  # the first one is the default
 
     labels: tuple[str, ...]  # one for each output of the head
@@ -24,6 +28,24 @@ class Task(ABC):
     @abstractmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
         """Take the labels from training data. `names`, if any, name the labels 0, 1, 2 ..."""
+
+    @classmethod
+    def claims(cls, table: Table, text: Names, label: Names) -> bool:
+        """Whether a table's form shows this task. Else its labels' values decide."""
+        return False
+
+    @classmethod
+    def select(cls, table: Table, text: Names, label: Names) -> Examples:
+        return select_examples(table, text, label, cls.holds_lists)
+
+    @classmethod
+    def text_names(cls, table: Table) -> Names:
+        """A column that this task would read by its name alone."""
+        return ()
+
+    @classmethod
+    def cells(cls, table: Table, columns: list[int]) -> Texts:
+        return text_cells(table, columns)
 
     @classmethod
     def holds_lists(cls, column: LabelColumn) -> bool:
@@ -40,9 +62,13 @@ class Task(ABC):
         """The rows of each label, where there are classes."""
         return {}
 
-    @abstractmethod
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Groups that a held-out part should share in proportion."""
+        return np.zeros(len(targets), int)
+
+    def flat(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With a row for each term of the loss."""
+        return logits, targets
 
     @abstractmethod
     def prior(self, targets: np.ndarray) -> np.ndarray:
@@ -52,7 +78,7 @@ class Task(ABC):
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]: ...
 
     @abstractmethod
-    def records(self, logits: np.ndarray) -> list[dict[str, Any]]: ...
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]: ...
 
     @abstractmethod
     def against_guessing(

@@ -16,11 +16,12 @@ def class_weights(given: tuple[str, ...], task: Task, targets: np.ndarray) -> np
         raise TfbertError(f"{task.name} has no classes to weigh. Remove class_weights.")
     weights = np.ones(len(counts), np.float32)
     if given == ("balanced",):
-        varies = (counts > 0) & (counts < len(targets))
+        total = len(targets) if isinstance(task, Multilabel) else counts.sum()
+        varies = (counts > 0) & (counts < total)
         if isinstance(task, Multilabel):  # a label's rows then weigh as much as all the others
-            weights[varies] = (len(targets) - counts[varies]) / counts[varies]
+            weights[varies] = (total - counts[varies]) / counts[varies]
         else:  # as in scikit-learn
-            weights[varies] = len(targets) / (varies.sum() * counts[varies])
+            weights[varies] = total / (varies.sum() * counts[varies])
         return weights
     for entry in given:
         label, _, weight = entry.rpartition("=")

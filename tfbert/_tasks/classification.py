@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._console import warn
-from tfbert._data.examples import Examples, LabelColumn
+from tfbert._data.examples import Examples, LabelColumn, Texts
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
@@ -77,7 +77,7 @@ class Classification(Task):
         than = f"the majority class, {listing([self.labels[majority]])!r}"
         return None if ours > guessed else self._no_better(than, "accuracy", ours, guessed)
 
-    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]:
         from scipy.special import softmax
 
         rows = softmax(logits.astype(np.float64), axis=1).tolist()

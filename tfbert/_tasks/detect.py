@@ -31,6 +31,6 @@ def detect_task(examples: Examples) -> type[Task]:
         raise TfbertError(
             f"column {column.name!r} has {len(column.values):,} different values in "
             f"{len(examples):,} rows, so it does not look like labels. Choose another with "
-            "--label, or insist with --task classification."
+            "--label, or insist with --task classification or --task seq2seq."
         )
     return Classification

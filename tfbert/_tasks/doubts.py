@@ -34,7 +34,8 @@ def doubts_about_data(
     first[own[::-1]] = np.arange(len(own))[::-1]
     again = np.flatnonzero(first[own] != np.arange(len(own)))
     differs = targets[again] != targets[first[own[again]]]
-    if (clashes := again[differs.any(axis=1) if differs.ndim > 1 else differs]).size:
+    clashes = again[differs.any(axis=1) if differs.ndim > 1 else differs]
+    if clashes.size and task.head != "target":  # a text has many good summaries
         pair = train.rows[[first[own[clashes[0]]], clashes[0]]]
         yield (
             f"{_texts(len(np.unique(own[clashes])))} in {train.table.source} more than once, with "

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tfbert._config import READING, RunConfig
 from tfbert._console import say
 from tfbert._data.columns import NoLabel
-from tfbert._data.examples import Examples, LabelColumn, select_examples
+from tfbert._data.examples import Examples, select_examples
 from tfbert._data.formats.encoding import find_encoding
 from tfbert._data.formats.file import open_file
 from tfbert._data.sources import locate, read_table
@@ -19,7 +19,8 @@ from tfbert._tasks.lists import look_like_lists
 
 
 def reading_of(config: RunConfig) -> Reading:
-    return Reading(**{name: getattr(config, name) for name in READING})
+    given = {name: getattr(config, name) for name in READING}
+    return Reading(**given, wants_words=config.task == "tagging")
 
 
 def read_labelled(
@@ -28,16 +29,15 @@ def read_labelled(
     """Return the task, the examples of `train`, and those of `eval` if it is given."""
     reading, names = reading_of(config), _label_names(config.label_names)
 
-    def holds_lists(column: LabelColumn) -> bool:
-        if config.task == "auto":
-            return look_like_lists(column)
-        return TASKS[config.task].holds_lists(column)
-
     table = tables.get("train") or read_table(config.train, reading)
-    train = select_examples(table, config.text, config.label, holds_lists)
+    claimed = (kind for kind in TASKS.values() if kind.claims(table, config.text, config.label))
+    if kind := TASKS.get(config.task) or next(claimed, None):
+        train = kind.select(table, config.text, config.label)
+    else:
+        train = select_examples(table, config.text, config.label, look_like_lists)
     own = () if config.task == "regression" or names or table.keeps_numbers else train.class_names
     train = named_as(train, names or own)
-    task = (detect_task(train) if config.task == "auto" else TASKS[config.task]).learn(train, names)
+    task = (kind or detect_task(train)).learn(train, names)
     if own and None not in by_name(own, task.labels) and len(set(map(key, own))) == len(own):
         task = replace(task, labels=own)  # all of the data set's classes, in its order
     tell("Data", str(train))
@@ -45,11 +45,12 @@ def read_labelled(
     if not config.eval:
         return task, train, None
 
-    table = tables.get("eval") or read_table(config.eval, replace(reading, splits=SCORING))
+    reading = replace(reading, splits=SCORING, wants_words=task.head == "token")
+    table = tables.get("eval") or read_table(config.eval, reading)
     text = _same_or(train.text_names, config.text, table)
     label = _same_or(tuple(column.name for column in train.labels), config.label, table)
     try:
-        scored = named_as(select_examples(table, text, label, task.holds_lists), task.labels)
+        scored = named_as(task.select(table, text, label), task.labels)
     except NoLabel as error:  # only the training file may lack labels, in a preview
         raise TfbertError(str(error)) from None
     tell("Eval", str(scored))
@@ -88,6 +89,6 @@ def _label_names(given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _task_words(task: Task) -> str:
-    if task.name == "regression":
+    if task.name in ("regression", "seq2seq"):
         return task.name
     return f"{task.name}, {len(task.labels)} labels ({listing(task.labels, most=6)})"

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._data import limits
-from tfbert._data.examples import Examples, LabelColumn
+from tfbert._data.examples import Examples, LabelColumn, Texts
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
@@ -127,7 +127,7 @@ class Multilabel(Task):
             return None
         return self._no_better("each label's majority class", "accuracy", ours, guessed)
 
-    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]:
         from scipy.special import expit
 
         rows = expit(logits.astype(np.float64)).tolist()

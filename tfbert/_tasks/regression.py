@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._console import warn
-from tfbert._data.examples import Examples
+from tfbert._data.examples import Examples, Texts
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import number
@@ -78,5 +78,5 @@ class Regression(Task):
         ours, guessed = (np.mean((v - targets) ** 2) ** 0.5 for v in (logits, self.prior(learned)))
         return None if ours < guessed else self._no_better("the mean label", "rmse", ours, guessed)
 
-    def records(self, logits: np.ndarray) -> list[dict[str, Any]]:
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]:
         return [{"value": value} for value in logits[:, 0].tolist()]

@@ -86,8 +86,9 @@ def source_logits(
 
     With a seed for `nudge`, about half of the weights move to the next float32.
     """
-    from tfbert._engine.predictor import Predictor, load_classifier
+    from tfbert._engine.predictor import Predictor
     from tfbert._engine.runtime import choose_runtime
+    from tfbert._models.build import load_network
 
     start = replace(source.start, checkpoint=replace(source.checkpoint, settings=settings))
     runtime = choose_runtime("cpu", "float32", "off")
@@ -96,7 +97,7 @@ def source_logits(
         moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
         tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
     with runtime.scope():
-        model = load_classifier(start, tensors, "float32")
+        model = load_network(start, tensors, "float32")
     texts = tuple(pa.chunked_array([column], TEXT) for column in zip(*examples, strict=True))
     tokens = tokenize(source.checkpoint.tokenizer.cut_at(source.max_length), texts)
     return Predictor(model, runtime).logits(tokens)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from tfbert._engine import tf
-from tfbert._engine.predictor import load_classifier
+from tfbert._models.build import load_network
 from tfbert._models.padded import Padded
 from tfbert.export._source import Source
 
 
 class Graph(tf.Module):
     def __init__(self, source: Source) -> None:
-        classifier = load_classifier(source.start, source.start.tensors(seed=0), "float32")
+        classifier = load_network(source.start, source.start.tensors(seed=0), "float32")
         layer = Padded(classifier)
         self.weights = [weight.value for weight in classifier.weights]
         # Behind functions, so that saving finds the variables and nothing else of Keras.

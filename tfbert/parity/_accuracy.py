@@ -11,6 +11,7 @@ from tfbert._errors import TfbertError
 from tfbert._job import Job
 from tfbert._tasks.base import is_better
 from tfbert.parity._arena import Arena, batches_of, varied
+from tfbert.parity._results import as_results
 from tfbert.parity._verdict import judge_scores
 
 _MARGIN = 0.01
@@ -39,6 +40,7 @@ def run_accuracy(arena: Arena, count: int, margin: float | None, keep: Keep) -> 
     sign = 1 if is_better(metric, 1, 0) else -1
     if margin is None:  # an error has the labels' scale, so its margin is relative
         margin = _MARGIN if sign > 0 else _MARGIN * float(np.mean(scores["pytorch"]))
+        margin *= 100 if metric == "bleu" else 1
     return judge_scores(scores["tfbert"], scores["pytorch"], margin, sign) | {
         "metric": metric,
         "seeds": seeds,
@@ -63,8 +65,7 @@ def _pair(arena: Arena, seed: int) -> dict[str, Any]:
 
     ours = fine_tune("tfbert")
     theirs = fine_tune("torch-tuned", head=arena.write_head(seed), batches=batches_of(job))
-    logits = np.array(theirs.pop("logits"), np.float32)
-    if np.isfinite(logits).all():
+    if (logits := as_results(job.start.task.head, theirs.pop("logits"))) is not None:
         theirs["scores"] = job.start.task.scores(logits, job.eval.targets)
     else:
         theirs["scores"] = dict.fromkeys(job.start.task.metrics)

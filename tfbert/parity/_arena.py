@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
-from tfbert._checkpoints.save import save_classifier
+from tfbert._checkpoints.save import save_model
 from tfbert._console import warn
 from tfbert._data.batch import FILLER
 from tfbert._job import Job
@@ -31,13 +31,14 @@ class Arena:
             if part:
                 columns = {str(i): column.take(part.rows) for i, column in enumerate(part.source)}
                 pq.write_table(pa.table(columns), self.work / f"{name}.parquet")
-        np.save(self.work / "targets.npy", self.job.train.targets)
+        targets = pa.table({"0": self.job.train.targets.tolist()})
+        pq.write_table(targets, self.work / "targets.parquet")
         if not (start := self.job.start).checkpoint.is_native:
             warn(
                 f"transformers cannot load {start.checkpoint.source} as tfbert does, so PyTorch "
                 "gets tfbert's conversion of it, and that conversion is not checked."
             )
-            save_classifier(self.work / "converted", start, start.tensors(0), self.job.usage)
+            save_model(self.work / "converted", start, start.tensors(0), self.job.usage)
 
     @property
     def spec(self) -> Spec:
@@ -47,6 +48,8 @@ class Arena:
             checkpoint=str(checkpoint.folder if checkpoint.is_native else self.work / "converted"),
             config=asdict(job.config),
             problem_type=task.problem_type,
+            head=task.head,
+            firsts_only=task.head == "text" and not checkpoint.settings.pools_mean,
             outputs=len(task.labels),
             steps=job.steps,
             threads=self.threads,

@@ -20,11 +20,18 @@ _SECONDS_TO_COMPILE_A_LAYER = {"tfbert": 1.7, "torch-compiled": 15.0, "keras-sto
 
 
 def forward_flops(job: Job) -> float:
-    """Of a real token, in the products of a plain encoder with no padding."""
-    settings, lengths = job.start.checkpoint.settings, job.train.tokens.lengths.astype(float)
-    dense = 2 * settings.width * (4 * settings.width + 2 * settings.ffn_width)
-    attention = 4 * settings.width * (lengths**2).sum() / lengths.sum()
-    return float(settings.num_layers * (dense + attention))
+    """Of a real token, in the products of a plain model with no padding."""
+    settings, sizes = job.start.checkpoint.settings, job.plan.sizes
+    sources, inner = sizes.lengths.astype(float), settings.num_heads * settings.head_width
+    seen = np.minimum(sources, sizes.window or np.inf)
+    dense = 2 * settings.width * (4 * inner + (2 + settings.gated) * settings.ffn_width)
+    total = settings.num_layers * (sources * (dense + 4 * inner * seen)).sum()
+    if settings.decoder and (targets := sizes.targets) is not None:
+        own = targets * (dense + 4 * inner * (targets + sources))
+        across = 4 * settings.width * inner * (targets + sources)
+        total += settings.decoder.num_layers * (own + across).sum()
+        total += 2.0 * settings.width * settings.vocab_size * targets.sum()
+    return float(total / sizes.totals.sum())
 
 
 def epoch_share(job: Job, name: str) -> float:
@@ -42,7 +49,7 @@ class Estimate:
     pace: Pace
 
     def step(self, name: str = "tfbert") -> float:
-        tokens = self.job.train.tokens.lengths.mean() * self.job.plan.batch_size
+        tokens = self.job.plan.sizes.totals.mean() * self.job.plan.batch_size
         share = 1.0 if name in ("tfbert", *GROUPED) else epoch_share(self.job, name)
         flops = 3 * forward_flops(self.job) * tokens / share
         return _SECONDS_A_STEP + flops / self.product_rate / _SHARE_OF_LIMIT

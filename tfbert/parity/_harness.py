@@ -15,7 +15,7 @@ import psutil
 from tfbert import __version__
 from tfbert._config import DEFAULTS, RunConfig
 from tfbert._console import duration, say, warn
-from tfbert._data.table import is_list
+from tfbert._data.token_ids import are_ids
 from tfbert._errors import TfbertError, listing
 from tfbert._files import remove, to_json, write_text
 from tfbert._hardware import cpu_has_bfloat16, usable_cores
@@ -59,8 +59,16 @@ def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
     if unused := [name for name in _ONLY_FOR_TRAIN if getattr(config, name) != DEFAULTS[name]]:
         warn(f"parity takes whole steps and writes no run, so it ignores {listing(unused)}.")
     job = prepare(config)
-    if is_list(job.train.source[0]) or (job.eval and is_list(job.eval.source[0])):
+    if are_ids(job.train.source[0]) or (job.eval and are_ids(job.eval.source[0])):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
+    if job.start.task.head == "token" and any(p and p.tokens.window for p in (job.train, job.eval)):
+        raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
+    is_usual = job.start.task.head == "text" and not job.start.checkpoint.settings.norm_first
+    if "keras-stock" in options.rivals and not (is_usual and job.feeding.long_texts == "head"):
+        options = replace(options, rivals=[n for n in options.rivals if n != "keras-stock"])
+        if "speed" in options.stages and not options.rivals:
+            raise TfbertError("keras-stock has no model for this job. Choose other --contenders.")
+        say("Rivals", "keras-stock has no model for this job, and is left out")
     if "accuracy" in options.stages:
         check_accuracy(job)
     if job.config.early_stopping or job.config.keep_best:

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow.parquet as pq
 
 
@@ -15,6 +14,8 @@ class Spec:
     checkpoint: str
     config: dict[str, Any]  # a RunConfig's settings
     problem_type: str
+    head: str
+    firsts_only: bool  # whether tfbert's last hidden state is only each text's first token
     outputs: int
     steps: int
     threads: int
@@ -28,10 +29,10 @@ class Spec:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")
         return path
 
-    def texts(self, part: str, rows: list[int] | None = None) -> list[list[str]]:
-        """One column, or two for pairs."""
+    def texts(self, part: str, rows: list[int] | None = None) -> list[list[Any]]:
+        """One column of texts or of lists of words, or two for pairs."""
         table = pq.read_table(Path(self.work, f"{part}.parquet"))
         return [column.to_pylist() for column in (table if rows is None else table.take(rows))]
 
-    def targets(self) -> np.ndarray:
-        return np.load(Path(self.work, "targets.npy"))
+    def targets(self, rows: list[int] | None = None) -> list[Any]:
+        return self.texts("targets", rows)[0]

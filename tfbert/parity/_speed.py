@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._checkpoints.save import save_classifier
+from tfbert._checkpoints.save import save_model
 from tfbert._console import say, stage, warn
 from tfbert._files import remove
 from tfbert.parity._arena import Arena, Batches, batches_of, varied
 from tfbert.parity._cost import GROUPED, Estimate, epoch_share, forward_flops
 from tfbert.parity._products import numpy_rate
 from tfbert.parity._race import race
+from tfbert.parity._results import check
 from tfbert.parity._sampling import evenly, in_batches, into_rounds, real_share, spread
-from tfbert.parity._tolerances import STRAY_FACTOR, TOLERANCES, judged, relative_error
 from tfbert.parity._worker import Failed, Worker
 
 _TEXTS_CHECKED = 32
-_LEAST_PREDICTED_BATCHES = 4
+_LEAST_PREDICTED_BATCHES, _LEAST_GENERATED = 4, 192
 _SECONDS_OF_A_FULL_WARM_UP = 30
 # PyTorch gets what tfbert's allocator gives it: freed memory is kept for the next step.
 _POOLED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
@@ -57,7 +57,7 @@ class _Races:
             self._course = self._lay_out(reference.ask("grouped_batches"))
             expected = reference.ask("reference_logits", head=self._head, rows=checked)
             self._product_rates.append(reference.ask("product_rate"))
-            save_classifier(model, job.start, job.start.tensors(job.config.seed), job.usage)
+            save_model(model, job.start, job.start.tensors(job.config.seed), job.usage)
         # Both sides start cold, so that start-up and compilation are a first run's.
         with arena.start("tfbert", TFBERT_CACHE=str(arena.work / "cold")) as self._ours:
             with stage("Speed", "starting and compiling tfbert"):
@@ -69,11 +69,13 @@ class _Races:
                 )
             found = {name: self._rival(name) for name in rivals}
         remove(model)
-        check = _check(np.array(first["logits"][-len(checked) :]), expected)
+        judged = check(first["logits"][-len(checked) :], expected)
         return {
-            "verdict": check["verdict"],
-            "divergence": check | {"precision": job.config.precision} if check["failed"] else None,
-            "check": check,
+            "verdict": judged["verdict"],
+            "divergence": judged | {"precision": job.config.precision}
+            if judged["failed"]
+            else None,
+            "check": judged,
             "rounds": self._pace.rounds,
             "product_rate": max(self._product_rates),
             "forward_flops_per_token": forward_flops(job),
@@ -91,6 +93,8 @@ class _Races:
         ours = batches_of(varied(self._job, rows, {"max_steps": len(sample)}), rows)
         ordered = in_batches(np.argsort(self._lengths, kind="stable"), self._size)
         count = self._pace.steps(step / 3, least=_LEAST_PREDICTED_BATCHES)
+        if self._job.start.task.head == "target":  # or the race would be all beginning and end
+            count = -(-_LEAST_GENERATED // self._size)
         predicted = np.random.default_rng(0).permutation(
             np.ravel(spread(ordered, self._lengths, count))
         )
@@ -144,7 +148,9 @@ class _Races:
 
         def theirs(number: int) -> dict[str, Any]:
             turn = _steady(rival, unsteady, "train", batches=turns[number])
-            return turn | {"tokens": int(self._lengths[np.concatenate(turns[number])].sum())}
+            return turn | {
+                "tokens": int(self._job.plan.sizes.totals[np.concatenate(turns[number])].sum())
+            }
 
         result = race(
             lambda n: self._ours.ask("train", steps=len(turns[n])),
@@ -192,11 +198,3 @@ def _steady(
         unsteady.append(turn)
         turn = worker.ask(method, **request)
     return turn
-
-
-def _check(ours: np.ndarray, expected: dict[str, Any]) -> dict[str, Any]:
-    """Speed means nothing unless the timed code gives the right answer."""
-    theirs, limit = np.array(expected["float32"]), TOLERANCES["logits"]
-    if "reduced" in expected:
-        limit += STRAY_FACTOR * relative_error(np.array(expected["reduced"]), theirs)
-    return judged("predictions", ["logits"], [relative_error(ours, theirs)], [limit])

@@ -29,7 +29,7 @@ def identity(job: Job, facts: dict[str, Any]) -> dict[str, Any]:
     """All that a stage's result depends on, but for the stage's own options."""
     digest = hashlib.sha256()
     for part in filter(None, (job.train, job.eval)):
-        for array in (part.tokens.ids, part.tokens.lengths, part.targets):
+        for array in (part.tokens.ids, part.tokens.lengths, *part.supervision):
             digest.update(array.tobytes())
     checkpoint = job.start.checkpoint
     files = sorted({(t.file.name, t.file.stat().st_mtime_ns) for t in checkpoint.stored.values()})

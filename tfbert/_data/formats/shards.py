@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfbert._data.formats import arrow
+from tfbert._data.formats.conll import open_conll
 from tfbert._data.formats.delimited import open_delimited
 from tfbert._data.formats.encoding import find_encoding
 from tfbert._data.formats.file import ZIP, open_file
@@ -63,8 +64,10 @@ def _open(path: Path, reading: Reading) -> Chunks:
         chunks = open_xlsx(file, reading)
     else:
         encoding = find_encoding(file, reading.encoding)
-        opener = open_json if is_json(file, encoding) else open_delimited
-        chunks = opener(file, encoding, reading)
+        if is_json(file, encoding):
+            chunks = open_json(file, encoding, reading)
+        else:
+            chunks = open_conll(file, encoding, reading) or open_delimited(file, encoding, reading)
     if not file.packing:
         return chunks
     return lambda: (replace(table, how=f"{file.packing}, {table.how}") for table in chunks())

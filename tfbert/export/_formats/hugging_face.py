@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tfbert._checkpoints.save import save_classifier
+from tfbert._checkpoints.save import save_model
 from tfbert.export._card import model_card
 from tfbert.export._formats.base import Format, Recipe, quoted
 
@@ -37,7 +37,7 @@ class HuggingFace(Format):
         checkpoint = replace(source.checkpoint, tokenizer=source.tokenizer_files(padded=False))
         usage = replace(checkpoint.usage, max_length=source.max_length)
         start = replace(source.start, checkpoint=checkpoint)
-        save_classifier(path, start, start.tensors(seed=0), usage)
+        save_model(path, start, start.tensors(seed=0), usage)
 
     def write_extras(self, folder: Path) -> None:
         card = model_card(self.source, self.recipe(Path(folder.name)))

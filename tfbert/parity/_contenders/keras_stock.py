@@ -33,7 +33,7 @@ class Contender:
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         import transformers
 
-        self._spec, self._targets = spec, spec.targets()
+        self._spec, self._targets = spec, np.array(spec.targets())
         self._config = transformers.AutoConfig.from_pretrained(
             spec.checkpoint, trust_remote_code=False
         )

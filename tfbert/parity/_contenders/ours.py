@@ -11,16 +11,19 @@ import pyarrow as pa
 from safetensors.numpy import save_file
 
 from tfbert._config import RunConfig
-from tfbert._data.batch import FILLER, Batch, assemble, size
+from tfbert._data.batch import Batch, layout_of, tally
+from tfbert._data.table import LISTS, TEXT
+from tfbert._data.tokens import ranges
 from tfbert._engine import tf
 from tfbert._engine.loop import Loop
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer, layout_of
+from tfbert._engine.trainer import Trainer
 from tfbert._hardware import peak_memory, process_age
 from tfbert._inference import Inference
 from tfbert._job import Job, prepare
 from tfbert.parity._arena import varied
 from tfbert.parity._products import SHAPE, best_rate
+from tfbert.parity._results import as_lists
 from tfbert.parity._spec import Spec
 
 
@@ -28,7 +31,9 @@ class Contender:
     def __init__(self, name: str, spec: Spec, progress: Callable[[int], None]) -> None:
         self._spec, self._progress = spec, progress
         self._config = config = RunConfig(**spec.config)
-        self._runtime = choose_runtime(config.device, config.precision, config.xla)
+        self._runtime = choose_runtime(
+            config.device, config.precision, config.xla, spec.head != "target"
+        )
 
     @cached_property
     def _job(self) -> Job:
@@ -53,26 +58,16 @@ class Contender:
     ) -> None:
         """Write what the numerics stage compares."""
         trainer = self._trainer_for(rows, settings)
-        tokens, steps = trainer.job.train.tokens, trainer.job.steps
         found = self._token_ids(checked)
         first = trainer.tensors()
         batch, targets = next(trainer.batches(0))
         backward = trainer.runtime.function(trainer.backward)
         loss, outputs, gradients = trainer.runtime.call(backward, batch, targets)
-        slots = np.flatnonzero(batch.examples != FILLER)
-        spans = zip(
-            np.asarray(batch.starts)[slots],
-            tokens.lengths[np.asarray(batch.examples)[slots]],
-            strict=True,
-        )
-        real = np.concatenate([start + np.arange(length) for start, length in spans])
-        for i, state in enumerate(outputs.states):
-            found[f"states/{i}"] = state.numpy()[slots if state is outputs.states[-1] else real]
-        found |= {"logits": outputs.logits.numpy()[slots], "loss": loss.numpy()[None]}
+        found |= _compared(trainer, batch, targets, outputs) | {"loss": loss.numpy()[None]}
         arrays = {name: (g / trainer.loss_scale).numpy() for name, g in gradients.items()}
         found |= {f"gradients/{k}": v for k, v in trainer.tensors(arrays, unused=0).items()}
         losses = []
-        for step in islice(_stream(trainer), steps):
+        for step in islice(_stream(trainer), trainer.job.steps):
             losses.append(trainer.step(step)["loss"].numpy())
             self._progress(len(losses))
         found |= {f"updates/{k}": v - first[k] for k, v in trainer.tensors().items()}
@@ -81,10 +76,12 @@ class Contender:
     def _token_ids(self, rows: list[int]) -> dict[str, np.ndarray]:
         tokens, settings = self._job.train.tokens, self._job.start.checkpoint.settings
         segments = [np.arange(tokens.lengths[row]) >= tokens.first_lengths[row] for row in rows]
+        ids = [side.of(row) for side in (tokens, self._job.train.labels) if side for row in rows]
+        segments += [np.zeros(len(row), bool) for row in ids[len(rows) :]]
         return {
-            "ids": np.concatenate([tokens.of(row) for row in rows]),
+            "ids": np.concatenate(ids),
             "segments": np.concatenate(segments).astype(np.int32) * settings.reads_segments,
-            "lengths": tokens.lengths[rows],
+            "lengths": np.array(list(map(len, ids))),
         }
 
     def fine_tune(self, seed: int) -> dict[str, Any]:
@@ -134,14 +131,11 @@ class Contender:
         self._next, self._taken = next(self._steps), 0
 
     def train(self, steps: int) -> dict[str, Any]:
-        lengths, real, computed = self._trainer.job.train.tokens.lengths, 0, 0
-        start = perf_counter()
+        start, counts = perf_counter(), np.zeros(3, int)
         for _ in range(steps):
             batch, targets = self._next
             results = self._trainer.step((batch, targets))
-            examples = np.asarray(batch.examples)
-            real += int(lengths[examples[examples != FILLER]].sum())
-            computed += size(layout_of(batch))
+            counts += tally(batch)
             self._taken += 1
             if self._taken % self._trainer.job.plan.steps_per_epoch:
                 self._next = next(self._steps)
@@ -152,27 +146,48 @@ class Contender:
             self._next = next(self._steps)
             start += perf_counter() - paused
         results["loss"].numpy()
+        _, real, computed = counts.tolist()
         return {"seconds": perf_counter() - start, "tokens": real, "computed_tokens": computed}
 
     def start_predicting(self, model: str) -> None:
         config = self._config
-        self._inference = Inference(
-            model, config.max_length, config.device, config.precision, config.xla
-        )
+        self._inference = Inference(model, {}, config.device, config.precision, config.xla)
         # A short race stands for a large file, on which every full shape is compiled.
         self._inference.predictor.patience = 1
 
     def predict(self, rows: list[int], with_logits: bool = False) -> dict[str, Any]:
         columns = self._spec.texts("train", rows)
         shapes, start = len(self._inference.predictor.compiled), perf_counter()
-        texts = tuple(pa.chunked_array([column], pa.large_string()) for column in columns)
+        kind = LISTS if self._spec.head == "token" else TEXT
+        texts = tuple(pa.chunked_array([column], kind) for column in columns)
         logits = np.concatenate(list(self._inference.logits(texts)))
-        self._inference.start.task.records(logits)
+        self._inference.start.task.records(logits, texts)
         return {
             "seconds": perf_counter() - start,
             "compiled": len(self._inference.predictor.compiled) > shapes,
-            "logits": logits.tolist() if with_logits else None,
+            "logits": as_lists(logits) if with_logits else None,
         }
+
+
+def _compared(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> dict[str, np.ndarray]:
+    """The first step's hidden states and logits on real tokens, in the order of its examples."""
+    examples, states = np.asarray(batch.examples), [state.numpy() for state in outputs.states]
+    numbers = np.asarray(batch.windows) if batch.has_windows else 0 * examples
+    order = {example: i for i, example in enumerate(trainer.plan.epoch(0).examples[0])}
+    slots = sorted(np.flatnonzero(examples >= 0), key=lambda s: (order[examples[s]], numbers[s]))
+    owners = np.concatenate([np.ravel(group) for group in batch.owners])
+    real = ranges(np.asarray(batch.starts)[slots], np.bincount(owners[owners >= 0])[slots])
+    rows, counted = [real] * len(states), real
+    if trainer.model.kind == "text":
+        counted = np.array([slot for slot in slots if not numbers[slot]])
+        rows[-1] = np.array(slots) if trainer.model.firsts_only else real
+    if batch.target:
+        counted = np.argsort(batch.target.slots, kind="stable")
+        counted = counted[np.asarray(targets)[counted] >= 0]
+        first = trainer.model.settings.num_layers + 1
+        rows[first:] = [counted] * (len(states) - first)
+    found = {f"states/{i}": state[rows[i]] for i, state in enumerate(states)}
+    return found | {"logits": outputs.logits.numpy()[counted]}
 
 
 def _stream(trainer: Trainer) -> Iterator[tuple[Batch, Any]]:
@@ -183,5 +198,4 @@ def _assembled(job: Job, number: int) -> Iterator[tuple[Batch, Any]]:
     """An epoch's batches without tf.data."""
     epoch = job.plan.epoch(number)
     for step in map(epoch.step, range(len(epoch.examples))):
-        arrays = assemble(job.train.tokens, step), job.train.targets[step.examples]
-        yield tf.nest.map_structure(tf.constant, arrays)
+        yield tf.nest.map_structure(tf.constant, job.train.batch(step))

@@ -4,14 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from safetensors.torch import load_file
 
+from tfbert.parity._contenders.torch_tasks import Inputs, Texts, kind_for
 from tfbert.parity._spec import Spec
-
-_CHUNK = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,14 @@ def device_for(spec: Spec) -> torch.device:
 
 def load_model(spec: Spec, head: str, dropout: float | None) -> Any:
     config = transformers.AutoConfig.from_pretrained(spec.checkpoint, trust_remote_code=False)
-    config.id2label = {i: str(i) for i in range(spec.outputs)}
-    config.label2id = {str(i): i for i in range(spec.outputs)}
-    config.problem_type = spec.problem_type
+    if spec.outputs:
+        config.id2label = {i: str(i) for i in range(spec.outputs)}
+        config.label2id = {str(i): i for i in range(spec.outputs)}
+    if spec.head == "text":
+        config.problem_type = spec.problem_type
     if dropout is not None:
         config.update({name: dropout for name in config.to_dict() if "dropout" in name})
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+    model = getattr(transformers, kind_for(spec).model_class).from_pretrained(
         spec.checkpoint,
         config=config,
         dtype=torch.float32,
@@ -69,33 +69,14 @@ def _weighted_loss(spec: Spec, device: torch.device) -> Any:
     return torch.nn.CrossEntropyLoss(weight=weights)
 
 
-class Texts:
-    """transformers' tokenizer and collator."""
-
-    def __init__(self, spec: Spec, style: Style) -> None:
-        self._limit, self._device = spec.config["max_length"], device_for(spec)
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-            spec.checkpoint, padding_side="right", trust_remote_code=False
-        )
-        self._collator = transformers.DataCollatorWithPadding(
-            self._tokenizer,
-            padding="max_length" if style.pads_to_limit else "longest",
-            max_length=self._limit if style.pads_to_limit else None,
-            pad_to_multiple_of=8 if style.tuned and self._device.type == "cuda" else None,
-        )
-
-    def encode(self, columns: list[list[str]]) -> list[dict[str, list[int]]]:
-        features = []
-        for start in range(0, len(columns[0]), _CHUNK):
-            chunk = (column[start : start + _CHUNK] for column in columns)
-            fields = self._tokenizer(*chunk, truncation=True, max_length=self._limit)
-            features += [
-                dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
-            ]
-        return features
-
-    def collate(self, features: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
-        return {name: value.to(self._device) for name, value in self._collator(features).items()}
+def texts_for(spec: Spec, style: Style) -> Texts:
+    device = device_for(spec)
+    padding = {
+        "padding": "max_length" if style.pads_to_limit else "longest",
+        "max_length": spec.config["max_length"] if style.pads_to_limit else None,
+        "pad_to_multiple_of": 8 if style.tuned and device.type == "cuda" else None,
+    }
+    return kind_for(spec)(spec, device, padding)
 
 
 class Training:
@@ -107,7 +88,7 @@ class Training:
         self.model = load_model(spec, head, config["dropout"]).train()
         self._forward = torch.compile(self.model, dynamic=True) if style.compiled else self.model
         self._precision = getattr(torch, config["precision"]) if style.tuned else torch.float32
-        self._targets = spec.targets()
+        self._texts = texts_for(spec, style)
         # Trainer's method uses nothing of its instance.
         decaying = transformers.Trainer.get_decay_parameter_names(None, self.model)
         named = list(self.model.named_parameters())
@@ -136,19 +117,19 @@ class Training:
             self._device.type, self._precision if is_reduced else None, is_reduced
         )
 
-    def backward(self, inputs: dict[str, torch.Tensor], rows: list[int], **options: Any) -> Any:
-        targets = self._targets[rows]
-        labels = torch.from_numpy(targets.astype(np.int64 if targets.ndim == 1 else np.float32))
+    def backward(self, inputs: Inputs, **options: Any) -> Any:
         self.model.zero_grad()
         with self.autocast():
-            outputs = self._forward(**inputs, labels=(labels := labels.to(self._device)), **options)
+            outputs = self._texts.forward(self._forward, inputs, **options)
         if self._weighted_loss:
-            outputs.loss = self._weighted_loss(outputs.logits.float(), labels)
+            logits, labels = outputs.logits.float(), inputs["labels"]
+            flat = (logits.flatten(0, 1), labels.flatten()) if logits.ndim > 2 else (logits, labels)
+            outputs.loss = self._weighted_loss(*flat)
         self.scaler.scale(outputs.loss).backward()
         return outputs
 
-    def step(self, inputs: dict[str, torch.Tensor], rows: list[int]) -> torch.Tensor:
-        loss = self.backward(inputs, rows).loss.detach()
+    def step(self, inputs: Inputs) -> torch.Tensor:
+        loss = self.backward(inputs).loss.detach()
         self.scaler.unscale_(self._optimizer)
         if self.config["clip_norm"]:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config["clip_norm"])

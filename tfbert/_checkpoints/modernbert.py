@@ -1,0 +1,91 @@
+"""ModernBERT: norms before each part, rotary positions, and mostly local attention."""
+
+from tfbert._checkpoints.family import Family, Fields, Modules, Settings
+
+_LOCAL, _GLOBAL = "sliding_attention", "full_attention"
+_BASES = {_GLOBAL: ("global_rope_theta", 160_000.0), _LOCAL: ("local_rope_theta", 10_000.0)}
+_BIASES = {
+    "attention_bias": ("qkv", "out"),
+    "mlp_bias": ("up", "down"),
+    "norm_bias": ("norm",),
+    "classifier_bias": ("dense",),
+}
+
+
+def _settings(fields: Fields) -> Settings:
+    width, layers = fields.count("hidden_size", 768), fields.count("num_hidden_layers", 22)
+    every, attention = fields.count("global_attn_every_n_layers", 3), "attention_dropout"
+    kinds = fields.get("layer_types") or [_LOCAL if i % every else _GLOBAL for i in range(layers)]
+    if not isinstance(kinds, list) or [k in (_LOCAL, _GLOBAL) for k in kinds] != [True] * layers:
+        raise fields.refuse("layer_types", f"each layer must be {_LOCAL} or {_GLOBAL}")
+    if width // (heads := fields.heads("num_attention_heads", width)) % 2:
+        raise fields.refuse("num_attention_heads", "rotary positions need heads of an even width")
+    reach = fields.count("local_attention", 128) // 2
+    return Settings(
+        vocab_size=fields.count("vocab_size", 50368),
+        width=width,
+        num_layers=layers,
+        num_heads=heads,
+        ffn_width=fields.count("intermediate_size", 1152),
+        num_positions=fields.count("max_position_embeddings", 8192),
+        num_segments=0,
+        pad_id=fields.pad_id(50283),
+        activation=fields.activation("hidden_activation"),
+        norm_epsilon=fields.share("norm_eps", 1e-5),
+        initializer_range=fields.share("initializer_range", 0.02),
+        hidden_dropout=0.0,
+        embedding_dropout=fields.share("embedding_dropout", 0.0),
+        inner_dropout=fields.share("mlp_dropout", 0.0),
+        attention_dropout=fields.share(attention, 0.0),
+        attention_output_dropout=fields.share(attention, 0.0),
+        head_activation=fields.activation("classifier_activation"),
+        head_input_dropout=0.0,
+        head_dropout=fields.share("classifier_dropout", 0.0),
+        norm_first=True,
+        gated=True,
+        unbiased=tuple(k for name, some in _BIASES.items() if not fields.get(name) for k in some),
+        rotary_bases=tuple(_base(fields, kind) for kind in kinds),
+        reaches=tuple(reach if kind == _LOCAL else None for kind in kinds),
+        pools_mean=fields.choice("classifier_pooling", "cls", "mean") == "mean",
+    )
+
+
+def _base(fields: Fields, kind: str) -> float:
+    given = fields.get("rope_parameters") or {}
+    own = (given.get(kind) or {}) if isinstance(given, dict) else None
+    is_plain = isinstance(own, dict) and own.get("rope_type", "default") == "default"
+    if not is_plain or own is None or fields.get("rope_scaling"):
+        name = "rope_scaling" if is_plain else "rope_parameters"
+        raise fields.refuse(name, "tfbert has only unscaled rotary positions")
+    base = own.get("rope_theta", fields.get(*_BASES[kind]))
+    if type(base) not in (int, float) or not base > 1:
+        raise fields.refuse("rope_parameters" if own else _BASES[kind][0], "a base must be over 1")
+    return float(base)
+
+
+_HEAD: Modules = {
+    "head.dense": ("head.dense",),
+    "head.norm": ("head.norm",),
+    "head.logits": ("classifier",),
+}
+MODERNBERT = Family(
+    architecture="ModernBertForSequenceClassification",
+    prefix="model.",
+    settings=_settings,
+    dropout_fields=("embedding_dropout", "mlp_dropout", "attention_dropout", "classifier_dropout"),
+    modules={
+        "embeddings.tokens": ("model.embeddings.tok_embeddings",),
+        "embeddings.norm": ("model.embeddings.norm",),
+        "block_{i}.attention.norm": ("model.layers.{i}.attn_norm",),
+        "block_{i}.attention.qkv": ("model.layers.{i}.attn.Wqkv",),
+        "block_{i}.attention.out": ("model.layers.{i}.attn.Wo",),
+        "block_{i}.ffn.norm": ("model.layers.{i}.mlp_norm",),
+        "block_{i}.ffn.up": ("model.layers.{i}.mlp.Wi",),
+        "block_{i}.ffn.down": ("model.layers.{i}.mlp.Wo",),
+        "final.norm": ("model.final_norm",),
+        **_HEAD,
+    },
+    token_head=_HEAD,
+    exceptions=lambda settings: {"block_0.attention.norm": ()},  # the embeddings' norm serves
+    logits_spread=lambda settings: settings.width**-0.5,
+)

@@ -1,0 +1,112 @@
+"""CoNLL files: a word and its tags on each line, and a blank line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._data import limits
+from tfbert._data.formats.file import File
+from tfbert._data.formats.grid import batched
+from tfbert._data.table import LISTS, Chunks, Reading, Table
+from tfbert._errors import TfbertError
+
+TAG = re.compile(r"O|[BIESLU]-\S+")
+_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+_SAMPLE_LINES = 5000
+_USUAL = 0.9
+
+Lines = Iterable[tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class _Shape:
+    has_tabs: bool
+    width: int
+
+    def fields(self, line: str) -> list[str]:
+        if self.has_tabs and "\t" in line:
+            return [field.strip(" ") for field in line.split("\t")]
+        return re.split(r"[ \t]+", line.lstrip(" \t"))
+
+    def sentences(self, lines: Lines) -> Iterator[list[tuple[int, list[str]]]]:
+        rows: list[tuple[int, list[str]]] = []
+        for number, line in lines:
+            fields = self.fields(line)
+            if not line or "-DOCSTART-" in (fields[0], fields[-1]):
+                yield from [rows] * bool(rows)
+                rows = []
+            elif rows or not self._is_comment(line, fields):
+                rows.append((number, fields))
+        yield from [rows] * bool(rows)
+
+    def _is_comment(self, line: str, fields: list[str]) -> bool:
+        """A sentence may also begin with the word `#`."""
+        is_row = len(fields) == self.width and ("\t" in line or TAG.fullmatch(fields[-1]))
+        return line.startswith("#") and not is_row
+
+
+def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
+    """None if the file is of another kind."""
+    if reading.delimiter or reading.header == "yes":
+        return None
+    file.require_short_lines()
+
+    def lines() -> Iterator[tuple[int, str]]:
+        with file.text(encoding, newline=None) as text:
+            numbered = enumerate((line.rstrip(" \t\n") for line in text), start=1)
+            yield from islice(numbered, reading.skip_lines or 0, None)
+
+    sample = list(islice(lines(), _SAMPLE_LINES))
+    full = [line for _, line in sample if line and not line.startswith("#")]
+    shape = _Shape(2 * sum("\t" in line for line in full) > len(full), 0)
+    widths = Counter(len(shape.fields(line)) for line in full)
+    if not widths or not 2 <= (width := widths.most_common(1)[0][0]) <= limits.COLUMNS:
+        return None
+    shape = _Shape(shape.has_tabs, width)
+    sentences = list(shape.sentences(sample))
+    rows = [fields for sentence in sentences for _, fields in sentence if len(fields) == width]
+    if not (names := _names(rows, file.suffix in _SUFFIXES or reading.wants_words)):
+        return None
+    if len(sentences) < 2 and not (file.suffix in _SUFFIXES or reading.wants_words):
+        return None
+
+    def chunks() -> Iterator[Table]:
+        for batch in batched(shape.sentences(lines()), lambda sentence: 30 * len(sentence)):
+            for number, fields in (row for sentence in batch for row in sentence):
+                if len(fields) != width:
+                    raise TfbertError(
+                        f"{file}, line {number}: it has {len(fields)} fields where other words "
+                        f"have {width}. Mend it, or set --delimiter if this is no CoNLL file."
+                    )
+            columns = tuple(
+                pa.chunked_array([[[row[i] for _, row in sentence] for sentence in batch]], LISTS)
+                for i in range(width)
+            )
+            places = np.array([sentence[0][0] for sentence in batch])
+            yield Table(str(file), names, columns, f"CoNLL, {encoding}", places, "line")
+
+    return chunks
+
+
+def _names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
+    """`tokens`, `tags`, and numbers for the other columns. None at all if there are no tags."""
+    columns = list(zip(*rows, strict=True))
+
+    def share(column: tuple[str, ...], pattern: str | re.Pattern[str]) -> float:
+        return sum(re.fullmatch(pattern, cell) is not None for cell in column) / len(column)
+
+    tagged = [i for i, column in enumerate(columns) if share(column, TAG) > _USUAL]
+    others = [i for i, c in enumerate(columns) if i not in tagged and share(c, r"\d+") < _USUAL]
+    if not tagged and is_expected and len(others) > 1:  # plain tags, such as parts of speech
+        is_first = len(others) == 2 and len(set(columns[others[0]])) < len(set(columns[others[1]]))
+        is_conllu = len(columns) == 10 and 3 in others
+        tagged = [others.pop(0 if is_first else others.index(3) if is_conllu else -1)]
+    if not tagged or not others:
+        return ()
+    named = {others[0]: "tokens", tagged[-1]: "tags"}
+    return tuple(named.get(i, str(i)) for i in range(len(columns)))

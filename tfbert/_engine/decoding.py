@@ -1,0 +1,141 @@
+"""T5's decoder, a token at a time, over caches of keys and values.
+
+N rows, which are `beams` for each of the slots; C cached tokens in a chunk; H heads of width E.
+Attention loops over as many chunks as are in use, so one compiled step serves every length and
+costs only what the lengths need. A chunk that is masked adds exactly nothing, and every program has
+one shape whatever the batch, so a text's logits do not depend on its neighbours, even by rounding.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfbert._data.packing import round_up
+from tfbert._engine.cpu_arithmetic import with_arithmetic
+from tfbert._engine.runtime import Runtime
+from tfbert._models.encoder_decoder import EncoderDecoder
+from tfbert._models.padded import as_batch
+
+CHUNK = 16
+_UNSEEN = -1e9
+
+# From a chunk's columns [C] to their rows of a cache [n, C], and what their scores gain [n, C, H].
+Chunk = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+
+
+class Decoding:
+    def __init__(
+        self,
+        model: EncoderDecoder,
+        runtime: Runtime,
+        slots: int,
+        beams: int,
+        longest: tuple[int, int],
+    ) -> None:
+        """`longest` are the widest source and the longest output."""
+        self._model, self._runtime, self.slots, self.beams = model, runtime, slots, beams
+        self._source_room, self.room = (round_up(length, CHUNK) for length in longest)
+        self._heads = model.settings.num_heads, model.settings.head_width
+
+        def caches(rows: int) -> list[list[tf.Variable]]:
+            shape, kind = (rows, self._heads[0] * self._heads[1]), runtime.precision
+            return [[tf.Variable(tf.zeros(shape, kind)) for _ in "kv"] for _ in model.blocks]
+
+        with runtime.scope():
+            self._sources = caches(slots * self._source_room)
+            self._written = caches(slots * beams * self.room)
+        self._programs = {
+            body.__name__: runtime.function(with_arithmetic(runtime, body))
+            for body in (self._encode, self._admit, self._step)
+        }
+
+    def encode(self, ids: np.ndarray, mask: np.ndarray) -> list[tf.Tensor]:
+        """Each layer's keys and values for the padded sources."""
+        return self._runtime.call(self._programs["_encode"], ids, mask)
+
+    def admit(self, encoded: list[tf.Tensor], row: int, slot: int) -> None:
+        self._runtime.call(self._programs["_admit"], encoded, np.array([row, slot], np.int32))
+
+    def step(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest next tokens of each row, and their log-probabilities.
+
+        A row of `state` has its token, its position, its source's length, and then for each
+        position the row that wrote it: beams that branch share their past, which is never copied.
+        """
+        ids, scores = self._runtime.call(self._programs["_step"], state)
+        return ids.numpy(), scores.numpy()
+
+    def _encode(self, ids: tf.Tensor, mask: tf.Tensor) -> list[tf.Tensor]:
+        memory = self._model.encoder(as_batch(ids, mask), None, False)[-1]
+        return [
+            tf.reshape(tf.cast(block.kv(memory), self._runtime.precision), (*ids.shape, -1))
+            for block in self._model.blocks
+        ]
+
+    def _admit(self, encoded: list[tf.Tensor], where: tf.Tensor) -> None:
+        places = where[1] * self._source_room + tf.range(encoded[0].shape[1])
+        for caches, values in zip(self._sources, encoded, strict=True):
+            _write(caches, places, tf.gather(values, where[0]))
+
+    def _step(self, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        model, rows = self._model, tf.range(self.slots * self.beams)
+        tokens, positions, lengths, writers = state[:, 0], state[:, 1], state[:, 2], state[:, 3:]
+
+        def own(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            offsets = columns - positions[:, None]
+            gains = tf.where(offsets[..., None] <= 0, model.relative.at(offsets), _UNSEEN)
+            return tf.gather(writers, columns, axis=1) * self.room + columns, gains
+
+        def source(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            gains = tf.where(columns < lengths[:: self.beams, None], 0.0, _UNSEEN)
+            return tf.range(self.slots)[:, None] * self._source_room + columns, gains[..., None]
+
+        hidden, inner = model.embed(tokens), self._heads[0] * self._heads[1]
+        for block, written, sources in zip(model.blocks, self._written, self._sources, strict=True):
+            query, kv = tf.split(block.qkv(block.attention_norm(hidden)), [inner, 2 * inner], 1)
+            _write(written, rows * self.room + positions, kv)
+            hidden += block.out(self._attend(query, 1, written, own, positions + 1))
+            query = block.query(block.cross_norm(hidden))
+            hidden += block.cross_out(self._attend(query, self.beams, sources, source, lengths))
+            hidden = block.feed_forward(hidden, None)
+        logits = model.project(model.norm(hidden))
+        if self.beams > 1:
+            scores, ids = tf.math.top_k(logits, min(2 * self.beams, model.outputs))
+            return ids, scores - tf.reduce_logsumexp(logits, 1, True)
+        best = tf.reduce_max(logits, 1, True)  # XLA's argmax is several times slower on a CPU
+        ids = tf.where(logits == best, tf.range(model.outputs), model.outputs)
+        return tf.reduce_min(ids, 1, True), best
+
+    def _attend(
+        self,
+        query: tf.Tensor,
+        sharing: int,
+        caches: list[tf.Variable],
+        chunk: Chunk,
+        lengths: tf.Tensor,
+    ) -> tf.Tensor:
+        """A softmax that is summed a chunk at a time. `sharing` rows read the same tokens."""
+        query = tf.reshape(query, (-1, sharing, 1, *self._heads))
+
+        def add(start: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            (top, total, context), (places, gains) = sums, chunk(start + tf.range(CHUNK))
+            found = (tf.cast(tf.gather(cache, places), tf.float32) for cache in caches)
+            keys, values = (tf.reshape(x, (-1, 1, CHUNK, *self._heads)) for x in found)
+            scores = tf.reduce_sum(query * keys, -1) + gains[:, None]  # [n, sharing, C, H]
+            new_top = tf.maximum(top, tf.reduce_max(scores, 2))
+            kept, weights = tf.exp(top - new_top), tf.exp(scores - new_top[:, :, None])
+            # Spelled out, since XLA sums over a middle axis slowly on a CPU.
+            pairs = zip(*(tf.unstack(x, axis=2) for x in (weights[..., None], values)), strict=True)
+            context = tf.add_n([context * kept[..., None], *(w * value for w, value in pairs)])
+            return start + CHUNK, new_top, total * kept + tf.reduce_sum(weights, 2), context
+
+        longest, zeros = tf.reduce_max(lengths), tf.zeros_like(query[:, :, 0])
+        first = tf.constant(0), zeros[..., 0] + _UNSEEN, zeros[..., 0], zeros
+        _, _, total, context = tf.while_loop(lambda start, *_: start < longest, add, first)
+        return tf.reshape(context / total[..., None], (self.slots * self.beams, -1))
+
+
+def _write(caches: list[tf.Variable], places: tf.Tensor, kv: tf.Tensor) -> None:
+    for cache, values in zip(caches, tf.split(kv, 2, 1), strict=True):
+        cache.scatter_nd_update(places[:, None], tf.cast(values, cache.dtype))

@@ -1,0 +1,154 @@
+"""A text for each text. A target is a text, or a tuple of token ids; a result is a `Written`."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._data.columns import NoLabel
+from tfbert._data.examples import Examples, Texts, objects, select_examples
+from tfbert._data.formats.line_pairs import LINE_PAIRS
+from tfbert._data.header import ID_NAME, MASK_NAME
+from tfbert._data.table import Table, is_list
+from tfbert._data.token_ids import IGNORED, holds_ids, id_cells
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks.base import Names, Task
+
+_SOURCES = ("source", "src", "input", "inputs", "input_text", "source_text", "dialogue", "article")
+_SOURCES += ("document", "text", "question", "prompt", "input_ids")
+_TARGETS = ("target", "tgt", "output", "targets", "target_text", "summary", "highlights")
+_TARGETS += ("translation", "answer", "completion", "labels", "label")
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str
+    hit_limit: bool
+
+
+class Seq2Seq(Task):
+    name, head = "seq2seq", "target"
+    problem_type = "generation"
+    metrics = ("rouge_l", "bleu")
+
+    @classmethod
+    def claims(cls, table: Table, text: Names, label: Names) -> bool:
+        """Targets of several words, few of which are alike."""
+        if table.how == LINE_PAIRS:
+            return True
+        named = label or _first_of(table, _TARGETS)
+        if len(named) != 1 or is_list(table.columns[index := table.require(named[0], "--label")]):
+            return False
+        rows = np.linspace(0, len(table) - 1, min(len(table), _SAMPLE)).astype(int)
+        cells = table.columns[index].take(rows).to_pylist()
+        wordy = {cell for cell in cells if isinstance(cell, str) and _is_sentence(cell)}
+        # A column such as `summary` may also be a further text beside the labels.
+        has_classes = not label and _first_of(table, ("label", "labels")) not in ((), named)
+        return len(wordy) > max(4, 0.7 * len(cells)) and not has_classes
+
+    @classmethod
+    def select(cls, table: Table, text: Names, label: Names) -> Examples:
+        text, label = text or _first_of(table, _SOURCES), label or _first_of(table, _TARGETS)
+        taken = [
+            table.require(n, f) for f, ns in (("--text", text), ("--label", label)) for n in ns
+        ]
+        rest = [
+            table.name_of(index)
+            for index, name in enumerate(map(str.casefold, table.names))
+            if index not in taken and not (ID_NAME.fullmatch(name) or MASK_NAME.fullmatch(name))
+        ]
+        if len(rest) == 2 - len(taken):
+            text, label = text or (rest[0],), label or (rest[-1],)
+        if len(text) != 1 or len(label) != 1:
+            raise (TfbertError if rest or label else NoLabel)(
+                f"seq2seq needs a column of sources and one of targets, and {table.source} has "
+                f"{listing(table.names)}. Name one each with --text and --label, or give two "
+                "line-aligned files as SOURCES,TARGETS."
+            )
+        index = table.require(label[0], "--label")
+        is_written = holds_ids(table, table.require(text[0], "--text")) and all(
+            cell.strip()[:1] in "[" for cell in map(str, table.columns[index][:_SAMPLE].to_pylist())
+        )
+        if is_list(table.columns[index]) or is_written:
+            cells = id_cells(table, index, are_labels=True).to_pylist()
+            ids = pa.chunked_array([[c if set(c) - {IGNORED, 0} else None for c in cells]])
+            table = replace(
+                table, columns=(*table.columns[:index], ids, *table.columns[index + 1 :])
+            )
+        return select_examples(table, text, label, cls.holds_lists)
+
+    @classmethod
+    def text_names(cls, table: Table) -> Names:
+        return _first_of(table, _SOURCES)
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        if names:
+            raise TfbertError("seq2seq has no labels to name. Remove label_names, or set --task.")
+        return cls(())
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = examples.labels[0]
+        values = [v if isinstance(v, str) else tuple(map(int, v)) for v in column.values]
+        return objects(values)[column.codes]
+
+    def spelled(self, target: Any) -> Any:
+        return target if isinstance(target, str) else list(target)
+
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        raise TfbertError("seq2seq has no new head. Remove prior_bias.")
+
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from sacrebleu.metrics import BLEU
+
+        bleu = BLEU(force=True).corpus_score([output.text for output in logits], [list(targets)])
+        return {
+            "rouge_l": float(self.rouges(logits, targets).mean()),
+            "bleu": float(bleu.score),
+            "outputs_at_limit": sum(output.hit_limit for output in logits),
+        }
+
+    def rouges(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        pairs = zip(targets, outputs, strict=True)
+        return np.array([_rouge().score(t, o.text)["rougeL"].fmeasure for t, o in pairs], float)
+
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        if len({output.text for output in logits}) > 1 or len(set(targets)) == 1:
+            return None
+        return "the model writes one text for every source. Train longer, or lower --learning-rate."
+
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]:
+        return [{"output": output.text, "hit_limit": output.hit_limit} for output in logits]
+
+
+def at_limit(count: int, total: int, limit: int | None) -> str:
+    return (
+        f"{count:,} of {total:,} outputs were cut at {limit} tokens. Raise --max-target-length, "
+        "unless they only repeat themselves."
+    )
+
+
+@cache
+def _rouge() -> Any:
+    from rouge_score import rouge_scorer, tokenizers
+
+    return rouge_scorer.RougeScorer(["rougeL"], tokenizer=tokenizers.DefaultTokenizer())
+
+
+def _first_of(table: Table, usual: Names) -> Names:
+    """A name that heads a group of nested fields is no column of texts."""
+    names = [name.casefold() for name in table.names]
+    found = (n for n in usual if n in names and not any(o.startswith(f"{n}.") for o in names))
+    return tuple(table.name_of(names.index(name)) for name in found)[:1]
+
+
+def _is_sentence(cell: str) -> bool:
+    """And not a list of labels."""
+    words = cell.split()
+    marks = sum(map(cell.count, ",;|"))
+    return len(words) > 2 + 2 * marks and cell[0] not in "[({" and any(map(str.isalpha, words))

@@ -1,0 +1,238 @@
+"""A tag for each word, and the entities that the tags spell.
+
+A target is a tuple of outputs, one for each word. An example's logits are [words, tags].
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfbert._console import warn
+from tfbert._data.examples import Examples, LabelColumn, Texts, objects, select_examples
+from tfbert._data.formats.conll import TAG
+from tfbert._data.table import LISTS, Table, is_list
+from tfbert._data.words import spelled_out
+from tfbert._errors import TfbertError, listing
+from tfbert._tasks.base import Names, Task
+from tfbert._tasks.labels import locate, unknown
+
+_WORDS, _TAGS = ("tokens", "words", "text"), ("tags", "ner_tags", "labels", "ner", "label")
+_SAMPLE = 200
+
+
+class Tagging(Task):
+    name, head = "tagging", "token"
+    problem_type = "token_classification"
+    metrics = ("entity_f1", "entity_precision", "entity_recall", "word_accuracy")
+
+    @classmethod
+    def claims(cls, table: Table, text: Names, label: Names) -> bool:
+        """Lists of words, beside lists of the same lengths."""
+        if "CoNLL" in table.how:
+            return True
+        words, tags = (
+            _chosen(table, text, _WORDS, "--text"),
+            _chosen(table, label, _TAGS, "--label"),
+        )
+        if (
+            words is None
+            or tags is None
+            or not all(is_list(table.columns[i]) for i in (words, tags))
+        ):
+            return False
+        cells, marks = (table.columns[index][:_SAMPLE].to_pylist() for index in (words, tags))
+        is_alike = [len(a or ()) == len(b or ()) for a, b in zip(cells, marks, strict=True)]
+        has_words = not all(str(word).isdecimal() for cell in cells for word in cell or ())
+        return has_words and np.mean(is_alike) > 0.5
+
+    @classmethod
+    def select(cls, table: Table, text: Names, label: Names) -> Examples:
+        words, tags = (
+            _chosen(table, text, _WORDS, "--text"),
+            _chosen(table, label, _TAGS, "--label"),
+        )
+        if words is None or tags is None or words == tags:
+            raise TfbertError(
+                f"tagging needs a column of words and one of tags, and {table.source} (read as "
+                f"{table.how}) has {listing(table.names)}. Name one each with --text and --label."
+            )
+        columns = list(table.columns)
+        for index in (words, tags):
+            columns[index] = _as_lists(table, index)
+        table, names = replace(table, columns=tuple(columns)), map(table.name_of, (words, tags))
+        examples = select_examples(table, *zip(names), cls.holds_lists, cls.cells)
+        column, counts = examples.labels[0], pc.list_value_length(examples.texts[0]).to_numpy()
+        given = np.array([len(value or ()) for value in column.values])[column.codes]
+        if (wrong := np.flatnonzero(counts != given)).size:
+            raise TfbertError(
+                f"{examples.where(at := wrong[0])}: there are {counts[at]} words and {given[at]} "
+                "tags. Give each word one tag."
+            )
+        return examples
+
+    @classmethod
+    def text_names(cls, table: Table) -> Names:
+        index = _chosen(table, (), _WORDS[:2], "--text")
+        return () if index is None else (table.name_of(index),)
+
+    @classmethod
+    def cells(cls, table: Table, columns: list[int]) -> Texts:
+        if len(columns) > 1:
+            raise TfbertError("tagging reads single texts. Give --text one column.")
+        is_split = is_list(table.columns[columns[0]])
+        return (_as_lists(table, columns[0]) if is_split else table.strings(columns[0]),)
+
+    @classmethod
+    def holds_lists(cls, column: LabelColumn) -> bool:
+        return True
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        if names:
+            return cls(names, numbered=True)
+        found = set(chain.from_iterable(examples.labels[0].values))
+        if len(found) < 2:
+            raise TfbertError(
+                f"every word of {examples.table.source} has the tag {listing(found)}. Give text "
+                "with entities in it, or another --label."
+            )
+        if all(tag.isdecimal() for tag in found):
+            warn("the tags are numbers, so each word is an entity. Name them with --label-names.")
+            return cls(tuple(sorted(found, key=int)))
+        strays = {tag for tag in found if not TAG.fullmatch(tag)}
+        if strays >= found - {"O"}:  # plain tags, such as parts of speech
+            return cls(tuple(sorted(found)))
+        column = examples.labels[0]
+        for code, value in enumerate(column.values):
+            if stray := strays.intersection(value):
+                problem = f"the tag {listing(stray)!r} is not O, B-TYPE or I-TYPE. Correct it."
+                raise examples.error(column, code, problem)
+        kinds = sorted({tag[2:] for tag in found - {"O"}})
+        return cls(("O", *(f"{mark}-{kind}" for kind in kinds for mark in "BI")))
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = examples.labels[0]
+        found = sorted(set(chain.from_iterable(column.values)))
+        outputs = dict(zip(found, locate(self.labels, self.numbered, found), strict=True))
+        own = {tag: output for output, tag in enumerate(self.labels)}
+        is_bio = not any(tag.startswith(("E-", "S-", "L-", "U-")) for tag in own)
+        targets = []
+        for code, value in enumerate(column.values):
+            tags = [tag if (at := outputs[tag]) is None else self.labels[at] for tag in value]
+            tags = _as_bio(tags) if is_bio else tags
+            # A head that was trained on IOB1 may have no B- for a type.
+            row = [
+                own.get(tag, own.get(f"I{tag[1:]}") if tag[:2] == "B-" else None) for tag in tags
+            ]
+            if None in row:
+                raise examples.error(column, code, unknown(value[row.index(None)], self.labels))
+            targets.append(tuple(row))
+        return objects(targets)[column.codes]
+
+    def spelled(self, target: Any) -> list[str]:
+        return [self.labels[output] for output in target]
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        counts = np.bincount(np.concatenate(list(targets)), minlength=len(self.labels))
+        return dict(zip(self.labels, counts.tolist(), strict=True))
+
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        logits = np.log(np.array(list(self.counts(targets).values())) + 0.5)
+        return logits - logits.mean()
+
+    def flat(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.concatenate(list(logits)), np.concatenate(list(targets)).astype(np.int32)
+
+    def marked(self, outputs: Sequence[int]) -> list[str]:
+        """As seqeval reads tags. A plain tag makes its word an entity."""
+        tags = (self.labels[output] for output in outputs)
+        tags = (tag if TAG.fullmatch(tag) else f"B-{tag}" for tag in tags)
+        return [{"L": "E", "U": "S"}.get(tag[0], tag[0]) + tag[1:] for tag in tags]
+
+    def entities(self, outputs: Sequence[int]) -> list[tuple[str, int, int]]:
+        """Each one's type, first word and last word."""
+        from seqeval.metrics.sequence_labeling import get_entities
+
+        return get_entities(self.marked(outputs))
+
+    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from seqeval import metrics
+
+        pair = list(map(self.marked, targets)), [self.marked(x.argmax(axis=1)) for x in logits]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a small set may hold no entity
+            return {
+                "entity_f1": float(metrics.f1_score(*pair)),
+                "entity_precision": float(metrics.precision_score(*pair)),
+                "entity_recall": float(metrics.recall_score(*pair)),
+                "word_accuracy": float(metrics.accuracy_score(*pair)),
+            }
+
+    def against_guessing(
+        self, logits: np.ndarray, targets: np.ndarray, learned: np.ndarray
+    ) -> str | None:
+        logits, targets = self.flat(logits, targets)
+        majority = int(np.bincount(targets).argmax())
+        ours, guessed = np.mean(logits.argmax(axis=1) == targets), np.mean(targets == majority)
+        than = f"tagging every word {listing([self.labels[majority]])!r}"
+        return None if ours > guessed else self._no_better(than, "word_accuracy", ours, guessed)
+
+    def records(self, logits: np.ndarray, texts: Texts = ()) -> list[dict[str, Any]]:
+        from scipy.special import softmax
+
+        records = []
+        for cell, rows in zip(texts[0].to_pylist(), logits, strict=True):
+            (text, spans), best = spelled_out(cell), rows.argmax(axis=1)
+            sureness = softmax(rows.astype(np.float64), axis=1).max(axis=1) if spans else best
+            entities = [
+                {"label": kind, "start": start, "end": end, "text": text[start:end]}
+                | {"score": float(sureness[first : last + 1].mean())}
+                for kind, first, last in self.entities(best)
+                for start, end in [(spans[first][0], spans[last][1])]
+            ]
+            words = [text[start:end] for start, end in spans]
+            records.append({"entities": entities, "words": words, "tags": self.spelled(best)})
+        return records
+
+
+def _chosen(table: Table, given: Names, usual: Names, flag: str) -> int | None:
+    if given:
+        return table.require(given[0], flag) if len(given) == 1 else None
+    names = [name.casefold() for name in table.names]
+    if found := [names.index(name) for name in usual if name in names]:
+        return found[0]
+    return int(flag == "--label") if table.names == ("0", "1") else None
+
+
+def _as_lists(table: Table, index: int) -> pa.ChunkedArray:
+    """A cell of text holds words, or tags, between spaces."""
+    if is_list(table.columns[index]):
+        cells = [cell or [] for cell in table.cast(index, LISTS).to_pylist()]
+    else:
+        cells = [cell.split() for cell in table.strings(index).to_pylist()]
+    for row, cell in enumerate(cells):
+        if None in cell or (cell and cell[0][:2] in ("['", '["')):
+            raise TfbertError(
+                f"{table.at(row)}: column {table.names[index]!r} holds a null, or a list written "
+                "as text. Give real lists, as in JSON Lines, or words between spaces."
+            )
+    return pa.chunked_array([cells], LISTS)
+
+
+def _as_bio(tags: list[str]) -> list[str]:
+    """From IOB1 or BIOES: every entity begins with B-, and goes on with I-."""
+    mended, open_kind = [], None
+    for tag in tags:
+        if tag == "O" or not TAG.fullmatch(tag):
+            mended.append(tag)
+            open_kind = None
+            continue
+        mended.append(("I" if tag[0] in "IEL" and tag[2:] == open_kind else "B") + tag[1:])
+        open_kind = tag[2:] if tag[0] in "BI" else None
+    return mended
