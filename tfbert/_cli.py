@@ -64,15 +64,10 @@ def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 
 def show_scores(scores: dict[str, Any]) -> None:
+    width = max([10, *map(len, scores)])
     for name, value in scores.items():
-        shown = (
-            listing(value)
-            if isinstance(value, list)
-            else f"{value:.4f}"
-            if isinstance(value, float)
-            else value
-        )
-        print(printable(f"{name:<10} {shown}"))
+        shown = f"{value:.4f}" if isinstance(value, float) else value
+        print(printable(f"{name:<{width}} {listing(value) if isinstance(value, list) else shown}"))
 
 
 def run(command: Callable[[], int | None]) -> int:

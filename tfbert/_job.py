@@ -162,7 +162,7 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
 
     def part(examples: Examples) -> Part:
         found = Part.of(examples, task, feeding, keep=True)
-        for tokens in filter(None, (found.tokens, task.head == "target" and found.labels)):
+        for tokens in filter(None, (found.tokens, found.labels if task.head == "target" else None)):
             for doubt in doubts_about_tokens(feeding.tokenizer, tokens, examples.table.source):
                 warn(doubt)
         return found

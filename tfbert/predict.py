@@ -1,4 +1,4 @@
-"""Label, tag or rewrite texts with a trained model: one JSON record for each input row, in order."""
+"""Label, tag or rewrite texts with a trained model: a JSON record for each row, in order."""
 
 import sys
 from collections.abc import Sequence

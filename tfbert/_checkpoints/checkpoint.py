@@ -237,7 +237,7 @@ def _classifier_name(name: str, family: Family) -> str:
 
 
 def _is_tied(stored: dict[str, Stored]) -> bool:
-    """As in transformers, the tensors decide, and not the config. Any copy may stand for `shared`."""
+    """As in transformers, the tensors decide, not the config. Any copy may stand for `shared`."""
     head = stored.get("lm_head.weight")
     copies = (stored.get(f"{stack}.embed_tokens.weight") for stack in ("encoder", "decoder"))
     if table := stored.get("shared.weight") or next(filter(None, copies), head):

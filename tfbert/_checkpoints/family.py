@@ -31,7 +31,7 @@ _UNSUPPORTED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Decoder:
-    """T5's, which also stands for its uncentred norms, unscaled attention and relative positions."""
+    """T5's. It also stands for its uncentred norms, unscaled attention and relative positions."""
 
     num_layers: int
     buckets: int  # of relative positions

@@ -105,7 +105,7 @@ def _sizes(lists: pa.Array) -> np.ndarray:
 def _unpadded(
     tokenizer: Tokenizer, ids: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's first place and size without its padding, and whether it has its special tokens."""
+    """Each row's first place and size without its padding, and whether it has special tokens."""
     pads = [pad for name in ("[PAD]", "<pad>") if (pad := tokenizer.token_to_id(name)) is not None]
     pads, ends = [*pads, IGNORED], np.cumsum(sizes)
     real = np.append(np.flatnonzero(~np.isin(ids, pads)), len(ids))

@@ -72,7 +72,8 @@ class Generator(Predictor):
         decoding, rows = self._decoding, np.arange(slots * beams).reshape(slots, beams)
         state = np.zeros((slots, beams, 3 + decoding.room), np.int32)
         state[..., 2] = 1
-        waiting, searches = self._encoded(tokens, decoding), {}
+        waiting = self._encoded(tokens, decoding)
+        searches: dict[int, tuple[int, Search]] = {}  # by slot, with each one's example
         while True:
             for slot in sorted(set(range(slots)) - searches.keys()):
                 if not (source := next(waiting, None)):

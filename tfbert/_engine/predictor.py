@@ -90,7 +90,7 @@ class Predictor:
     def _retrying(
         self, tokens: Tokens, work: Callable[[Tokens], Iterator[tuple[np.ndarray, Any]]]
     ) -> Iterator[tuple[np.ndarray, Any]]:
-        """`work` yields some examples with their results. It goes on after running out of memory."""
+        """`work` yields some examples with their results. It shrinks if memory runs out."""
         is_done = np.zeros(len(tokens), bool)
         while (rest := np.flatnonzero(~is_done)).size:
             try:

@@ -88,7 +88,8 @@ def _buckets(decoder: Decoder, both_ways: bool) -> np.ndarray:
 
 
 def frequencies(base: float, head_width: int) -> np.ndarray:
-    return np.float32(1) / np.float32(base) ** (np.arange(0, head_width, 2, "f4") / head_width)
+    steps = np.arange(0, head_width, 2, dtype=np.float32) / head_width
+    return np.float32(1) / np.float32(base) ** steps
 
 
 def rotated(qkv: Tensor, positions: Tensor, base: float, settings: Settings) -> Tensor:

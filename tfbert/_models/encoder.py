@@ -147,7 +147,7 @@ class Encoder(Part):
         stages: Stages = {"embeddings": lambda _: self.embeddings(batch, keys)}
         for block in self.blocks:
             is_cut = firsts_only and block is self.blocks[-1]
-            stages[block.name] = partial(block, batch=batch, keys=keys, firsts_only=is_cut)
+            stages[block.name] = partial(block.call, batch=batch, keys=keys, firsts_only=is_cut)
         if norm := self.norm:
             stages["final"] = lambda s: State(
                 drop_features(norm(s.hidden), keys, self.rate, "final")

@@ -16,9 +16,9 @@ from tfbert._data.token_ids import IGNORED, holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Names, Task
 
-_SOURCES = ("source", "src", "input", "inputs", "input_text", "source_text", "dialogue", "article")
-_SOURCES += ("document", "text", "question", "prompt", "input_ids")
-_TARGETS = ("target", "tgt", "output", "targets", "target_text", "summary", "highlights")
+_SOURCES: Names = ("source", "src", "input", "inputs", "input_text", "source_text", "dialogue")
+_SOURCES += ("article", "document", "text", "question", "prompt", "input_ids")
+_TARGETS: Names = ("target", "tgt", "output", "targets", "target_text", "summary", "highlights")
 _TARGETS += ("translation", "answer", "completion", "labels", "label")
 _SAMPLE = 200
 

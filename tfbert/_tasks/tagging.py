@@ -36,27 +36,19 @@ class Tagging(Task):
         """Lists of words, beside lists of the same lengths."""
         if "CoNLL" in table.how:
             return True
-        words, tags = (
-            _chosen(table, text, _WORDS, "--text"),
-            _chosen(table, label, _TAGS, "--label"),
-        )
-        if (
-            words is None
-            or tags is None
-            or not all(is_list(table.columns[i]) for i in (words, tags))
-        ):
+        words, tags = _columns(table, text, label)
+        if words is None or tags is None:
+            return False
+        if not (is_list(table.columns[words]) and is_list(table.columns[tags])):
             return False
         cells, marks = (table.columns[index][:_SAMPLE].to_pylist() for index in (words, tags))
         is_alike = [len(a or ()) == len(b or ()) for a, b in zip(cells, marks, strict=True)]
         has_words = not all(str(word).isdecimal() for cell in cells for word in cell or ())
-        return has_words and np.mean(is_alike) > 0.5
+        return has_words and bool(np.mean(is_alike) > 0.5)
 
     @classmethod
     def select(cls, table: Table, text: Names, label: Names) -> Examples:
-        words, tags = (
-            _chosen(table, text, _WORDS, "--text"),
-            _chosen(table, label, _TAGS, "--label"),
-        )
+        words, tags = _columns(table, text, label)
         if words is None or tags is None or words == tags:
             raise TfbertError(
                 f"tagging needs a column of words and one of tags, and {table.source} (read as "
@@ -65,8 +57,9 @@ class Tagging(Task):
         columns = list(table.columns)
         for index in (words, tags):
             columns[index] = _as_lists(table, index)
-        table, names = replace(table, columns=tuple(columns)), map(table.name_of, (words, tags))
-        examples = select_examples(table, *zip(names), cls.holds_lists, cls.cells)
+        text, label = (table.name_of(words),), (table.name_of(tags),)
+        table = replace(table, columns=tuple(columns))
+        examples = select_examples(table, text, label, cls.holds_lists, cls.cells)
         column, counts = examples.labels[0], pc.list_value_length(examples.texts[0]).to_numpy()
         given = np.array([len(value or ()) for value in column.values])[column.codes]
         if (wrong := np.flatnonzero(counts != given)).size:
@@ -199,6 +192,10 @@ class Tagging(Task):
             words = [text[start:end] for start, end in spans]
             records.append({"entities": entities, "words": words, "tags": self.spelled(best)})
         return records
+
+
+def _columns(table: Table, text: Names, label: Names) -> tuple[int | None, int | None]:
+    return _chosen(table, text, _WORDS, "--text"), _chosen(table, label, _TAGS, "--label")
 
 
 def _chosen(table: Table, given: Names, usual: Names, flag: str) -> int | None:

@@ -1,6 +1,6 @@
 """A model's results as they pass between processes, and how far two sets of them lie apart."""
 
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -44,5 +44,6 @@ def _gap(ours: list[Any], theirs: list[Any]) -> float:
 def _forks(ours: list[str], theirs: list[str]) -> float:
     """Once two texts part at a near tie, the rest says nothing. So this counts up to there."""
     pairs = list(zip(ours, theirs, strict=True))
-    shared = sum(len(commonprefix([a.split(), b.split()])) + 1 for a, b in pairs)
+    words = (zip(a.split(), b.split(), strict=False) for a, b in pairs)
+    shared = sum(len(list(takewhile(lambda two: two[0] == two[1], row))) + 1 for row in words)
     return sum(a != b for a, b in pairs) / shared

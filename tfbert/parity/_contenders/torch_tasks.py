@@ -110,7 +110,8 @@ class Windows(Texts):
         return outputs
 
     def _features(self, columns: Columns) -> list[Feature]:
-        stride, features = self._config["overlap"], [{"windows": []} for _ in columns[0]]  # type: ignore[var-annotated]
+        stride = self._config["overlap"]
+        features: list[Feature] = [{"windows": []} for _ in columns[0]]
         found = self._tokenizer(
             *columns, **self._cut, stride=stride, return_overflowing_tokens=True
         )
