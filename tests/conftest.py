@@ -13,13 +13,13 @@ import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settin
 
 @pytest.fixture(scope="session")
 def checkpoint_of(tmp_path_factory):
-    """A family's tiny random classifier, as transformers saves it."""
+    """A family's tiny random model, as transformers saves it."""
     root = tmp_path_factory.mktemp("checkpoints")
 
-    def make(family):
-        if not (root / family).exists():
-            support.save_tiny_checkpoint(family, root / family)
-        return root / family
+    def make(family, head="text"):
+        if not (folder := root / f"{family}-{head}").exists():
+            support.save_tiny_checkpoint(family, folder, head)
+        return folder
 
     return make
 

@@ -12,6 +12,7 @@ LAYERS = [
     "_data",
     "_tasks",
     "_checkpoints",
+    "_part",
     "_job",
     "_memory",
     "_runs",
@@ -52,7 +53,7 @@ def test_imports_point_down_and_frameworks_stay_at_home():
     assert checked > 50
 
 
-@pytest.mark.parametrize("name", ["pytorch", "torch_training", "keras_stock"])
+@pytest.mark.parametrize("name", ["pytorch", "torch_tasks", "torch_training", "keras_stock"])
 def test_the_rivals_share_none_of_our_model_code(name):
     ours = {
         parts[1]

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tfbert._data.batch import FILLER, assemble, size
-from tfbert._data.plan import make_plan
+from tfbert._data.long_texts import head_and_tail, in_windows, windows_apart
+from tfbert._data.plan import Sizes, make_plan
 from tfbert._data.rows import prediction_steps, trimmed
 from tfbert._data.split import hold_out
 from tfbert._data.tokens import Tokens
+from tfbert._part import Part
 
 
 def random_tokens(rng, count, limit):
@@ -34,7 +38,7 @@ def test_every_example_is_used_whole_and_once_in_each_epoch(batching, seed):
     count, limit = int(rng.integers(1, 200)), int(rng.choice([5, 37, 128, 512]))
     batch_size = min(count, int(rng.choice([1, 3, 8, 32])))
     tokens = random_tokens(rng, count, limit)
-    plan = make_plan(batching, tokens.lengths, batch_size, limit, seed)
+    plan = make_plan(batching, Sizes(tokens.lengths), batch_size, limit, seed)
 
     for number in (0, 1):
         epoch = plan.epoch(number)
@@ -56,7 +60,7 @@ def test_micro_batches_hold_exactly_their_steps_examples(batching, seed):
         int(rng.integers(2, 33)),
     )
     whole, parts = (
-        make_plan(batching, tokens.lengths, batch_size, 128, seed),
+        make_plan(batching, Sizes(tokens.lengths), batch_size, 128, seed),
         rng.integers(batch_size),
     )
     plan = whole.split(parts := int(parts) + 1)
@@ -76,7 +80,7 @@ def test_micro_batches_hold_exactly_their_steps_examples(batching, seed):
 
 def test_packing_is_tight_seeded_and_new_in_each_epoch():
     lengths = np.clip(np.random.default_rng(0).lognormal(3.9, 0.9, 4000), 3, 256).astype(np.int32)
-    plan, same, other = (make_plan("pack", lengths, 32, 256, seed) for seed in (1, 1, 2))
+    plan, same, other = (make_plan("pack", Sizes(lengths), 32, 256, seed) for seed in (1, 1, 2))
 
     def groups(plan, epoch):
         return {frozenset(step) for step in plan.epoch(epoch).examples.tolist()}
@@ -112,3 +116,58 @@ def test_the_held_out_part_is_stratified_and_takes_no_whole_class(seed):
     assert set(strata[train]) == set(range(6))
     assert np.all(np.abs(np.bincount(strata[held], minlength=6) - 0.2 * np.bincount(strata)) <= 1)
     np.testing.assert_array_equal(held, hold_out(strata, 0.2, seed)[1])
+
+
+@pytest.mark.parametrize("batching", ["pack", "bucket", "fixed"])
+@pytest.mark.parametrize("seed", range(6))
+def test_each_target_lies_whole_in_the_row_of_its_source(batching, seed):
+    rng = np.random.default_rng(seed)
+    count, multiple = int(rng.integers(9, 90)), int(rng.choice([1, 8, 32]))
+    tokens, labels, rows = (
+        random_tokens(rng, count, 96),
+        random_tokens(rng, count, 40),
+        range(count),
+    )
+    part = Part(tokens, np.zeros(count), (), np.array(rows), labels)
+    plan = make_plan(batching, part.sizes(multiple), 8, 96, seed).split(1 + seed % 3)
+    epoch, shapes = plan.epoch(1), set()
+
+    assert sorted(epoch.examples[epoch.examples != FILLER]) == list(rows)
+    for step in map(epoch.step, range(plan.steps_per_epoch)):
+        (batch, wanted), real = part.batch(step), np.flatnonzero(step.examples != FILLER)
+        shapes.add((step.layout, step.target))
+        assert_whole(tokens, step)
+        assert (wanted >= 0).sum() == labels.lengths[step.examples[real]].sum()
+        for slot in real:
+            own, ids = batch.target.slots == slot, labels.of(step.examples[slot])
+            np.testing.assert_array_equal(wanted[own], ids)
+            np.testing.assert_array_equal(batch.target.token_ids[own][1:], ids[:-1])
+            for sources, targets in zip(batch.owners, batch.target.owners, strict=True):
+                np.testing.assert_array_equal((sources == slot).any(1), (targets == slot).any(1))
+    assert len(shapes) <= (4 if batching == "bucket" else 1)
+    assert not any(w % multiple for rows, to in shapes for w in (*dict(rows).values(), *to.widths))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_windows_hold_every_token_and_give_each_word_one_place(seed):
+    rng = np.random.default_rng(seed)
+    whole, limit = random_tokens(rng, 30, 200), int(rng.integers(6, 30))
+    overlap, is_inner = int(rng.integers((limit - 2) * 3 // 4 + 1)), np.ones(len(whole.ids), bool)
+    is_inner[whole.starts] = is_inner[whole.starts + whole.lengths - 1] = False
+    whole = replace(whole, ids=np.arange(len(whole.ids), dtype=np.int32), words=is_inner)
+
+    tokens, ends = in_windows(whole, limit, overlap), head_and_tail(whole, limit)
+
+    apart, counts = windows_apart(tokens)
+    np.testing.assert_array_equal(tokens.ids[tokens.words], whole.ids[is_inner])
+    assert apart.lengths.max() <= limit
+    for window, example in enumerate(np.repeat(np.arange(30), counts)):
+        ids, own, kept = apart.of(window), whole.of(example), ends.of(example)
+        assert (ids[0], ids[-1], kept[0], kept[-1]) == (own[0], own[-1]) * 2
+        assert set(np.diff(ids[1:-1])) <= {1}
+        assert len(kept) == min(limit, len(own))
+        assert (np.diff(kept) > 1).sum() == (len(own) > limit)
+    plan = make_plan("pack", Sizes(tokens.lengths, 8, tokens.window), 7, limit, seed).split(2)
+    batches = [assemble(tokens, plan.epoch(0).step(i)) for i in range(plan.steps_per_epoch)]
+    seen = [b.token_ids[np.concatenate(b.owners, axis=None) != FILLER] for b in batches]
+    assert sorted(np.concatenate(seen)) == sorted(tokens.ids)

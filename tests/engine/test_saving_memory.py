@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from support import in_torch, job_for, relative_error, torch_inputs
+from support import in_torch, job_for, relative_error, rewritten, tagged, torch_inputs, write_lines
+from support import reviews as labelled
 
 from tfbert import TfbertError
 from tfbert._checkpoints.save import save_model
@@ -14,6 +15,8 @@ from tfbert._engine.predictor import Predictor
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._memory.plan import WHOLE, MemoryPlan
+
+WINDOWS = {"long_texts": "windows", "max_length": 8}
 
 
 def trained(job, memory=WHOLE, xla="off"):
@@ -47,6 +50,24 @@ def test_a_split_or_recomputed_step_equals_a_whole_one(batching, memory, xla, be
     np.testing.assert_allclose(found, expected, rtol=2e-5)
     assert relative_error(moments(split), moments(whole)) < 2e-5
     assert split.state["updates"] == whole.state["updates"] == 5
+
+
+@pytest.mark.parametrize(
+    ("family", "rows", "settings"),
+    [
+        ("t5", rewritten(10), {}),
+        ("flan", rewritten(10), {"lora_rank": 2}),
+        ("modernbert", tagged(10), {"max_length": 16}),
+        ("bert", [{"text": t, "label": y} for t, y in labelled(10)], WINDOWS),
+    ],
+)
+def test_every_task_splits_and_recomputes_alike(family, rows, settings, checkpoint_of, tmp_path):
+    data = write_lines(tmp_path / "rows.jsonl", rows)
+    job = job_for(checkpoint_of(family), data, batch_size=8, dropout=0.2, **settings)
+    (whole, expected), (split, found) = trained(job), trained(job, MemoryPlan(3, recompute=True))
+
+    np.testing.assert_allclose(found, expected, rtol=2e-5)
+    assert relative_error(moments(split), moments(whole)) < 2e-5
 
 
 def test_a_loss_that_is_not_finite_changes_nothing(bert, reviews):

@@ -28,7 +28,7 @@ def test_tf_data_delivers_the_plans_steps(batching, bert, reviews):
     assert tokens.lengths.max() == 17, "a row must be as long as the limit"
     assert batching != "bucket" or len(job.plan.layouts) > 1
 
-    batches = list(epoch_dataset(job.plan, 1, tokens, job.train.targets))
+    batches = list(epoch_dataset(job.plan, 1, job.train))
 
     assert len(batches) == job.plan.steps_per_epoch
     for index, (batch, targets) in enumerate(batches):

@@ -6,10 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import edited_copy, in_torch, torch_inputs
+from support import ENCODERS, edited_copy, in_torch, tagged, torch_inputs, write_lines
 
 import tfbert
-from tfbert._checkpoints.checkpoint import FAMILIES
 from tfbert.export._formats import FORMATS
 
 TEXTS = ["a good film", "the plot was very bad and the cast was awful", "fine"]
@@ -19,8 +18,10 @@ CASES = {
     "xlm-roberta": ("regression", False),
     "distilbert": ("multilabel", False),
     "electra": ("classification", True),
+    "modernbert": ("classification", False),
     "camembert": ("regression", True),
 }
+NOT_KERASHUB = [form for form in FORMATS if form != "kerashub"]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
 
 
@@ -35,14 +36,23 @@ def with_task(checkpoint, folder, task):
     return folder
 
 
+def used(result, texts):
+    """The names that the printed lines leave, when they are run on `texts`."""
+    load, _, rest = result["usage"].rpartition("\n\n")
+    example, *run = rest.splitlines()
+    assert example.startswith("texts = ")
+    exec("\n".join([load, *run]), names := {"texts": texts})
+    return names
+
+
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ENCODERS)
 def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, in_this_process):
     task, pair = CASES[family]
     folder = with_task(checkpoint_of(family), tmp_path / "source", task)
     model, out = tfbert.load(folder, max_length=24), tmp_path / f"new/model{FORMATS[form].suffix}"
-    if (family, form) == ("electra", "kerashub"):
-        with pytest.raises(tfbert.TfbertError, match="KerasHub has no classifier for electra"):
+    if form == "kerashub" and family in ("electra", "modernbert"):
+        with pytest.raises(tfbert.TfbertError, match=f"KerasHub has no classifier for {family}"):
             model.export(out, form)
         assert not out.parent.exists()
         return
@@ -54,12 +64,8 @@ def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, 
     columns = [TEXTS, TEXTS[::-1]][: 1 + pair]
     expected = reference(**torch_inputs(tokenizer, *columns, max_length=24)).logits.detach().numpy()
     shutil.rmtree(folder)
-    load, _, rest = result["usage"].rpartition("\n\n")
-    example, *run = rest.splitlines()
-    names = {"texts": list(zip(*columns, strict=True)) if pair else TEXTS}
-    exec("\n".join([load, *run]), names)
+    names = used(result, list(zip(*columns, strict=True)) if pair else TEXTS)
 
-    assert example.startswith("texts = ")
     assert ("differences" in result["check"]) == is_inexact
     if form == "hf":
         best = [row[0] if task == "multilabel" else row for row in names["outputs"]]
@@ -72,3 +78,65 @@ def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, 
     manifest = json.loads((FORMATS[form].extras(out) / "export.json").read_text())
     assert (manifest["task"], manifest["max_length"]) == (task, 24)
     assert manifest["labels"] == list(model.labels)
+
+
+@pytest.mark.parametrize(
+    ("form", "family"),
+    zip(NOT_KERASHUB, ("modernbert", "bert", "roberta", "distilbert", "electra"), strict=True),
+)
+def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, in_this_process):
+    model = tfbert.load(folder := checkpoint_of(family, "token"), max_length=64)
+    reference, tokenizer = in_torch(folder)
+    spaced = [" " * (family in ("roberta", "modernbert")) + text for text in TEXTS]
+    inputs = torch_inputs(tokenizer, spaced)
+    real, expected = inputs["attention_mask"].numpy() > 0, reference(**inputs).logits.detach()
+
+    names = used(model.export(tmp_path / f"model{FORMATS[form].suffix}", form), TEXTS)
+
+    if form == "hf":
+        ours = [[e["label"] for e in r["entities"]] for r in model.predict(TEXTS)]
+        assert [[e["entity_group"] for e in row] for row in names["outputs"]] == ours != [[]] * 3
+    else:
+        logits = np.array(names["outputs"]["logits"] if form == "savedmodel" else names["logits"])
+        np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
+    if form == "litert":
+        data = write_lines(tmp_path / "dev.jsonl", tagged(40))
+        check = model.export(tmp_path / "small.tflite", int8=True, data=data)["check"]
+        assert check["scores"]["entity_f1"]["source"] == model.evaluate(data)["entity_f1"] > 0
+        assert check["agreement"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("form", "family"),
+    [*zip(NOT_KERASHUB, ("t5", "flan", "t5", "flan", "t5"), strict=True), ("keras", "flan")],
+)
+def test_a_t5_writes_pytorchs_texts(form, family, checkpoint_of, tmp_path, in_this_process):
+    settings = {"max_length": 24, "prefix": "a story:", "max_target_length": 5}
+    model = tfbert.load(folder := checkpoint_of(family), **settings)
+    reference, tokenizer = in_torch(folder)
+    inputs = torch_inputs(tokenizer, [f"a story: {text}" for text in TEXTS])
+    ids = reference.generate(**inputs, max_new_tokens=5)
+
+    names = used(model.export(tmp_path / f"model{FORMATS[form].suffix}", form), TEXTS)
+
+    found = [text.decode() if form == "savedmodel" else text for text in names["outputs"]]
+    assert found == tokenizer.batch_decode(ids, skip_special_tokens=True)
+    assert any(found)
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "settings", "options", "message"),
+    [
+        ("bert", "token", {}, {"format": "kerashub"}, "no exact model for tagging"),
+        ("t5", "text", {}, {"format": "kerashub"}, "no exact model for seq2seq"),
+        ("t5", "text", {}, {"format": "litert", "int8": True}, "Remove --int8"),
+        ("t5", "text", {"beams": 2}, {"format": "onnx"}, "greedily.*--accept-differences"),
+        ("bert", "text", {"long_texts": "windows"}, {"format": "hf"}, "--accept-differences"),
+    ],
+)
+def test_what_an_export_cannot_do_is_refused(
+    family, head, settings, options, message, checkpoint_of, tmp_path
+):
+    with pytest.raises(tfbert.TfbertError, match=message):
+        tfbert.load(checkpoint_of(family, head), **settings).export(tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())

@@ -22,6 +22,8 @@ PUBLISHED = (
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+    "google-t5/t5-small",
 )
 ROOT = Path(tfbert.__file__).parent
 JIGSAW = ROOT.parent / "data/jigsaw_toxic/dev.csv"  # not shipped; used where it is there

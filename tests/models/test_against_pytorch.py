@@ -6,6 +6,7 @@ import tensorflow as tf
 import torch
 import transformers
 from support import (
+    ENCODERS,
     LABELS,
     edited_copy,
     in_torch,
@@ -17,7 +18,6 @@ from support import (
 )
 
 import tfbert
-from tfbert._checkpoints.checkpoint import FAMILIES
 from tfbert._data.batch import assemble
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
@@ -29,6 +29,7 @@ LOSSES = {
     "xlm-roberta": (["score"], lambda rng: [round(rng.uniform(0, 5), 2)]),
     "distilbert": (["label"], lambda rng: [rng.choice(LABELS)]),
     "electra": (["label"], lambda rng: [rng.choice(LABELS)]),
+    "modernbert": (["label"], lambda rng: [rng.choice(LABELS)]),
     "camembert": (["label"], lambda rng: [rng.choice(LABELS)]),
 }
 
@@ -40,7 +41,7 @@ def pairs(path, family):
     return write_csv(path, ["sentence1", "sentence2", *names], rows), np.array(rows)[:, :2]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ENCODERS)
 def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tmp_path):
     path, texts = pairs(tmp_path / "pairs.csv", "bert")
     job = job_for(checkpoint_of(family), path, batch_size=22)
@@ -63,7 +64,7 @@ def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tm
             np.testing.assert_allclose(real, theirs[slot, :length], rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ENCODERS)
 def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_path):
     path, texts = pairs(tmp_path / "pairs.csv", family)
     settings = {"learning_rate": 1e-3, "weight_decay": 0.5, "warmup": 0.3, "clip_norm": 0.3}
@@ -102,6 +103,19 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
         if not name.endswith(("key.bias", "k_lin.bias")):  # its true gradient is zero
             theirs = named[name].detach().numpy()
             assert relative_error(ours - first[name], theirs - first[name]) < 0.01, name
+
+
+def test_rotary_positions_and_local_attention_hold_in_long_packed_rows(checkpoint_of):
+    rng, folder = random.Random(0), checkpoint_of("modernbert")
+    texts = [" ".join(sentence(rng) for _ in range(count)) for count in (29, 20, 9, 1, 2)]
+    reference, tokenizer = in_torch(folder)
+    inputs = torch_inputs(tokenizer, texts, max_length=1024)
+    assert inputs["attention_mask"].sum(1).sort().values[-2] > 512
+    expected = reference(**inputs).logits.softmax(-1).detach()
+
+    records = tfbert.load(folder, precision="float32", max_length=1024).predict(texts)
+
+    np.testing.assert_allclose([list(r["scores"].values()) for r in records], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("activation", ["gelu_fast", "gelu_python", "relu", "swish", "tanh"])

@@ -9,7 +9,7 @@ from tokenizers import normalizers
 
 from tfbert._checkpoints import checkpoint, tokenizer
 from tfbert._engine import optimizer, tf, trainer
-from tfbert._models import encoder, layers
+from tfbert._models import attention, layers
 from tfbert.parity._arena import Arena
 from tfbert.parity._contenders import ours, pytorch
 from tfbert.parity._numerics import requests
@@ -63,9 +63,10 @@ def transposed_weight(patch):
 
 
 def leaking_attention(patch):
-    patch.setattr(
-        encoder, "visible", lambda owners: ops.equal(owners[:, :, None] < 0, owners[:, None] < 0)
-    )
+    def whole_row(asking, asked):
+        return ops.equal(asking.owners[:, :, None] < 0, asked.owners[:, None] < 0)
+
+    patch.setattr(attention, "visible", whole_row)
 
 
 def keras_adam_epsilon(patch):
@@ -148,9 +149,30 @@ def test_with_no_defect_a_pretrained_model_matches(pretrained):
     assert first_divergence(stages) is None
 
 
-@pytest.mark.parametrize("family", checkpoint.FAMILIES)
+@pytest.mark.parametrize("family", support.ENCODERS)
 def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
     arena = arena_for(checkpoint_of(family), tmp_path)
+    assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
+
+
+@pytest.mark.parametrize(
+    ("family", "task", "settings"),
+    [
+        ("t5", "seq2seq", {"prefix": "a story:", "max_target_length": 6}),
+        ("flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}),
+        ("roberta", "tagging", {}),
+        ("modernbert", "tagging", {}),
+        ("bert", "classification", {"long_texts": "windows", "max_length": 8}),
+        ("bert", "classification", {"long_texts": "head_tail", "max_length": 10}),
+    ],
+)
+def test_with_no_defect_every_kind_of_task_matches(family, task, settings, checkpoint_of, tmp_path):
+    reviews = [{"text": text, "label": label} for text, label in support.reviews(60)]
+    rows = {"seq2seq": support.rewritten(60), "tagging": support.tagged(60)}.get(task, reviews)
+    settings = settings | {"train": support.write_lines(tmp_path / "rows.jsonl", rows)}
+    arena = arena_for(checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings)
+
+    assert arena.job.start.task.name == task
     assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
 
 

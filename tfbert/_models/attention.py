@@ -71,11 +71,11 @@ def offsets(owners: Tensor) -> Tensor:
 def relative_bias(table: Tensor, offsets: Tensor, decoder: Decoder, both_ways: bool) -> Tensor:
     """T5's learned bias, [..., H], from a table of [buckets, H]."""
     far = decoder.distance
-    by_offset = ops.take(table, _buckets(decoder, both_ways), axis=0)
+    by_offset = ops.take(table, buckets(decoder, both_ways), axis=0)
     return ops.take(by_offset, ops.minimum(ops.maximum(offsets, -far), far) + far, axis=0)
 
 
-def _buckets(decoder: Decoder, both_ways: bool) -> np.ndarray:
+def buckets(decoder: Decoder, both_ways: bool) -> np.ndarray:
     """For each offset up to `distance`: near ones have their own, and far ones share by log."""
     offset = np.arange(-decoder.distance, decoder.distance + 1)
     count = decoder.buckets // (1 + both_ways)

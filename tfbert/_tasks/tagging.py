@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._console import warn
+from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, LabelColumn, Texts, objects, select_examples
 from tfbert._data.formats.conll import TAG
 from tfbert._data.table import LISTS, Table, is_list
@@ -50,7 +51,7 @@ class Tagging(Task):
     def select(cls, table: Table, text: Names, label: Names) -> Examples:
         words, tags = _columns(table, text, label)
         if words is None or tags is None or words == tags:
-            raise TfbertError(
+            raise (NoLabel if tags is None and not label else TfbertError)(
                 f"tagging needs a column of words and one of tags, and {table.source} (read as "
                 f"{table.how}) has {listing(table.names)}. Name one each with --text and --label."
             )

@@ -8,7 +8,7 @@ from tfbert import _cli, _config, _console, _files
 
 __all__ = ["main"]
 
-_LOADING = ("revision", "max_length")
+_LOADING = ("revision", "max_length", "prefix", "max_target_length")
 _DATA = ("text", "label", *_config.READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",
@@ -39,7 +39,7 @@ def _export(arguments: Sequence[str] | None) -> None:
     for name, purpose in _SWITCHES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings((*_DATA, *_LOADING), max_length="tokens kept (default: as in training)")
+    parser.add_settings((*_DATA, *_LOADING), **_cli.AS_IN_TRAINING)
     options = parser.parse(arguments)
 
     from tfbert._api import load

@@ -17,10 +17,11 @@ def answer(asked: str) -> str:
     answers = []
     for batch in request["batches"]:
         inputs = {name: np.array(rows, np.int32) for name, rows in batch["inputs"].items()}
-        names["texts"] = [tuple(row) if len(row) > 1 else row[0] for row in batch["examples"]]
-        exec(request["run"], names)
-        names |= {"inputs": inputs, "results": {}}
-        exec(request["collect"], names)
+        texts = [tuple(row) if len(row) > 1 else row[0] for row in batch["examples"]]
+        names |= {"texts": texts, "results": {}}
+        exec(batch["run"], names)
+        names["inputs"] = inputs
+        exec(batch["collect"], names)
         answers.append({name: np.asarray(v).tolist() for name, v in names["results"].items()})
     return json.dumps(answers, default=bytes.decode)
 

@@ -11,6 +11,11 @@ from tfbert._config import make_config
 from tfbert.export._formats.base import Recipe
 from tfbert.export._source import Source
 
+_PIPELINES = {
+    "text": "text-classification",
+    "token": "token-classification",
+    "target": "text-generation",
+}
 _SETTINGS = ("batch_size", "learning_rate", "weight_decay", "warmup", "seed", "precision")
 
 
@@ -19,7 +24,7 @@ def model_card(source: Source, recipe: Recipe) -> str:
     config = make_config(source.run / "config.yaml", {}) if source.run else None
     base = config.model if config else checkpoint.source
     is_on_hub = not PurePath(base).is_absolute() if config else checkpoint.commit is not None
-    front = {"library_name": "transformers", "pipeline_tag": "text-classification"}
+    front = {"library_name": "transformers", "pipeline_tag": _PIPELINES[task.head]}
     front |= {"base_model": base} if is_on_hub else {}
     base = _plain(base if is_on_hub else PurePath(base).name)
     cuts = ", ".join(f"{cut:.4g}" for cut in task.thresholds)
@@ -29,7 +34,7 @@ def model_card(source: Source, recipe: Recipe) -> str:
         f"{'Fine-tuned' if config else 'Exported'} with tfbert from {base}, whose licence applies. "
         f"It reads {'pairs of texts' if source.pairs else 'single texts'} of up to "
         f"{source.max_length} tokens.",
-        f"Outputs, in order: {', '.join(map(_plain, task.labels))}.",
+        *[f"Outputs, in order: {', '.join(map(_plain, task.labels))}."] * bool(task.labels),
         *[f"Thresholds, tuned on the eval set: {cuts}."] * bool(cuts),
         f"```python\n{recipe.shown(source.pairs)}\n```",
     ]

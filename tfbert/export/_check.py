@@ -6,20 +6,18 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tfbert._checkpoints.family import Settings
 from tfbert._console import warn
-from tfbert._data.table import TEXT
-from tfbert._data.tokens import tokenize
+from tfbert._data.examples import objects
 from tfbert._errors import CheckFailed, clip
+from tfbert.export._expected import source_logits, source_texts
 from tfbert.export._formats.base import FIELDS, Format
-from tfbert.export._probes import Example, batches_of
+from tfbert.export._probes import WRITTEN_FOR, Example, batches_of
 from tfbert.export._source import Source
 
 TOLERANCE = 1e-4
@@ -33,25 +31,39 @@ class Answers:
     results: dict[str, list[Any]]
     batch_sizes: list[int]
     widths: list[int]
+    written: list[str]  # by a decoder, for WRITTEN_FOR
 
     def logits(self, name: str = "logits") -> np.ndarray:
-        return np.array(self.results[name], np.float64)
+        rows = [np.array(row, np.float64) for row in self.results[name]]
+        return objects(rows) if rows[0].ndim > 1 else np.array(rows)
+
+
+def gaps_between(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Each example's largest."""
+    return np.array([np.abs(a - b).max() for a, b in zip(ours, theirs, strict=True)])
 
 
 def ask(target: Format, path: Path, examples: list[Example]) -> Answers:
-    source = target.source
-    lengths = [sum(source.tokenizer.encode(*example).attention_mask) for example in examples]
-    batches = batches_of(lengths)
-    request = asdict(target.recipe(path.absolute())) | {"labels": source.task.labels}
-    request["batches"] = [_batch(source, [examples[i] for i in batch]) for batch in batches]
+    source, recipe = target.source, target.recipe(path.absolute())
+    lengths = [len(source.encode(example)) for example in examples]
+    batches, writes = batches_of(lengths), source.task.head == "target"
+    # Writing a whole output for every text would take minutes, and the logits say more.
+    code = {"run": "" if writes else recipe.run, "collect": recipe.collect}
+    asked = [_batch(source, [examples[i] for i in batch]) | code for batch in batches]
+    if writes:
+        code = {"run": recipe.run, "collect": 'results["written"] = outputs'}
+        asked.append(_batch(source, WRITTEN_FOR) | code)
+    request = {"load": recipe.load, "labels": source.task.labels, "batches": asked}
     answers = json.loads(_in_a_fresh_process(target, json.dumps(request)))
+    written = answers.pop()["written"] if writes else []
     results: dict[str, list[Any]] = defaultdict(lambda: [None] * len(examples))
     for batch, answer in zip(batches, answers, strict=True):
         for name, rows in answer.items():
             for number, row in zip(batch, rows, strict=True):
-                results[name][number] = row
+                is_padded = source.task.head == "token"
+                results[name][number] = row[: lengths[number]] if is_padded else row
     widths = sorted({max(lengths[i] for i in batch) for batch in batches})
-    return Answers(dict(results), sorted(set(map(len, batches))), widths)
+    return Answers(dict(results), sorted(set(map(len, batches))), widths, written)
 
 
 def _in_a_fresh_process(target: Format, request: str) -> str:
@@ -74,33 +86,12 @@ def _in_a_fresh_process(target: Format, request: str) -> str:
 
 
 def _batch(source: Source, examples: list[Example]) -> dict[str, Any]:
-    rows = source.tokenizer.encode_batch([e if source.pairs else e[0] for e in examples])
-    inputs = {name: [getattr(row, FIELDS[name]) for row in rows] for name in source.inputs}
+    texts = [e if source.pairs else source.prefixed(e)[0] for e in examples]
+    rows, names = source.tokenizer.encode_batch(texts), FIELDS.keys() & source.inputs
+    inputs = {name: [getattr(row, FIELDS[name]) for row in rows] for name in names}
+    if source.shown_target:
+        inputs["decoder_token_ids"] = [source.shown_target] * len(rows)
     return {"examples": examples, "inputs": inputs}
-
-
-def source_logits(
-    source: Source, settings: Settings, examples: list[Example], nudge: int | None = None
-) -> np.ndarray:
-    """From the packed model that `predict` runs, in float32.
-
-    With a seed for `nudge`, about half of the weights move to the next float32.
-    """
-    from tfbert._engine.predictor import Predictor
-    from tfbert._engine.runtime import choose_runtime
-    from tfbert._models.build import load_network
-
-    start = replace(source.start, checkpoint=replace(source.checkpoint, settings=settings))
-    runtime = choose_runtime("cpu", "float32", "off")
-    tensors, rng = start.tensors(seed=0), np.random.default_rng(nudge)
-    for name, array in tensors.items() if nudge is not None else ():
-        moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
-        tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
-    with runtime.scope():
-        model = load_network(start, tensors, "float32")
-    texts = tuple(pa.chunked_array([column], TEXT) for column in zip(*examples, strict=True))
-    tokens = tokenize(source.checkpoint.tokenizer.cut_at(source.max_length), texts)
-    return Predictor(model, runtime).logits(tokens)
 
 
 def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> dict[str, Any]:
@@ -113,7 +104,7 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
         source_logits(target.source, target.settings, chosen, seed)
         for seed in (None, *range(_NUDGES))
     )
-    noise = np.abs(np.array(nudged) - plain).max(axis=(0, 2))
+    noise = np.max([gaps_between(plain, other) for other in nudged], axis=0)
     if not (gaps[over] <= _TIMES_THE_NOISE * noise).all():
         reason = f"its logits are up to {gaps.max():.1e} from the source's, over {TOLERANCE:.0e}"
         raise failed(target, reason)
@@ -128,7 +119,17 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
 
 def require_decoded(target: Format, answers: Answers) -> None:
     """Where an export names its results, they must be those of its own logits."""
-    for number, record in enumerate(target.source.task.records(answers.logits())):
+    source, task = target.source, target.source.task
+    if task.head == "target":
+        if answers.written != (texts := source_texts(source, WRITTEN_FOR, target.beams)):
+            raise failed(target, f"it writes {answers.written!r} where it should write {texts!r}")
+        return
+    if task.head == "token":
+        for tags, rows in zip(answers.results.get("tags", ()), answers.logits(), strict=False):
+            if tags != (best := task.spelled(rows.argmax(axis=1))):
+                raise failed(target, f"its tags are {tags!r} where they should be {best!r}")
+        return
+    for number, record in enumerate(task.records(answers.logits())):
         for field in record.keys() & answers.results.keys():
             found, expected = answers.results[field][number], record[field]
             if field == "scores":
@@ -150,7 +151,7 @@ def tokenized_alike(source: Source, answers: Answers, examples: list[Example]) -
         return [name for name in names if name != tokenizer.padding["pad_token"]]
 
     for number, ids in enumerate(answers.results.get("token_ids", ())):
-        alike[number] = spelled(ids) == spelled(tokenizer.encode(*examples[number]).ids)
+        alike[number] = spelled(ids) == spelled(source.encode(examples[number]).ids)
     return alike
 
 

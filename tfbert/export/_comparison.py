@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from tfbert._console import say, warn
+from tfbert._data.examples import objects
 from tfbert._errors import TfbertError, clip
 from tfbert.export import _check
+from tfbert.export._expected import source_logits
 from tfbert.export._formats.base import Format
 from tfbert.export._probes import Probes
 from tfbert.export._rows import Rows
@@ -19,7 +21,7 @@ def compare(
     target: Format, answers: _check.Answers, probes: Probes, rows: Rows | None, accepted: bool
 ) -> dict[str, Any]:
     source, examples = target.source, probes.examples
-    expected = _check.source_logits(source, source.settings, examples)
+    expected = source_logits(source, source.settings, examples)
     found = answers.logits()
     report: dict[str, Any] = {
         "texts": len(examples),
@@ -27,8 +29,8 @@ def compare(
         "lengths": [answers.widths[0], answers.widths[-1]],
     }
     if target.chosen.int8:
-        spread = np.linalg.norm(expected - expected.mean(axis=0))
-        if not np.linalg.norm(found - expected) <= _RUINED * spread:
+        ours, theirs = np.vstack(list(expected)), np.vstack(list(found))
+        if not np.linalg.norm(theirs - ours) <= _RUINED * np.linalg.norm(ours - ours.mean(axis=0)):
             raise TfbertError(
                 "int8 weights change this model's outputs nearly as much as the text does. "
                 "Leave out --int8."
@@ -43,10 +45,11 @@ def compare(
         for name, ours in vars(source.settings).items()
         if (its := getattr(target.settings, name)) != ours
     ]
-    promised = _check.source_logits(source, target.settings, examples) if differences else expected
+    promised = source_logits(source, target.settings, examples) if differences else expected
     from_ids = answers.logits("logits_from_ids") if "logits_from_ids" in answers.results else found
-    gaps = np.maximum(np.abs(found - promised) * alike[:, None], np.abs(from_ids - promised))
-    report |= _check.require_close(target, gaps.max(axis=1), examples)
+    gaps = _check.gaps_between(from_ids, promised)
+    gaps[alike] = np.maximum(gaps[alike], _check.gaps_between(found[alike], promised[alike]))
+    report |= _check.require_close(target, gaps, examples)
     _check.require_decoded(target, answers)
 
     is_awkward = np.arange(len(examples)) < len(probes.awkward)
@@ -83,21 +86,38 @@ def _change(
 ) -> dict[str, Any]:
     """How far results move. The labelled rows are the last ones."""
     task = target.source.task
-    change: dict[str, Any] = {"gap": float(np.abs(found - expected).max())}
+    change: dict[str, Any] = {"gap": float(_check.gaps_between(found, expected).max())}
     if rows:
         found, expected = found[-len(rows.examples) :], expected[-len(rows.examples) :]
         change["rows"] = len(rows.examples)
+    if task.head == "token":
+        ours, theirs = (np.vstack(list(logits)).argmax(axis=1) for logits in (expected, found))
+        change["agreement"] = float(np.mean(ours == theirs))
+        if rows and rows.words:
+            found, expected = (_by_word(target, rows, logits) for logits in (found, expected))
     if rows and rows.targets is not None:
         before, after = (task.scores(logits, rows.targets) for logits in (expected, found))
         change["scores"] = {m: {"source": before[m], "export": after[m]} for m in task.metrics}
     else:
         say("Scores", "there are no labelled rows; give some with --data to see how scores change")
+    if "agreement" in change:
+        return change
     pairs = list(zip(task.records(found), task.records(expected), strict=True))
     if field := next((name for name in ("label", "labels") if name in pairs[0][0]), None):
         change["agreement"] = float(np.mean([a[field] == b[field] for a, b in pairs]))
     else:
         change["correlation"] = task.scores(found, expected)["pearson"]
     return change
+
+
+def _by_word(target: Format, rows: Rows, logits: np.ndarray) -> np.ndarray:
+    """From each token's logits. A word that the export cuts off gets the first tag."""
+    found = []
+    for example, spans, own in zip(rows.examples, rows.words, logits, strict=True):
+        encoding, own = target.source.encode(example), np.vstack([own, 0 * own[0]])
+        firsts = (encoding.char_to_token(start) for start, _ in spans)
+        found.append(own[[-1 if first is None else first for first in firsts]])
+    return objects(found)
 
 
 def _first(examples: list[tuple[str, ...]], chosen: np.ndarray) -> str:

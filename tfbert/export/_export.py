@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbert import __version__
-from tfbert._console import say, stage
+from tfbert._console import say, stage, warn
 from tfbert._errors import TfbertError, listing, nearest
 from tfbert._files import to_json, user_path
 from tfbert._inference import Inference
@@ -48,11 +48,12 @@ def export(
     """Return the manifest, with the export's path, its size and the lines that load it."""
     if pair and model.reads_single_texts:
         raise TfbertError("this model was trained on single texts. Remove --pair.")
-    source = Source(model.start, model.max_length, pair or model.reads_pairs)
-    source.checkpoint.max_length(source.max_length, source.pairs)
+    source = Source.of(model.start, model.feeding, pair or model.reads_pairs)
+    source.feeding.require_fit(source.pairs)
     target, shown = kind(source, options), user_path(out)
     place = Place(Path(os.path.normpath(shown.absolute())), kind)
     target.refuse_impossible(shown)
+    _require_same_feeding(target, accept_differences)
     place.require_free(overwrite, source.checkpoint.folder)
     rows = _rows(model, target, data)
     probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
@@ -73,6 +74,8 @@ def export(
             "labels": list(source.task.labels),
             "thresholds": list(source.task.thresholds) or None,
             "max_length": source.max_length,
+            "prefix": source.feeding.prefix,
+            "max_target_length": source.feeding.max_target_length,
             "pairs": source.pairs,
             "inputs": list(source.inputs),
             "check": compare(target, answers, probes, rows, accept_differences),
@@ -87,6 +90,23 @@ def export(
         "bytes": place.bytes,
         "usage": target.recipe(shown).shown(source.pairs),
     }
+
+
+def _require_same_feeding(target: Format, accepted: bool) -> None:
+    feeding = target.source.feeding
+    if feeding.head == "token":
+        say("Note", f"the export cuts a text at {feeding.max_length} tokens, unlike predict")
+        return
+    if feeding.long_texts != "head":
+        difference = f"only the head of a long text, and not its {feeding.long_texts}"
+        words = f"an export reads {difference}, so those over {feeding.max_length} tokens differ."
+    elif (feeding.beams or 1) != target.beams:
+        words = f"the {target.name} export writes greedily, and not with {feeding.beams} beams."
+    else:
+        return
+    if not accepted:
+        raise TfbertError(f"{words} Add --accept-differences, or use tfbert predict.")
+    warn(words)
 
 
 def _rows(model: Inference, target: Format, data: Data | None) -> Rows | None:

@@ -1,4 +1,4 @@
-"""The classifier as a TensorFlow function on padded batches of any size."""
+"""The model as a TensorFlow function on padded batches of any size."""
 
 from collections.abc import Callable
 
@@ -10,11 +10,11 @@ from tfbert.export._source import Source
 
 class Graph(tf.Module):
     def __init__(self, source: Source) -> None:
-        classifier = load_network(source.start, source.start.tensors(seed=0), "float32")
-        layer = Padded(classifier)
-        self.weights = [weight.value for weight in classifier.weights]
+        network = load_network(source.start, source.start.tensors(seed=0), "float32")
+        layer = Padded(network)
+        self.weights = [weight.value for weight in network.weights]
         # Behind functions, so that saving finds the variables and nothing else of Keras.
-        self.classifier: Callable = lambda: classifier
+        self.network: Callable = lambda: network
         self.logits: Callable[[dict[str, tf.Tensor]], tf.Tensor] = lambda ids: layer.call(ids)
         self.on_ids = signature(
             lambda inputs: {"logits": self.logits(inputs)}, id_specs(source.inputs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbert._checkpoints.family import Arrays, Settings
 from tfbert.export._source import Source
-from tfbert.export._stock_layers import assign, in_float32
+from tfbert.export._stock_parts import assign, in_float32
 from tfbert.export._text.steps import Steps
 
 _IN_BLOCKS = {

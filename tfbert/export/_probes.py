@@ -16,6 +16,7 @@ _PLAIN = (
     "THIS IS THE WORST SERVICE EVER",
     "Thanks so much, that was kind of you.",
 )
+WRITTEN_FOR: list[Example] = [(_PLAIN[5],), (_PLAIN[1],)]
 AWKWARD = (
     "",
     " \t\r\n",

@@ -9,9 +9,11 @@ import numpy as np
 from tfbert._config import make_config
 from tfbert._console import say, warn
 from tfbert._data.columns import NoLabel
-from tfbert._data.examples import Examples, Texts, text_cells
+from tfbert._data.examples import Examples, Texts
 from tfbert._data.split import hold_out
 from tfbert._data.table import is_list, join
+from tfbert._data.token_ids import are_ids
+from tfbert._data.words import Spans, spelled_out
 from tfbert._errors import TfbertError
 from tfbert._inference import Inference
 from tfbert._tasks import Task
@@ -35,6 +37,7 @@ class Data:
 class Rows:
     examples: list[Example]
     targets: np.ndarray | None
+    words: tuple[Spans, ...] = ()  # of texts that were given as words
 
 
 def given(model: Inference, data: Data) -> Rows:
@@ -43,7 +46,7 @@ def given(model: Inference, data: Data) -> Rows:
         return _labelled(model.labelled(source, data.text, data.label), model.start.task)
     except NoLabel:
         table = join(source())
-        texts = text_cells(table, model.text_columns(table, data.text))
+        texts = model.start.task.cells(table, model.text_columns(table, data.text))
         return _sample(table.source, texts, None, np.arange(len(table)))
 
 
@@ -53,12 +56,16 @@ def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -
 
 
 def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.ndarray) -> Rows:
-    if is_list(texts[0]):
+    if are_ids(texts[0]):
         raise TfbertError(f"{source} holds token ids. Give --data a file of texts.")
     chosen = np.sort(np.random.default_rng(0).permutation(among)[:_MOST_ROWS])
     say("Data", f"checking on {len(chosen):,} of {len(among):,} rows of {source}")
-    columns = (column.take(chosen).to_pylist() for column in texts)
-    return Rows(list(zip(*columns, strict=True)), None if targets is None else targets[chosen])
+    columns = [column.take(chosen).to_pylist() for column in texts]
+    targets = None if targets is None else targets[chosen]
+    if not is_list(texts[0]):
+        return Rows(list(zip(*columns, strict=True)), targets)
+    joined, words = zip(*map(spelled_out, columns[0]), strict=True)
+    return Rows([(text,) for text in joined], targets, words)
 
 
 def scored_by(run: Path, task: Task) -> Rows | None:

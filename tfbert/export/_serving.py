@@ -19,13 +19,24 @@ def save_for_serving(source: Source, path: Path) -> None:
     specs = {name: tf.TensorSpec([None], tf.string, name) for name in names}
 
     def tokenize(strings: Tensors) -> Tensors:
-        inputs = graph.tokenizer(*(strings[name] for name in names))
-        return {name: inputs[name] for name in source.inputs}
+        first, *rest = (strings[name] for name in names)
+        prefix = source.feeding.prefix
+        inputs = graph.tokenizer(prefix + first if prefix else first, *rest)
+        return {name: inputs[name] for name in source.inputs if name in inputs}
 
     graph.tokenize = signature(tokenize, specs)
 
     def serve(strings: Tensors) -> Tensors:
-        outputs = graph.on_ids(graph.tokenize(strings))
+        inputs = graph.tokenize(strings)
+        if source.task.head == "target":
+            return _written(source, graph, inputs)
+        outputs = graph.on_ids(inputs)
+        if source.task.head == "token":
+            tags = tf.gather(source.task.labels, tf.argmax(outputs["logits"], 2))
+            tokens = tf.gather(_pieces(source), inputs["token_ids"])
+            is_real = inputs["padding_mask"] > 0
+            named = {"tags": tf.where(is_real, tags, ""), "tokens": tf.where(is_real, tokens, "")}
+            return outputs | named
         return outputs | _decoded(source.task, outputs["logits"])
 
     signatures = {
@@ -36,6 +47,36 @@ def save_for_serving(source: Source, path: Path) -> None:
     # Gradients of the tokenizer's loops are of no use, and slow to make.
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(graph, str(path), signatures, options)
+
+
+def _pieces(source: Source) -> list[str]:
+    return [source.tokenizer.id_to_token(i) or "" for i in range(source.settings.vocab_size)]
+
+
+def _written(source: Source, graph: Graph, inputs: Tensors) -> Tensors:
+    """Greedy, and with no cache."""
+    decoder, rows = source.settings.decoder, tf.shape(inputs["token_ids"])[0]
+    assert decoder
+
+    def extend(ids: tf.Tensor, ended: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        logits = graph.on_ids(inputs | {"decoder_token_ids": ids})["logits"]
+        best = tf.where(ended, decoder.pad_id, tf.argmax(logits[:, -1], 1, tf.int32))
+        return tf.concat([ids, best[:, None]], 1), ended | (best == decoder.end_id)
+
+    ids, ended = tf.while_loop(
+        lambda _, ended: ~tf.reduce_all(ended),
+        extend,
+        (tf.fill([rows, 1], decoder.start_id), tf.fill([rows], False)),
+        (tf.TensorShape([None, None]), tf.TensorShape([None])),
+        maximum_iterations=source.feeding.max_target_length,
+    )
+    added, pieces = source.tokenizer.get_added_tokens_decoder(), _pieces(source)
+    pieces = ["" if i in added and added[i].special else piece for i, piece in enumerate(pieces)]
+    joined = tf.strings.reduce_join(tf.gather(pieces, ids[:, 1:]), 1)
+    spaced = tf.strings.regex_replace(
+        tf.strings.regex_replace(joined, "^\u2581", ""), "\u2581", " "
+    )
+    return {"output": spaced, "hit_limit": ~ended}
 
 
 def _decoded(task: Task, logits: tf.Tensor) -> Tensors:

@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.family import Arrays, Settings, to_ours
+from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._files import to_json
@@ -28,8 +29,31 @@ class Options:
 @dataclass(frozen=True)
 class Source:
     start: Start
-    max_length: int
+    feeding: Feeding
     pairs: bool
+
+    @classmethod
+    def of(cls, start: Start, feeding: Feeding, pairs: bool) -> "Source":
+        if start.task.head == "token":
+            checkpoint = replace(start.checkpoint, tokenizer=_spaced(start.checkpoint.tokenizer))
+            start = replace(start, checkpoint=checkpoint)
+        return cls(start, feeding, pairs)
+
+    @property
+    def max_length(self) -> int:
+        return self.feeding.max_length
+
+    def prefixed(self, example: tuple[str, ...]) -> tuple[str, ...]:
+        return (self.feeding.prefix or "") + example[0], *example[1:]
+
+    def encode(self, example: tuple[str, ...]) -> Encoding:
+        return self.tokenizer.encode(*self.prefixed(example))
+
+    @cached_property
+    def shown_target(self) -> list[int]:
+        """What a decoder is shown in the check, whatever the source."""
+        ids = self.tokenizer.encode("Two dogs play in the snow.").ids[:8]
+        return [self.settings.decoder.start_id, *ids] if self.settings.decoder else []
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -73,3 +97,14 @@ class Source:
         if padded:
             files["tokenizer.json"] = self.tokenizer.to_str().encode()
         return replace(original, files=files)
+
+
+def _spaced(tokenizer: CheckpointTokenizer) -> CheckpointTokenizer:
+    """In tagging, a byte-level vocabulary has seen a space before every word, the first too."""
+    names = "tokenizer.json", "tokenizer_config.json"
+    saved, config = (json.loads(tokenizer.files[name]) for name in names)
+    if (saved["pre_tokenizer"] or {}).get("type") != "ByteLevel":
+        return tokenizer
+    saved["pre_tokenizer"]["add_prefix_space"] = config["add_prefix_space"] = True
+    files = {n: to_json(value).encode() for n, value in zip(names, (saved, config), strict=True)}
+    return replace(tokenizer, files=tokenizer.files | files)

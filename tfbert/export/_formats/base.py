@@ -9,9 +9,18 @@ from typing import ClassVar
 
 from tfbert._checkpoints.family import Settings
 from tfbert._errors import TfbertError
+from tfbert.export._expected import VOCABULARY_STEP
 from tfbert.export._source import Options, Source
 
 FIELDS = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
+_GREEDY = """\
+ids, ended = np.full((len(texts), 1), {start_id}, np.int32), False
+while ids.shape[1] <= {limit} and not np.all(ended):
+    inputs["decoder_token_ids"] = ids
+    {call}
+    best = np.where(ended, {pad_id}, logits[:, -1].argmax(-1))
+    ids, ended = np.int32(np.c_[ids, best]), ended | (best == {end_id})
+outputs = tokenizer.decode_batch(ids[:, 1:].tolist())"""
 _LARGEST_MESSAGE = 2**31 - 2**24  # protobuf and FlatBuffers stop at 2 GiB
 
 
@@ -54,6 +63,10 @@ class Format(ABC):
         return self.source.settings
 
     @property
+    def beams(self) -> int:
+        return 1
+
+    @property
     def notes(self) -> list[str]:
         return []
 
@@ -76,9 +89,23 @@ class Format(ABC):
         arrays = (
             f'    "{name}": np.int32([row.{FIELDS[name]} for row in rows]),'
             for name in self.source.inputs
+            if name in FIELDS
         )
-        run = ["rows = tokenizer.encode_batch(texts)", "inputs = {", *arrays, "}", call]
-        return Recipe("\n".join(lines), "\n".join(run))
+        run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
+        if not (decoder := self.source.settings.decoder):
+            return Recipe("\n".join(lines), "\n".join([*run, call]))
+        limit = self.source.feeding.max_target_length
+        run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
+        return Recipe("\n".join(lines), "\n".join(run), f"{call}\n{self._collecting('logits')}")
+
+    @property
+    def _texts(self) -> str:
+        prefix = self.source.feeding.prefix
+        return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
+
+    def _collecting(self, logits: str, name: str = "logits") -> str:
+        some = f"[..., ::{VOCABULARY_STEP}]" * (self.source.task.head == "target")
+        return f'results["{name}"] = {logits}{some}'
 
     def _require(self, extra: str, *packages: str) -> None:
         if missing := [name for name in packages if not find_spec(name)]:

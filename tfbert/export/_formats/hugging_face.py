@@ -14,6 +14,16 @@ by_name = [{entry["label"]: entry["score"] for entry in row} for row in raw]
 results["logits"] = [[row[label] for label in labels] for row in by_name]
 """
 
+_ON_IDS = """
+import torch
+
+names = {"token_ids": "input_ids", "padding_mask": "attention_mask"}
+names |= {"decoder_token_ids": "decoder_input_ids"}
+ids = {names[name]: torch.tensor(rows).long() for name, rows in inputs.items() if name in names}
+logits = MODEL(**ids).logits.detach().numpy()
+results["token_ids"] = TOKENIZER(TEXTS, truncation=True, padding=True)["input_ids"]
+"""
+
 
 class HuggingFace(Format):
     name, reads_empty_second_text = "hf", False
@@ -25,6 +35,10 @@ class HuggingFace(Format):
             "training. Give it a space there."
         ] * self.source.pairs
 
+    @property
+    def beams(self) -> int:
+        return self.source.feeding.beams or 1
+
     @classmethod
     def extras(cls, path: Path) -> Path:
         return path
@@ -35,7 +49,7 @@ class HuggingFace(Format):
     def write(self, path: Path) -> None:
         source = self.source
         checkpoint = replace(source.checkpoint, tokenizer=source.tokenizer_files(padded=False))
-        usage = replace(checkpoint.usage, max_length=source.max_length)
+        usage = replace(checkpoint.usage, **source.feeding.settings)
         start = replace(source.start, checkpoint=checkpoint)
         save_model(path, start, start.tensors(seed=0), usage)
 
@@ -44,6 +58,10 @@ class HuggingFace(Format):
         (folder / "README.md").write_text(card, encoding="utf-8")
 
     def recipe(self, path: Path) -> Recipe:
+        if self.source.task.head == "target":
+            return self._for_texts(path)
+        if self.source.task.head == "token":
+            return self._for_words(path)
         examples, shown = "texts", ""
         if self.source.pairs:
             examples, shown = "pairs", 'pairs = [{"text": a, "text_pair": b} for a, b in texts]\n'
@@ -54,3 +72,26 @@ class HuggingFace(Format):
             f"{shown}outputs = classify({examples}, truncation=True{every})",
             _COLLECT.replace("examples", examples),
         )
+
+    def _for_words(self, path: Path) -> Recipe:
+        return Recipe(
+            f'from transformers import pipeline\n\ntag = pipeline("ner", {quoted(path)})',
+            'outputs = tag(texts, aggregation_strategy="first")',
+            self._on_torch_ids("tag.model", "tag.tokenizer"),
+        )
+
+    def _for_texts(self, path: Path) -> Recipe:
+        """transformers has no pipeline for these."""
+        return Recipe(
+            "from transformers import AutoModelForSeq2SeqLM, AutoTokenizer\n\n"
+            f"model = AutoModelForSeq2SeqLM.from_pretrained({quoted(path)})\n"
+            f"tokenizer = AutoTokenizer.from_pretrained({quoted(path)})",
+            f"sources = {self._texts}\n"
+            'batch = tokenizer(sources, padding=True, truncation=True, return_tensors="pt")\n'
+            "outputs = tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)",
+            self._on_torch_ids("model", "tokenizer"),
+        )
+
+    def _on_torch_ids(self, model: str, tokenizer: str) -> str:
+        lines = _ON_IDS.replace("MODEL", model).replace("TOKENIZER", tokenizer)
+        return lines.replace("TEXTS", self._texts) + self._collecting("logits")

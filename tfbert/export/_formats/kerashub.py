@@ -72,7 +72,9 @@ class KerasHub(Format):
     def refuse_impossible(self, path: Path) -> None:
         source, kind = self.source, self._tokenizer.model["type"]
         specials = _SPECIAL_TOKENS.get(kind, ())
-        if source.settings.head_activation not in ("tanh", "relu"):
+        if source.task.head != "text":
+            lacking = f"exact model for {source.task.name}"
+        elif source.settings.head_activation not in ("tanh", "relu") or source.settings.norm_first:
             lacking = f"classifier for {source.checkpoint.config['model_type']}"
         elif not specials or None in map(source.tokenizer.token_to_id, specials):
             lacking = f"{kind} tokenizer for a vocabulary without {listing(specials)}"

@@ -4,6 +4,7 @@ import contextlib
 import io
 from pathlib import Path
 
+from tfbert._errors import TfbertError
 from tfbert.export._formats.base import Format, Recipe, quoted
 
 
@@ -11,6 +12,8 @@ class LiteRT(Format):
     name, suffix, options = "litert", ".tflite", ("int8",)
 
     def refuse_impossible(self, path: Path) -> None:
+        if self.chosen.int8 and self.source.task.head == "target":
+            raise TfbertError("the check cannot score int8 on generated texts. Remove --int8.")
         self._require_one_message()
 
     def write(self, path: Path) -> None:

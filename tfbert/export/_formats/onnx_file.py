@@ -6,7 +6,7 @@ from typing import Any
 
 from tfbert import __version__
 from tfbert._errors import TfbertError
-from tfbert.export._formats.base import Format, Recipe, quoted
+from tfbert.export._formats.base import FIELDS, Format, Recipe, quoted
 
 OPSETS = range(13, 19)  # what tf2onnx can write this model in
 DEFAULT_OPSET = 14
@@ -37,9 +37,9 @@ class OnnxFile(Format):
             graph.input.append(value)
         graph.initializer.extend(onnx.numpy_helper.from_array(arrays.pop(n), n) for n in weights)
         for value in (*graph.input, *graph.output):
-            for axis, name in zip(
-                value.type.tensor_type.shape.dim, ("batch", "length"), strict=True
-            ):
+            is_target = self.source.settings.decoder and value.name not in FIELDS
+            names = "batch", "target_length" if is_target else "length"
+            for axis, name in zip(value.type.tensor_type.shape.dim, names, strict=False):
                 if not axis.dim_value:
                     axis.dim_param = name
         if foreign := {node.op_type for node in graph.node if node.domain}:
@@ -47,7 +47,7 @@ class OnnxFile(Format):
         del model.opset_import[:]  # tf2onnx also names a set that it does not use
         model.opset_import.append(onnx.helper.make_opsetid("", self.opset))
         model.producer_name, model.producer_version = "tfbert", __version__
-        graph.name, graph.doc_string = "classifier", ""
+        graph.name, graph.doc_string = self.source.task.name, ""
         path.write_bytes(model.SerializeToString())
 
     def _converted(self) -> tuple[Any, dict[str, Any]]:
@@ -56,8 +56,8 @@ class OnnxFile(Format):
         from tfbert.export._graph import Graph, id_specs, signature
 
         graph = Graph(self.source)
-        weights = graph.classifier().named
-        flipped = {name for name in weights if name.endswith(".down.kernel")}
+        weights = (network := graph.network()).named
+        flipped = {f"{linear.name}.kernel" for linear in network.linears if linear.transposed}
         arrays = {n: w.numpy().T if n in flipped else w.numpy() for n, w in weights.items()}
         specs = id_specs(self.source.inputs)
         specs |= {name: tf.TensorSpec(array.shape, name=name) for name, array in arrays.items()}

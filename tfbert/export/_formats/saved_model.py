@@ -6,12 +6,12 @@ from tfbert._errors import TfbertError, listing
 from tfbert.export._formats.base import Format, Recipe, quoted
 from tfbert.export._text.steps import Steps
 
-_COLLECT = """
-results |= {name: value.numpy() for name, value in outputs.items()}
+_ON_IDS = """
 results["token_ids"] = model.signatures["tokenize"](strings)["token_ids"]
 ids = {name: tf.constant(value) for name, value in inputs.items()}
-results["logits_from_ids"] = model.signatures["serving_ids"](**ids)["logits"]
+logits = model.signatures["serving_ids"](**ids)["logits"]
 """
+_SERVED = "\nresults |= {name: value.numpy() for name, value in outputs.items()}"
 
 
 class SavedModel(Format):
@@ -36,8 +36,13 @@ class SavedModel(Format):
         if self.source.pairs:
             lines = "first, second = map(tf.constant, zip(*texts))\n"
             strings = "text=first, text_pair=second"
-        return Recipe(
-            f"import tensorflow as tf\n\nmodel = tf.saved_model.load({quoted(path)})",
-            f'{lines}outputs = model.signatures["serving_default"]({strings})',
-            _COLLECT.replace("strings", strings),
-        )
+        steps, imports = Steps.of(self.source.checkpoint.tokenizer), "import tensorflow as tf"
+        imports += "\nimport tensorflow_text  # has the tokenizer's NFC" * steps.needs_text_ops
+        run = f'{lines}outputs = model.signatures["serving_default"]({strings})'
+        collect = _ON_IDS.replace("strings", strings)
+        if self.source.task.head == "target":
+            run += '["output"].numpy()'
+            collect += self._collecting("logits")
+        else:
+            collect += self._collecting("logits", "logits_from_ids") + _SERVED
+        return Recipe(f"{imports}\n\nmodel = tf.saved_model.load({quoted(path)})", run, collect)

@@ -1,10 +1,9 @@
 """Byte-level BPE: from a vector of words to each one's ids. All words merge together."""
 
 import numpy as np
-from tokenizers.pre_tokenizers import ByteLevel
 
 from tfbert._engine import tf
-from tfbert.export._text.steps import Step
+from tfbert.export._text.steps import Step, byte_signs
 from tfbert.export._text.strings import table
 
 
@@ -17,7 +16,7 @@ class BytePairs(tf.Module):
         pairs = tf.lookup.KeyValueTensorInitializer(list(ranks), list(ranks.values()), tf.int64)
         self.ranks = tf.lookup.StaticHashTable(pairs, self.never)
         self.results = np.array([result for *_, result in merges] + [0], np.int32)
-        self.of_byte = table({bytes([byte]): ids[sign] for byte, sign in _alphabet().items()}, 0)
+        self.of_byte = table({bytes([byte]): ids[sign] for byte, sign in byte_signs().items()}, 0)
         made_at = {result: rank for rank, (*_, result) in enumerate(merges)}
         # Then a merge opens no earlier one, and all of its places can be done at once.
         self.is_ordered = all(
@@ -51,10 +50,3 @@ class BytePairs(tf.Module):
             lambda *state: state[-1], merge, (ids, owners, tf.size(ids) > 0), shapes
         )
         return tf.RaggedTensor.from_value_rowids(ids, owners, count)
-
-
-def _alphabet() -> dict[int, str]:
-    """A printable byte stands for itself, and the others take the signs above 255, in order."""
-    signs = sorted(ByteLevel.alphabet())
-    spare = iter(sign for sign in signs if ord(sign) > 255)
-    return {byte: chr(byte) if chr(byte) in signs else next(spare) for byte in range(256)}

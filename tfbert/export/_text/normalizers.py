@@ -49,5 +49,14 @@ class _Precompiled(_Replacing):
         return tf.strings.reduce_join(graphemes.with_values(tf.gather(result, places)), 1)
 
 
+class _Composed(tf.Module):
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        import tensorflow_text
+
+        return tensorflow_text.normalize_utf8(texts, "NFC")
+
+
 def normalizer(step: Step) -> tf.Module:
+    if step["type"] == "NFC":
+        return _Composed()
     return (_Precompiled if step["type"] == "Precompiled" else _EachCharacter)(step)

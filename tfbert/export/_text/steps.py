@@ -14,6 +14,7 @@ Step = dict[str, Any]
 _KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
     "BertNormalizer": {},
     "Lowercase": {},
+    "NFC": {},
     "Precompiled": {},
     "BertPreTokenizer": {},
     "WhitespaceSplit": {},
@@ -48,6 +49,10 @@ class Steps:
         splitters = _steps(saved["pre_tokenizer"], "pretokenizers")
         return cls(added, _steps(saved["normalizer"], "normalizers"), splitters, saved["model"])
 
+    @property
+    def needs_text_ops(self) -> bool:
+        return any(step["type"] == "NFC" for step in self.normalizers)
+
     def unsupported(self) -> list[str]:
         found = [f"the single-word token {t['content']}" for t in self.added if t["single_word"]]
         for step in (*self.normalizers, *self.splitters, self.model):
@@ -59,9 +64,17 @@ class Steps:
         on_bytes = [step["type"] == "ByteLevel" for step in self.splitters]
         if self.model["type"] != "BPE":
             return found + [f"{self.model['type']} on bytes"] * any(on_bytes)
-        if on_bytes != [True] or not self.model["vocab"].keys() >= set(ByteLevel.alphabet()):
+        if on_bytes != [True] or not self.model["vocab"].keys() >= set(byte_signs().values()):
             found.append("BPE without a token for each byte")
         return found
+
+
+def byte_signs() -> dict[int, str]:
+    """For the bytes of UTF-8. A printable one stands for itself; others take the signs over 255."""
+    signs = sorted(ByteLevel.alphabet())
+    spare = iter(sign for sign in signs if ord(sign) > 255)
+    every = {byte: chr(byte) if chr(byte) in signs else next(spare) for byte in range(0xF5)}
+    return {byte: sign for byte, sign in every.items() if byte not in (0xC0, 0xC1)}
 
 
 def _steps(step: Step | None, inner: str) -> list[Step]:

@@ -1,0 +1,97 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from seqeval.metrics import f1_score
+from support import BAD, GOOD, TAGS, in_torch, job_for, tagged, write_lines
+
+import tfbert
+from tfbert.__main__ import main
+
+ROWS = tagged(40, seed=3)
+
+
+@pytest.fixture(scope="module")
+def run(bert, tmp_path_factory):
+    """Some sentences need several windows."""
+    settings = {"max_steps": 300, "learning_rate": 1e-2, "max_length": 24, "precision": "float32"}
+    rows, out = tagged(600, most=25), tmp_path_factory.mktemp("run")
+    return tfbert.fit(model=bert, train=rows, eval=ROWS, dropout=0, out=out, **settings)
+
+
+def test_scores_are_pytorchs_on_each_words_first_piece(checkpoint_of):
+    model, tokenizer = in_torch(folder := checkpoint_of("bert", "token"))
+    words = [row["tokens"] for row in ROWS]
+    inputs = tokenizer(words, is_split_into_words=True, padding=True, return_tensors="pt")
+    best = model(**inputs).logits.argmax(-1)
+    tags = [
+        [TAGS[best[i, inputs.word_ids(i).index(word)]] for word in range(len(row))]
+        for i, row in enumerate(words)
+    ]
+    ours = tfbert.load(folder, precision="float32")
+
+    assert [record["tags"] for record in ours.predict(ROWS)] == tags
+    assert ours.evaluate(ROWS)["entity_f1"] == f1_score([row["tags"] for row in ROWS], tags) > 0
+
+
+def test_raw_text_of_any_length_gets_entities_with_their_offsets(run, tmp_path):
+    (row,) = tagged(1, seed=9, most=900)
+    long = "  ".join(row["tokens"])
+    texts = ["😀 the  film\nwas GOOD and a bad plot", "", long]
+
+    short, empty, whole = tfbert.load(run).predict(texts)
+
+    assert run.metrics["eval"]["entity_f1"] > 0.7
+    found = [(e["label"], e["start"], e["end"], e["text"]) for e in short["entities"]]
+    assert found[-2:] == [("GOOD", 16, 20, "GOOD"), ("BAD", 27, 30, "bad")]
+    assert empty == {"entities": [], "words": [], "tags": []}
+    assert whole["words"] == row["tokens"]
+    assert len(row["tokens"]) > 100
+    assert [tag != "O" for tag in whole["tags"]] == [w in GOOD + BAD for w in row["tokens"]]
+    assert all(long[e["start"] : e["end"]] == e["text"] for e in whole["entities"])
+    for name in ("out.csv", "out.parquet"):
+        assert main(["predict", str(run.path), "", texts[0], "--out", str(tmp_path / name)]) == 0
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_conll_file_in_any_dialect_is_the_same_job(seed, bert, tmp_path):
+    rng = random.Random(seed)
+    gap, end, blank = rng.choice(" \t"), rng.choice(["\n", "\r\n"]), rng.choice(["", "\t"])
+    is_reversed, has_more, is_iob1, has_marks = (rng.random() < 0.5 for _ in range(4))
+    rows = [{"tokens": ["#", '"', "O", "1,5"], "tags": ["O"] * 4}, *ROWS]
+
+    def line(word, tag):
+        fields = [word, *["NN", "B-NP"] * (has_more and not is_reversed), tag]
+        return gap.join(fields[::-1] if is_reversed else fields)
+
+    lines = []
+    for number, row in enumerate(rows):
+        lines += [line("-DOCSTART-", "O"), blank] * (has_marks and number % 9 == 0)
+        tags = [tag.replace("B-", "I-") if is_iob1 else tag for tag in row["tags"]]
+        lines += [*map(line, row["tokens"], tags), blank]
+    path = tmp_path / f"train{rng.choice(['.txt', '.conll', '.tsv'])}"
+    path.write_bytes(end.join(lines[: rng.choice([-1, None])]).encode())
+
+    found, expected = job_for(bert, path), job_for(bert, write_lines(tmp_path / "a.jsonl", rows))
+
+    assert found.start.task == expected.start.task
+    assert found.train.digest() == expected.train.digest()
+    labels = found.train.labels.of(0)
+    np.testing.assert_array_equal(labels[:4], [-100, 0, 0, 0])
+
+
+def test_a_mistake_is_named_by_its_line(bert, tmp_path, capsys):
+    good = "the O\ngood B-GOOD\n\n" * 30
+    for text, message in [
+        (f"{good}very good B-GOOD\n", "line 91: it has 3 fields"),
+        (f"{good}fine B_GOOD\n", "line 91.*'B_GOOD' is not O, B-TYPE or I-TYPE"),
+    ]:
+        (path := tmp_path / "train.conll").write_text(text)
+        with pytest.raises(tfbert.TfbertError, match=message):
+            job_for(bert, path)
+    path = write_lines(tmp_path / "rows.jsonl", [*ROWS, {"tokens": ["a", "b"], "tags": ["O"]}])
+    with pytest.raises(tfbert.TfbertError, match="line 41: there are 2 words and 1 tags"):
+        job_for(bert, path)
+    assert main(["preview", str(write_lines(path, ROWS)), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["task"] == "tagging"
