@@ -16,6 +16,7 @@ LAYERS = [
     "_job",
     "_memory",
     "_runs",
+    "_experiments",
     "_models",
     "_engine",
     "_doctor",

@@ -14,6 +14,8 @@ _COMMANDS = {
     "predict": ("predict", "label texts with a trained model"),
     "preview": ("preview", "show how data will be read"),
     "doctor": ("doctor", "check this machine, and say what limits a run"),
+    "sweep": ("sweep", "train with many settings, and name the best"),
+    "compare": ("compare", "show runs side by side"),
     "export": ("export.__main__", "write a model that runs without tfbert"),
     "parity": ("parity.__main__", "compare results and speed with PyTorch"),
 }

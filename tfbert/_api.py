@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from tfbert._config import FEEDING, READING, RunConfig, checked, make_config, refuse_unknown
 from tfbert._data.formats.records import from_python
 from tfbert._errors import TfbertError
-from tfbert._inference import Inference, require_file
+from tfbert._inference import Inference, require_file, require_shard
 from tfbert._runs.folder import RunFolder
 from tfbert._runs.origin import resumed_settings
-from tfbert._training import train
+from tfbert._training import joined_workers, train
 
 if TYPE_CHECKING:
     import keras
@@ -38,11 +38,17 @@ class Model:
         return self._inference.start.task.labels
 
     def predict(
-        self, data: Any, *, text: Columns = (), id: str | int | None = None, **reading: Any
+        self,
+        data: Any,
+        *,
+        text: Columns = (),
+        id: str | int | None = None,
+        shard: tuple[int, int] = (0, 1),
+        **reading: Any,
     ) -> list[dict[str, Any]]:
         """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
 
-        The column `id` is copied into the records.
+        The column `id` is copied into the records. `shard` (K, N) takes block K, from 0, of N.
         """
         if isinstance(data, str):
             require_file(data)
@@ -50,7 +56,7 @@ class Model:
             return []
         source = self._inference.open(data, _reading(reading))
         chunks = self._inference.predict(
-            source, checked("text", text), None if id is None else str(id)
+            source, checked("text", text), None if id is None else str(id), require_shard(shard)
         )
         return list(chain.from_iterable(chunks))
 
@@ -147,11 +153,15 @@ def fit(
         for name in ("train", "eval")
         if not isinstance(data := settings.get(name), str | os.PathLike | None)
     }
-    model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
-    folder = RunFolder.claim(out, model, overwrite, resume)
+    first = make_config(config, settings | dict.fromkeys(given, "in memory"))
+    workers, folder = joined_workers(first), RunFolder(Path(), overwrite, resume)
+    with workers.together():
+        if workers.is_chief:
+            folder = RunFolder.claim(out, first.model, overwrite, resume)
+        tables = {name: from_python(data) for name, data in given.items()}
+    folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
     resolved = make_config(config, settings | {name: folder.input(name) for name in given})
-    tables = {name: from_python(data) for name, data in given.items()}
-    return Run(folder.path, *train(resolved, folder, tables, callbacks))
+    return Run(folder.path, *train(resolved, folder, tables, callbacks, workers))
 
 
 def load(

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from tfbert._config import DEFAULTS, FEEDING, RULES, checked
 from tfbert._console import fail, printable
-from tfbert._errors import CheckFailed, TfbertError, listing, nearest
+from tfbert._errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
 AS_IN_TRAINING = {
@@ -79,7 +79,7 @@ def run(command: Callable[[], int | None]) -> int:
         sys.stdout.flush()
     except TfbertError as error:
         fail(str(error))
-        return 1 if isinstance(error, CheckFailed) else 2
+        return 1 if isinstance(error, CheckFailed | WorkerLost) else 2
     except KeyboardInterrupt:
         fail("interrupted.")
         return 130

@@ -281,7 +281,9 @@ def make_config(file: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     return RunConfig(**values)
 
 
-def read_settings(file: str | os.PathLike[str] | None) -> dict[str, Any]:
+def read_settings(
+    file: str | os.PathLike[str] | None, extra: tuple[str, ...] = ()
+) -> dict[str, Any]:
     if not file:
         return {}
     path = Path(file)
@@ -302,7 +304,9 @@ def read_settings(file: str | os.PathLike[str] | None) -> dict[str, Any]:
         )
     values = {str(name).replace("-", "_"): value for name, value in values.items()}
     require_format(values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
-    refuse_unknown(values, RULES, f" in {path}")
+    if "sweep" in values and "sweep" not in extra:
+        raise TfbertError(f"{path} describes many runs. Give it to tfbert sweep.")
+    refuse_unknown(values, [*RULES, *extra], f" in {path}")
     return values
 
 

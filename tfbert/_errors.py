@@ -16,6 +16,10 @@ class CheckFailed(TfbertError):
     """tfbert's own result is wrong, which is not the user's mistake."""
 
 
+class WorkerLost(TfbertError):
+    """Another process of the run has died, which is not the user's mistake either."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """Return ' Did you mean ...?' for the closest known name, or '' if none is close."""
     close = get_close_matches(name, list(known), n=1, cutoff=0.6)

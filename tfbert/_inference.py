@@ -1,7 +1,7 @@
 """A trained model at work on new data. TensorFlow loads only when the data has been checked."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -123,7 +123,11 @@ class Inference:
         return self.predictor.scores(task, part, found)
 
     def predict(
-        self, source: Chunks, text: tuple[str, ...], id_column: str | None = None
+        self,
+        source: Chunks,
+        text: tuple[str, ...],
+        id_column: str | None = None,
+        shard: tuple[int, int] = (0, 1),
     ) -> Iterator[Records]:
         """A record for every row. The source is read twice: for its mistakes, and then for work."""
         first = next(source())
@@ -136,18 +140,17 @@ class Inference:
             return (table.with_columns(names) for table in source())
 
         total = self._survey(parts(), columns, carried)
+        block, task = _block(total, *shard), self.start.task
 
         def records() -> Iterator[Records]:
-            with self._predicting(total) as logits:
-                for table in parts():
-                    some = chunks(self.start.task.cells(table, columns))
-                    found = (
-                        self.start.task.records(logits(self.feeding.tokens(t)), t) for t in some
-                    )
+            with self._predicting(len(block)) as logits:
+                for table, rows in _within(block, parts()):
+                    some = chunks(tuple(cells[rows] for cells in task.cells(table, columns)))
+                    found = (task.records(logits(self.feeding.tokens(t)), t) for t in some)
                     if carried is None:
                         yield from found
                         continue
-                    ids = iter(table.strings(carried).to_pylist())
+                    ids = iter(table.strings(carried)[rows].to_pylist())
                     yield from ([{key: next(ids), **record} for record in each] for each in found)
 
         return records()
@@ -223,6 +226,34 @@ class Inference:
                 f"this model was trained on {kind}. Give it {fix}, named with --text."
             )
         return self.feeding.check(texts, where)
+
+
+def require_shard(shard: Any) -> tuple[int, int]:
+    """From (K, N), or from "K/N"."""
+    parts = shard.split("/") if isinstance(shard, str) else shard
+    with suppress(TypeError, ValueError):
+        index, count = (int(str(part)) for part in parts)
+        if 0 <= index < count:
+            return index, count
+    raise TfbertError(f"shard is {shard!r}; give K/N, where K counts from 0 to N - 1, as in 0/8.")
+
+
+def _block(total: int, index: int, count: int) -> range:
+    if count > total:
+        raise TfbertError(f"there are {count:,} shards for {total:,} rows. Use fewer shards.")
+    block = range(total * index // count, total * (index + 1) // count)
+    if count > 1:
+        say("Shard", f"{index}/{count}: rows {block.start + 1:,} to {block.stop:,}")
+    return block
+
+
+def _within(block: range, tables: Iterator[Table]) -> Iterator[tuple[Table, slice]]:
+    passed = 0
+    for table in tables:
+        if passed + len(table) > block.start:
+            yield table, slice(max(0, block.start - passed), block.stop - passed)
+        if (passed := passed + len(table)) >= block.stop:
+            return
 
 
 def require_file(data: str) -> None:

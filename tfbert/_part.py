@@ -59,6 +59,14 @@ class Part:
     def supervision(self) -> tuple[np.ndarray, ...]:
         return (self.labels.ids, self.labels.lengths) if self.labels else (self.targets,)
 
+    def fingerprint(self, task: Task) -> str:
+        """Of the texts and labels themselves, in any order. So it holds across models."""
+        labels = map(task.spelled, self.targets)
+        labels = map(sorted, labels) if task.name == "multilabel" else labels
+        columns = (column.take(self.rows).to_pylist() for column in self.source)
+        rows = sorted(repr(row).encode() for row in zip(*columns, labels, strict=True))
+        return hashlib.sha256(b"\n".join(rows)).hexdigest()[:16]
+
     def digest(self, salt: str = "") -> str:
         tokens, digest = self.tokens, hashlib.sha256(salt.encode())
         for array in (tokens.ids, tokens.starts, tokens.lengths, tokens.first_lengths):

@@ -1,7 +1,8 @@
 """One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import asdict, astuple, replace
 from time import perf_counter
 from typing import Any
 
@@ -14,63 +15,107 @@ from tfbert._data.table import Table
 from tfbert._files import atomic
 from tfbert._job import Job, prepare
 from tfbert._memory.budget import find_budget, require_room_to_load
-from tfbert._memory.plan import Planner
+from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._runs.folder import RunFolder
-from tfbert._runs.origin import STARTING_MODEL, Origin, digests_of, require_same_settings
+from tfbert._runs.origin import (
+    STARTING_MODEL,
+    Origin,
+    digests_of,
+    require_same_job,
+    require_same_settings,
+)
 from tfbert._runs.signals import deferred
+from tfbert._workers import ALONE, Workers, read_cluster
+
+
+def joined_workers(config: RunConfig) -> Workers:
+    """They meet before any other work, so that one's mistake reaches the others."""
+    if not (cluster := read_cluster()):
+        return ALONE
+    from tfbert._engine.cluster import join
+
+    return join(cluster, config.device)
 
 
 def train(
-    config: RunConfig, folder: RunFolder, tables: dict[str, Table], callbacks: Sequence[Any] = ()
+    config: RunConfig,
+    folder: RunFolder,
+    tables: dict[str, Table],
+    callbacks: Sequence[Any],
+    workers: Workers,
 ) -> tuple[RunConfig, dict[str, Any]]:
-    """Return the settings as resolved, and the metrics."""
+    """Return the settings as resolved, and the metrics. Only the chief touches the folder."""
     began = perf_counter()
-    job = _prepared(config, folder, tables)
-    require_room_to_load(job.start.bytes)
-    tensors = job.start.tensors(config.seed)
-    digests = digests_of(job, tensors)
+    with workers.together():
+        job = _prepared(config, folder, tables)
+        require_room_to_load(job.start.bytes)
+        tensors = job.start.tensors(config.seed)
+        digests = digests_of(job, tensors)
 
-    from tfbert._engine.run import Run
-    from tfbert._engine.runtime import choose_runtime
+        from tfbert._engine.replicas import strategy_for
+        from tfbert._engine.run import Run
+        from tfbert._engine.runtime import choose_runtime
 
-    runtime = choose_runtime(config.device, config.precision, config.xla, job.start.takes_float16)
+        wanted = config.device, config.precision, config.xla
+        runtime = choose_runtime(*wanted, job.start.takes_float16)
     config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
-    origin = None
-    if folder.continues:
-        require_same_settings(before := make_config(folder.config, {}), config, folder)
-        if origin := Origin.read(folder):
-            if folder.metrics.exists() and folder.holds(config.model):
-                digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
-            origin.require_same(digests, folder)
-        if folder.metrics.exists():
-            say("Resume", f"{folder.path} is finished already")
-            return before, read_json(folder.metrics)
-    runtime.announce(job.plan.name)
+    require_same_job(config, digests, workers)
+    with workers.together():
+        goes_on = workers.is_chief and folder.continues
+        origin = _checked_origin(config, folder, digests) if goes_on else None
+    is_finished = goes_on and folder.metrics.exists()
+    if metrics := workers.from_chief(is_finished and read_json(folder.metrics)):
+        say("Resume", f"{folder.path} is finished already")
+        return make_config(folder.config, {}) if workers.is_chief else config, metrics
+
+    strategy = strategy_for(runtime, workers)
+    replicas = strategy.num_replicas_in_sync if strategy else 1
+    runtime.announce(job.plan.name, replicas)
     budget = find_budget(runtime.device, config.memory_limit, job.start.bytes)
-    planner = Planner(job, budget, runtime.compiles)
-    memory = planner.choose(origin.memory if origin else None)
-    job.describe(job.split(memory.micro_batches))
+    sharing = replicas // workers.count if runtime.device == "CPU" else 1
+    planner = Planner(job, budget, runtime.compiles, replicas, sharing)
+    memory = _agreed_memory(planner, origin, workers)
+    job.describe(job.split(memory.parts))
     planner.announce(memory)
 
     def reload() -> Arrays:
         moved = _prepared(config, folder, tables) if folder.holds(config.model) else job
         return moved.start.tensors(config.seed)
 
-    with deferred() as signals, folder.writing(new_inputs=bool(tables)):
-        for name, table in tables.items():
+    writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
+    with deferred() as signals, writing:
+        for name, table in tables.items() if workers.is_chief else ():
             with atomic(folder.input(name)) as spare:
                 write_parquet(table, spare)
-        run = Run(planner, config, runtime, folder, digests, callbacks, signals, began, reload)
+        facts = planner, config, runtime, folder, digests, callbacks, signals, began, reload
         try:
-            config, metrics = run.complete(memory, tensors)
+            config, metrics = Run(*facts, workers, strategy).complete(memory, tensors)
         except (KeyboardInterrupt, SystemExit):
             if folder.can_go_on():
                 say("Stopped", f"to go on from the last checkpoint: {folder.resume_command}")
             raise
-    say("Saved", str(folder.path))
+    say("Saved", str(folder.path) + " by the chief" * (not workers.is_chief))
     if signals.received:  # while the results were written
         raise signals.as_exception()
     return config, metrics
+
+
+def _checked_origin(config: RunConfig, folder: RunFolder, digests: dict[str, str]) -> Origin | None:
+    require_same_settings(make_config(folder.config, {}), config, folder)
+    if origin := Origin.read(folder):
+        if folder.metrics.exists() and folder.holds(config.model):
+            digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
+        origin.require_same(digests, folder)
+    return origin
+
+
+def _agreed_memory(planner: Planner, origin: Origin | None, workers: Workers) -> MemoryPlan:
+    """All replicas run one shape, so the worker with the least room decides."""
+    stored = workers.from_chief(origin and asdict(origin.memory))
+    with workers.together():
+        own = planner.choose(MemoryPlan(**stored) if stored else None)
+    parts, recomputes, tokens, _ = zip(*workers.gather(astuple(own)), strict=True)
+    return MemoryPlan(max(parts), any(recomputes), min(tokens), own.replicas)
 
 
 def _prepared(config: RunConfig, folder: RunFolder, tables: dict[str, Table]) -> Job:

@@ -25,14 +25,17 @@ def _predict(arguments: Sequence[str] | None) -> None:
         help="take the TEXTs two at a time, as a run trained on pairs does",
     )
     parser.add_argument("--id", metavar="COL", help="a column of DATA to copy into each record")
-    names = (
+    parser.add_argument(
+        "--shard", default="0/1", metavar="K/N", help="take block K, from 0, of N equal blocks"
+    )
+    names: tuple[str, ...] = (
         "text",
         *_config.READING,
         "revision",
         *_config.FEEDING,
         "memory_limit",
-        *_config.RUNTIME,
     )
+    names += _config.RUNTIME
     parser.add_settings(names, **_cli.AS_IN_TRAINING)
     options = parser.parse(arguments)
     settings = _cli.given(options, names)
@@ -43,8 +46,9 @@ def _predict(arguments: Sequence[str] | None) -> None:
 
     from tfbert._data.sources import locate
     from tfbert._data.writers import check_target, write_records
-    from tfbert._inference import Inference
+    from tfbert._inference import Inference, require_shard
 
+    shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
     target = check_target(_files.user_path(options.out), sources) if options.out else None
     runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
@@ -63,7 +67,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
             )
         data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
     source = model.open(data, _cli.given(options, _config.READING))
-    write_records(model.predict(source, text, options.id), target)
+    write_records(model.predict(source, text, options.id, shard), target)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class Generator(Predictor):
             advance(1)
         return outputs
 
-    def loss(self, task: Task, part: Part, logits: np.ndarray) -> float:
+    def loss_sums(self, task: Task, part: Part, logits: np.ndarray) -> list[float]:
         sizes, sums = part.sizes(multiple=8), np.zeros(2)
         count = int(np.clip(self._most_tokens // 2 // sizes.totals.mean(), 1, len(part)))
         epoch = make_plan("pack", sizes, count, self._feeding.max_length, 0).epoch(0)
@@ -55,7 +55,7 @@ class Generator(Predictor):
         for step in map(epoch.step, range(len(epoch.examples))):
             program = self._loss_program if is_long else self._summed_loss
             sums += self._runtime.call(program, *self._on_device(part.batch(step)))
-        return float(sums[0] / sums[1])
+        return sums.tolist()
 
     def _summed_loss(self, batch: Any, labels: Any) -> Any:
         return summed_loss("generation", self._model(batch).logits, labels, labels >= 0)

@@ -1,6 +1,8 @@
 """The loop around the step: progress, history, evaluation, stopping and going on."""
 
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any
@@ -8,20 +10,21 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays, to_ours
+from tfbert._checkpoints.family import Arrays
 from tfbert._console import counter, duration, progress, say, stage, warn
 from tfbert._data.batch import layout_of, tally
-from tfbert._engine.generator import predictor_for
-from tfbert._engine.meter import Meter
+from tfbert._engine.meter import Meter, Tally
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.progress import Progress
+from tfbert._engine.scorer import Scorer
 from tfbert._engine.trainer import Part, Trainer
+from tfbert._errors import WorkerLost
 from tfbert._hardware import process_age
-from tfbert._models.build import load_network
 from tfbert._models.padded import padded_model
-from tfbert._runs.checkpoints import Checkpoints, Saved
+from tfbert._runs.checkpoints import Checkpoints, Relayed
 from tfbert._runs.signals import Signals
 from tfbert._tasks.base import describe_scores, is_better
+from tfbert._workers import ALONE, Workers
 
 _SECONDS_BETWEEN_UPDATES = 2.0
 
@@ -43,15 +46,11 @@ class Loop:
         callbacks: Sequence[keras.callbacks.Callback] = (),
         checkpoints: Checkpoints | None = None,
         signals: Signals | None = None,
+        workers: Workers = ALONE,
     ) -> None:
         self._trainer, self._job, self._log = trainer, trainer.job, log
         self._checkpoints, self._signals = checkpoints, signals or Signals()
-        self._scoring, job, runtime = trainer.model, trainer.job, trainer.runtime
-        if job.eval and trainer.model.kind == "target":  # else every token would cast every kernel
-            with runtime.scope():
-                self._scoring = load_network(job.start, trainer.tensors(), runtime.precision)
-        tokens = trainer.memory.scoring_tokens
-        self._predictor = predictor_for(self._scoring, runtime, tokens, job.feeding)
+        self._workers, self._scorer = workers, Scorer(trainer, workers)
         self._epochs = -(-self._job.steps // self._job.plan.steps_per_epoch)
         self._model = padded_model(trainer.model) if callbacks else None
         self._callbacks = keras.callbacks.CallbackList(
@@ -65,10 +64,10 @@ class Loop:
         self._unread: list[Tensors] = []
         self._best: Arrays = {}  # with keep_best
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: Relayed) -> None:
         self.progress = Progress(**saved.state["progress"])
         self.meter.timeline.restore(saved.state["timeline"])
-        self._predictor.restore(saved.state["scoring"])
+        self._scorer.restore(saved.state["scoring"])
         self._trainer.restore(saved.arrays("state"))
         self._best = dict(saved.arrays("best"))
 
@@ -78,8 +77,9 @@ class Loop:
         self._callbacks.on_train_begin()
         for epoch in range(now.scored_epochs + 1, self._epochs + 1):
             self._callbacks.on_epoch_begin(epoch - 1)
-            self._train_epoch(epoch)
-            scores, logits = self._scored(can_pause=True)
+            with self._saving_if_a_worker_dies():
+                self._train_epoch(epoch)
+                scores, logits = self._scored(can_pause=True)
             if scores:
                 say(f"Epoch {epoch}", describe_scores(scores))
             self._write_line(epoch, {"eval": scores} if scores else {})
@@ -94,7 +94,7 @@ class Loop:
             if now.best_epoch and epoch - now.best_epoch == config.early_stopping:
                 say("Stopping", f"{metric} has not improved since epoch {now.best_epoch}")
                 break
-            if self._is_stopped:
+            if self._workers.sum([self._is_stopped])[0]:
                 break
         self._callbacks.on_train_end()
         if now.skipped == now.step:
@@ -110,6 +110,16 @@ class Loop:
             scores, logits = self._scored(can_pause=False)
         return Outcome(now.step, epoch, scores, logits, now.skipped)
 
+    @contextmanager
+    def _saving_if_a_worker_dies(self) -> Iterator[None]:
+        try:
+            with self._workers.needing_all():
+                yield
+        except WorkerLost:
+            if 0 < self.progress.step == self._trainer.state["step"].numpy():
+                self._save()
+            raise
+
     @property
     def _is_stopped(self) -> bool:
         self.progress.is_stopped |= bool(getattr(self._model, "stop_training", False))
@@ -120,17 +130,18 @@ class Loop:
         before = (epoch - 1) * job.plan.steps_per_epoch
         count = min(job.plan.steps_per_epoch, job.steps - before)
         indices = range(count if self._is_stopped else self.progress.step - before, count)
+        has_others = self._workers.count > 1
         with progress("Training", job.steps) as update:
             meter.lap("starting")
             shown = asked = perf_counter()
             for index, parts in zip(indices, self._trainer.steps(epoch - 1, indices), strict=True):
                 waited, step = perf_counter() - asked, before + index + 1
                 self._callbacks.on_train_batch_begin(index)
-                self._start_step(parts, waited)
+                counted = self._start_step(parts, waited)
                 is_last, is_logged = index == count - 1, step % job.config.log_every == 0
                 is_due = self._checkpoints and self._checkpoints.is_due(step)
                 is_stale = perf_counter() - shown > _SECONDS_BETWEEN_UPDATES
-                if is_last or is_logged or is_due or is_stale or self._model:
+                if is_last or is_logged or is_due or is_stale or self._model or has_others:
                     self._read_results()
                     self._callbacks.on_train_batch_end(index, dict(self.progress.latest))
                     update(step, self._status(epoch))
@@ -138,13 +149,27 @@ class Loop:
                 # An epoch's last line of history waits for its scores.
                 if is_logged and not (is_last or self._is_stopped):
                     self._write_line(epoch, {})
-                if is_due or self._signals.received:
+                number = self._confer(parts, counted)
+                if is_due or number:
                     self._save()
+                if number:
+                    raise Signals(number).as_exception()
                 if self._is_stopped:
                     break
                 asked = perf_counter()
 
-    def _start_step(self, parts: tuple[Part, ...], waited: float) -> None:
+    def _confer(self, parts: tuple[Part, ...], counted: Tally) -> int | None:
+        """All workers stop at one step. Returns the signal that any of them has had."""
+        numbers = signal.SIGINT, signal.SIGTERM
+        own = np.sum([tally(batch) for batch, _ in parts], axis=0).tolist()
+        own += [self._is_stopped, *(self._signals.received == number for number in numbers)]
+        examples, real, computed, stops, *signals = self._workers.sum(own)
+        counted.count(examples, real, computed)
+        self.progress.is_stopped = bool(stops)
+        return next((number for number, had in zip(numbers, signals, strict=True) if had), None)
+
+    def _start_step(self, parts: tuple[Part, ...], waited: float) -> Tally:
+        """Returns the tally that the step belongs in."""
         trainer, meter, layout = self._trainer, self.meter, layout_of(parts[0][0])
         if is_first := layout not in trainer.layouts:
             self._read_results()
@@ -158,8 +183,7 @@ class Loop:
         else:
             self._unread.append(trainer.step(*parts))
             meter.wait(waited)
-        counts = np.sum([tally(batch) for batch, _ in parts], axis=0).tolist()
-        (meter.first if is_first else meter.steady).count(*counts)
+        return meter.first if is_first else meter.steady
 
     def _read_results(self) -> None:
         """The one place where the host waits for the device."""
@@ -170,46 +194,42 @@ class Loop:
             self.meter.steady.seconds += self.meter.lap("computing")
 
     def _save(self) -> None:
-        """If a signal has come, this does not return."""
         self._read_results()
         if self._checkpoints:
             state = {
                 "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
                 "timeline": self.meter.timeline.marks,
-                "scoring": self._predictor.state,
+                "scoring": self._scorer.state,
             }
             variables = ((name, value.numpy()) for name, value in self._trainer.state.items())
             groups = {"state": variables, "best": self._best.items()}
             self._checkpoints.save(self.progress.step, state, groups)
             self.meter.lap("saving")
-        if self._signals.received:
-            raise self._signals.as_exception()
 
     def _write_line(self, epoch: int, more: dict[str, Any]) -> None:
         self._log(self.progress.line(epoch) | {"seconds": round(process_age(), 2)} | more)
 
     def _status(self, epoch: int) -> str:
         status = f"epoch {epoch}/{self._epochs}  loss {self.progress.loss:.4f}"
-        if not (steady := self.meter.steady).steps:
+        if not (steady := self.meter.steady).steps or not steady.seconds:
             return status
         left = duration((self._job.steps - self.progress.step) * self.meter.seconds_per_step)
         return f"{status}  {steady.real_tokens / steady.seconds:,.0f} tokens/s  {left} left"
 
     def _scored(self, can_pause: bool) -> tuple[dict[str, Any] | None, np.ndarray | None]:
-        if not (part := self._job.eval):
+        if not self._job.eval:
             return None, None
-        before = self._predictor.state
-        if self._scoring is not self._trainer.model:
-            self._scoring.load(to_ours(self._job.start.rows, self._trainer.tensors()))
-        with counter("Scoring", len(part)) as advance:
+        if self._model and self._trainer.replicas[1:]:  # callbacks change the first one's weights
+            self._trainer.restore(self._trainer.learned().items())
+        can_pause &= self._trainer.memory.replicas == 1
+        with counter("Scoring", self._scorer.own_rows) as advance:
 
             def heard(texts: int) -> None:
                 advance(texts)
                 if self._signals.received and can_pause:
-                    self._predictor.restore(before)
                     self._save()
+                    raise self._signals.as_exception()
 
-            logits = self._predictor.logits(part.tokens, heard)
-        scores = self._predictor.scores(self._job.start.task, part, logits)
+            found = self._scorer.scores(heard)
         self.meter.lap("scoring")
-        return scores, logits
+        return found

@@ -80,12 +80,14 @@ class Predictor:
             return (np.add.reduceat(found, ends - counts) / counts[:, None]).astype(np.float32)
         return objects([np.concatenate(list(parts)) for parts in np.split(found, ends[:-1])])
 
-    def loss(self, task: Task, part: Part, logits: np.ndarray) -> float:
-        return mean_loss(task, logits, part.targets)
+    def loss_sums(self, task: Task, part: Part, logits: np.ndarray) -> list[float]:
+        """The loss's sum, and its count."""
+        logits, targets = map(tf.constant, task.flat(logits, part.targets))
+        real = tf.ones(len(targets), tf.bool)
+        return list(map(float, summed_loss(task.problem_type, logits, targets, real)))
 
     def scores(self, task: Task, part: Part, logits: np.ndarray) -> dict[str, Any]:
-        loss = self.loss(task, part, logits)
-        return {"rows": len(part), "loss": loss, **task.scores(logits, part.targets)}
+        return scores_from(task, part, logits, self.loss_sums(task, part, logits))
 
     def _retrying(
         self, tokens: Tokens, work: Callable[[Tokens], Iterator[tuple[np.ndarray, Any]]]
@@ -178,7 +180,5 @@ class Predictor:
         return self._model(batch).logits
 
 
-def mean_loss(task: Task, logits: np.ndarray, targets: np.ndarray) -> float:
-    logits, targets = map(tf.constant, task.flat(logits, targets))
-    total, count = summed_loss(task.problem_type, logits, targets, tf.ones(len(targets), tf.bool))
-    return float(total / count)
+def scores_from(task: Task, part: Part, logits: np.ndarray, sums: list[float]) -> dict[str, Any]:
+    return {"rows": len(part), "loss": sums[0] / sums[1], **task.scores(logits, part.targets)}

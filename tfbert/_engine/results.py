@@ -27,6 +27,7 @@ def write_results(
     outcome: Outcome,
     meter: Meter,
     planner: Planner,
+    workers: int,
 ) -> dict[str, Any]:
     job, runtime, memory = trainer.job, trainer.runtime, trainer.memory
     task, scores, scored, doubt = job.start.task, outcome.scores, None, None
@@ -53,6 +54,7 @@ def write_results(
         "train_rows": len(job.train),
         "skipped_rows": job.skipped_rows,
         "eval": scores,
+        "eval_digest": job.eval.fingerprint(task) if job.eval else None,
         "warning": doubt,
         "kept_epoch": outcome.kept_epoch,
         "skipped_steps": outcome.skipped_steps,
@@ -65,7 +67,8 @@ def write_results(
             "batching": job.plan.name,
             "micro_batches": memory.micro_batches,
             "recompute": memory.recompute,
-            "replicas": 1,
+            "replicas": memory.replicas,
+            "workers": workers,
             "tfbert": __version__,
             "model_commit": job.start.checkpoint.commit,
         },

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -11,16 +11,19 @@ from tfbert._checkpoints.family import Arrays
 from tfbert._config import RunConfig, to_yaml
 from tfbert._console import say, warn
 from tfbert._engine.loop import Loop
+from tfbert._engine.replicas import Replicated
 from tfbert._engine.results import write_results
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.tensorboard import scalars
 from tfbert._engine.trainer import Trainer
+from tfbert._errors import TfbertError, WorkerLost
 from tfbert._files import write_text
 from tfbert._memory.plan import MemoryPlan, Planner
-from tfbert._runs.checkpoints import Checkpoints
+from tfbert._runs.checkpoints import Checkpoints, Relayed
 from tfbert._runs.folder import RunFolder
 from tfbert._runs.origin import Origin
 from tfbert._runs.signals import Signals
+from tfbert._workers import Workers
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Run:
     signals: Signals
     began: float
     reload: Callable[[], Arrays]  # the starting tensors, which an attempt uses up
+    workers: Workers
+    strategy: Any
 
     def complete(self, memory: MemoryPlan, tensors: Arrays) -> tuple[RunConfig, dict[str, Any]]:
         """Return the settings as resolved, and the metrics."""
@@ -44,27 +49,36 @@ class Run:
                 micro_batches=memory.micro_batches if memory.micro_batches > 1 else None,
                 recompute="on" if memory.recompute else self.config.recompute,
             )
-            Origin(self.digests, memory).write(self.folder)
-            write_text(self.folder.config, to_yaml(config))
+            if self.workers.is_chief:
+                Origin(self.digests, memory).write(self.folder)
+                write_text(self.folder.config, to_yaml(config))
             try:
                 return config, self._attempt(config, memory, tensors, is_first)
             except OUT_OF_MEMORY:
                 pass  # the handler would keep the failed attempt's variables alive
             gc.collect()
             failed, memory, is_first = memory, self.planner.smaller(memory), False
-            warn(f"the {self.runtime.device} ran out of memory with {failed}; trying {memory}.")
+            problem = f"the {self.runtime.device} ran out of memory with {failed}"
+            if self.workers.count > 1:  # the others wait in a sum, and cannot be called back
+                flags = f"--micro-batches {memory.micro_batches}"
+                flags += " --recompute on" * memory.recompute
+                raise TfbertError(f"{problem}. Start all workers again with --resume {flags}.")
+            warn(f"{problem}; trying {memory}.")
             tensors = self.reload()
 
     def _attempt(
         self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_first: bool
     ) -> dict[str, Any]:
-        job, folder = self.planner.job, self.folder
-        checkpoints = Checkpoints(folder, config)
-        saved = checkpoints.rewind()
-        trainer = Trainer(job, self.runtime, tensors, memory)
+        job, folder, workers = self.planner.job, self.folder, self.workers
+        checkpoints = Checkpoints(folder, config) if workers.is_chief else None
+        saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
+        work = job, self.runtime, tensors, memory
+        trainer = (
+            Replicated(*work, self.strategy, workers.rank) if self.strategy else Trainer(*work)
+        )
         with ExitStack() as stack:
-            logs: list[Callable[[dict[str, Any]], None]] = [folder.log]
-            if config.tensorboard:
+            logs: list[Callable[[dict[str, Any]], None]] = [folder.log] * workers.is_chief
+            if config.tensorboard and workers.is_chief:
                 logs.append(
                     stack.enter_context(scalars(folder.path / "tensorboard", folder.lines()))
                 )
@@ -73,7 +87,7 @@ class Run:
                 for write in logs:
                     write(line)
 
-            loop = Loop(trainer, log, self.callbacks, checkpoints, self.signals)
+            loop = Loop(trainer, log, self.callbacks, checkpoints, self.signals, workers)
             loop.meter.began(perf_counter() - self.began)
             if saved:
                 loop.restore(saved)
@@ -81,6 +95,12 @@ class Run:
             elif not is_first:
                 say("Resume", "there is no checkpoint, so the run starts from its first step")
             outcome = loop.run()
-        metrics = write_results(folder, config, trainer, outcome, loop.meter, self.planner)
+        if not checkpoints:
+            return workers.from_chief(None)
+        metrics = write_results(
+            folder, config, trainer, outcome, loop.meter, self.planner, workers.count
+        )
         checkpoints.finish()
+        with suppress(WorkerLost):  # the run is whole
+            workers.from_chief(metrics)
         return metrics

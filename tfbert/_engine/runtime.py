@@ -24,13 +24,14 @@ class Runtime:
     precision: str
     xla: str  # auto compiles whatever will repay it
     warnings: tuple[str, ...] = ()
+    index: int = 0  # among this process's devices
 
     @property
     def compiles(self) -> bool:
         return self.xla != "off"
 
     def scope(self) -> Any:
-        return tf.device(f"/{self.device}:0")
+        return tf.device(f"/{self.device}:{self.index}")
 
     def function(self, body: Callable[..., Any]) -> Any:
         return tf.function(body, jit_compile=self.compiles, autograph=False)
@@ -49,12 +50,13 @@ class Runtime:
                     "Run the command again (train needs --overwrite)."
                 ) from None
 
-    def announce(self, batching: str) -> None:
-        xla = "XLA" if self.compiles else "no XLA"
-        say(
-            "Device",
-            f"{self.device} ({self.hardware}), {self.precision}, {xla}, batching {batching}",
-        )
+    def announce(self, batching: str, replicas: int = 1) -> None:
+        xla, device = "XLA" if self.compiles else "no XLA", f"{self.device} ({self.hardware})"
+        if replicas > 1:
+            device = f"{replicas} replicas, here on {device}"
+        elif self.device == "GPU" and (count := len(tf.config.get_visible_devices("GPU"))) > 1:
+            device += f", the first of {count}"
+        say("Device", f"{device}, {self.precision}, {xla}, batching {batching}")
         for warning in self.warnings:
             warn(warning)
 
@@ -77,8 +79,6 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
             "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
         )
         best = "float32" if best == "float16" and not takes_float16 else best
-        if len(gpus) > 1:
-            hardware += f", the first of {len(gpus)}"
     else:
         kind, hardware = "CPU", f"{cpu_name()}, {usable_cores()} cores"
         hardware += "; the GPU stays idle because device is cpu" if gpus else ""

@@ -37,7 +37,8 @@ class Trainer:
         self, job: Job, runtime: Runtime, tensors: Arrays, memory: MemoryPlan = WHOLE
     ) -> None:
         self.job, self.runtime, self.memory = job, runtime, memory
-        self.plan = job.split(memory.micro_batches)
+        self.plan = job.split(memory.parts)
+        self.share = range(memory.micro_batches)  # this process's, of each step's parts
         arrays = to_ours(job.start.rows, tensors)
         self._whole_table = arrays[_TOKENS]
         arrays[_TOKENS] = self._whole_table[job.used_ids]
@@ -56,21 +57,20 @@ class Trainer:
             self._step = tf.Variable(0, dtype=tf.int64)
             # Of the micro-batches so far. They are zero between steps.
             shapes = {name: weight.shape for name, weight in self._weights.items()}
-            shapes = shapes | {"total": (), "count": ()} if memory.micro_batches > 1 else {}
+            shapes = shapes | {"total": (), "count": ()} if memory.parts > 1 else {}
             self._sums = {name: tf.Variable(tf.zeros(shape)) for name, shape in shapes.items()}
         self._program = runtime.function(self._accumulate if self._sums else self._train)
         self._finish = runtime.function(self._apply_sums)
         self.layouts: set[Layout] = set()  # those that have run, and so been compiled
 
     def batches(self, epoch: int, steps: Steps | None = None) -> Iterator[Part]:
-        """A step is `memory.micro_batches` of these in a row."""
-        train, count = self.job.train, self.memory.micro_batches
-        parts = steps and [step * count + part for step in steps for part in range(count)]
-        return read_ahead(epoch_dataset(self.plan, epoch, train, parts))
+        """A step is one of these for each part of `share`."""
+        parts = steps and [step * self.memory.parts + i for step in steps for i in self.share]
+        return read_ahead(epoch_dataset(self.plan, epoch, self.job.train, parts))
 
     def steps(self, epoch: int, steps: Steps) -> Iterator[tuple[Part, ...]]:
         parts = self.batches(epoch, steps) if steps else iter(())
-        return zip(*[parts] * self.memory.micro_batches, strict=True)
+        return zip(*[parts] * len(self.share), strict=True)
 
     def step(self, *parts: Part) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""
@@ -83,6 +83,11 @@ class Trainer:
         """The loss, the model's outputs, and the gradients times the loss scale."""
         outputs, gradients = self._gradients(batch, targets, None)
         return tf.divide(*self._loss(batch, outputs.logits, targets)), outputs, gradients
+
+    @property
+    def replicas(self) -> list["Trainer"]:
+        """One for each device of this process."""
+        return [self]
 
     @property
     def loss_scale(self) -> tf.Tensor | float:

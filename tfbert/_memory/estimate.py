@@ -16,7 +16,13 @@ _WITHOUT_XLA = 1.4  # nothing is fused
 
 
 def training_bytes(
-    job: Job, budget: Budget, compiles: bool, parts: int, recompute: bool, scoring_tokens: int
+    job: Job,
+    budget: Budget,
+    compiles: bool,
+    parts: int,
+    recompute: bool,
+    scoring_tokens: int,
+    reduces: bool,
 ) -> int:
     start, config, plan = job.start, job.config, job.split(parts)
     settings, layers = start.checkpoint.settings, start.checkpoint.settings.num_layers
@@ -44,7 +50,7 @@ def training_bytes(
         # A split step adds each gradient to its sum at once; a whole one holds them all to clip.
         return max(kept, learning) if parts > 1 else kept + learning
 
-    passing = max(map(step, plan.layouts))
+    passing = max(*map(step, plan.layouts), 2 * learning * reduces)
     if job.eval:
         longest = min(int(job.eval.tokens.lengths.max()), job.feeding.max_length)
         passing = max(passing, _forward(settings, longest, scoring_tokens))

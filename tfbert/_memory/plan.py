@@ -21,10 +21,16 @@ class MemoryPlan:
     micro_batches: int = 1
     recompute: bool = False
     scoring_tokens: int = MOST_SCORING_TOKENS
+    replicas: int = 1  # each runs `micro_batches` of a step's parts
+
+    @property
+    def parts(self) -> int:
+        return self.micro_batches * self.replicas
 
     def __str__(self) -> str:
         parts = f"{self.micro_batches} micro-batches a step"
         parts = parts if self.micro_batches > 1 else "whole steps"
+        parts += f" on {self.replicas} replicas" * (self.replicas > 1)
         return parts + ", activations recomputed" * self.recompute
 
 
@@ -36,17 +42,21 @@ class Planner:
     job: Job
     budget: Budget
     compiles: bool
+    replicas: int = 1
+    sharing: int = 1  # how many of them use this budget
 
     def need(self, plan: MemoryPlan) -> int:
         """The estimated peak, in bytes."""
-        facts = plan.micro_batches, plan.recompute, plan.scoring_tokens
-        return training_bytes(self.job, self.budget, self.compiles, *facts)
+        facts = plan.parts, plan.recompute, plan.scoring_tokens, self.replicas > 1
+        one = training_bytes(self.job, self.budget, self.compiles, *facts)
+        return self.budget.in_use + (one - self.budget.in_use) * self.sharing
 
     def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
         """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
         config, asked = self.job.config, self._asked
         is_wanted = stored and (
             config.micro_batches in (None, stored.micro_batches)
+            and stored.replicas == self.replicas
             and config.recompute in ("auto", "on" if stored.recompute else "off")
         )
         # The margin is for a first guess. This plan has run.
@@ -64,7 +74,7 @@ class Planner:
 
     def smaller(self, failed: MemoryPlan) -> MemoryPlan:
         """After the device has run out."""
-        most = self.job.plan.batch_size
+        most = self._most
         for plan in self._plans():
             is_halved = plan.micro_batches >= min(2 * failed.micro_batches, most)
             if plan.recompute >= failed.recompute and is_halved and str(plan) != str(failed):
@@ -77,20 +87,25 @@ class Planner:
         say("Memory", f"about {show_size(self.need(plan))} of {self.budget}; {plan}")
 
     @property
+    def _most(self) -> int:
+        return -(-self.job.plan.batch_size // self.replicas)
+
+    @property
     def _asked(self) -> MemoryPlan:
         config = self.job.config
-        parts = min(config.micro_batches or 1, self.job.plan.batch_size)
-        return MemoryPlan(parts, config.recompute == "on")
+        parts = min(config.micro_batches or 1, self._most)
+        return MemoryPlan(parts, config.recompute == "on", replicas=self.replicas)
 
     def _plans(self) -> Iterator[MemoryPlan]:
         """The quickest first: a split costs little, and recomputing a third more work."""
-        most, asked = self.job.plan.batch_size, self._asked
+        most, asked = self._most, self._asked
         steps = {n for power in range(most.bit_length()) for n in (2**power, 3 * 2**power)}
         rows = {-(-most // n) for n in steps}
         counts = sorted({asked.micro_batches, most} | {-(-most // n) for n in rows})
         choices = {"auto": (False, True), "on": (True,), "off": (False,)}
         for recompute in choices[self.job.config.recompute]:
-            yield from (MemoryPlan(n, recompute) for n in counts if n >= asked.micro_batches)
+            for count in counts[counts.index(asked.micro_batches) :]:
+                yield replace(asked, micro_batches=count, recompute=recompute)
 
     def _first_that_fits(self, plans: Iterator[MemoryPlan]) -> MemoryPlan:
         least = []

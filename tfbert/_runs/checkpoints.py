@@ -17,6 +17,7 @@ from tfbert._console import warn
 from tfbert._errors import first_line
 from tfbert._files import atomic
 from tfbert._runs.folder import RunFolder
+from tfbert._workers import Workers
 
 FORMAT_VERSION = 1
 _NAME = re.compile(r"step-(\d+)\.zip")
@@ -39,6 +40,28 @@ class Saved:
                     with archive.open(name) as member:
                         array = np.lib.format.read_array(member, allow_pickle=False)
                     yield name.removeprefix(prefix).removesuffix(".npy"), array
+
+
+@dataclass(frozen=True)
+class Relayed:
+    """The chief's checkpoint, for every worker. So they need no file system in common."""
+
+    state: dict[str, Any]
+    saved: Saved | None
+    workers: Workers
+
+    @classmethod
+    def of(cls, saved: Saved | None, workers: Workers) -> "Relayed | None":
+        state = workers.from_chief(saved and saved.state)
+        return cls(state, saved, workers) if state else None
+
+    def arrays(self, group: str) -> Iterator[tuple[str, np.ndarray]]:
+        own = self.saved.arrays(group) if self.saved else iter(())
+        while True:
+            name, array = next(own, (None, None))
+            if not (name := self.workers.from_chief(name)):
+                return
+            yield name, self.workers.array_from_chief(array)
 
 
 class Checkpoints:

@@ -37,9 +37,7 @@ class RunFolder:
         """Check that a run may be written at `out`. Nothing is written yet."""
         folder = cls(user_path(out) if out else _fresh_name(model), overwrite, resume)
         require_writable(folder.path)
-        if (folder.path / _LOCK).exists():
-            with folder._locked():
-                pass
+        folder._require_idle()
         folder._require_free()
         return folder
 
@@ -85,7 +83,8 @@ class RunFolder:
 
     def lines(self) -> list[dict[str, Any]]:
         with self.history.open(encoding="utf-8") as file:
-            return [json.loads(line) for line in file]
+            # A run may be writing its last line.
+            return [json.loads(line) for line in file if line.endswith("\n")]
 
     @contextmanager
     def writing(self, new_inputs: bool) -> Iterator[None]:
@@ -132,6 +131,19 @@ class RunFolder:
         for name in names:
             remove(self.path / name)
         self.history.touch()
+
+    @property
+    def is_being_written(self) -> bool:
+        try:
+            self._require_idle()
+        except TfbertError:
+            return True
+        return False
+
+    def _require_idle(self) -> None:
+        if (self.path / _LOCK).exists():
+            with self._locked():
+                pass
 
     def can_go_on(self) -> bool:
         return any(self.checkpoints.glob("step-*.zip"))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfbert import __version__
 from tfbert._checkpoints.family import Arrays
 from tfbert._config import READING, RULES, RunConfig, read_settings, require_format
 from tfbert._console import warn
@@ -16,6 +17,7 @@ from tfbert._files import to_json, user_path, write_text
 from tfbert._job import Job
 from tfbert._memory.plan import MemoryPlan
 from tfbert._runs.folder import RunFolder
+from tfbert._workers import Workers
 
 FORMAT_VERSION = 1
 STARTING_MODEL = "the starting model"
@@ -82,6 +84,22 @@ def require_same_settings(before: RunConfig, now: RunConfig, folder: RunFolder) 
     ]
     if changes:
         raise TfbertError(f"cannot resume {folder.path}: {'; '.join(changes)}. {_FIX}")
+
+
+def require_same_job(config: RunConfig, digests: dict[str, str], workers: Workers) -> None:
+    own = {name: repr(getattr(config, name)) for name in RULES if name not in _FREE_TO_CHANGE}
+    chief, *others = workers.gather(own | {"the version of tfbert": __version__} | digests)
+    for rank, other in enumerate(others, start=1):
+        changes = [
+            name if name in digests else f"{name} ({other.get(name)}, not {value})"
+            for name, value in chief.items()
+            if other.get(name) != value
+        ]
+        if changes:
+            raise TfbertError(
+                f"worker {rank} differs from the chief in {', '.join(changes)}. Give every worker "
+                "the same settings, data and model."
+            )
 
 
 def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:

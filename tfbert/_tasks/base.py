@@ -70,6 +70,15 @@ class Task(ABC):
         """With a row for each term of the loss."""
         return logits, targets
 
+    @classmethod
+    def as_lists(cls, logits: np.ndarray) -> list[Any]:
+        """For another process, as JSON."""
+        return [row.tolist() for row in logits]
+
+    @classmethod
+    def from_lists(cls, rows: list[Any]) -> np.ndarray:
+        return np.array(rows, np.float32)
+
     @abstractmethod
     def prior(self, targets: np.ndarray) -> np.ndarray:
         """The logits that fit best if the text is ignored."""
@@ -102,9 +111,13 @@ class Task(ABC):
         return examples.labels[0]
 
 
+def is_lower_better(metric: str) -> bool:
+    return metric in ("loss", "rmse")
+
+
 def is_better(metric: str, score: float, than: float) -> bool:
     """An undefined score is worse than any other."""
-    sign = -1 if metric in ("loss", "rmse") else 1
+    sign = -1 if is_lower_better(metric) else 1
     return sign * score > sign * than or bool(np.isnan(than) and not np.isnan(score))
 
 

@@ -98,6 +98,14 @@ class Seq2Seq(Task):
     def spelled(self, target: Any) -> Any:
         return target if isinstance(target, str) else list(target)
 
+    @classmethod
+    def as_lists(cls, logits: np.ndarray) -> list[Any]:
+        return [[output.text, bool(output.hit_limit)] for output in logits]
+
+    @classmethod
+    def from_lists(cls, rows: list[Any]) -> np.ndarray:
+        return objects([Written(*row) for row in rows])
+
     def prior(self, targets: np.ndarray) -> np.ndarray:
         raise TfbertError("seq2seq has no new head. Remove prior_bias.")
 

@@ -143,6 +143,10 @@ class Tagging(Task):
     def flat(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.concatenate(list(logits)), np.concatenate(list(targets)).astype(np.int32)
 
+    @classmethod
+    def from_lists(cls, rows: list[Any]) -> np.ndarray:
+        return objects([np.array(row, np.float32) for row in rows])
+
     def marked(self, outputs: Sequence[int]) -> list[str]:
         """As seqeval reads tags. A plain tag makes its word an entity."""
         tags = (self.labels[output] for output in outputs)

@@ -1,0 +1,139 @@
+"""Workers that talk through MultiWorkerMirroredStrategy's sums."""
+
+import io
+import json
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+from tfbert._console import fail, stage
+from tfbert._engine.replicas import summed
+from tfbert._errors import TfbertError, WorkerLost
+from tfbert._workers import Cluster, Workers
+
+_SECONDS_TO_JOIN = 600
+_SECONDS_OF_SILENCE = 30  # after which a worker counts as dead
+_BROKEN = (
+    *(tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError),
+    *(tf.errors.DeadlineExceededError, tf.errors.UnknownError),
+)
+
+_joined: dict[str, "ClusterWorkers"] = {}  # TensorFlow joins once in a process
+
+
+def join(cluster: Cluster, device: str) -> Workers:
+    if repr(cluster) not in _joined:
+        _joined[repr(cluster)] = ClusterWorkers(cluster, device)
+    return _joined[repr(cluster)]
+
+
+class ClusterWorkers(Workers):
+    def __init__(self, cluster: Cluster, device: str) -> None:
+        self.rank, self.count = cluster.addresses.index(cluster.address), len(cluster.addresses)
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec(cluster.jobs), task_type=cluster.job, task_id=cluster.index
+        )
+        if context.context()._initialized:
+            raise TfbertError(
+                "TensorFlow has already run in this process, so it cannot join the workers in "
+                "TF_CONFIG. Call tfbert.fit before anything else that uses TensorFlow."
+            )
+        _require_free_port(cluster.address)
+        if device == "cpu":
+            tf.config.set_visible_devices([], "GPU")
+        _set_limits(cluster)
+        others = f"the other {self.count - 1} in TF_CONFIG"
+        with stage("Joining", f"{others}, as worker {self.rank}"), _giving_up(others):
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+            self._each_step = tf.function(self._sum, autograph=False)
+            self.gather(None)
+
+    def sum(self, numbers: list[int]) -> list[int]:
+        with self.needing_all():
+            return self._each_step(np.array(numbers, np.float64)).numpy().astype(int).tolist()
+
+    def gather(self, value: Any) -> list[Any]:
+        return [json.loads(message) for message in self._exchange(json.dumps(value).encode())]
+
+    def array_from_chief(self, array: np.ndarray | None) -> np.ndarray:
+        file = io.BytesIO()
+        if self.is_chief:
+            np.save(file, np.asarray(array), allow_pickle=False)
+        return np.load(io.BytesIO(self._exchange(file.getvalue())[0]), allow_pickle=False)
+
+    @contextmanager
+    def needing_all(self) -> Iterator[None]:
+        try:
+            yield
+        except _BROKEN:
+            raise WorkerLost(
+                "another worker has died or cannot be reached; its own output may say why. Start "
+                "all workers again with --resume. Their number may change."
+            ) from None
+
+    def _exchange(self, message: bytes) -> list[bytes]:
+        """Each adds its bytes to zeros, at a place of its own. Every device can sum float64."""
+        sizes = np.eye(self.count)[self.rank] * len(message)
+        with self.needing_all():
+            sizes = self._sum(sizes).numpy().astype(np.int64)
+            starts = np.cumsum([0, *(sizes + 3) // 4])
+            words = np.zeros(starts[-1])
+            own = np.frombuffer(message + b"\0" * (-len(message) % 4), "<u4")
+            words[starts[self.rank] : starts[self.rank + 1]] = own
+            words = self._sum(words).numpy().astype("<u4")
+        return [words[starts[i] :].view(np.uint8)[:n].tobytes() for i, n in enumerate(sizes)]
+
+    def _sum(self, numbers: Any) -> tf.Tensor:
+        def own(local: int) -> list[tf.Tensor]:
+            return [tf.identity(numbers) * (local == 0)]
+
+        return summed(self.strategy, own, lambda local, sums: sums[0])
+
+
+def _set_limits(cluster: Cluster) -> None:
+    """The strategy has no options for these, and by default waits for an hour."""
+    context.context().configure_coordination_service(
+        service_type="standalone",
+        service_leader=f"/job:{next(iter(cluster.jobs))}/task:0",
+        cluster_register_timeout_in_ms=2000 * _SECONDS_TO_JOIN,
+        heartbeat_timeout_in_ms=1000 * _SECONDS_OF_SILENCE,
+    )
+
+
+def _require_free_port(address: str) -> None:
+    try:
+        socket.create_server(("localhost", int(address.rpartition(":")[2]))).close()
+    except OSError as error:
+        raise TfbertError(
+            f"this worker cannot listen at {address}: {os.strerror(error.errno or 0)}. Stop the "
+            "process that has the port, or give another one in TF_CONFIG."
+        ) from None
+
+
+@contextmanager
+def _giving_up(others: str) -> Iterator[None]:
+    """TensorFlow waits in C++, where no exception can reach it."""
+
+    def give_up() -> None:
+        fail(
+            f"not all of {others} joined within {_SECONDS_TO_JOIN} s. Check that they have "
+            "started, have as many GPUs as this one, and can reach each other's ports."
+        )
+        sys.stderr.flush()
+        os._exit(1)
+
+    timer = threading.Timer(_SECONDS_TO_JOIN, give_up)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

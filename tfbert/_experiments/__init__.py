@@ -1,0 +1,1 @@
+"""Many runs: making them in a sweep, and comparing them. No framework."""
