@@ -50,7 +50,7 @@ def tagged(count, seed=0, most=12):
 def rewritten(count, seed=0):
     rng = random.Random(seed)
     return [
-        {"source": text, "target": " ".join(text.split()[: -rng.randint(2, 9) : -1])}
+        {"source": text, "target": " ".join(text.split()[: -rng.randint(2, 9) : -1]) + " ."}
         for text, _ in reviews(count, seed)
     ]
 
@@ -96,8 +96,20 @@ def tiny_tokenizer(family):
         return kind(vocab={token: i for i, token in enumerate(tokens)})
     specials = ["<s>", "<pad>", "</s>", "<unk>"]
     if family in ("t5", "flan"):
-        pieces = ["<pad>", "</s>", "<unk>", "▁", ":", *(f"▁{word}" for word in words), *letters]
-        return transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+        pieces = [
+            "<pad>",
+            "</s>",
+            "<unk>",
+            "▁",
+            ":",
+            *(f"▁{w}" for w in [*words, *".,?!"]),
+            *letters,
+        ]
+        return transformers.T5Tokenizer(
+            vocab=[(piece, -1.0) for piece in pieces],
+            extra_ids=0,
+            clean_up_tokenization_spaces=True,
+        )
     if family == "modernbert":
         from tokenizers.normalizers import NFC
 

@@ -128,4 +128,7 @@ class Feeding:
         return tokenize(tokenizer, (column,)), objects(list(map(self.decoded, targets)))
 
     def decoded(self, ids: Any) -> str:
-        return self.tokenizer.decode([int(i) for i in ids if i >= 0], skip_special_tokens=True)
+        text = self.tokenizer.decode([int(i) for i in ids if i >= 0], skip_special_tokens=True)
+        for spaced in self.checkpoint.tokenizer.closed_up:
+            text = text.replace(spaced, spaced.strip())
+        return text

@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,10 @@ from tokenizers import Tokenizer
 from tfbert._cache import cached, forget
 from tfbert._errors import TfbertError, clip
 
-_VOCABULARIES: tuple[str, ...] = (
-    "tokenizer.json",
-    "vocab.txt",
-    "vocab.json",
-    "sentencepiece.bpe.model",
+_VOCABULARIES = (
+    *("tokenizer.json", "vocab.txt", "vocab.json"),
+    *("sentencepiece.bpe.model", "spiece.model"),
 )
-_VOCABULARIES += ("spiece.model",)
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -36,6 +34,7 @@ TOKENIZER_FILES = (
     "sentencepiece.bpe.model",
     "spiece.model",
 )
+_SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _FACTS = "facts.json"
 
 
@@ -46,6 +45,12 @@ class CheckpointTokenizer:
     gives_segments: bool
     truncation_side: str
     splits_special_tokens: bool
+
+    @cached_property
+    def closed_up(self) -> tuple[str, ...]:
+        """What loses its spaces in decoded text, in this order, if the tokenizer asks for that."""
+        config = json.loads(self.files["tokenizer_config.json"])
+        return _SPACED if config.get("clean_up_tokenization_spaces") else ()
 
     def cut_at(self, max_length: int | None) -> Tokenizer:
         tokenizer = Tokenizer.from_buffer(self.files["tokenizer.json"])

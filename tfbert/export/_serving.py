@@ -1,5 +1,6 @@
 """The signatures of a SavedModel. Every output has a row for each text, as Serving requires."""
 
+import re
 from pathlib import Path
 
 from tfbert._engine import tf
@@ -72,11 +73,11 @@ def _written(source: Source, graph: Graph, inputs: Tensors) -> Tensors:
     )
     added, pieces = source.tokenizer.get_added_tokens_decoder(), _pieces(source)
     pieces = ["" if i in added and added[i].special else piece for i, piece in enumerate(pieces)]
-    joined = tf.strings.reduce_join(tf.gather(pieces, ids[:, 1:]), 1)
-    spaced = tf.strings.regex_replace(
-        tf.strings.regex_replace(joined, "^\u2581", ""), "\u2581", " "
-    )
-    return {"output": spaced, "hit_limit": ~ended}
+    texts = tf.strings.reduce_join(tf.gather(pieces, ids[:, 1:]), 1)
+    closed = [(re.escape(s), s.strip()) for s in source.checkpoint.tokenizer.closed_up]
+    for pattern, new in [("^\u2581", ""), ("\u2581", " "), *closed]:
+        texts = tf.strings.regex_replace(texts, pattern, new)
+    return {"output": texts, "hit_limit": ~ended}
 
 
 def _decoded(task: Task, logits: tf.Tensor) -> Tensors:

@@ -96,6 +96,9 @@ class Format(ABC):
             return Recipe("\n".join(lines), "\n".join([*run, call]))
         limit = self.source.feeding.max_target_length
         run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
+        if closed_up := self.source.checkpoint.tokenizer.closed_up:
+            run.append(f"for spaced in {closed_up}:")
+            run.append("    outputs = [text.replace(spaced, spaced.strip()) for text in outputs]")
         return Recipe("\n".join(lines), "\n".join(run), f"{call}\n{self._collecting('logits')}")
 
     @property
