@@ -16,13 +16,13 @@ LAYERS = [
     "_job",
     "_memory",
     "_runs",
-    "_experiments",
     "_models",
     "_engine",
     "_doctor",
     "_inference",
     "export",
     "_api",
+    "_experiments",
     "parity",
 ]
 HOMES = {
@@ -45,7 +45,7 @@ def test_imports_point_down_and_frameworks_stay_at_home():
     checked = 0
     for path in ROOT.rglob("*.py"):
         name = path.relative_to(ROOT).with_suffix("").as_posix()
-        layer = name.split("/")[0]
+        layer = "a command" if name.endswith("__main__") else name.split("/")[0]
         for package, *inner in imports(path):
             assert name.startswith(HOMES.get(package, "")), (name, package)
             if package == "tfbert" and layer in LAYERS and inner and inner[0] in LAYERS:

@@ -1,6 +1,7 @@
 """What earlier releases wrote must keep opening."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ from support import in_torch, reviews, torch_inputs
 
 import tfbert
 
-RUNS = sorted((Path(__file__).parent / "stored").glob("run-*"))
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(STORED.glob("run-*"))
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
@@ -25,3 +27,14 @@ def test_a_stored_run_predicts_and_its_config_trains(run, tmp_path):
     stored = json.loads((run / "metrics.json").read_text())
     assert again.metrics["steps"] == stored["steps"]
     assert again.metrics.keys() >= stored.keys()
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("paused-*")), ids=lambda run: run.name)
+def test_a_stored_checkpoint_goes_on(run, tmp_path, capsys):
+    given = {"model": STORED / "run-1", "train": reviews(40)}
+    whole = tfbert.fit(run / "config.yaml", out=tmp_path / "whole", **given)
+
+    resumed = tfbert.fit(out=shutil.copytree(run, tmp_path / "run"), resume=True, **given)
+
+    assert "from step 5 of 10" in capsys.readouterr().err
+    assert resumed.metrics["eval"] == pytest.approx(whole.metrics["eval"], rel=1e-4)

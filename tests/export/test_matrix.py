@@ -82,10 +82,10 @@ def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, 
 
 @pytest.mark.parametrize(
     ("form", "family"),
-    zip(NOT_KERASHUB, ("modernbert", "bert", "roberta", "distilbert", "electra"), strict=True),
+    [*zip(NOT_KERASHUB, ("modernbert", "roberta", "bert", "distilbert", "electra"), strict=True)],
 )
 def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, in_this_process):
-    model = tfbert.load(folder := checkpoint_of(family, "token"), max_length=64)
+    model = tfbert.load(folder := checkpoint_of(family, "token"), precision="float32")
     reference, tokenizer = in_torch(folder)
     spaced = [" " * (family in ("roberta", "modernbert")) + text for text in TEXTS]
     inputs = torch_inputs(tokenizer, spaced)

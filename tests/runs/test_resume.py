@@ -1,12 +1,10 @@
 """A run that is stopped in any way ends as an unbroken one does."""
 
 import errno
-import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -15,6 +13,7 @@ import pytest
 import support
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
+from stopping import assert_same, flags, history, killing_itself
 
 import tfbert
 from tfbert.__main__ import main
@@ -25,26 +24,6 @@ from tfbert._engine.trainer import Trainer
 SETTINGS = {"epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "log_every": 3, "metric": "loss"}
 SETTINGS |= {"checkpoint_every": 4, "precision": "float32"}
 STEPS = 4 * 7
-
-# `train`, which kills itself at the Nth call of a function.
-KILLED = """
-import os, pkgutil, signal, sys
-from tfbert.__main__ import main
-
-_, target, calls, *arguments = sys.argv
-owner, _, name = target.rpartition(".")
-owner, left = pkgutil.resolve_name(owner), [int(calls)]
-original = getattr(owner, name)
-
-def counted(*args, **kwargs):
-    left[0] -= 1
-    if not left[0]:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return original(*args, **kwargs)
-
-setattr(owner, name, counted)
-sys.exit(main(arguments))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -58,22 +37,6 @@ def settings(bert, tmp_path_factory):
 @pytest.fixture(scope="module")
 def unbroken(settings, tmp_path_factory):
     return tfbert.fit(**settings, out=tmp_path_factory.mktemp("unbroken")).path
-
-
-def flags(settings):
-    return [str(word) for k, v in settings.items() for word in (f"--{k.replace('_', '-')}", v)]
-
-
-def history(run):
-    lines = map(json.loads, (run / "history.jsonl").read_text().splitlines())
-    return [{name: value for name, value in line.items() if name != "seconds"} for line in lines]
-
-
-def assert_same(run, unbroken):
-    assert history(run) == history(unbroken)
-    weights = (folder / "model/model.safetensors" for folder in (run, unbroken))
-    assert next(weights).read_bytes() == next(weights).read_bytes()
-    assert not list(run.rglob("*.partial"))
 
 
 class At(keras.callbacks.Callback):
@@ -112,7 +75,7 @@ def test_a_real_process_is_killed_again_and_again(settings, unbroken, tmp_path):
         ("tfbert._engine.results.run_report", 1),  # with the model written, and no metrics
     ]:
         command = ["train", *flags(settings), "--out", out, "--resume"]
-        done = subprocess.run([sys.executable, "-c", KILLED, target, str(calls), *command])
+        done = subprocess.run([*killing_itself(target, calls), *command])
         assert done.returncode == -signal.SIGKILL
         seen.append(sorted(file.name for file in (out / "checkpoints").glob("*step*")))
 

@@ -8,7 +8,7 @@ import hashlib
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -64,7 +64,7 @@ class CheckpointTokenizer:
     def save(self, folder: Path, config: dict[str, Any]) -> None:
         for name, content in self.files.items():
             (folder / name).write_bytes(content)
-        facts = {name: value for name, value in vars(self).items() if name != "files"}
+        facts = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "files"}
 
         def remember(entry: Path) -> None:
             for name, content in (self.files | {_FACTS: json.dumps(facts).encode()}).items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,14 @@ def strategy_for(runtime: Runtime, workers: Workers) -> tf.distribute.Strategy |
     """None for one device."""
     if workers.strategy:
         return workers.strategy
-    devices = [device.name for device in tf.config.list_logical_devices(runtime.device)]
-    return tf.distribute.MirroredStrategy(devices) if len(devices) > 1 else None
+    devices = tuple(device.name for device in tf.config.list_logical_devices(runtime.device))
+    return _mirrored(devices) if len(devices) > 1 else None
+
+
+@cache
+def _mirrored(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    """A second one in a process would number its sums as the first did, and they would clash."""
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 def summed(

@@ -1,0 +1,148 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import support
+import yaml
+
+import tfbert
+from tfbert.__main__ import main
+from tfbert._experiments import sweep
+
+STORED = Path(__file__).parent.parent / "stored"
+
+
+def config(folder, section, **settings):
+    settings = {"model": "absent", "train": "absent.csv"} | settings | {"sweep": section}
+    (path := folder / "sweep.yaml").write_text(yaml.safe_dump(settings))
+    return str(path)
+
+
+def trials(out):
+    return json.loads((out / "sweep.json").read_text())["trials"]
+
+
+def test_a_real_sweep_outlives_a_kill_and_a_failed_trial(bert, reviews, tmp_path, capsys):
+    settings = {"model": str(bert), "train": str(reviews), "eval": str(reviews), "xla": "off"}
+    settings |= {"metric": "loss", "epochs": 30, "learning_rate": 0.01, "precision": "float32"}
+    out, file = tmp_path / "out", config(tmp_path, {"freeze_layers": [2, 9, 0]}, **settings)
+    command, last = ["sweep", file, "--out", str(out)], out / "trial-003/history.jsonl"
+    with subprocess.Popen([sys.executable, "-m", "tfbert", *command]) as first:
+        while first.poll() is None and not (last.exists() and last.stat().st_size):
+            time.sleep(0.01)
+        first.kill()
+    finished = (out / "trial-001/metrics.json").read_bytes()
+
+    assert main(command) == 0
+
+    assert [trial["state"] for trial in trials(out)] == ["complete", "failed", "complete"]
+    assert "freeze_layers is 9, but the model has 2" in trials(out)[1]["error"]
+    assert (out / "trial-001/metrics.json").read_bytes() == finished
+    assert "from step" in (out / "trial-003.log").read_text()
+    assert [json.loads(line)["step"] for line in last.open()] == list(range(2, 61, 2))
+    assert "in row 2: freeze_layers 0." in capsys.readouterr().out
+    assert tfbert.load(out / "trial-003").labels == ("bad", "good")
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """Trials that write a run's files at once, with a score that peaks at a rate of 0.01."""
+    seen = []
+
+    def run_trial(settings, folder, should_stop):
+        if len(seen) == run_trial.dies_at:
+            run_trial.dies_at = None
+            raise KeyboardInterrupt
+        seen.append(settings)
+        folder.path.mkdir(exist_ok=True)
+        folder.config.write_text(yaml.safe_dump(settings | {"metric": "accuracy", "eval": "e"}))
+        scores = {"accuracy": 1 - abs(settings["learning_rate"] - 0.01) + settings["seed"] / 1e4}
+        for epoch in (1, 2):
+            folder.log({"step": epoch, "epoch": epoch, "loss": 1.0, "eval": scores})
+            if epoch == 1 and should_stop():
+                return
+        folder.metrics.write_text(json.dumps({"eval": scores}))
+
+    run_trial.dies_at = None
+    monkeypatch.setattr(sweep, "run_trial", run_trial)
+    return seen, run_trial
+
+
+def test_a_grid_runs_each_trial_once_and_may_get_more_seeds(ran, tmp_path, capsys):
+    (seen, runner), out = ran, tmp_path / "a?b"
+    section = {"learning_rate": [0.1, "1e-2", 0.05], "seed": [1, 2], "text": [["a", "b"]]}
+    command, runner.dies_at = ["sweep", config(tmp_path, section), "--out", str(out), "--json"], 3
+    assert main(command) == 130
+    assert main(command) == 0
+    best = json.loads(capsys.readouterr().out)["best"]
+    config(tmp_path, section | {"seed": [1, 2, 3]})
+    assert main(command) == 0
+
+    runs = [(settings["learning_rate"], settings["seed"]) for settings in seen]
+    assert sorted(runs) == [(rate, seed) for rate in (0.01, 0.05, 0.1) for seed in (1, 2, 3)]
+    assert best["settings"] == {"learning_rate": 0.01, "text": ["a", "b"]}
+    assert (best["mean"], best["runs"]) == (pytest.approx(1.00015), ["trial-003", "trial-004"])
+    assert (out / "sweep.db").exists()
+    assert main([*command, "--epochs", "9"]) == 2
+    assert "epochs was None and is now 9" in capsys.readouterr().err
+
+
+def test_a_search_prunes_and_draws_the_same_after_a_stop(ran, tmp_path):
+    seen, runner = ran
+    section = {"learning_rate": {"low": 1e-4, "high": 0.5, "log": True}, "batch_size": [4, 8]}
+    file = config(tmp_path, section | {"seed": [1, 2], "trials": 12})
+    assert main(["sweep", file, "--out", str(tmp_path / "whole")]) == 0
+    runner.dies_at = len(seen) + 5
+    statuses = [main(["sweep", file, "--out", str(tmp_path / "broken")]) for _ in range(2)]
+
+    assert statuses == [130, 0]
+    found = trials(tmp_path / "whole")
+    assert trials(tmp_path / "broken") == found
+    first, second = ([t for t in found if t["seed"] == seed] for seed in (1, 2))
+    assert len(first) == 12
+    assert 0 < len(second) == sum(trial["state"] == "complete" for trial in first) < 12
+
+
+def test_a_search_does_not_repeat_a_draw(ran, tmp_path):
+    file = config(tmp_path, {"learning_rate": [0.1, 0.2], "trials": 7, "prune": False})
+    assert main(["sweep", file, "--out", str(tmp_path / "out")]) == 0
+    assert sorted(settings["learning_rate"] for settings in ran[0]) == [0.1, 0.2]
+
+
+def test_a_stored_sweep_goes_on(ran, tmp_path):
+    out = shutil.copytree(STORED / "sweep-1", tmp_path / "out")
+    assert main(["sweep", config(tmp_path, {"learning_rate": [0.1, 0.01]}), "--out", str(out)]) == 0
+    assert [settings["learning_rate"] for settings in ran[0]] == [0.01]
+    assert [trial["state"] for trial in trials(out)] == ["complete"] * 2
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        (None, "has nothing to sweep"),
+        ({"learning_rat": [1]}, "Did you mean 'learning_rate'"),
+        ({"epochs": [1, 0]}, "epochs is 0"),
+        ({"epochs": 3}, "give a list"),
+        ({"epochs": {"low": 1, "high": 3}}, "add trials"),
+        ({"warmup": {"low": 0, "high": 0.3, "log": True}, "trials": 3}, "starts at 0"),
+        ({"metric": ["loss", "mcc"]}, "cannot be swept"),
+        ({"micro_batches": [1, 64]}, "a step has only 32"),
+    ],
+)
+def test_a_mistake_is_named_before_any_trial(section, message, tmp_path, capsys):
+    assert main(["sweep", config(tmp_path, section), "--out", str(tmp_path / "out")]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_other_things_is_left_alone(tmp_path, capsys):
+    file = config(tmp_path, {"seed": [1]})
+    assert main(["sweep", file, "--out", str(tmp_path)]) == main(["train", file]) == 2
+    notes = capsys.readouterr().err
+    assert "is not empty" in notes
+    assert "Give it to tfbert sweep" in notes
+    assert support.run_command("sweep", "--help", without=["optuna", "tensorflow"]).returncode == 0

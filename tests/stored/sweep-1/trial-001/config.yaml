@@ -1,0 +1,6 @@
+eval: e
+learning_rate: 0.1
+metric: accuracy
+model: absent
+seed: 42
+train: absent.csv
