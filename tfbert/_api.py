@@ -54,7 +54,8 @@ class Model:
             require_file(data)
         elif not isinstance(data, os.PathLike) and hasattr(data, "__len__") and not len(data):
             return []
-        source = self._inference.open(data, _reading(reading))
+        has_columns = bool(checked("text", text)) or id is not None
+        source = self._inference.open(data, _reading(reading), is_table=has_columns)
         chunks = self._inference.predict(
             source, checked("text", text), None if id is None else str(id), require_shard(shard)
         )
@@ -146,18 +147,19 @@ def fit(
     """
     if isinstance(config, RunConfig):
         settings, config = asdict(config) | settings, None
+    workers = joined_workers(config, out if resume else None, settings)
     if resume:
-        settings, config = resumed_settings(out, overwrite, config, settings), None
+        settings, config = resumed_settings(out, overwrite, config, settings, workers), None
     given = {
         name: data
         for name in ("train", "eval")
         if not isinstance(data := settings.get(name), str | os.PathLike | None)
     }
-    first = make_config(config, settings | dict.fromkeys(given, "in memory"))
-    workers, folder = joined_workers(first), RunFolder(Path(), overwrite, resume)
+    folder = RunFolder(Path(), overwrite, resume)
     with workers.together():
+        model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
         if workers.is_chief:
-            folder = RunFolder.claim(out, first.model, overwrite, resume)
+            folder = RunFolder.claim(out, model, overwrite, resume)
         tables = {name: from_python(data) for name, data in given.items()}
     folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
     resolved = make_config(config, settings | {name: folder.input(name) for name in given})

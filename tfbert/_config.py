@@ -19,6 +19,8 @@ READING = (
     *("sheet", "download"),
 )
 RUNTIME = ("precision", "xla", "device")
+LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
+FITTING = ("memory_limit", "micro_batches", "recompute")  # these change a result by rounding alone
 # How a model is given its texts. A run stores these, and `evaluate` and `predict` may change them.
 FEEDING = ("max_length", "long_texts", "overlap", "prefix", "max_target_length", "beams")
 

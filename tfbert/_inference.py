@@ -89,9 +89,13 @@ class Inference:
         """Token ids may hold pairs or not."""
         return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
 
-    def open(self, data: Any, reading: dict[str, Any], is_labelled: bool = False) -> Chunks:
+    def open(
+        self, data: Any, reading: dict[str, Any], is_labelled: bool = False, is_table: bool = True
+    ) -> Chunks:
         """A file that is unclear by itself is read as the training file was."""
-        reading = reading | {"wants_words": self.start.task.head == "token" and is_labelled}
+        head = self.start.task.head
+        reading = reading | {"wants_words": head == "token" and is_labelled}
+        reading |= {"wants_lines": head != "text" and not is_table}
         try:
             return open_source(data, Reading(**reading, splits=SCORING))
         except TfbertError as error:

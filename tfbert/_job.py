@@ -180,6 +180,7 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         "label": tuple(column.name for column in train.labels),
         "label_names": task.labels if task.numbered else (),
         "task": task.name,
+        "prefix": feeding.prefix or config.prefix,  # "" keeps a run's own from coming back
         "metric": metric,
         "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings, config),
         "batching": "pack" if config.batching == "auto" else config.batching,

@@ -1,17 +1,19 @@
 """One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, astuple, replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from tfbert._checkpoints.family import Arrays
 from tfbert._checkpoints.layout import read_json
-from tfbert._config import RunConfig, make_config
+from tfbert._config import RunConfig, make_config, read_settings
 from tfbert._console import say
 from tfbert._data.sources import write_parquet
 from tfbert._data.table import Table
+from tfbert._errors import TfbertError
 from tfbert._files import atomic
 from tfbert._job import Job, prepare
 from tfbert._memory.budget import find_budget, require_room_to_load
@@ -28,13 +30,17 @@ from tfbert._runs.signals import deferred
 from tfbert._workers import ALONE, Workers, read_cluster
 
 
-def joined_workers(config: RunConfig) -> Workers:
+def joined_workers(config: Any, out: Any, settings: dict[str, Any]) -> Workers:
     """They meet before any other work, so that one's mistake reaches the others."""
     if not (cluster := read_cluster()):
         return ALONE
     from tfbert._engine.cluster import join
 
-    return join(cluster, config.device)
+    # TensorFlow fixes its devices as it joins. A mistake in these files is named afterwards.
+    for file in (config, out and RunFolder(Path(out)).config):
+        with suppress(TfbertError):
+            settings = read_settings(file) | settings
+    return join(cluster, settings.get("device", "auto"))
 
 
 def train(

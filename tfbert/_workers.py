@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,8 @@ from tfbert._errors import TfbertError, WorkerLost, listing
 
 _JOBS = ("chief", "worker")
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+
+Named = Iterable[tuple[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,8 @@ class Workers:
     def from_chief(self, value: Any) -> Any:
         return self.gather(value if self.is_chief else None)[0]
 
-    def array_from_chief(self, array: np.ndarray | None) -> np.ndarray:
-        assert array is not None
-        return array
+    def arrays_from_chief(self, arrays: Named) -> Named:
+        return arrays
 
     def needing_all(self) -> AbstractContextManager[None]:
         """Around work that fails if a worker has died."""

@@ -66,7 +66,9 @@ def _predict(arguments: Sequence[str] | None) -> None:
                 f"this model reads pairs, and {len(data)} texts are given. Give two for each pair."
             )
         data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
-    source = model.open(data, _cli.given(options, _config.READING))
+    source = model.open(
+        data, _cli.given(options, _config.READING), is_table=bool(text or options.id)
+    )
     write_records(model.predict(source, text, options.id, shard), target)
 
 

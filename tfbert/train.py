@@ -1,5 +1,6 @@
 """Fine-tune a model on a labelled file. A flag beats the config file."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -21,7 +22,7 @@ def _train(arguments: Sequence[str] | None) -> None:
     parser.add_settings(_config.RULES)
     options = parser.parse(arguments)
     settings = _cli.given(options, _config.RULES)
-    if not options.resume:
+    if not (options.resume or os.environ.get("TF_CONFIG")):  # workers tell each other
         _config.make_config(options.config, settings)  # a mistake is named before NumPy loads
 
     from tfbert._api import fit

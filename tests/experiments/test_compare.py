@@ -20,7 +20,7 @@ def runs(bert, checkpoint_of, tmp_path_factory):
     base |= {"epochs": 2, "xla": "off", "precision": "float32"}
     changes = {
         "a": {"seed": 1},
-        "b": {"seed": 2},
+        "b": {"seed": 2, "micro_batches": 2},
         NAME: {"model": checkpoint_of("roberta"), "eval": scored[::-1]},
         "other": {"eval": support.reviews(20, 2)},
     }

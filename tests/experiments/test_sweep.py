@@ -80,7 +80,7 @@ def test_a_grid_runs_each_trial_once_and_may_get_more_seeds(ran, tmp_path, capsy
     assert main(command) == 0
     best = json.loads(capsys.readouterr().out)["best"]
     config(tmp_path, section | {"seed": [1, 2, 3]})
-    assert main(command) == 0
+    assert main([*command, "--memory-limit", "4GiB"]) == 0
 
     runs = [(settings["learning_rate"], settings["seed"]) for settings in seen]
     assert sorted(runs) == [(rate, seed) for rate in (0.01, 0.05, 0.1) for seed in (1, 2, 3)]
@@ -107,10 +107,12 @@ def test_a_search_prunes_and_draws_the_same_after_a_stop(ran, tmp_path):
     assert 0 < len(second) == sum(trial["state"] == "complete" for trial in first) < 12
 
 
-def test_a_search_does_not_repeat_a_draw(ran, tmp_path):
-    file = config(tmp_path, {"learning_rate": [0.1, 0.2], "trials": 7, "prune": False})
+@pytest.mark.parametrize(("choices", "count"), [(2, 2), (11, 9)])
+def test_a_search_tries_as_many_distinct_settings_as_it_can(choices, count, ran, tmp_path):
+    rates = [0.01 * (1 + i) for i in range(choices)]
+    file = config(tmp_path, {"learning_rate": rates, "trials": 9, "prune": False})
     assert main(["sweep", file, "--out", str(tmp_path / "out")]) == 0
-    assert sorted(settings["learning_rate"] for settings in ran[0]) == [0.1, 0.2]
+    assert len({settings["learning_rate"] for settings in ran[0]}) == len(ran[0]) == count
 
 
 def test_a_stored_sweep_goes_on(ran, tmp_path):

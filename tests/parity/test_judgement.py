@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from tfbert import TfbertError
+from tfbert._data.plan import Sizes
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
 from tfbert.parity import _plots
 from tfbert.parity._race import race
@@ -65,7 +66,9 @@ def test_the_timed_batches_are_a_fair_sample_of_an_epoch(seed, count):
     sample = spread(epoch, lengths, count)
 
     assert lengths[sample].mean() == pytest.approx(lengths.mean(), rel=0.03)
-    assert real_share(sample, lengths) == pytest.approx(real_share(epoch, lengths), abs=0.03)
+    shares = [real_share(batches, Sizes(lengths)) for batches in (sample, epoch)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
+    assert real_share([[0, 1]], Sizes(np.array([4, 4]), targets=np.array([1, 3]))) == 12 / 14
     assert sorted(batch for turn in into_rounds(sample, 5) for batch in turn) == sorted(sample)
 
 

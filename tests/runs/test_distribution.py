@@ -24,6 +24,12 @@ SETTINGS |= {"precision": "float32", "class_weights": "good=3", "clip_norm": 0.3
 PLAIN = [sys.executable, "-m", "tfbert"]
 LOG = "tfbert._engine.progress:Progress.line"
 
+WITH_A_CALLBACK = """
+import json, sys, tfbert
+from tfbert._engine import keras
+
+tfbert.fit(**json.loads(sys.argv[1]), callbacks=[keras.callbacks.Callback()])
+"""
 TWO_DEVICES = """
 import json, sys
 from tfbert._engine import tf
@@ -52,7 +58,13 @@ def alone(settings, tmp_path_factory):
 @pytest.fixture(scope="module")
 def together(settings, tmp_path_factory):
     out = tmp_path_factory.mktemp("together")
-    commands = [[*PLAIN, "train", *flags(settings), "--out", out / name] for name in "ab"]
+    chief = [
+        sys.executable,
+        "-c",
+        WITH_A_CALLBACK,
+        json.dumps(settings | {"out": out / "a"}, default=str),
+    ]
+    commands = chief, [*PLAIN, "train", *flags(settings), "--out", out / "b"]
     assert [status for status, _ in launch(*commands)] == [0, 0]
     assert not (out / "b").exists()
     return out / "a"
@@ -113,7 +125,7 @@ def test_a_run_outlives_its_workers(settings, together, alone, bert, tmp_path):
     stopped = launch([*PLAIN, *command], [*killing_itself(LOG, 6, signal.SIGTERM), *elsewhere])
     assert [status for status, _ in stopped] == [128 + signal.SIGTERM] * 2
     assert "from step 5 of 20" in stopped[1][1]
-    resumed = launch([*PLAIN, *command], [*PLAIN, *elsewhere])
+    resumed = launch([*PLAIN, *command], [*PLAIN, "train", "--resume", *elsewhere[-2:]])
 
     assert [status for status, _ in resumed] == [0, 0]
     assert "from step 11 of 20" in resumed[0][1]

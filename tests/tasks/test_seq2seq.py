@@ -9,6 +9,10 @@ from support import in_torch, job_for, rewritten, torch_inputs, write_lines
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._data.formats.records import from_python
+from tfbert._job import prepare
+from tfbert._tasks.labelled import read_labelled
+from tfbert._tasks.seq2seq import Seq2Seq, Written
 
 ROWS = rewritten(70, seed=5)
 SOURCES = [row["source"] for row in ROWS]
@@ -111,3 +115,41 @@ def test_a_setting_that_cannot_work_is_refused(family, settings, message, checkp
     data = write_lines(tmp_path / "rows.jsonl", rows)
     with pytest.raises(tfbert.TfbertError, match=message):
         job_for(checkpoint_of(family), data, text="source", label="target", **settings)
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "task"),
+    [
+        (("text", "summary", "sentiment"), (), "classification"),
+        (("summary", "category"), (), "classification"),
+        (("summary", "mood"), ("summary",), "classification"),
+        (("question", "answer", "score"), ("question", "answer"), "regression"),
+        (("id", "dialogue", "summary"), (), "seq2seq"),
+    ],
+)
+def test_a_prose_column_is_a_target_only_if_nothing_else_is_a_label(names, text, task):
+    kinds = [("good", "bad")[i % 2] for i in range(70)]
+    cells = dict.fromkeys(("sentiment", "category", "mood"), kinds)
+    cells |= {"score": np.linspace(0, 1, 70).tolist(), "id": list(range(70))}
+    table = from_python({n: cells.get(n, [f"{n} {text}" for text in SOURCES]) for n in names})
+    config = tfbert.RunConfig(model="any", train="given", text=text)
+    assert read_labelled(config, {"train": table})[0].name == task
+
+
+def test_a_plain_file_gets_an_output_for_each_line(run, tmp_path):
+    texts = ["good, the film", "", '"bad, a plot', "text, fine"]
+    (path := tmp_path / "sources.en").write_text("\n".join(texts) + "\n")
+    model = tfbert.load(run, precision="float32", xla="off", max_target_length=3)
+    assert model.predict(path) == model.predict(texts)
+    assert len(model.predict(path)) == 4
+
+
+def test_a_runs_prefix_stays_unless_it_is_emptied(run, tmp_path):
+    data = write_lines(tmp_path / "rows.jsonl", ROWS)
+    assert job_for(run, data).feeding.prefix == "a story: "
+    assert prepare(job_for(run, data, prefix="").config).feeding.prefix is None
+
+
+def test_rouge_on_another_script_gets_a_warning(capsys):
+    Seq2Seq(()).scores([Written("это тест", False)], ["это тест"])
+    assert "--metric bleu" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from support import BAD, GOOD, TAGS, in_torch, job_for, tagged, write_lines
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._tasks import Tagging
 
 ROWS = tagged(40, seed=3)
 
@@ -95,3 +96,39 @@ def test_a_mistake_is_named_by_its_line(bert, tmp_path, capsys):
         job_for(bert, path)
     assert main(["preview", str(write_lines(path, ROWS)), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["task"] == "tagging"
+
+
+@pytest.mark.parametrize(
+    ("name", "sentence", "tags"),
+    [
+        (
+            "nested.tsv",
+            "1\tNew\tB-ORG\tB-LOC\n2\tYork\tI-ORG\tO\n3\tis\tB-LOC\tO",
+            "B-ORG I-ORG B-LOC",
+        ),
+        (
+            "noted.conll",
+            "# id 7\tdomain=en\nNew _ _ B-ORG\nYork _ _ I-ORG\nis _ _ O",
+            "B-ORG I-ORG O",
+        ),
+        (
+            "tree.conllu",
+            "# text = a\n"
+            + "\n".join(
+                "\t".join([*row.split(), *"______"])
+                for row in ("1-2 NewYork _ _", "1 New n X", "2 York y Y", "3 is be X", "3.1 a a X")
+            ),
+            "X Y X",
+        ),
+    ],
+)
+def test_published_layouts(name, sentence, tags, tmp_path, capsys):
+    (path := tmp_path / name).write_text(f"{sentence}\n\n" * 5)
+    assert main(["preview", str(path), "--json"]) == 0
+    example = json.loads(capsys.readouterr().out)["examples"][0]
+    assert (example["text"], example["label"]) == (["New", "York", "is"], tags.split())
+
+
+def test_plain_tags_join_only_beside_an_o():
+    assert Tagging(("O", "PLACE")).entities([1, 1, 0]) == [("PLACE", 0, 1)]
+    assert Tagging(("VERB", "NOUN")).entities([1, 1]) == [("NOUN", 0, 0), ("NOUN", 1, 1)]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tfbert._data import limits
 from tfbert._data.formats import tfds
 from tfbert._data.formats.folders import open_folder
-from tfbert._data.formats.line_pairs import open_line_pairs
+from tfbert._data.formats.lines import open_line_pairs
 from tfbert._data.formats.records import from_python
 from tfbert._data.formats.shards import in_order, open_files
 from tfbert._data.table import Chunks, Reading, Table, join

@@ -31,6 +31,7 @@ class Reading:
     sheet: str | None = None
     download: bool = False
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
+    wants_lines: bool = False  # so a file that is plainly no table has a text on each line
     splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several
 
 

@@ -17,7 +17,7 @@ from tensorflow.python.eager import context
 from tfbert._console import fail, stage
 from tfbert._engine.replicas import summed
 from tfbert._errors import TfbertError, WorkerLost
-from tfbert._workers import Cluster, Workers
+from tfbert._workers import Cluster, Named, Workers
 
 _SECONDS_TO_JOIN = 600
 _SECONDS_OF_SILENCE = 30  # after which a worker counts as dead
@@ -63,11 +63,13 @@ class ClusterWorkers(Workers):
     def gather(self, value: Any) -> list[Any]:
         return [json.loads(message) for message in self._exchange(json.dumps(value).encode())]
 
-    def array_from_chief(self, array: np.ndarray | None) -> np.ndarray:
-        file = io.BytesIO()
-        if self.is_chief:
-            np.save(file, np.asarray(array), allow_pickle=False)
-        return np.load(io.BytesIO(self._exchange(file.getvalue())[0]), allow_pickle=False)
+    def arrays_from_chief(self, arrays: Named) -> Named:
+        for name, array in arrays if self.is_chief else ():
+            np.savez(file := io.BytesIO(), **{name: array}, allow_pickle=False)
+            self._exchange(file.getvalue())
+            yield name, array
+        while message := self._exchange(b"")[0]:
+            yield from np.load(io.BytesIO(message), allow_pickle=False).items()
 
     @contextmanager
     def needing_all(self) -> Iterator[None]:
@@ -85,7 +87,7 @@ class ClusterWorkers(Workers):
         with self.needing_all():
             sizes = self._sum(sizes).numpy().astype(np.int64)
             starts = np.cumsum([0, *(sizes + 3) // 4])
-            words = np.zeros(starts[-1])
+            words = np.zeros(starts[-1] + 1)
             own = np.frombuffer(message + b"\0" * (-len(message) % 4), "<u4")
             words[starts[self.rank] : starts[self.rank + 1]] = own
             words = self._sum(words).numpy().astype("<u4")

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from threading import Lock
 from time import perf_counter
 from typing import Any
 
@@ -106,7 +107,11 @@ class Loop:
             self._trainer.restore(self._best.items())
             logits = logits if epoch == now.best_epoch else self._scored(can_pause=False)[1]
             epoch, scores = now.best_epoch, now.best_scores
-        elif self._model:  # a callback may have put other weights back
+        elif self._workers.sum([bool(self._model)])[0]:  # a callback may have put weights back
+            if self._trainer.memory.replicas > 1:
+                self._trainer.restore(
+                    self._workers.arrays_from_chief(self._trainer.learned().items())
+                )
             scores, logits = self._scored(can_pause=False)
         return Outcome(now.step, epoch, scores, logits, now.skipped)
 
@@ -219,16 +224,16 @@ class Loop:
     def _scored(self, can_pause: bool) -> tuple[dict[str, Any] | None, np.ndarray | None]:
         if not self._job.eval:
             return None, None
-        if self._model and self._trainer.replicas[1:]:  # callbacks change the first one's weights
-            self._trainer.restore(self._trainer.learned().items())
-        can_pause &= self._trainer.memory.replicas == 1
+        first_to_hear = Lock()  # among the devices' threads
         with counter("Scoring", self._scorer.own_rows) as advance:
 
             def heard(texts: int) -> None:
                 advance(texts)
                 if self._signals.received and can_pause:
-                    self._save()
-                    raise self._signals.as_exception()
+                    if first_to_hear.acquire(blocking=False):
+                        self._save()
+                    if self._workers.count == 1:  # else they all stop after the next step
+                        raise self._signals.as_exception()
 
             found = self._scorer.scores(heard)
         self.meter.lap("scoring")

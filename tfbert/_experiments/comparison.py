@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tfbert._config import RULES
+from tfbert._config import FITTING, LOGGING, RULES
 from tfbert._errors import listing
 from tfbert._experiments.records import Record
 from tfbert._tasks import TASKS
@@ -13,10 +13,7 @@ from tfbert._tasks.base import is_lower_better
 
 FORMAT_VERSION = 1
 SPEEDS = ("real_tokens_per_second", "wall_seconds", "peak_memory_bytes")
-_BESIDE_THE_POINT = (
-    *("seed", "log_every", "tensorboard", "download"),
-    *("checkpoint_every", "checkpoint_minutes", "keep_checkpoints"),
-)
+_BESIDE_THE_POINT = ("seed", "download", *LOGGING)
 
 Spread = dict[str, float | None]
 
@@ -51,8 +48,12 @@ class Comparison:
 
     @cached_property
     def differing(self) -> list[str]:
-        names = (name for name in RULES if name not in _BESIDE_THE_POINT)
-        return [name for name in names if len({run.settings[name] for run in self.runs}) > 1]
+        """A memory plan may be chance, so it counts only if it alone parts two runs of a seed."""
+        names = (name for name in (*RULES, "replicas") if name not in _BESIDE_THE_POINT)
+        found = [name for name in names if len({run.settings[name] for run in self.runs}) > 1]
+        firm = [name for name in found if name not in FITTING]
+        keys = {tuple(run.settings[name] for name in (*firm, "seed")) for run in self.runs}
+        return firm if len(keys) == len(self.runs) else found
 
     @cached_property
     def groups(self) -> list[Group]:

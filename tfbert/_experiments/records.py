@@ -44,6 +44,7 @@ class Record:
         require_format(
             metrics.get("format_version", FORMAT_VERSION), FORMAT_VERSION, folder.metrics
         )
+        settings["replicas"] = metrics.get("ran_with", {}).get("replicas", 1)
         for name in ("train", "eval"):  # data that was given in memory has a path in each run
             own = folder.input(name)
             if own.exists() and Path(settings[name] or "").parts[-2:] == own.parts[-2:]:

@@ -8,6 +8,8 @@ from typing import Any
 
 from tfbert._config import (
     DEFAULTS,
+    FITTING,
+    LOGGING,
     RULES,
     Rule,
     checked,
@@ -42,7 +44,8 @@ class Space:
     def identity(self) -> Values:
         """What a resumed sweep may not change. It may get more seeds and trials."""
         search = {"search": "grid" if self.trials is None else "Optuna"}
-        return json.loads(json.dumps(self.base | self.choices | self.ranges | search))
+        base = {name: v for name, v in self.base.items() if name not in (*LOGGING, *FITTING)}
+        return json.loads(json.dumps(base | self.choices | self.ranges | search))
 
 
 def read_space(file: str, flags: Values) -> Space:

@@ -10,7 +10,8 @@ from optuna.trial import FrozenTrial, TrialState
 from tfbert._experiments.space import Space, Values
 from tfbert._tasks.base import is_lower_better
 
-_DRAWN_AT_RANDOM, _FINISHED_BEFORE_PRUNING = 5, 3
+_AT_RANDOM, _FINISHED_BEFORE_PRUNING = 5, 3
+_MOST_DRAWS = 20  # for each distinct setting; by then a small space is used up
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,15 @@ class Study:
                     return self._study.ask()
                 if before.state == TrialState.PRUNED:
                     break
-        if sum("planned" not in trial.user_attrs for trial in trials) >= (space.trials or 0):
+        drawn = [trial for trial in trials if "planned" not in trial.user_attrs]
+        distinct = {_key(params, 0) for params in settings}
+        if len(distinct) >= (space.trials or 0) or len(drawn) >= _MOST_DRAWS * len(distinct) > 0:
             return None
         # A seed for each draw, so that a resumed search draws what an unbroken one would.
-        sampler = optuna.samplers.TPESampler(n_startup_trials=_DRAWN_AT_RANDOM, seed=len(trials))
-        self._study.sampler = sampler
+        seed = len(trials)
+        self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=_AT_RANDOM, seed=seed)
+        if drawn and "seed" not in drawn[-1].user_attrs:  # TPE would come to the same values again
+            self._study.sampler = optuna.samplers.RandomSampler(seed)
         return self._study.ask()
 
     def _value(self, name: str, param: Any) -> Any:

@@ -45,6 +45,8 @@ def sweep(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any],
                 if signals.received:
                     say("Stopped", "to go on, run the same command again")
                     raise signals.as_exception()
+            if (tried := sum(t.seed == space.seeds[0] for t in study.trials)) < (space.trials or 0):
+                say("Search", f"it finds only {tried} distinct settings to try")
             return _results(stored, study.trials, out)
     except Timeout:
         raise TfbertError(f"another sweep is running in {out}. Wait for it, or stop it.") from None
@@ -57,8 +59,8 @@ def sweep(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any],
 def _opened(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any], Study]:
     """A store's address may hold a password, so it is not kept."""
     path, now = out / SWEEP_FILE, space.identity | {"--storage": "given" if storage else None}
-    stored = {"format_version": FORMAT_VERSION, "study": f"tfbert-{uuid.uuid4().hex[:12]}"}
-    stored = read_json(path) if path.exists() else stored | {"settings": now}
+    stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "settings": now}
+    stored = read_json(path) if path.exists() else stored | {"study": f"tfbert-{uuid.uuid4().hex}"}
     require_format(stored.get("format_version"), FORMAT_VERSION, path)
     before = stored.get("settings", {})
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:

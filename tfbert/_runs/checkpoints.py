@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,11 @@ from tfbert._console import warn
 from tfbert._errors import first_line
 from tfbert._files import atomic
 from tfbert._runs.folder import RunFolder
-from tfbert._workers import Workers
+from tfbert._workers import Named, Workers
 
 FORMAT_VERSION = 1
 _NAME = re.compile(r"step-(\d+)\.zip")
 _STATE, _HISTORY, _ARRAYS = "state.json", "history.jsonl", "arrays/"
-
-Named = Iterable[tuple[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -55,13 +53,8 @@ class Relayed:
         state = workers.from_chief(saved and saved.state)
         return cls(state, saved, workers) if state else None
 
-    def arrays(self, group: str) -> Iterator[tuple[str, np.ndarray]]:
-        own = self.saved.arrays(group) if self.saved else iter(())
-        while True:
-            name, array = next(own, (None, None))
-            if not (name := self.workers.from_chief(name)):
-                return
-            yield name, self.workers.array_from_chief(array)
+    def arrays(self, group: str) -> Named:
+        return self.workers.arrays_from_chief(self.saved.arrays(group) if self.saved else ())
 
 
 class Checkpoints:

@@ -10,7 +10,15 @@ import numpy as np
 
 from tfbert import __version__
 from tfbert._checkpoints.family import Arrays
-from tfbert._config import READING, RULES, RunConfig, read_settings, require_format
+from tfbert._config import (
+    FITTING,
+    LOGGING,
+    READING,
+    RULES,
+    RunConfig,
+    read_settings,
+    require_format,
+)
 from tfbert._console import warn
 from tfbert._errors import TfbertError
 from tfbert._files import to_json, user_path, write_text
@@ -22,10 +30,7 @@ from tfbert._workers import Workers
 FORMAT_VERSION = 1
 STARTING_MODEL = "the starting model"
 # These leave the result alone, or name a source that is compared by its contents.
-_FREE_TO_CHANGE = (
-    *("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "tensorboard", "log_every"),
-    *("memory_limit", "micro_batches", "recompute", "model", "revision", "train", "eval", *READING),
-)
+_FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "train", "eval", *READING)
 _FIX = "Put that back to go on, or start a new run with another --out."
 
 
@@ -62,17 +67,19 @@ def resumed_settings(
     overwrite: bool,
     file: str | os.PathLike[str] | None,
     settings: dict[str, Any],
+    workers: Workers,
 ) -> dict[str, Any]:
-    """The given settings, over those of the run."""
+    """The given settings, over those of the chief's run."""
     if overwrite:
         raise TfbertError("--resume goes on with a run, and --overwrite replaces it. Give one.")
     if not out:
         raise TfbertError("--resume needs the run's folder. Give it with --out.")
-    stored = RunFolder(user_path(out)).config
-    given = read_settings(file) | settings
-    if not stored.exists() and "model" not in given:
+    with workers.together():
+        given, path = read_settings(file) | settings, RunFolder(user_path(out)).config
+        stored = read_settings(path if workers.is_chief and path.exists() else None)
+    if not (stored := workers.from_chief(stored)) and "model" not in given:
         raise TfbertError(f"{out} holds no run to resume. Check --out, or give the run's settings.")
-    return read_settings(stored if stored.exists() else None) | given
+    return stored | given
 
 
 def require_same_settings(before: RunConfig, now: RunConfig, folder: RunFolder) -> None:

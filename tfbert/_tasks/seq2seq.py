@@ -1,5 +1,6 @@
 """A text for each text. A target is a text, or a tuple of token ids; a result is a `Written`."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -7,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from tfbert._console import warn
 from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, Texts, objects, select_examples
-from tfbert._data.formats.line_pairs import LINE_PAIRS
-from tfbert._data.header import ID_NAME, MASK_NAME
+from tfbert._data.formats.lines import LINE_PAIRS
+from tfbert._data.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, MASK_NAME, NUMBER
 from tfbert._data.table import Table, is_list
 from tfbert._data.token_ids import IGNORED, holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
@@ -43,11 +45,16 @@ class Seq2Seq(Task):
         if len(named) != 1 or is_list(table.columns[index := table.require(named[0], "--label")]):
             return False
         rows = np.linspace(0, len(table) - 1, min(len(table), _SAMPLE)).astype(int)
-        cells = table.columns[index].take(rows).to_pylist()
-        wordy = {cell for cell in cells if isinstance(cell, str) and _is_sentence(cell)}
-        # A column such as `summary` may also be a further text beside the labels.
-        has_classes = not label and _first_of(table, ("label", "labels")) not in ((), named)
-        return len(wordy) > max(4, 0.7 * len(cells)) and not has_classes
+        samples = {i: table.columns[i].take(rows).to_pylist() for i in {index, *_free(table, [])}}
+        wordy = {
+            cell for cell in samples.pop(index) if isinstance(cell, str) and _is_sentence(cell)
+        }
+        given = [table.require(name, "--text") for name in text]
+        if len(wordy) <= max(4, 0.7 * len(rows)) or index in given or len(given) > 1:
+            return False
+        # A column such as `summary` may also be a text beside the labels.
+        others = (i for i in samples if i not in given)
+        return bool(label) or not any(_may_label(table.names[i], samples[i]) for i in others)
 
     @classmethod
     def select(cls, table: Table, text: Names, label: Names) -> Examples:
@@ -55,11 +62,7 @@ class Seq2Seq(Task):
         taken = [
             table.require(n, f) for f, ns in (("--text", text), ("--label", label)) for n in ns
         ]
-        rest = [
-            table.name_of(index)
-            for index, name in enumerate(map(str.casefold, table.names))
-            if index not in taken and not (ID_NAME.fullmatch(name) or MASK_NAME.fullmatch(name))
-        ]
+        rest = list(map(table.name_of, _free(table, taken)))
         if len(rest) == 2 - len(taken):
             text, label = text or (rest[0],), label or (rest[-1],)
         if len(text) != 1 or len(label) != 1:
@@ -112,6 +115,8 @@ class Seq2Seq(Task):
     def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sacrebleu.metrics import BLEU
 
+        if np.mean([not re.search("[a-zA-Z]", target) for target in targets]) > 0.5:
+            warn("rouge_l sees only ASCII, so it means nothing for these texts. Use --metric bleu.")
         bleu = BLEU(force=True).corpus_score([output.text for output in logits], [list(targets)])
         return {
             "rouge_l": float(self.rouges(logits, targets).mean()),
@@ -146,6 +151,19 @@ def _rouge() -> Any:
     from rouge_score import rouge_scorer, tokenizers
 
     return rouge_scorer.RougeScorer(["rougeL"], tokenizer=tokenizers.DefaultTokenizer())
+
+
+def _free(table: Table, taken: list[int]) -> list[int]:
+    names = enumerate(map(str.casefold, table.names))
+    own = (i for i, name in names if not (ID_NAME.fullmatch(name) or MASK_NAME.fullmatch(name)))
+    return [index for index in own if index not in taken]
+
+
+def _may_label(name: str, cells: list[Any]) -> bool:
+    distinct = set(map(str, cells))
+    if LABEL_NAME.fullmatch(name.casefold()) or LIKELY_LABEL_NAME.fullmatch(name.casefold()):
+        return True
+    return 1 < len(distinct) <= len(cells) / 2 or all(map(NUMBER.fullmatch, distinct))
 
 
 def _first_of(table: Table, usual: Names) -> Names:

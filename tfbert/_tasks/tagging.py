@@ -148,9 +148,9 @@ class Tagging(Task):
         return objects([np.array(row, np.float32) for row in rows])
 
     def marked(self, outputs: Sequence[int]) -> list[str]:
-        """As seqeval reads tags. A plain tag makes its word an entity."""
-        tags = (self.labels[output] for output in outputs)
-        tags = (tag if TAG.fullmatch(tag) else f"B-{tag}" for tag in tags)
+        """As seqeval reads tags. A plain tag makes its word an entity; beside O, its run does."""
+        tags, mark = (self.labels[output] for output in outputs), "BI"["O" in self.labels]
+        tags = (tag if TAG.fullmatch(tag) else f"{mark}-{tag}" for tag in tags)
         return [{"L": "E", "U": "S"}.get(tag[0], tag[0]) + tag[1:] for tag in tags]
 
     def entities(self, outputs: Sequence[int]) -> list[tuple[str, int, int]]:

@@ -38,8 +38,8 @@ def epoch_share(job: Job, name: str) -> float:
     """The share of real tokens in an epoch of a rival that does not group by length."""
     lengths = job.train.tokens.lengths
     rows = np.random.default_rng(0).permutation(len(lengths))[:20_000]
-    width = job.config.max_length if name in PADDED_TO_LIMIT else None
-    return real_share(in_batches(rows, job.plan.batch_size), lengths, width)
+    widths = (job.config.max_length, job.config.max_target_length) * (name in PADDED_TO_LIMIT)
+    return real_share(in_batches(rows, job.plan.batch_size), job.plan.sizes, widths)
 
 
 @dataclass(frozen=True)

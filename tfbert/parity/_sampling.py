@@ -1,7 +1,10 @@
 """Which batches are timed. A short race must look like a whole epoch, to every contender."""
 
+from itertools import zip_longest
+
 import numpy as np
 
+from tfbert._data.plan import Sizes
 from tfbert.parity._arena import Batches
 
 
@@ -41,7 +44,12 @@ def evenly(lengths: np.ndarray, count: int) -> list[int]:
     return np.random.default_rng(0).permutation(np.argsort(lengths, kind="stable")[ranks]).tolist()
 
 
-def real_share(batches: Batches, lengths: np.ndarray, width: int | None = None) -> float:
-    """Of the tokens in batches that are padded to `width`, or else to their longest."""
-    computed = sum(len(batch) * (width or int(lengths[batch].max())) for batch in batches)
-    return sum(int(lengths[batch].sum()) for batch in batches) / computed
+def real_share(batches: Batches, sizes: Sizes, widths: tuple[int | None, ...] = ()) -> float:
+    """Of the tokens in batches that are padded to `widths`, or else to their longest."""
+    real = computed = 0
+    for lengths, width in zip_longest((sizes.lengths, sizes.targets), widths):
+        for own in () if lengths is None else (lengths[batch] for batch in batches):
+            longest = min(int(own.max()), sizes.window or int(own.max()))
+            rows = int(np.ceil(own / longest).sum())  # one for each window
+            real, computed = real + int(own.sum()), computed + rows * (width or longest)
+    return real / computed

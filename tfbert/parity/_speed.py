@@ -132,7 +132,7 @@ class _Races:
                 max(course.epoch, key=lambda b: len(b) * self._lengths[b].max()),
                 turns[0][0],
             ]
-            found["epoch_real_token_share"] = real_share(course.epoch, self._lengths)
+            found["epoch_real_token_share"] = real_share(course.epoch, self._job.plan.sizes)
         else:
             count = self._pace.steps(self._estimate.step(name), most=len(course.ours) // rounds)
             turns = [course.ours[i * count : (i + 1) * count] for i in range(rounds)]

@@ -19,6 +19,7 @@ TAG = re.compile(r"O|[BIESLU]-\S+")
 _SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SAMPLE_LINES = 5000
 _USUAL = 0.9
+_CONLLU = 10  # columns
 
 Lines = Iterable[tuple[int, str]]
 
@@ -40,14 +41,16 @@ class _Shape:
             if not line or "-DOCSTART-" in (fields[0], fields[-1]):
                 yield from [rows] * bool(rows)
                 rows = []
+            elif len(fields) == _CONLLU and re.fullmatch(r"\d+[-.]\d+", fields[0]):
+                continue  # a contraction, whose words follow, or a word that is only implied
             elif rows or not self._is_comment(line, fields):
                 rows.append((number, fields))
         yield from [rows] * bool(rows)
 
     def _is_comment(self, line: str, fields: list[str]) -> bool:
         """A sentence may also begin with the word `#`."""
-        is_row = len(fields) == self.width and ("\t" in line or TAG.fullmatch(fields[-1]))
-        return line.startswith("#") and not is_row
+        is_row = (self.has_tabs and "\t" in line) or any(map(TAG.fullmatch, fields))
+        return line.startswith("#") and not (is_row and len(fields) == self.width)
 
 
 def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
@@ -104,9 +107,12 @@ def _names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
     others = [i for i, c in enumerate(columns) if i not in tagged and share(c, r"\d+") < _USUAL]
     if not tagged and is_expected and len(others) > 1:  # plain tags, such as parts of speech
         is_first = len(others) == 2 and len(set(columns[others[0]])) < len(set(columns[others[1]]))
-        is_conllu = len(columns) == 10 and 3 in others
+        is_conllu = len(columns) == _CONLLU and 3 in others
         tagged = [others.pop(0 if is_first else others.index(3) if is_conllu else -1)]
     if not tagged or not others:
         return ()
+    kinds = [{tag[2:] for tag in columns[i]} - {""} for i in tagged]
+    while len(tagged) > 1 and (not (last := kinds.pop()) or last & kinds[-1]):
+        tagged.pop()  # it holds the entities that are nested in the column before
     named = {others[0]: "tokens", tagged[-1]: "tags"}
     return tuple(named.get(i, str(i)) for i in range(len(columns)))

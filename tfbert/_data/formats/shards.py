@@ -12,6 +12,7 @@ from tfbert._data.formats.delimited import open_delimited
 from tfbert._data.formats.encoding import find_encoding
 from tfbert._data.formats.file import ZIP, open_file
 from tfbert._data.formats.json_text import is_json, open_json
+from tfbert._data.formats.lines import open_lines
 from tfbert._data.formats.xlsx import open_xlsx
 from tfbert._data.table import Chunks, Reading, Table
 from tfbert._errors import TfbertError, listing
@@ -67,7 +68,11 @@ def _open(path: Path, reading: Reading) -> Chunks:
         if is_json(file, encoding):
             chunks = open_json(file, encoding, reading)
         else:
-            chunks = open_conll(file, encoding, reading) or open_delimited(file, encoding, reading)
+            chunks = (
+                open_conll(file, encoding, reading)
+                or open_lines(file, encoding, reading)
+                or open_delimited(file, encoding, reading)
+            )
     if not file.packing:
         return chunks
     return lambda: (replace(table, how=f"{file.packing}, {table.how}") for table in chunks())

@@ -1,13 +1,14 @@
-"""Two line-aligned files, of sources and of targets."""
+"""A text on each line: in one file, or in two aligned ones of sources and targets."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tfbert._data.formats.encoding import find_encoding
-from tfbert._data.formats.file import open_file
+from tfbert._data.formats.file import File, open_file
 from tfbert._data.formats.grid import batched
 from tfbert._data.table import TEXT, Chunks, Reading, Table
 from tfbert._errors import TfbertError
@@ -15,15 +16,36 @@ from tfbert._errors import TfbertError
 LINE_PAIRS = "line-aligned files"
 
 
+def _lines(file: File, encoding: str) -> Iterator[str]:
+    # Corpora hold stray carriage returns, so those end a line only if nothing else does.
+    with file.text(encoding, "\n" if b"\n" in file.head() else None) as text:
+        yield from (line.rstrip("\r\n") for line in text)
+
+
+def open_lines(file: File, encoding: str, reading: Reading) -> Chunks | None:
+    """None if the file may be a table. An empty line is a row, so that results stay aligned."""
+    is_told = reading.delimiter or reading.skip_lines or reading.header == "yes"
+    if not reading.wants_lines or is_told or file.suffix in (".csv", ".tsv", ".tab"):
+        return None
+    file.require_short_lines()
+    if all("\t" in line for line in islice(filter(None, _lines(file, encoding)), 100)):
+        return None
+
+    def chunks() -> Iterator[Table]:
+        for batch in batched(enumerate(_lines(file, encoding), start=1), lambda row: len(row[1])):
+            places, texts = zip(*batch, strict=True)
+            column, how = pa.chunked_array([texts], TEXT), f"a text a line, {encoding}"
+            yield Table(str(file), ("text",), (column,), how, np.array(places), "line")
+
+    return chunks
+
+
 def open_line_pairs(source: str, paths: list[Path], reading: Reading) -> Chunks:
     files = [open_file(path) for path in paths]
     encodings = [find_encoding(file, reading.encoding) for file in files]
 
     def lines(side: int) -> Iterator[str]:
-        # Corpora hold stray carriage returns, so those end a line only if nothing else does.
-        head = files[side].head()
-        with files[side].text(encodings[side], "\n" if b"\n" in head else None) as text:
-            yield from (line.rstrip("\r\n") for line in text)
+        return _lines(files[side], encodings[side])
 
     counts, used = [0, 0], 0
     for side, file in enumerate(files):
