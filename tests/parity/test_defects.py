@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import support
 from keras import ops
+from safetensors.numpy import load_file, save_file
 from tokenizers import normalizers
 
 from tfbert._checkpoints import checkpoint, tokenizer
@@ -13,7 +14,7 @@ from tfbert._models import attention, layers
 from tfbert.parity._arena import Arena
 from tfbert.parity._contenders import ours, pytorch
 from tfbert.parity._numerics import requests
-from tfbert.parity._tolerances import compare
+from tfbert.parity._tolerances import beside_noise, compare
 
 SAMPLE = {"train": "sample:goemotions/dev.tsv", "label_names": "sample:goemotions/labels.txt"}
 
@@ -27,13 +28,13 @@ def arena_for(model, folder, **settings):
     return arena
 
 
-def trace(side, arena, precision="float32"):
+def trace(side, arena, precision="float32", **options):
     name, path = (
         ("tfbert", "torch-tuned")[side is pytorch],
-        arena.work / f"{side.__name__}-{precision}",
+        arena.work / f"{side.__name__}-{precision}{options}",
     )
     contender = side.Contender(name, arena.spec, lambda step: None)
-    contender.trace(str(path), **requests(arena, precision)[side is pytorch])
+    contender.trace(str(path), **requests(arena, precision)[side is pytorch], **options)
     return path
 
 
@@ -45,6 +46,11 @@ def first_divergence(stages):
 def pretrained(tmp_path_factory):
     arena = arena_for(support.PRETRAINED, tmp_path_factory.mktemp("arena"))
     return arena, trace(pytorch, arena)
+
+
+@pytest.fixture(scope="module")
+def nudged(pretrained):
+    return trace(pytorch, pretrained[0], nudged=True)
 
 
 def tanh_gelu(patch):
@@ -123,14 +129,26 @@ def cased_tokenizer(patch):
         (clipping_per_tensor, "optimizer_steps", "."),
     ],
 )
-def test_a_planted_defect_is_named(plant, stage, worst, pretrained, monkeypatch):
+def test_a_planted_defect_is_named(plant, stage, worst, pretrained, nudged, monkeypatch):
     arena, reference = pretrained
     plant(monkeypatch)
 
-    found = first_divergence(compare(trace(ours, arena), reference))
+    found = first_divergence(beside_noise(trace(ours, arena), reference, nudged))
 
     assert (found["stage"], found["verdict"]) == (stage, "differs")
     assert worst in found["worst"]
+
+
+def test_a_gap_within_pytorchs_own_noise_is_inconclusive(pretrained, nudged, tmp_path):
+    reference, noisy = pretrained[1], tmp_path / "noisy"
+    tensors = load_file(reference)
+    save_file(tensors | {"logits": tensors["logits"] * 1.001}, noisy)
+
+    found = first_divergence(beside_noise(noisy, reference, noisy))
+
+    assert (found["stage"], found["verdict"]) == ("logits", "inconclusive")
+    assert first_divergence(beside_noise(noisy, reference, nudged))["verdict"] == "differs"
+    assert 0 < compare(nudged, reference)[1]["error"] < 1e-6
 
 
 def test_with_no_defect_a_pretrained_model_matches(pretrained):

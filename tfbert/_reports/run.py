@@ -85,7 +85,9 @@ def _losses(history: Lines, epochs: Lines, axes: Any) -> None:
 
 def _scores(epochs: Lines, names: tuple[str, ...], axes: Any) -> None:
     for name in names:
-        axes.plot(*_curve(epochs, [line["eval"][name] for line in epochs]), "o-", label=name)
+        steps, values = _curve(epochs, [line["eval"][name] for line in epochs])
+        scale = 100 if name == "bleu" else 1
+        axes.plot(steps, values / scale, "o-", label=name + " / 100" * (scale > 1))
     axes.set(xlabel="step", xlim=(0, None))
     legend(axes)
 

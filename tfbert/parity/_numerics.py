@@ -8,7 +8,7 @@ from safetensors import safe_open
 
 from tfbert._console import progress
 from tfbert.parity._arena import Arena, batches_of, varied
-from tfbert.parity._tolerances import compare
+from tfbert.parity._tolerances import beside_noise, compare
 from tfbert.parity._verdict import overall
 
 STEPS = 20
@@ -43,18 +43,23 @@ def run_numerics(arena: Arena) -> dict[str, Any]:
     precisions = list(dict.fromkeys(("float32", arena.job.config.precision)))
     passes: list[dict[str, Any]] = []
     reference = arena.work / "torch-tuned-float32.safetensors"
+
+    def traced(name: str, label: str, request: dict[str, Any]) -> Path:
+        path, words = arena.work / f"{name}-{label}.safetensors", f"{name.split('-')[0]} in {label}"
+        with progress("Numerics", STEPS) as update, arena.start(name) as worker:
+            update(0, f"steps of {words}")
+            worker.ask("trace", lambda n: update(n, f"steps of {words}"), path=str(path), **request)
+        return path
+
     for precision in precisions:
-        paths = []
-        for name, request in zip(
-            ("tfbert", "torch-tuned"), requests(arena, precision), strict=True
-        ):
-            paths.append(arena.work / f"{name}-{precision}.safetensors")
-            with progress("Numerics", STEPS) as update, arena.start(name) as worker:
-                words = f"steps of {name.split('-')[0]} in {precision}"
-                update(0, words)
-                worker.ask("trace", lambda n, w=words: update(n, w), path=str(paths[-1]), **request)  # type: ignore[misc]
-        stages = compare(paths[0], reference, None if precision == "float32" else paths[1])
-        losses = {"tfbert": _losses(paths[0]), "pytorch": _losses(paths[1])}
+        mine, request = requests(arena, precision)
+        ours, theirs = traced("tfbert", precision, mine), traced("torch-tuned", precision, request)
+        stages = compare(ours, reference, None if precision == "float32" else theirs)
+        failed = [stage["stage"] for stage in stages if stage["verdict"] == "differs"]
+        if precision == "float32" and failed and "token_ids" not in failed:
+            nudged = traced("torch-tuned", "float32, nudged", request | {"nudged": True})
+            stages = beside_noise(ours, reference, nudged)
+        losses = {"tfbert": _losses(ours), "pytorch": _losses(theirs)}
         passes.append({"precision": precision, "stages": stages, "losses": losses})
     for trace in arena.work.glob("t*-*float*.safetensors"):
         trace.unlink()

@@ -40,6 +40,9 @@ def headline(report: Report) -> str:
         ]
         if stages.get("accuracy", {}).get("verdict", "match") != "match":
             reasons.append(_accuracy_words(stages["accuracy"]))
+        passes = stages.get("numerics", {}).get("passes", ())
+        if any("pytorch_noise" in stage for each in passes for stage in each["stages"]):
+            reasons.append("some gaps are over their tolerances, but within PyTorch's own rounding")
         why = (
             "; ".join(reasons)
             or "PyTorch's own reduced precision overflowed, so there is no yardstick"
@@ -111,6 +114,12 @@ def _numerics(report: Report, result: Report) -> Iterator[Block]:
             [f"Stage, {each['precision']}", "Result", "Compared", "Worst", "Error", "Tolerance"],
             rows,
         )
+        if noisy := [stage for stage in each["stages"] if "pytorch_noise" in stage]:
+            moves = ", ".join(f"{s['stage']} {_small(s['pytorch_noise'])}" for s in noisy)
+            yield Text(
+                "Float32 cannot settle the inconclusive stages on this model. With the last bit "
+                f"of its weights changed, PyTorch differs from itself by: {moves}."
+            )
     last = result["passes"][-1]
     yield Plot(
         f"Loss without dropout, {last['precision']}", partial(_plots.losses, last["losses"]), 2.6

@@ -55,6 +55,20 @@ def compare(ours: Path, reference: Path, their_reduced: Path | None = None) -> l
         return stages
 
 
+def beside_noise(ours: Path, reference: Path, nudged: Path) -> list[dict[str, Any]]:
+    """As `compare`, given how far PyTorch moves when only its weights' last bits do.
+
+    A gap that such noise explains shows no fault. It shows no match either.
+    """
+    pairs = zip(compare(ours, reference), compare(ours, reference, nudged), strict=True)
+    return [
+        strict | {"verdict": "inconclusive", "pytorch_noise": own["error"]}
+        if (strict["verdict"], wide["verdict"]) == ("differs", "match")
+        else strict
+        for (strict, wide), own in zip(pairs, compare(nudged, reference), strict=True)
+    ]
+
+
 def judged(stage: str, names: list[str], errors: Any, limits: Any) -> dict[str, Any]:
     errors, limits = np.asarray(errors), np.asarray(limits)
     # Where PyTorch itself overflowed, the limit is infinite and nothing has been shown.

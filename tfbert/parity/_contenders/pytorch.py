@@ -64,8 +64,9 @@ class Contender:
         batches: list[list[int]],
         checked: list[int],
         settings: dict[str, Any],
+        nudged: bool = False,
     ) -> None:
-        """Write what the numerics stage compares."""
+        """Write what the numerics stage compares. `nudged` flips weights' last bits at random."""
         features = self._encoded(checked)
         ids = list(map(self._texts.ids, features))
         segments = [f.get("token_type_ids", [0] * len(self._texts.ids(f))) for f in features]
@@ -80,6 +81,10 @@ class Contender:
         steps = [self._texts.collate(self._encoded(rows)) for rows in batches]
         training = Training(self._spec, self._style, head, settings, len(batches))
         named = dict(training.model.named_parameters())
+        flips = torch.Generator().manual_seed(0)
+        for weight in (parameter.data for parameter in named.values() if nudged):
+            bits = torch.randint(2, weight.shape, generator=flips, dtype=torch.int32)
+            weight.view(torch.int32).bitwise_xor_(bits.to(weight.device) * (weight != 0))
         first = {name: _array(parameter) for name, parameter in named.items()}
         outputs = training.backward(steps[0], output_hidden_states=True)
         states, logits = self._texts.traced(outputs, steps[0])
