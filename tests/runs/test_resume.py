@@ -214,6 +214,17 @@ def test_running_out_shrinks_the_step_and_goes_back(paused, unbroken, monkeypatc
     assert [line["loss"] for line in history(paused)] == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_real_lack_of_memory_is_survived_to_the_end(bert, tmp_path):
+    data = support.write_csv(tmp_path / "rows.csv", ["text", "label"], support.reviews(512))
+    given = {"model": bert, "train": data, "batch_size": 512, "batching": "fixed", "holdout": 0}
+    given |= {"max_steps": 2, "precision": "float32", "out": tmp_path / "run"}
+
+    done = support.run_command("train", *flags(given), TF_CPU_BFC_MEM_LIMIT_IN_MB="420")
+
+    assert "ran out of memory with whole steps" in done.stderr
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_run_that_replaces_its_own_starting_model_can_go_on(settings, unbroken, tmp_path):
     settings = settings | {"xla": "off", "max_steps": 6, "lora_rank": 2}
     whole = tfbert.fit(**settings | {"model": unbroken}, out=tmp_path / "whole")

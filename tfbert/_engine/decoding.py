@@ -50,6 +50,10 @@ class Decoding:
             for body in (self._encode, self._admit, self._step)
         }
 
+    @property
+    def caches(self) -> list[tf.Variable]:
+        return tf.nest.flatten([self._sources, self._written])
+
     def encode(self, ids: np.ndarray, mask: np.ndarray) -> list[tf.Tensor]:
         """Each layer's keys and values for the padded sources."""
         return self._runtime.call(self._programs["_encode"], ids, mask)

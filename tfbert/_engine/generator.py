@@ -15,7 +15,7 @@ from tfbert._data.tokens import Tokens
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.decoding import Decoding
 from tfbert._engine.predictor import Predictor
-from tfbert._engine.runtime import Runtime
+from tfbert._engine.runtime import Runtime, abandon
 from tfbert._engine.search import Search
 from tfbert._models.encoder_decoder import EncoderDecoder
 from tfbert._models.losses import summed_loss
@@ -61,6 +61,7 @@ class Generator(Predictor):
         return summed_loss("generation", self._model(batch).logits, labels, labels >= 0)
 
     def _shrink(self) -> None:
+        abandon(self._decoding.caches if self._decoding else ())
         self._decoding = None
         super()._shrink()
 

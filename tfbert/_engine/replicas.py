@@ -84,7 +84,7 @@ class Replicated(Trainer):
 
     def step(self, *parts: Part) -> Tensors:
         self.layouts.add(layout_of(parts[0][0]))
-        return self.runtime.call(self._whole_step, parts)
+        return self._call(self._whole_step, parts)
 
     def restore(self, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
         states = [replica.state for replica in self.replicas]

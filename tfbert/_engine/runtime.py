@@ -1,6 +1,7 @@
 """Where the model runs, in what precision, and whether it is compiled."""
 
-from collections.abc import Callable
+import ctypes
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,16 @@ class Runtime:
         say("Device", f"{device}, {self.precision}, {xla}, batching {batching}")
         for warning in self.warnings:
             warn(warning)
+
+
+def abandon(variables: Iterable[tf.Variable]) -> None:
+    """For those that a program was writing when it ran out of memory.
+
+    XLA has freed their buffers, and TensorFlow does not know. To free them again would damage
+    whatever lies there by then, so they are kept for ever, even past the interpreter's end.
+    """
+    for variable in variables:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(variable.handle))
 
 
 def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = True) -> Runtime:

@@ -1,6 +1,7 @@
 """The training step: forward, backward, clipping and AdamW, in one program unless it is split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +12,7 @@ from tfbert._engine.backward import keeping, recomputing
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
 from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead
-from tfbert._engine.runtime import Runtime
+from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime, abandon
 from tfbert._job import Job
 from tfbert._memory.plan import WHOLE, MemoryPlan
 from tfbert._models.arithmetic import using
@@ -76,8 +77,8 @@ class Trainer:
         """Start a step. Reading one of its results waits for the device."""
         for batch, targets in parts:
             self.layouts.add(layout_of(batch))
-            results = self.runtime.call(self._program, batch, targets)
-        return self.runtime.call(self._finish) if self._sums else results
+            results = self._call(self._program, batch, targets, writes_state=not self._sums)
+        return self._call(self._finish) if self._sums else results
 
     def backward(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, Outputs, Tensors]:
         """The loss, the model's outputs, and the gradients times the loss scale."""
@@ -123,6 +124,22 @@ class Trainer:
         for linear in self.model.linears:
             linear.merge(arrays)
         return to_theirs(self.job.start.rows, arrays)
+
+    def _call(self, program: Callable[..., Any], *inputs: Any, writes_state: bool = True) -> Any:
+        try:
+            return self.runtime.call(program, *inputs)
+        except OUT_OF_MEMORY:
+            for replica in self.replicas:
+                replica._give_up(writes_state)
+            raise
+
+    def _give_up(self, was_writing_state: bool) -> None:
+        """Make room for the next attempt. TensorFlow's registry of gradients would keep it all."""
+        frozen = [w.value for name, w in self.model.named.items() if name not in self._weights]
+        state = list(self.state.values())
+        abandon([*self._sums.values(), *state * was_writing_state])
+        for variable in frozen + state * (not was_writing_state):
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros(0, variable.dtype))
 
     def _loss(self, batch: Batch, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, ...]:
         task, real = self.job.start.task, counted(self.model.kind, batch, targets)
