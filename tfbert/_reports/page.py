@@ -20,6 +20,7 @@ table { border-collapse: collapse; margin: .8rem 0; font-size: .9rem;
 th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #e3e7ec }
 td, p { overflow-wrap: break-word }
 td { max-width: 34rem; vertical-align: top }
+.short { white-space: nowrap }
 pre { background: #f1f4f8; padding: .8rem 1rem; white-space: pre-wrap; overflow-wrap: anywhere }
 img { max-width: 100% }
 """
@@ -97,7 +98,8 @@ def _html(block: Block) -> str:
 
 
 def _cells(tag: str, cells: Sequence[object]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>\n"
+    opened = ((' class="short"' * (len(text) <= 16), escape(text)) for text in map(str, cells))
+    return "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in opened) + "</tr>\n"
 
 
 def _markdown(block: Block) -> str:
