@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -7,8 +8,21 @@ import support
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["TFBERT_CACHE"] = _CACHE.name
 os.environ.pop("TF_XLA_FLAGS", None)  # a worker inherits the cache that its parent chose
+# Tiny models take far longer to compile than to run.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["OMP_WAIT_POLICY"] = "passive"  # an idle thread would spin on the other worker's core
 
 import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # collecting every test's graphs at exit takes half a minute
+
+
+@pytest.fixture
+def optimized(monkeypatch):
+    """The test's child processes compile as a user's do."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +41,14 @@ def checkpoint_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bert(checkpoint_of):
     return checkpoint_of("bert")
+
+
+@pytest.fixture(scope="session")
+def shallow(tmp_path_factory):
+    """A BERT of one layer, for tests that trace it again and again."""
+    folder = tmp_path_factory.mktemp("shallow")
+    support.save_tiny_checkpoint("bert", folder, num_hidden_layers=1)
+    return folder
 
 
 @pytest.fixture

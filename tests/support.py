@@ -132,7 +132,7 @@ def tiny_tokenizer(family):
     return transformers.XLMRobertaTokenizer(vocab=vocabulary)
 
 
-def save_tiny_checkpoint(family, folder, head="text"):
+def save_tiny_checkpoint(family, folder, head="text", **changes):
     """Axes differ in size, settings from their defaults, and biases and norms from 0 and 1."""
     import torch
     import transformers
@@ -166,7 +166,7 @@ def save_tiny_checkpoint(family, folder, head="text"):
         fields["embedding_size"] = 10
     if (kind := "t5" if family == "flan" else family) != "t5":
         fields["id2label"] = dict(enumerate(TAGS if head == "token" else LABELS))
-    config = transformers.AutoConfig.for_model(kind, **fields)
+    config = transformers.AutoConfig.for_model(kind, **fields | changes)
     torch.manual_seed(0)
     model = _auto_class(kind, head == "token").from_config(config)
     if family == "flan":

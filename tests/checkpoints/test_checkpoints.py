@@ -92,7 +92,7 @@ def test_sharded_bfloat16_weights_load(bert, tmp_path):
         ({"num_hidden_layers": 3}, "lacks 16 of"),
         ({"intermediate_size": 8}, "shapes do not fit"),
         ({"id2label": {"0": "a"}}, "id2label"),
-        ({"architectures": ["BertForTokenClassification"]}, "no trained head"),
+        ({"architectures": ["BertForMultipleChoice"]}, "no trained head"),
         ({"tfbert": {"format_version": 99}}, "Upgrade"),
     ],
 )

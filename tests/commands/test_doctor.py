@@ -8,15 +8,16 @@ from tfbert import _hardware
 from tfbert.__main__ import main
 from tfbert._doctor import machine, timing
 from tfbert._doctor.advice import best_change
-from tfbert._engine import pipeline, tf
+from tfbert._engine import tf
+from tfbert._part import Part
 
 
 @pytest.fixture
-def doctor(bert, reviews, monkeypatch, capsys):
+def doctor(shallow, reviews, monkeypatch, capsys):
     monkeypatch.setattr(timing, "_SECONDS", 0.3)
 
     def run(*flags):
-        job = ["--model", str(bert), "--train", str(reviews), "--xla", "off"]
+        job = ["--model", str(shallow), "--train", str(reviews), "--xla", "off"]
         assert main(["doctor", *job, *map(str, flags)]) == 0
         return capsys.readouterr().out
 
@@ -36,8 +37,8 @@ def test_it_blames_the_model_and_names_the_padding(doctor, tmp_path):
 
 
 def test_it_blames_an_input_that_is_slowed(doctor, monkeypatch):
-    assemble = pipeline.assemble
-    monkeypatch.setattr(pipeline, "assemble", lambda *a: time.sleep(0.3) or assemble(*a))
+    batch = Part.batch
+    monkeypatch.setattr(Part, "batch", lambda *a: time.sleep(0.3) or batch(*a))
     monkeypatch.setattr(timing, "_MOST_STEPS", 8)
 
     words = doctor("--micro-batches", 2)
@@ -79,8 +80,8 @@ def test_it_names_the_first_missing_link_to_a_gpu(monkeypatch):
             monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 
 
-def test_the_advice_is_the_change_that_gains_most(bert, reviews):
-    job = job_for(bert, reviews)
+def test_the_advice_is_the_change_that_gains_most(shallow, reviews):
+    job = job_for(shallow, reviews)
     host = {"device": "CPU", "gpus": [], "has_nvidia_card": False, "why_no_gpu": "no driver."}
     host |= {"fastest_precision": "float32", "threads": 2, "cores": 2}
     found = {"bottleneck": "model", "precision": "float32", "memory": {"recompute": False}}

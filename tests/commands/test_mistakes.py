@@ -9,6 +9,7 @@ from support import run_command, write_csv
 
 from tfbert.__main__ import main
 from tfbert._config import RunConfig, make_config, to_yaml
+from tfbert._experiments.space import read_space
 
 FRAMEWORKS = ("tensorflow", "keras", "torch")
 CONFIGS = sorted(Path(__file__).parents[2].glob("configs/**/*.yaml"))
@@ -129,7 +130,10 @@ def test_a_label_cannot_steer_the_terminal(bert, tmp_path, capsys):
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_shipped_configs_are_valid_and_name_their_data(path):
-    assert make_config(path, {"epochs": "7"}).epochs == 7
+    if "sweep" in path.stem:
+        assert len(read_space(str(path), {}).grid) > 1
+    else:
+        assert make_config(path, {"epochs": "7"}).epochs == 7
     assert "# Data: " in path.read_text()
 
 

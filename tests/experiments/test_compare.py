@@ -14,9 +14,9 @@ NAME = "<b>run\x1b[31m"
 
 
 @pytest.fixture(scope="module")
-def runs(bert, checkpoint_of, tmp_path_factory):
+def runs(shallow, checkpoint_of, tmp_path_factory):
     folder, scored = tmp_path_factory.mktemp("runs"), support.reviews(20, 1)
-    base = {"model": bert, "train": support.reviews(40), "eval": scored, "metric": "loss"}
+    base = {"model": shallow, "train": support.reviews(40), "eval": scored, "metric": "loss"}
     base |= {"epochs": 2, "xla": "off", "precision": "float32"}
     changes = {
         "a": {"seed": 1},

@@ -26,10 +26,10 @@ def trials(out):
     return json.loads((out / "sweep.json").read_text())["trials"]
 
 
-def test_a_real_sweep_outlives_a_kill_and_a_failed_trial(bert, reviews, tmp_path, capsys):
-    settings = {"model": str(bert), "train": str(reviews), "eval": str(reviews), "xla": "off"}
+def test_a_real_sweep_outlives_a_kill_and_a_failed_trial(shallow, reviews, tmp_path, capsys):
+    settings = {"model": str(shallow), "train": str(reviews), "eval": str(reviews), "xla": "off"}
     settings |= {"metric": "loss", "epochs": 30, "learning_rate": 0.01, "precision": "float32"}
-    out, file = tmp_path / "out", config(tmp_path, {"freeze_layers": [2, 9, 0]}, **settings)
+    out, file = tmp_path / "out", config(tmp_path, {"freeze_layers": [1, 9, 0]}, **settings)
     command, last = ["sweep", file, "--out", str(out)], out / "trial-003/history.jsonl"
     with subprocess.Popen([sys.executable, "-m", "tfbert", *command]) as first:
         while first.poll() is None and not (last.exists() and last.stat().st_size):
@@ -40,7 +40,7 @@ def test_a_real_sweep_outlives_a_kill_and_a_failed_trial(bert, reviews, tmp_path
     assert main(command) == 0
 
     assert [trial["state"] for trial in trials(out)] == ["complete", "failed", "complete"]
-    assert "freeze_layers is 9, but the model has 2" in trials(out)[1]["error"]
+    assert "freeze_layers is 9, but the model has 1" in trials(out)[1]["error"]
     assert (out / "trial-001/metrics.json").read_bytes() == finished
     assert "from step" in (out / "trial-003.log").read_text()
     assert [json.loads(line)["step"] for line in last.open()] == list(range(2, 61, 2))

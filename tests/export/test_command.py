@@ -25,12 +25,12 @@ MARKUP = "<b>good</b> | [a](b)"
 
 
 @pytest.fixture(scope="module")
-def run(bert, tmp_path_factory):
+def run(shallow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("private-folder")
     rows = reviews(60, labels=(MARKUP, "bad"))
     data = write_csv(folder / "reviews.csv", ["text", "label"], rows)
     settings = {"max_steps": 4, "xla": "off", "max_length": 32, "holdout": 0.25}
-    return tfbert.fit(model=bert, train=data, out=folder / "run", **settings)
+    return tfbert.fit(model=shallow, train=data, out=folder / "run", **settings)
 
 
 def everything_in(folder):

@@ -75,7 +75,9 @@ def test_shrinking_ends(job):
     assert [plan.micro_batches for plan in plans] == [1, 2, 4, 8, 16, 32, 32]
 
 
-def test_a_real_process_stays_under_its_limit_and_near_the_estimate(long_texts, tmp_path):
+def test_a_real_process_stays_under_its_limit_and_near_the_estimate(
+    long_texts, optimized, tmp_path
+):
     flags = ["--model", support.PRETRAINED, "--train", long_texts, "--batch-size", 56]
     flags += ["--max-steps", 2, "--precision", "float32", "--memory-limit", "1.9GiB"]
 

@@ -21,7 +21,8 @@ def features(site="a", rate=0.1, **where):
 
 
 def links(site="a", rate=0.1, **where):
-    return kept_links(tf.reshape(keys(**where), (ROWS, WIDTH)), 4, rate, site).numpy()
+    rows = tf.reshape(keys(**where), (ROWS, WIDTH))
+    return kept_links(rows, rows, 4, rate, site).numpy()
 
 
 def assert_unrelated(first, second):

@@ -11,12 +11,12 @@ from tfbert.parity.__main__ import main
 
 
 @pytest.fixture(scope="module")
-def flags(bert, tmp_path_factory):
+def flags(shallow, tmp_path_factory):
     data = tmp_path_factory.mktemp("data") / "<b>.csv"
     support.write_csv(data, ["text", "label"], support.reviews(200))
     settings = "--max-length 32 --batch-size 8 --epochs 4 --learning-rate 1e-2 --precision float32"
     pace = "--rounds 2 --round-seconds 0.05"
-    return ["--model", str(bert), "--train", str(data), *settings.split(), *pace.split()]
+    return ["--model", str(shallow), "--train", str(data), *settings.split(), *pace.split()]
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_an_interrupted_run_goes_on_to_a_whole_report(
     assert main([*flags, "--out", str(out), "--stages", "accuracy", "--seeds", "1"]) == 3
 
 
-def test_a_defect_ends_with_status_1_and_its_stage(flags, in_children, tmp_path, capsys):
+def test_a_defect_ends_with_status_1_and_its_stage(flags, in_children, optimized, tmp_path, capsys):
     code = "import tfbert._engine.optimizer as o; o.AdamW._decays = lambda *_: True"
     in_children("tfbert", code)
 

@@ -17,12 +17,11 @@ from tfbert.parity._numerics import requests
 from tfbert.parity._tolerances import beside_noise, compare
 
 SAMPLE = {"train": "sample:goemotions/dev.tsv", "label_names": "sample:goemotions/labels.txt"}
+QUICK = {"device": "cpu", "precision": "float32", "max_length": 64, "xla": "off"}
 
 
 def arena_for(model, folder, **settings):
-    job = support.job_for(
-        model, **SAMPLE | {"device": "cpu", "precision": "float32", "max_length": 64} | settings
-    )
+    job = support.job_for(model, **SAMPLE | QUICK | settings)
     arena = Arena(job, folder, folder, threads=2)
     arena.write_data()
     return arena
@@ -151,9 +150,9 @@ def test_a_gap_within_pytorchs_own_noise_is_inconclusive(pretrained, nudged, tmp
     assert 0 < compare(nudged, reference)[1]["error"] < 1e-6
 
 
-def test_with_no_defect_a_pretrained_model_matches(pretrained):
-    arena, reference = pretrained
-    stages = compare(trace(ours, arena), reference)
+def test_with_no_defect_a_pretrained_model_matches(pretrained, tmp_path):
+    compiled = arena_for(support.PRETRAINED, tmp_path, xla="on")
+    stages = compare(trace(ours, compiled), pretrained[1])
     assert [stage["stage"] for stage in stages] == [
         "token_ids",
         "embeddings",
@@ -176,10 +175,10 @@ def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
 @pytest.mark.parametrize(
     ("family", "task", "settings"),
     [
-        ("t5", "seq2seq", {"prefix": "a story:", "max_target_length": 6}),
+        ("t5", "seq2seq", {"prefix": "a story:", "max_target_length": 6, "xla": "on"}),
         ("flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}),
         ("roberta", "tagging", {}),
-        ("modernbert", "tagging", {}),
+        ("modernbert", "tagging", {"xla": "on"}),
         ("bert", "classification", {"long_texts": "windows", "max_length": 8}),
         ("bert", "classification", {"long_texts": "head_tail", "max_length": 10}),
     ],

@@ -10,8 +10,10 @@ from tfbert.parity._ladder import run_ladder
 from tfbert.parity._race import Pace
 
 
-def test_each_rung_makes_one_change_and_races_the_one_before(bert, reviews, tmp_path, monkeypatch):
-    job = support.job_for(bert, reviews, batch_size=30, max_length=32, precision="float32")
+def test_each_rung_makes_one_change_and_races_the_one_before(
+    shallow, reviews, tmp_path, monkeypatch
+):
+    job = support.job_for(shallow, reviews, batch_size=30, max_length=32, precision="float32")
     states = []
 
     @contextmanager

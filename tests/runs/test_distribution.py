@@ -43,11 +43,11 @@ for settings in json.loads(sys.argv[1]):
 
 
 @pytest.fixture(scope="module")
-def settings(bert, tmp_path_factory):
+def settings(shallow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     rows = {"train": support.reviews(49), "eval": support.reviews(21, 1)}
     files = {n: support.write_csv(folder / f"{n}.csv", ["text", "label"], rows[n]) for n in rows}
-    return SETTINGS | files | {"model": bert}
+    return SETTINGS | files | {"model": shallow}
 
 
 @pytest.fixture(scope="module")
@@ -104,15 +104,15 @@ def assert_alike(run, alone, start):
         assert error < TOLERANCES["updates"], name
 
 
-def test_two_workers_give_one_devices_run(together, alone, bert):
-    assert_alike(together, alone, bert)
+def test_two_workers_give_one_devices_run(together, alone, shallow):
+    assert_alike(together, alone, shallow)
     assert len(history(together)) == 20
     assert (
         metrics(together)["ran_with"]["replicas"] == metrics(together)["ran_with"]["workers"] == 2
     )
 
 
-def test_a_run_outlives_its_workers(settings, together, alone, bert, tmp_path):
+def test_a_run_outlives_its_workers(settings, together, alone, shallow, tmp_path):
     out = tmp_path / "run"
     command = ["train", *flags(settings), "--out", out, "--resume"]
     elsewhere = [*command, "--out", tmp_path / "no shared disk"]
@@ -130,7 +130,7 @@ def test_a_run_outlives_its_workers(settings, together, alone, bert, tmp_path):
     assert [status for status, _ in resumed] == [0, 0]
     assert "from step 11 of 20" in resumed[0][1]
     assert_same(out, together)
-    assert_alike(tfbert.fit(out=fewer, resume=True).path, alone, bert)
+    assert_alike(tfbert.fit(out=fewer, resume=True).path, alone, shallow)
 
 
 def test_workers_that_differ_refuse_to_start(settings, tmp_path):
@@ -147,7 +147,7 @@ def test_workers_that_differ_refuse_to_start(settings, tmp_path):
 
 
 def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, tmp_path):
-    bert, t5, tagger = settings["model"], checkpoint_of("t5"), checkpoint_of("bert", "token")
+    shallow, t5, tagger = settings["model"], checkpoint_of("t5"), checkpoint_of("bert", "token")
     short = {"max_steps": 3, "batch_size": 4, "xla": "off", "precision": "float32", "log_every": 1}
     tags = support.write_lines(tmp_path / "tags.jsonl", support.tagged(9))
     texts = support.write_lines(tmp_path / "texts.jsonl", support.rewritten(9))
@@ -162,7 +162,7 @@ def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, tmp_pa
     subprocess.run([sys.executable, "-c", TWO_DEVICES, given], check=True)
 
     assert {metrics(tmp_path / name)["ran_with"]["replicas"] for name in jobs} == {2}
-    assert_alike(tmp_path / "split", alone, bert)
+    assert_alike(tmp_path / "split", alone, shallow)
     for name, start in (("tags", tagger), ("texts", t5)):
         assert_alike(
             tmp_path / name, tfbert.fit(**jobs[name], out=tmp_path / name / "one").path, start

@@ -27,11 +27,11 @@ STEPS = 4 * 7
 
 
 @pytest.fixture(scope="module")
-def settings(bert, tmp_path_factory):
+def settings(shallow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     rows = {"train": support.reviews(52), "eval": support.reviews(20, 1, ("bad", "good"))}
     files = {n: support.write_csv(folder / f"{n}.csv", ["text", "label"], rows[n]) for n in rows}
-    return SETTINGS | files | {"model": bert}
+    return SETTINGS | files | {"model": shallow}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_a_real_process_is_killed_again_and_again(settings, unbroken, tmp_path):
     out, seen = tmp_path / "run", []
     for target, calls in [
         ("tfbert._runs.folder:RunFolder.log", 1),  # before any checkpoint
-        ("numpy.lib.format.write_array", 250),  # in the middle of the third save
+        ("numpy.lib.format.write_array", 170),  # in the middle of the third save
         ("tfbert._runs.folder:RunFolder.log", 4),  # past a checkpoint and some lines of history
         ("tfbert._engine.results.run_report", 1),  # with the model written, and no metrics
     ]:
