@@ -1,4 +1,5 @@
-# The three ways to read a long text, for `tfbert sweep`. Data: as in long_documents.yaml.
+# The three ways to read a long text, for `tfbert sweep`.
+# Data: BBC News (Greene and Cunningham 2006), as a CSV file with the columns below.
 model: sentence-transformers/all-MiniLM-L6-v2
 train: data/bbc_news/train.csv
 eval: data/bbc_news/dev.csv

@@ -15,6 +15,11 @@ os.environ["OMP_WAIT_POLICY"] = "passive"  # an idle thread would spin on the ot
 import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 
 
+def pytest_collection_modifyitems(items):
+    """The slow folders go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("runs", "parity", "export", "engine"))
+
+
 def pytest_sessionfinish():
     gc.freeze()  # collecting every test's graphs at exit takes half a minute
 

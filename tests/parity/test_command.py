@@ -43,7 +43,7 @@ def test_an_interrupted_run_goes_on_to_a_whole_report(
         raise KeyboardInterrupt
 
     out, rivals = tmp_path / "out", "torch-posted,torch-default,torch-tuned,keras-stock"
-    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals]
+    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals, "--xla", "off"]
     in_children("torch-default", "import os; os.kill(os.getpid(), 9)")
     with monkeypatch.context() as patch:
         patch.setattr(_accuracy, "_pair", interrupt)

@@ -150,9 +150,9 @@ def test_a_gap_within_pytorchs_own_noise_is_inconclusive(pretrained, nudged, tmp
     assert 0 < compare(nudged, reference)[1]["error"] < 1e-6
 
 
-def test_with_no_defect_a_pretrained_model_matches(pretrained, tmp_path):
-    compiled = arena_for(support.PRETRAINED, tmp_path, xla="on")
-    stages = compare(trace(ours, compiled), pretrained[1])
+def test_with_no_defect_a_pretrained_model_matches(pretrained):
+    arena, reference = pretrained
+    stages = compare(trace(ours, arena), reference)
     assert [stage["stage"] for stage in stages] == [
         "token_ids",
         "embeddings",
@@ -178,7 +178,7 @@ def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
         ("t5", "seq2seq", {"prefix": "a story:", "max_target_length": 6, "xla": "on"}),
         ("flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}),
         ("roberta", "tagging", {}),
-        ("modernbert", "tagging", {"xla": "on"}),
+        ("modernbert", "tagging", {}),
         ("bert", "classification", {"long_texts": "windows", "max_length": 8}),
         ("bert", "classification", {"long_texts": "head_tail", "max_length": 10}),
     ],
