@@ -19,6 +19,7 @@ import tfbert
 from tfbert.__main__ import main
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.trainer import Trainer
+from tfbert._runs import signals
 
 # The eval labels are the wrong way round, so the best epoch lies before most of the stops.
 SETTINGS = {"epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "log_every": 3, "metric": "loss"}
@@ -118,6 +119,16 @@ def test_signals_save_at_once_and_all_state_goes_on(settings, tmp_path, capsys, 
     events = [tf.compat.v1.Event.FromString(e.numpy()) for e in tf.data.TFRecordDataset(events)]
     logged = [e.step for e in events for v in e.summary.value if v.tag == "train/learning_rate"]
     assert logged == [line["step"] for line in history(out)]
+
+
+def test_an_echo_of_ctrl_c_is_not_a_second_one(monkeypatch):
+    monkeypatch.setattr(signals, "monotonic", iter([10, 10.01, 12]).__next__)
+    with signals.deferred() as heard:
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        assert heard.received == signal.SIGINT
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(paused, unbroken, capsys):

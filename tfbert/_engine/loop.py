@@ -149,12 +149,14 @@ class Loop:
                 if is_last or is_logged or is_due or is_stale or self._model or has_others:
                     self._read_results()
                     self._callbacks.on_train_batch_end(index, dict(self.progress.latest))
-                    update(step, self._status(epoch))
-                    shown = perf_counter()
+                loss = self.progress.loss
                 # An epoch's last line of history waits for its scores.
                 if is_logged and not (is_last or self._is_stopped):
                     self._write_line(epoch, {})
                 number = self._confer(parts, counted)
+                if not self._unread:  # the step's time and its tokens are both counted
+                    update(step, self._status(epoch, loss))
+                    shown = perf_counter()
                 if is_due or number:
                     self._save()
                 if number:
@@ -214,8 +216,8 @@ class Loop:
     def _write_line(self, epoch: int, more: dict[str, Any]) -> None:
         self._log(self.progress.line(epoch) | {"seconds": round(process_age(), 2)} | more)
 
-    def _status(self, epoch: int) -> str:
-        status = f"epoch {epoch}/{self._epochs}  loss {self.progress.loss:.4f}"
+    def _status(self, epoch: int, loss: float) -> str:
+        status = f"epoch {epoch}/{self._epochs}  loss {loss:.4f}"
         if not (steady := self.meter.steady).steps or not steady.seconds:
             return status
         left = duration((self._job.steps - self.progress.step) * self.meter.seconds_per_step)

@@ -5,7 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from time import monotonic
 from types import FrameType
+
+_ECHO_SECONDS = 1.0  # wrappers such as timeout pass on a signal that we have had already
 
 
 @dataclass
@@ -22,12 +25,14 @@ class Signals:
 @contextmanager
 def deferred() -> Iterator[Signals]:
     """A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one does not."""
-    signals = Signals()
+    signals, first = Signals(), 0.0
 
     def note(number: int, frame: FrameType | None) -> None:
-        if signals.received and number == signal.SIGINT:
+        nonlocal first
+        if not signals.received:
+            signals.received, first = number, monotonic()
+        elif number == signal.SIGINT and monotonic() - first > _ECHO_SECONDS:
             raise KeyboardInterrupt
-        signals.received = signals.received or number
 
     numbers = (signal.SIGINT, signal.SIGTERM)
     is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
