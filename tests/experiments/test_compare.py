@@ -8,6 +8,7 @@ import support
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._reports.comparison import spelled
 
 FIRST_RELEASE = Path(__file__).parent.parent / "stored/run-1"
 NAME = "<b>run\x1b[31m"
@@ -51,6 +52,11 @@ def test_scores_on_other_data_get_a_warning_and_no_best(other, runs, capsys):
     found = compared(capsys, runs["a"], runs.get(other, other))
     assert "were scored on different data" in found["warnings"][0]
     assert found["best"] is None
+
+
+def test_a_long_list_does_not_push_the_scores_out_of_sight():
+    settings = {"label_names": tuple("abcdefgh"), "text": ("x", "y"), "label": ()}
+    assert spelled(settings) == "label_names a b c d e f and 2 more, text x y, label none"
 
 
 def test_the_table_and_the_page_keep_text_as_text(runs, tmp_path, capsys):

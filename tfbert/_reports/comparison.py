@@ -10,7 +10,7 @@ from tfbert._experiments.comparison import Comparison, Group, Spread
 from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend, to_html
 from tfbert._sizes import show_size
 
-_MOST_POINTS = 400
+_MOST_POINTS, _MOST_ITEMS = 400, 6
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -106,5 +106,6 @@ def _number(value: Any) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, tuple | list):
-        return " ".join(map(str, value)) or "none"
+        more = f" and {len(value) - _MOST_ITEMS} more" * (len(value) > _MOST_ITEMS)
+        return " ".join(map(str, value[:_MOST_ITEMS])) + more or "none"
     return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)
