@@ -9,8 +9,11 @@ _CACHE = tempfile.TemporaryDirectory()
 os.environ["TFBERT_CACHE"] = _CACHE.name
 os.environ.pop("TF_XLA_FLAGS", None)  # a worker inherits the cache that its parent chose
 # Tiny models take far longer to compile than to run.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-os.environ["OMP_WAIT_POLICY"] = "passive"  # an idle thread would spin on the other worker's core
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
+# The workers fill the cores already, and idle threads would spin on them.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive", TF_NUM_INTRAOP_THREADS="1")
 
 import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 

@@ -1,7 +1,8 @@
-"""Every family in every format. Tasks and pairs take turns, so each meets each format."""
+"""Each family in each format that is new work for it. Tasks and pairs take turns."""
 
 import json
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -21,6 +22,10 @@ CASES = {
     "modernbert": ("classification", False),
     "camembert": ("regression", True),
 }
+# CamemBERT has XLM-R's network. A SavedModel adds only the tokenizer to the graph that onnx and
+# litert take, and these two have BERT's.
+REPEATS = [("camembert", form) for form in ("keras", "onnx", "litert")]
+REPEATS += [("distilbert", "savedmodel"), ("electra", "savedmodel")]
 NOT_KERASHUB = [form for form in FORMATS if form != "kerashub"]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
 
@@ -45,8 +50,9 @@ def used(result, texts):
     return names
 
 
-@pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("family", ENCODERS)
+@pytest.mark.parametrize(
+    ("family", "form"), [case for case in product(ENCODERS, FORMATS) if case not in REPEATS]
+)
 def test_an_export_gives_pytorchs_logits(family, form, checkpoint_of, tmp_path, in_this_process):
     task, pair = CASES[family]
     folder = with_task(checkpoint_of(family), tmp_path / "source", task)

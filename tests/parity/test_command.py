@@ -42,8 +42,9 @@ def test_an_interrupted_run_goes_on_to_a_whole_report(
     def interrupt(*_):
         raise KeyboardInterrupt
 
+    flags = [*flags, "--xla", "off"]
     out, rivals = tmp_path / "out", "torch-posted,torch-default,torch-tuned,keras-stock"
-    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals, "--xla", "off"]
+    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals]
     in_children("torch-default", "import os; os.kill(os.getpid(), 9)")
     with monkeypatch.context() as patch:
         patch.setattr(_accuracy, "_pair", interrupt)

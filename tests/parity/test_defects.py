@@ -166,7 +166,8 @@ def test_with_no_defect_a_pretrained_model_matches(pretrained):
     assert first_divergence(stages) is None
 
 
-@pytest.mark.parametrize("family", support.ENCODERS)
+# BERT is above, and CamemBERT is XLM-R under another name.
+@pytest.mark.parametrize("family", [f for f in support.ENCODERS if f not in ("bert", "camembert")])
 def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
     arena = arena_for(checkpoint_of(family), tmp_path)
     assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
