@@ -23,9 +23,9 @@ CASES = {
     "camembert": ("regression", True),
 }
 # CamemBERT has XLM-R's network. A SavedModel adds only the tokenizer to the graph that onnx and
-# litert take, and these two have BERT's.
+# litert take, and DistilBERT has BERT's.
 REPEATS = [("camembert", form) for form in ("keras", "onnx", "litert")]
-REPEATS += [("distilbert", "savedmodel"), ("electra", "savedmodel")]
+REPEATS += [("distilbert", "savedmodel")]
 NOT_KERASHUB = [form for form in FORMATS if form != "kerashub"]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
 
