@@ -144,7 +144,7 @@ def save_tiny_checkpoint(family, folder, head="text", **changes):
     elif family in ("t5", "flan"):
         fields = {"vocab_size": len(tokenizer) + 3, "d_model": 24, "d_kv": 6, "d_ff": 40}
         fields |= {
-            "num_layers": 3 if family == "t5" else 1,
+            "num_layers": 3,
             "num_decoder_layers": 2,
             "num_heads": 3,
         }

@@ -147,7 +147,7 @@ def test_workers_that_differ_refuse_to_start(settings, tmp_path):
 
 
 def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, tmp_path):
-    shallow, t5, tagger = settings["model"], checkpoint_of("flan"), checkpoint_of("bert", "token")
+    shallow, t5, tagger = settings["model"], checkpoint_of("t5"), checkpoint_of("bert", "token")
     short = {"max_steps": 3, "batch_size": 4, "xla": "off", "precision": "float32", "log_every": 1}
     tags = support.write_lines(tmp_path / "tags.jsonl", support.tagged(9))
     texts = support.write_lines(tmp_path / "texts.jsonl", support.rewritten(9))
