@@ -143,11 +143,7 @@ def save_tiny_checkpoint(family, folder, head="text", **changes):
         fields |= {"dim": 24, "n_layers": 2, "n_heads": 3, "hidden_dim": 40, "activation": "relu"}
     elif family in ("t5", "flan"):
         fields = {"vocab_size": len(tokenizer) + 3, "d_model": 24, "d_kv": 6, "d_ff": 40}
-        fields |= {
-            "num_layers": 3,
-            "num_decoder_layers": 2,
-            "num_heads": 3,
-        }
+        fields |= {"num_layers": 3, "num_decoder_layers": 2, "num_heads": 3}
         fields |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
         fields |= {"decoder_start_token_id": 0, "tie_word_embeddings": family == "t5"}
         fields["feed_forward_proj"] = "relu" if family == "t5" else "gated-gelu"
