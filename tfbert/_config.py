@@ -14,10 +14,12 @@ from tfbert._errors import TfbertError, first_line, listing, nearest
 from tfbert._sizes import parse_size
 
 FORMAT_VERSION = 1
-READING = (
+FILE_READING = (
     *("delimiter", "quoting", "quote", "header", "skip_lines", "ragged", "encoding"),
     *("sheet", "download"),
 )
+READING = (*FILE_READING, "missing_labels", "thousands")
+WESTERN = "western"  # as an encoding: Unicode, Windows-1252 or Latin-1, whichever a file has
 RUNTIME = ("precision", "xla", "device")
 LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
 FITTING = ("memory_limit", "micro_batches", "recompute")  # these change a result by rounding alone
@@ -121,6 +123,16 @@ class RunConfig:
     task: str = _choice(
         "what to predict",
         *("auto", "classification", "multilabel", "regression", "tagging", "seq2seq"),
+    )
+    missing_labels: str = _choice(
+        "skip rows labelled NA, - or #N/A, or keep those as classes", "auto", "skip", "keep"
+    )
+    thousands: str = _choice(
+        "the mark between thousands in numeric labels", "auto", "none", "comma", "point"
+    )
+    head: str = _choice(
+        "the checkpoint's trained head: kept where its meaning holds, kept by label name, or new",
+        *("auto", "by_name", "new"),
     )
 
     delimiter: str | None = _setting(
@@ -254,7 +266,7 @@ def checked(name: str, value: Any) -> Any:
         raise TfbertError(f"delimiter is {value!r}; give one character, 'tab' or 'none'.")
     if name == "quote" and (len(value) > 1 or value.isspace()):
         raise TfbertError(f"quote is {value!r}; give one character, or set --quoting off.")
-    if name == "encoding":
+    if name == "encoding" and value != WESTERN:
         try:
             "".encode(codecs.lookup(value).name)
         except LookupError:
@@ -310,6 +322,17 @@ def read_settings(
         raise TfbertError(f"{path} describes many runs. Give it to tfbert sweep.")
     refuse_unknown(values, [*RULES, *extra], f" in {path}")
     return values
+
+
+def with_first_release_rules(stored: dict[str, Any]) -> dict[str, Any]:
+    """Complete the config.yaml of an older run, so that it gets the rows and head it began with.
+
+    A run's config.yaml lists every setting, so one without `head` predates these settings.
+    """
+    if not stored or "head" in stored:
+        return stored
+    rules = {"head": "by_name", "missing_labels": "keep", "thousands": "none"}
+    return stored | rules | {"encoding": stored.get("encoding") or WESTERN}
 
 
 def require_format(found: object, newest: int, path: Path) -> None:

@@ -107,7 +107,7 @@ def train(
 
 
 def _checked_origin(config: RunConfig, folder: RunFolder, digests: dict[str, str]) -> Origin | None:
-    require_same_settings(make_config(folder.config, {}), config, folder)
+    require_same_settings(config, folder)
     if origin := Origin.read(folder):
         if folder.metrics.exists() and folder.holds(config.model):
             digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it

@@ -30,6 +30,8 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     download: bool = False
+    missing_labels: str = "auto"
+    thousands: str = "auto"
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
     wants_lines: bool = False  # so a file that is plainly no table has a text on each line
     splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several

@@ -16,8 +16,10 @@ from tfbert._config import (
     READING,
     RULES,
     RunConfig,
+    make_config,
     read_settings,
     require_format,
+    with_first_release_rules,
 )
 from tfbert._console import warn
 from tfbert._errors import TfbertError
@@ -79,10 +81,11 @@ def resumed_settings(
         stored = read_settings(path if workers.is_chief and path.exists() else None)
     if not (stored := workers.from_chief(stored)) and "model" not in given:
         raise TfbertError(f"{out} holds no run to resume. Check --out, or give the run's settings.")
-    return stored | given
+    return with_first_release_rules(stored) | given
 
 
-def require_same_settings(before: RunConfig, now: RunConfig, folder: RunFolder) -> None:
+def require_same_settings(now: RunConfig, folder: RunFolder) -> None:
+    before = make_config(None, with_first_release_rules(read_settings(folder.config)))
     changes = [
         f"{name} was {old!r} and is now {new!r}"
         for name in RULES

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 
+from tfbert._config import WESTERN
 from tfbert._data.formats.file import BLOCK, File
 from tfbert._errors import TfbertError
 
@@ -17,6 +18,7 @@ _MARKS = (
 
 def find_encoding(file: File, given: str | None) -> str:
     """Return an encoding that decodes the whole file, or say where it fails."""
+    given = None if given == WESTERN else given
     head = file.head(4096)
     marked = next((name for mark, name in _MARKS if head.startswith(mark)), None)
     if given and not (marked and marked.startswith(codecs.lookup(given).name)):
