@@ -16,7 +16,7 @@ from tfbert._sizes import parse_size
 FORMAT_VERSION = 1
 FILE_READING = (
     *("delimiter", "quoting", "quote", "header", "skip_lines", "ragged", "encoding"),
-    *("sheet", "download"),
+    *("sheet", "download", "layout"),
 )
 READING = (*FILE_READING, "missing_labels", "thousands")
 WESTERN = "western"  # as an encoding: Unicode, Windows-1252 or Latin-1, whichever a file has
@@ -153,6 +153,11 @@ class RunConfig:
         None, "the xlsx sheet, or the JSON key, that holds the rows", "text", "NAME"
     )
     download: bool = _setting(False, "let TFDS fetch a data set that is not prepared", "switch")
+    layout: str = _choice(
+        "plain takes columns as they are, never as an annotation tool's export or a word a row; "
+        "prefixed puts each row's prefix column before its source",
+        *("auto", "plain", "prefixed"),
+    )
 
     epochs: int = _setting(3, "passes over the data", "whole", least=1)
     max_steps: int | None = _setting(
@@ -331,7 +336,7 @@ def with_first_release_rules(stored: dict[str, Any]) -> dict[str, Any]:
     """
     if not stored or "head" in stored:
         return stored
-    rules = {"head": "by_name", "missing_labels": "keep", "thousands": "none"}
+    rules = {"head": "by_name", "layout": "plain", "missing_labels": "keep", "thousands": "none"}
     return stored | rules | {"encoding": stored.get("encoding") or WESTERN}
 
 

@@ -30,6 +30,7 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     download: bool = False
+    layout: str = "auto"
     missing_labels: str = "auto"
     thousands: str = "auto"
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
