@@ -4,6 +4,10 @@ from tfbert._checkpoints.family import Family, Fields, Settings
 
 
 def bert_settings(fields: Fields, vocab_size: int = 30522, pad_id: int = 0) -> Settings:
+    fields.refuse_if_set("is_decoder", "add_cross_attention", "pruned_heads")
+    # transformers 5 ignores this field, but weights that version 4 trained with it depend on it.
+    if fields.get("position_embedding_type") not in (None, "absolute"):
+        raise fields.refuse("position_embedding_type", "tfbert supports only 'absolute'")
     width = fields.count("hidden_size", 768)
     dropout = fields.share("hidden_dropout_prob", 0.1)
     return Settings(

@@ -10,7 +10,7 @@ from tfbert._checkpoints.assumed import assumptions, guess_model_type
 from tfbert._checkpoints.bert import BERT
 from tfbert._checkpoints.distilbert import DISTILBERT
 from tfbert._checkpoints.electra import ELECTRA
-from tfbert._checkpoints.family import Family, Fields, Settings
+from tfbert._checkpoints.family import UNSUPPORTED_FIELDS, Family, Fields, Settings
 from tfbert._checkpoints.formats.stored import AGAIN, Stored
 from tfbert._checkpoints.hub import Repository, local_folder
 from tfbert._checkpoints.layout import Layout, read_json
@@ -202,7 +202,8 @@ def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
             f"{source} has the model type {kind!r}, which tfbert does not support. "
             f"Choose a model of one of these types: {listing(FAMILIES)}."
         )
-    (given := Fields(config, source)).refuse_unsupported()
+    given = Fields(config, source)
+    given.refuse_if_set(*UNSUPPORTED_FIELDS)
     return config, FAMILIES[kind], FAMILIES[kind].settings(given)
 
 

@@ -4,13 +4,14 @@ from tfbert._checkpoints.family import Family, Fields, Settings
 
 
 def _settings(fields: Fields) -> Settings:
-    width = fields.count("dim", 768)
+    fields.refuse_if_set("pruned_heads")
+    width = fields.count(fields.spelling("dim", "hidden_size"), 768)
     # sinusoidal_pos_embds decides only how a table starts out, and the checkpoint holds the table.
     return Settings(
         vocab_size=fields.count("vocab_size", 30522),
         width=width,
-        num_layers=fields.count("n_layers", 6),
-        num_heads=fields.heads("n_heads", width),
+        num_layers=fields.count(fields.spelling("n_layers", "num_hidden_layers"), 6),
+        num_heads=fields.heads(fields.spelling("n_heads", "num_attention_heads"), width),
         ffn_width=fields.count("hidden_dim", 3072),
         num_positions=fields.count("max_position_embeddings", 512),
         num_segments=0,

@@ -20,13 +20,8 @@ _ACTIVATIONS = {
     "tanh": "tanh",
 }
 _MOST_LAYERS, _LARGEST_SIZE = 1000, 100_000_000
-_UNSUPPORTED = (
-    "is_decoder",
-    "add_cross_attention",
-    "pruned_heads",
-    "quantization_config",
-    "auto_map",
-)
+# These change the model in every family. A family's own such fields are refused in its file.
+UNSUPPORTED_FIELDS = ("quantization_config", "auto_map", "is_causal", "per_layer_config")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +100,10 @@ class Fields:
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Fields":
         return Fields({**defaults, **self._config}, self._source)
 
+    def spelling(self, name: str, alias: str) -> str:
+        """Return the name to read a field by. In transformers, its alias wins if both are set."""
+        return alias if alias in self._config else name
+
     def get(self, name: str, default: Any = None) -> Any:
         return self._config.get(name, default)
 
@@ -149,12 +148,10 @@ class Fields:
             raise self.refuse(name, f"tfbert has {listing(_ACTIVATIONS, most=20)}")
         return _ACTIVATIONS[value]
 
-    def refuse_unsupported(self) -> None:
-        for name in _UNSUPPORTED:
+    def refuse_if_set(self, *names: str) -> None:
+        for name in names:
             if self._config.get(name):
                 raise self.refuse(name, "tfbert does not support that")
-        if self._config.get("position_embedding_type") not in (None, "absolute"):
-            raise self.refuse("position_embedding_type", "tfbert supports only 'absolute'")
 
     def refuse(self, name: str, reason: str) -> TfbertError:
         return TfbertError(

@@ -4,6 +4,7 @@ from tfbert._checkpoints.family import Family, Fields, Modules, Settings
 
 _LOCAL, _GLOBAL = "sliding_attention", "full_attention"
 _BASES = {_GLOBAL: ("global_rope_theta", 160_000.0), _LOCAL: ("local_rope_theta", 10_000.0)}
+_UNSCALED = (None, "default")
 _BIASES = {
     "attention_bias": ("qkv", "out"),
     "mlp_bias": ("up", "down"),
@@ -14,13 +15,14 @@ _BIASES = {
 
 def _settings(fields: Fields) -> Settings:
     width, layers = fields.count("hidden_size", 768), fields.count("num_hidden_layers", 22)
-    every, attention = fields.count("global_attn_every_n_layers", 3), "attention_dropout"
-    kinds = fields.get("layer_types") or [_LOCAL if i % every else _GLOBAL for i in range(layers)]
-    if not isinstance(kinds, list) or [k in (_LOCAL, _GLOBAL) for k in kinds] != [True] * layers:
-        raise fields.refuse("layer_types", f"each layer must be {_LOCAL} or {_GLOBAL}")
-    if width // (heads := fields.heads("num_attention_heads", width)) % 2:
+    kinds = _layer_types(fields, layers)
+    heads = fields.heads("num_attention_heads", width)
+    if width // heads % 2:
         raise fields.refuse("num_attention_heads", "rotary positions need heads of an even width")
-    reach = fields.count("local_attention", 128) // 2
+    if fields.get("head_dim") not in (None, width // heads):
+        raise fields.refuse("head_dim", f"its heads are {width // heads} wide")
+    window = _window(fields)
+    attention_dropout = fields.share("attention_dropout", 0.0)
     return Settings(
         vocab_size=fields.count("vocab_size", 50368),
         width=width,
@@ -36,8 +38,8 @@ def _settings(fields: Fields) -> Settings:
         hidden_dropout=0.0,
         embedding_dropout=fields.share("embedding_dropout", 0.0),
         inner_dropout=fields.share("mlp_dropout", 0.0),
-        attention_dropout=fields.share(attention, 0.0),
-        attention_output_dropout=fields.share(attention, 0.0),
+        attention_dropout=attention_dropout,
+        attention_output_dropout=attention_dropout,
         head_activation=fields.activation("classifier_activation"),
         head_input_dropout=0.0,
         head_dropout=fields.share("classifier_dropout", 0.0),
@@ -45,21 +47,52 @@ def _settings(fields: Fields) -> Settings:
         gated=True,
         unbiased=tuple(k for name, some in _BIASES.items() if not fields.get(name) for k in some),
         rotary_bases=tuple(_base(fields, kind) for kind in kinds),
-        reaches=tuple(reach if kind == _LOCAL else None for kind in kinds),
+        reaches=tuple(window if kind == _LOCAL else None for kind in kinds),
         pools_mean=fields.choice("classifier_pooling", "cls", "mean") == "mean",
     )
 
 
+def _layer_types(fields: Fields, layers: int) -> list[str]:
+    kinds = fields.get("layer_types")
+    if not kinds:
+        every = fields.count("global_attn_every_n_layers", 3)
+        return [_LOCAL if i % every else _GLOBAL for i in range(layers)]
+    known = (_LOCAL, _GLOBAL, "attention")  # the last is an older name for global attention
+    if not isinstance(kinds, list) or len(kinds) != layers or any(k not in known for k in kinds):
+        raise fields.refuse("layer_types", f"each layer must be {_LOCAL} or {_GLOBAL}")
+    return [_LOCAL if kind == _LOCAL else _GLOBAL for kind in kinds]
+
+
+def _window(fields: Fields) -> int:
+    """Return how many tokens a local layer sees on each side.
+
+    `local_attention` counts both sides. `sliding_window` counts one, and wins if both are set.
+    """
+    if fields.get("sliding_window") is None:
+        return fields.count("local_attention", 128) // 2
+    return fields.count("sliding_window", 64)
+
+
 def _base(fields: Fields, kind: str) -> float:
-    given = fields.get("rope_parameters") or {}
-    own = (given.get(kind) or {}) if isinstance(given, dict) else None
-    is_plain = isinstance(own, dict) and own.get("rope_type", "default") == "default"
-    if not is_plain or own is None or fields.get("rope_scaling"):
-        name = "rope_scaling" if is_plain else "rope_parameters"
-        raise fields.refuse(name, "tfbert has only unscaled rotary positions")
-    base = own.get("rope_theta", fields.get(*_BASES[kind]))
+    """Return the base of the rotary positions in one kind of layer."""
+    unscaled_only = "tfbert has only unscaled rotary positions"
+    by_kind = fields.get("rope_parameters") or {}
+    if not isinstance(by_kind, dict):
+        raise fields.refuse("rope_parameters", unscaled_only)
+    source, usual = _BASES[kind]
+    base = fields.get(source, usual)
+    # transformers lays rope_scaling over the parameters of both kinds.
+    overrides = {"rope_parameters": by_kind.get(kind), "rope_scaling": fields.get("rope_scaling")}
+    for name, own in overrides.items():
+        if not own:
+            continue
+        if not isinstance(own, dict) or own.get("rope_type", own.get("type")) not in _UNSCALED:
+            raise fields.refuse(name, unscaled_only)
+        if "rope_theta" in own:
+            source = name
+            base = own["rope_theta"]
     if type(base) not in (int, float) or not base > 1:
-        raise fields.refuse("rope_parameters" if own else _BASES[kind][0], "a base must be over 1")
+        raise fields.refuse(source, "a base must be over 1")
     return float(base)
 
 

@@ -7,7 +7,10 @@ _LONGEST = 8192  # positions are relative, so memory is the only limit
 
 
 def _settings(fields: Fields) -> Settings:
-    layers, dropout = fields.count("num_layers", 6), fields.share("dropout_rate", 0.1)
+    dropout = fields.share("dropout_rate", 0.1)
+    # The decoder's depth defaults to num_layers itself, even where its alias sets the encoder's.
+    has_own_depth = fields.get("num_decoder_layers") is not None
+    decoder_layers = fields.count("num_decoder_layers" if has_own_depth else "num_layers", 6)
     kind = str(fields.get("feed_forward_proj", "relu"))
     # transformers reads gated-gelu as the tanh form.
     activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
@@ -19,10 +22,10 @@ def _settings(fields: Fields) -> Settings:
         raise fields.refuse("relative_attention_num_buckets", f"give 4 to {2 * distance - 1}")
     return Settings(
         vocab_size=fields.count("vocab_size", 32128),
-        width=fields.count("d_model", 512),
-        num_layers=layers,
-        num_heads=fields.count("num_heads", 8),
-        own_head_width=fields.count("d_kv", 64),
+        width=fields.count(fields.spelling("d_model", "hidden_size"), 512),
+        num_layers=fields.count(fields.spelling("num_layers", "num_hidden_layers"), 6),
+        num_heads=fields.count(fields.spelling("num_heads", "num_attention_heads"), 8),
+        own_head_width=fields.count(fields.spelling("d_kv", "head_dim"), 64),
         ffn_width=fields.count("d_ff", 2048),
         num_positions=_LONGEST,
         num_segments=0,
@@ -38,12 +41,10 @@ def _settings(fields: Fields) -> Settings:
         head_input_dropout=0.0,
         head_dropout=0.0,
         norm_first=True,
-        gated=kind.startswith("gated-"),
+        gated=bool(fields.get("is_gated_act", kind.startswith("gated-"))),
         unbiased=("qkv", "query", "kv", "out", "up", "down", "norm", "logits"),
         decoder=Decoder(
-            num_layers=layers
-            if fields.get("num_decoder_layers") is None
-            else fields.count("num_decoder_layers", layers),
+            num_layers=decoder_layers,
             buckets=buckets,
             distance=distance,
             start_id=fields.token_id("decoder_start_token_id", pad),
