@@ -25,13 +25,18 @@ def save_model(folder: Path, start: Start, tensors: Arrays, usage: Usage) -> Non
         config["problem_type"] = task.problem_type if task.head == "text" else None
         config["id2label"] = dict(enumerate(task.labels))
         config["label2id"] = {label: i for i, label in enumerate(task.labels)}
+    tokenizer = checkpoint.tokenizer
+    if task.head == "token":
+        tokenizer = tokenizer.for_tagging()
+    if usage.max_length:  # so that transformers' truncation=True cuts where training did
+        tokenizer = tokenizer.with_config(model_max_length=usage.max_length)
     with atomic(folder) as spare:
         spare.mkdir()
         (spare / "config.json").write_text(to_json(config, indent=2) + "\n", encoding="utf-8")
         save_file(tensors, spare / "model.safetensors", metadata={"format": "pt"})
         # safetensors makes a file that only its owner can read.
         (spare / "model.safetensors").chmod((spare / "config.json").stat().st_mode)
-        checkpoint.tokenizer.save(spare, config)
+        tokenizer.save(spare, config)
         if decoder := checkpoint.settings.decoder:
             generation = {
                 "decoder_start_token_id": decoder.start_id,

@@ -8,16 +8,17 @@ import hashlib
 import json
 import subprocess
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tokenizers import Tokenizer
 
 from tfbert._cache import cached, forget
 from tfbert._errors import TfbertError, clip
+from tfbert._files import to_json
 
 _VOCABULARIES = (
     *("tokenizer.json", "vocab.txt", "vocab.json"),
@@ -60,6 +61,25 @@ class CheckpointTokenizer:
         if max_length:
             tokenizer.enable_truncation(max_length, direction=self.truncation_side)
         return tokenizer
+
+    def with_config(self, **settings: Any) -> Self:
+        """Return a copy with these entries in its tokenizer_config.json."""
+        config = json.loads(self.files["tokenizer_config.json"]) | settings
+        changed = {"tokenizer_config.json": to_json(config, indent=2).encode()}
+        return replace(self, files=self.files | changed)
+
+    def for_tagging(self) -> Self:
+        """Return a copy that puts a space before each word, if the vocabulary is byte-level.
+
+        Such a tagger is trained with that space before every word, the first too.
+        """
+        saved = json.loads(self.files["tokenizer.json"])
+        if (saved["pre_tokenizer"] or {}).get("type") != "ByteLevel":
+            return self
+        # transformers builds RoBERTa's tokenizer from the config, and ModernBERT's from this file.
+        saved["pre_tokenizer"]["add_prefix_space"] = True
+        changed = {"tokenizer.json": to_json(saved).encode()}
+        return replace(self, files=self.files | changed).with_config(add_prefix_space=True)
 
     def save(self, folder: Path, config: dict[str, Any]) -> None:
         for name, content in self.files.items():

@@ -1,10 +1,8 @@
 """What is exported, and how. No framework."""
 
-import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
@@ -13,7 +11,6 @@ from tfbert._checkpoints.family import Arrays, Settings, to_ours
 from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
-from tfbert._files import to_json
 from tfbert._tasks import Task
 
 
@@ -35,7 +32,9 @@ class Source:
     @classmethod
     def of(cls, start: Start, feeding: Feeding, pairs: bool) -> "Source":
         if start.task.head == "token":
-            checkpoint = replace(start.checkpoint, tokenizer=_spaced(start.checkpoint.tokenizer))
+            checkpoint = replace(
+                start.checkpoint, tokenizer=start.checkpoint.tokenizer.for_tagging()
+            )
             start = replace(start, checkpoint=checkpoint)
         return cls(start, feeding, pairs)
 
@@ -91,20 +90,8 @@ class Source:
 
     def tokenizer_files(self, padded: bool) -> CheckpointTokenizer:
         original = self.checkpoint.tokenizer
-        config: dict[str, Any] = json.loads(original.files["tokenizer_config.json"])
-        config |= {"model_max_length": self.max_length, "padding_side": "right"}
-        files = original.files | {"tokenizer_config.json": to_json(config, indent=2).encode()}
-        if padded:
-            files["tokenizer.json"] = self.tokenizer.to_str().encode()
-        return replace(original, files=files)
-
-
-def _spaced(tokenizer: CheckpointTokenizer) -> CheckpointTokenizer:
-    """In tagging, a byte-level vocabulary has seen a space before every word, the first too."""
-    names = "tokenizer.json", "tokenizer_config.json"
-    saved, config = (json.loads(tokenizer.files[name]) for name in names)
-    if (saved["pre_tokenizer"] or {}).get("type") != "ByteLevel":
-        return tokenizer
-    saved["pre_tokenizer"]["add_prefix_space"] = config["add_prefix_space"] = True
-    files = {n: to_json(value).encode() for n, value in zip(names, (saved, config), strict=True)}
-    return replace(tokenizer, files=tokenizer.files | files)
+        exported = original.with_config(model_max_length=self.max_length, padding_side="right")
+        if not padded:
+            return exported
+        changed = {"tokenizer.json": self.tokenizer.to_str().encode()}
+        return replace(exported, files=exported.files | changed)
