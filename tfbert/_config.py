@@ -27,6 +27,13 @@ FITTING = ("memory_limit", "micro_batches", "recompute")  # these change a resul
 FEEDING = ("max_length", "long_texts", "overlap", "prefix", "max_target_length", "beams")
 
 
+class NotGiven(str):
+    """A setting's default, which equals the same word given by a user but can be told from it."""
+
+
+yaml.SafeDumper.add_representer(NotGiven, lambda dumper, word: dumper.represent_str(str(word)))
+
+
 @dataclass(frozen=True)
 class Rule:
     """What a setting means and which values it takes."""
@@ -165,10 +172,14 @@ class RunConfig:
     )
     batch_size: int = _setting(32, "examples in each optimizer step", "whole", least=1)
     max_length: int | None = _setting(
-        None, "tokens kept of each example (default: the model's limit up to 512)", "whole", least=3
+        None,
+        "tokens kept of each example (default: a run's own, or the model's limit up to 512)",
+        "whole",
+        least=3,
     )
     long_texts: str = _choice(
-        "what is read of a longer text; tagging always has windows", "head", "head_tail", "windows"
+        "what is read of a longer text; tagging always has windows",
+        *(NotGiven("head"), "head_tail", "windows"),
     )
     overlap: int | None = _setting(
         None, "tokens that neighbouring windows share (default: a quarter of max_length)", "whole"
@@ -211,8 +222,8 @@ class RunConfig:
     )
     keep_best: bool = _setting(False, "save the best epoch's weights, not the last's", "switch")
     log_every: int = _setting(10, "steps between lines of history.jsonl", "whole", least=1)
-    tune_thresholds: bool = _setting(
-        False, "multilabel: give each label the threshold of its best F1 on the eval set", "switch"
+    tune_thresholds: bool | None = _setting(
+        None, "multilabel: give each label the threshold of its best F1 on the eval set", "switch"
     )
     tensorboard: bool = _setting(False, "log to the run's tensorboard folder too", "switch")
 
@@ -338,6 +349,23 @@ def with_first_release_rules(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     rules = {"head": "by_name", "layout": "plain", "missing_labels": "keep", "thousands": "none"}
     return stored | rules | {"encoding": stored.get("encoding") or WESTERN}
+
+
+def over_stored_run(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of a resumed run: those `given`, over those in its config.yaml.
+
+    A RunConfig gives every setting. Where it leaves the choice to tfbert, an older run keeps the
+    choice that it began with, which today's rules might not repeat.
+    """
+    if stored and "head" not in stored:
+        given = {name: value for name, value in given.items() if not _is_left_open(value)}
+    return with_first_release_rules(stored) | given
+
+
+def _is_left_open(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "auto" or isinstance(value, NotGiven)
+    return value is None or (isinstance(value, tuple) and not value)
 
 
 def require_format(found: object, newest: int, path: Path) -> None:

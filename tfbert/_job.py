@@ -14,21 +14,27 @@ from tfbert._checkpoints.family import Settings
 from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.hub import local_folder
-from tfbert._config import FEEDING, READING, RunConfig
+from tfbert._config import READING, RunConfig
 from tfbert._console import say, warn
 from tfbert._data.examples import Examples
 from tfbert._data.plan import Plan, make_plan
-from tfbert._data.sources import portable
+from tfbert._data.sources import portable, read_table
 from tfbert._data.split import hold_out
 from tfbert._data.table import Table
 from tfbert._errors import TfbertError, listing, nearest
 from tfbert._files import user_path
+from tfbert._inheritance import (
+    earlier_run,
+    inherit_columns,
+    inherit_feeding,
+    inherit_thresholds,
+    report_other_data,
+)
 from tfbert._part import Part
 from tfbert._tasks import Task
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
-from tfbert._tasks.labelled import read_labelled
-from tfbert._tasks.labels import by_name
+from tfbert._tasks.labelled import read_labelled, reading_of
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,7 @@ class Job:
         size = f"{checkpoint.settings.num_layers} layers of width {checkpoint.settings.width}"
         say("Model", f"{checkpoint.source} ({checkpoint.config['model_type']}, {size})")
         self.start.describe()
+        self.start.describe_head()
         if self.class_weights is not None:
             pairs = zip(self.start.task.labels, self.class_weights, strict=True)
             say("Weights", listing(f"{label} {weight:.3g}" for label, weight in pairs))
@@ -135,7 +142,14 @@ class Job:
 def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     """`tables` stand in for the files that `train` and `eval` name."""
     tables = tables or {}
-    task, train, scored = read_labelled(with_models_task(config), tables)
+    config = with_models_task(config)
+    already_read = dict(tables)
+    earlier = earlier_run(config.model)
+    if earlier:
+        table = tables.get("train") or read_table(config.train, reading_of(config))
+        already_read["train"] = table
+        config = inherit_columns(config, earlier, table, say)
+    task, train, scored = read_labelled(config, already_read)
     metric = _metric(config.metric, task)
     if config.tune_thresholds and task.name != "multilabel":
         raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
@@ -153,12 +167,12 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         raise TfbertError(
             f"freeze_layers is {config.freeze_layers}, but the model has {layers}. Lower it."
         )
-    task = _in_the_heads_order(task, checkpoint.labels(task.head))
+    task = _in_the_heads_order(Start(checkpoint, task, head_setting=config.head))
     checkpoint.require_precision(config.precision)
-    asked = {name: getattr(config, name) for name in FEEDING}
-    if config.prefix is None and task.head == "target":  # a run keeps its own in further training
-        asked["prefix"] = checkpoint.usage.prefix
-    feeding = Feeding.choose(checkpoint, task, asked, pairs=len(train.texts) == 2)
+    pairs = len(train.texts) == 2
+    asked = inherit_feeding(config, checkpoint, task, pairs, say)
+    feeding = Feeding.choose(checkpoint, task, asked, pairs)
+    report_other_data(config, checkpoint, task, train, say)
 
     def part(examples: Examples) -> Part:
         found = Part.of(examples, task, feeding, keep=True)
@@ -189,7 +203,8 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         choices["model"] = str(user_path(config.model).resolve())
     for name in {"train", "eval"} - tables.keys():
         choices[name] = (given := getattr(config, name)) and portable(given)
-    start = Start(checkpoint, task, task.prior(learned.targets) if config.prior_bias else None)
+    new_bias = task.prior(learned.targets) if config.prior_bias else None
+    config, start = inherit_thresholds(config, Start(checkpoint, task, new_bias, config.head), say)
     weights = class_weights(config.class_weights, task, learned.targets)
     skipped = {reason: len(rows) for reason, rows in train.skipped.items()}
     columns = len(train.table.names)
@@ -215,9 +230,9 @@ def _metric(name: str | None, task: Task) -> str:
     return name or known[0]
 
 
-def _in_the_heads_order(task: Task, head: tuple[str, ...] | None) -> Task:
+def _in_the_heads_order(start: Start) -> Task:
     """Keep a published classifier's order of outputs, on which other code may rely."""
-    outputs = by_name(head or (), task.labels)
+    task, outputs = start.task, start.kept
     if task.numbered or set(outputs) != set(range(len(outputs))):
         return task
     return replace(task, labels=tuple(task.labels[outputs.index(i)] for i in range(len(outputs))))

@@ -37,7 +37,7 @@ def test_head_rows_follow_their_label_names(bert):
 
 def test_a_head_that_fits_no_label_is_new_and_says_so(bert, capsys):
     start = Start(open_checkpoint(str(bert)), Classification(("0", "1", "2")))
-    start.describe()
+    start.describe_head()
     names = ["classifier.weight", "classifier.bias"]
     assert (start.account()["new"], start.account()["ignored"]) == (names, sorted(names))
     assert "--label-names" in capsys.readouterr().err

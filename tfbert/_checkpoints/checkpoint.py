@@ -15,6 +15,7 @@ from tfbert._checkpoints.formats.stored import AGAIN, Stored
 from tfbert._checkpoints.hub import Repository, local_folder
 from tfbert._checkpoints.layout import Layout, read_json
 from tfbert._checkpoints.modernbert import MODERNBERT
+from tfbert._checkpoints.other_heads import other_head
 from tfbert._checkpoints.preset import Preset, is_preset
 from tfbert._checkpoints.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
 from tfbert._checkpoints.t5 import T5
@@ -69,6 +70,7 @@ class Checkpoint:
     usage: Usage
     assumed: tuple[str, ...]  # in place of what the checkpoint lacks
     is_native: bool  # whether transformers loads `folder` as tfbert does
+    other_head: str | None  # in words, a head that it has and tfbert cannot run
 
     @property
     def head_kind(self) -> str | None:
@@ -77,6 +79,13 @@ class Checkpoint:
             return "target"
         kinds = str(self.config.get("architectures") or "ForSequenceClassification")
         return "text" if "Sequence" in kinds else "token" if "Token" in kinds else None
+
+    @property
+    def has_trained_head(self) -> bool:
+        """Whether it has a head that labels texts or words."""
+        if self.head_kind not in ("text", "token"):
+            return False
+        return self.family.modules_for(self.head_kind)["head.logits"][0] + ".weight" in self.stored
 
     def require_head_for(self, task: str, head: str) -> None:
         if head == "target" and not self.settings.decoder:
@@ -113,6 +122,20 @@ class Checkpoint:
                 f"id2label of {self.source} repeats a name. Give each output its own."
             )
         return labels
+
+    def thresholds(self, outputs: int) -> tuple[float, ...]:
+        """Return the tuned thresholds of a multi-label head with so many outputs, if it has any."""
+        cuts = self.usage.thresholds
+        if cuts and not (
+            isinstance(cuts, list)
+            and len(cuts) == outputs
+            and all(type(cut) is float and 0 < cut < 1 for cut in cuts)
+        ):
+            raise TfbertError(
+                f"the thresholds in the config.json of {self.source} are wrong. Give one number "
+                f"between 0 and 1 for each of its {outputs} labels, or none."
+            )
+        return tuple(cuts or ())
 
     def max_length(self, asked: int | None, pairs: bool = False) -> int:
         most = self.settings.most_tokens
@@ -153,17 +176,24 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     repository = None if local else Repository(model, revision)
     folder = repository.folder if repository else Path(str(local))
     layout = (Preset if is_preset(folder) else Layout)(folder, model)
+    files = {file.name for file in folder.glob("*")}
+
+    def needed(names: list[str]) -> list[str]:
+        files.update(names)  # a file that is not downloaded may still show what the model is
+        return layout.needed(names, weights)
+
     if repository:
         _configured(layout)  # to spare a useless download
-        repository.fetch(lambda names: layout.needed(names, weights))
+        repository.fetch(needed)
     config, family, settings = _configured(layout)
     stored = (
         {_classifier_name(t.name, family): t for t in layout.tensors(family)} if weights else {}
     )
     if weights and settings.decoder:
         settings = replace(settings, decoder=replace(settings.decoder, is_tied=_is_tied(stored)))
+    head = other_head(config, stored, files)
     if weights:
-        _require_encoder(family, settings, stored, model)
+        _require_encoder(family, settings, stored, model, head)
     tokenizer, keeps_capitals = _tokenizer(layout, config)
     # Published pairs belong together, and a run's was checked when it was trained.
     trusted = local is None or "tfbert" in config or bool(config.get("trust_tokenizer"))
@@ -178,9 +208,10 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         settings=replace(settings, reads_segments=tokenizer.gives_segments),
         stored=stored,
         tokenizer=tokenizer,
-        usage=_usage(config, folder / "config.json"),
+        usage=read_usage(config, folder / "config.json"),
         assumed=tuple(assumptions(layout, config, family, stored, tokenizer)),
         is_native=not (is_h5 or keeps_capitals) and "model_type" in layout.config(),
+        other_head=head,
     )
 
 
@@ -218,7 +249,8 @@ def _tokenizer(layout: Layout, config: dict[str, Any]) -> tuple[CheckpointTokeni
     return tokenizer, False
 
 
-def _usage(config: dict[str, Any], path: Path) -> Usage:
+def read_usage(config: dict[str, Any], path: Path) -> Usage:
+    """Return the `tfbert` entry of the config.json at `path`, checked."""
     entry = config.get("tfbert", {"format_version": FORMAT_VERSION})
     require_format(
         entry.get("format_version") if isinstance(entry, dict) else None, FORMAT_VERSION, path
@@ -247,13 +279,19 @@ def _is_tied(stored: dict[str, Stored]) -> bool:
 
 
 def _require_encoder(
-    family: Family, settings: Settings, stored: dict[str, Stored], source: str
+    family: Family, settings: Settings, stored: dict[str, Stored], source: str, head: str | None
 ) -> None:
     rows = [
         r for r in family.rows(settings, 1) if settings.decoder or not r.ours.startswith("head.")
     ]
     needed = {name: row.shape for row in rows for name in row.theirs}
-    if missing := [name for name in needed if name not in stored]:
+    missing = [name for name in needed if name not in stored]
+    if missing and head and settings.decoder:
+        raise TfbertError(
+            f"{source} has {head}, which tfbert cannot run. Choose a T5 that writes text, or an "
+            "encoder such as BERT."
+        )
+    if missing:
         raise TfbertError(
             f"{source} lacks {len(missing)} of the {len(needed)} tensors that its config needs: "
             f"{listing(missing, most=3)}. Give a whole checkpoint, with its own config.json."

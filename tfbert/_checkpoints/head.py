@@ -1,16 +1,22 @@
-"""A model's starting tensors: the checkpoint's, its head matched by label name."""
+"""A model's starting tensors: the checkpoint's, with as much of its head as the task keeps."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.family import Arrays, Row
+from tfbert._checkpoints.head_match import HeadMatch, Output, match_head
 from tfbert._console import say, warn
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks import Classification, Multilabel, Regression, Seq2Seq, Tagging, Task
-from tfbert._tasks.labels import by_name
+
+# BERT's pooler and ModernBERT's dense layer are not among these, since pre-training made them.
+_CLASSIFIER_LAYERS = ("classifier.", "pre_classifier.")
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Start:
     checkpoint: Checkpoint
     task: Task
     new_bias: np.ndarray | None = None  # for new outputs, in place of zeros
+    head_setting: str = "auto"  # RunConfig's `head`
 
     @property
     def rows(self) -> list[Row]:
@@ -42,12 +49,14 @@ class Start:
     def bytes(self) -> int:
         return 4 * sum(self.sizes.values())
 
+    @cached_property
+    def match(self) -> HeadMatch:
+        return match_head(self.checkpoint, self.task, self.head_setting)
+
     @property
     def kept(self) -> list[int | None]:
         """For each label, the output of the checkpoint's head that it keeps."""
-        if isinstance(self.task, Regression):
-            return [0 if len(self.head) == 1 else None]
-        return by_name(self.head, self.task.labels)
+        return [output.plus if output else None for output in self.match.outputs]
 
     def tensors(self, seed: int, only_head: bool = False) -> Arrays:
         """Every tensor of transformers' classifier. New ones start as transformers' do."""
@@ -68,9 +77,9 @@ class Start:
                     tensors[name][:] = self.new_bias
                 if not is_new:
                     old = self.checkpoint.stored[name].read()
-                    for output, source in enumerate(self.kept):
-                        if source is not None:
-                            tensors[name][output] = old[source]
+                    for place, output in enumerate(self.match.outputs):
+                        if output:
+                            tensors[name][place] = _kept_row(old, output)
         return tensors
 
     def new_names(self) -> list[str]:
@@ -90,19 +99,33 @@ class Start:
         say("Tensors", ", ".join(parts))
         for assumption in self.checkpoint.assumed:
             say("Assumed", assumption)
-        head, labels = self.head, self.task.labels
-        new = [label for label, source in zip(labels, self.kept, strict=True) if source is None]
-        if head and len(new) == len(labels):
-            hint = ""
-            if len(head) == len(labels) and all(label.isdecimal() for label in labels):
-                hint = " To keep it, name your labels 0, 1 ... with --label-names."
-            warn(f"the trained head ({listing(head)}) fits none of the labels, so it is new.{hint}")
-        elif head and (new or len(head) > len(labels)):
-            dropped = [name for i, name in enumerate(head) if i not in self.kept]
-            say(
-                "Head",
-                f"new for {listing(new) or 'none'}; dropped for {listing(dropped) or 'none'}",
-            )
+
+    def describe_head(self) -> None:
+        """Tell the user what training keeps and drops of the checkpoint's head."""
+        checkpoint, match = self.checkpoint, self.match
+        if checkpoint.other_head:
+            say("Head", f"new; the checkpoint has {checkpoint.other_head}, which is dropped")
+        elif not checkpoint.has_trained_head:
+            return
+        elif self.head_setting == "new":
+            say("Head", "new, as --head asks; the trained one is dropped")
+        elif checkpoint.head_kind != self.task.head:
+            unit = "words" if checkpoint.head_kind == Tagging.head else "whole texts"
+            say("Head", f"new; the trained one labels {unit}, and is dropped")
+        elif match.keeps_nothing:
+            stored = listing(self.head)
+            warn(f"the trained head ({stored}) is dropped, and a new one starts. {match.note}")
+        else:
+            say("Head", match.note or self._kept_and_dropped())
+
+    def _kept_and_dropped(self) -> str:
+        pairs = list(zip(self.task.labels, self.kept, strict=True))
+        groups = {
+            "kept": [label for label, source in pairs if source is not None],
+            "new": [label for label, source in pairs if source is None],
+            "dropped": [name for i, name in enumerate(self.head) if i not in self.kept],
+        }
+        return "; ".join(f"{fate} for {listing(names)}" for fate, names in groups.items() if names)
 
     def _is_labelled(self, row: Row) -> bool:
         return row.ours.startswith("head.logits") and bool(self.task.labels)
@@ -110,9 +133,11 @@ class Start:
     def _is_new(self, row: Row, name: str) -> bool:
         stored, shape = self.checkpoint.stored.get(name), row.shape
         if self._is_labelled(row):
-            if set(self.kept) == {None}:
+            if self.match.keeps_nothing:
                 return True
             shape = (len(self.head), *shape[1:])
+        elif self.head_setting == "new" and name.startswith(_CLASSIFIER_LAYERS):
+            return True
         if stored and stored.shape != shape:
             raise TfbertError(
                 f"{name} in {self.checkpoint.source} is {list(stored.shape)}, where its config "
@@ -123,36 +148,48 @@ class Start:
 
 def trained(checkpoint: Checkpoint) -> Start:
     """The checkpoint as the model that it already is."""
+    source = checkpoint.source
+    command = f"tfbert train --model {source} --train FILE."
+    other_fix = f"Run it with the library that made it, or train a new head on it: {command}"
+    if checkpoint.other_head:
+        raise TfbertError(
+            f"{source} has {checkpoint.other_head}, which tfbert cannot run, and no trained head "
+            f"that it can. {other_fix}"
+        )
     if checkpoint.head_kind == Seq2Seq.head:
         return Start(checkpoint, Seq2Seq(()))
     head = checkpoint.labels(checkpoint.head_kind or "text")
-    kind = checkpoint.config.get("problem_type")
-    fix = f"Fine-tune it first: tfbert train --model {checkpoint.source} --train FILE."
+    fix = f"Fine-tune it first: {command}"
     if head is None:
-        raise TfbertError(f"{checkpoint.source} has no trained head for texts or words. {fix}")
-    task: type[Task] = Regression if len(head) == 1 else Classification
-    if checkpoint.head_kind == Tagging.head:
-        task = Tagging
-    elif kind == Multilabel.problem_type:
-        task = Multilabel
-    elif kind == Regression.problem_type and len(head) > 1:
+        raise TfbertError(f"{source} has no trained head for texts or words. {fix}")
+    kind = stored_task_type(checkpoint.config, len(head))
+    if kind is Regression and len(head) > 1:
         raise TfbertError(
-            f"{checkpoint.source} predicts {len(head)} numbers, and tfbert one. {fix}"
+            f"{source} has a regression head for {len(head)} numbers, and tfbert predicts one. "
+            f"{other_fix}"
         )
-    cuts = checkpoint.usage.thresholds
-    if cuts and not (
-        isinstance(cuts, list)
-        and len(cuts) == len(head)
-        and all(type(cut) is float and 0 < cut < 1 for cut in cuts)
-    ):
-        raise TfbertError(
-            f"the thresholds in the config.json of {checkpoint.source} are wrong. Give one number "
-            f"between 0 and 1 for each of its {len(head)} labels, or none."
-        )
-    start = Start(checkpoint, task(head, checkpoint.usage.numbered_labels, tuple(cuts or ())))
+    task = kind(head, checkpoint.usage.numbered_labels, checkpoint.thresholds(len(head)))
+    start = Start(checkpoint, task, head_setting="by_name")
     if missing := start.new_names():
         raise TfbertError(f"the head of {checkpoint.source} lacks {listing(missing)}. {fix}")
     return start
+
+
+def stored_task_type(config: Mapping[str, Any], outputs: int) -> type[Task]:
+    """Return the task of an encoder's trained head, as transformers reads it from config.json."""
+    if "Token" in str(config.get("architectures")):
+        return Tagging
+    if config.get("problem_type") == Multilabel.problem_type:
+        return Multilabel
+    if outputs == 1 or config.get("problem_type") == Regression.problem_type:
+        return Regression
+    return Classification
+
+
+def _kept_row(stored: np.ndarray, output: Output) -> np.ndarray:
+    """Return one output's starting weights, or its bias, from those of all stored outputs."""
+    row = np.zeros_like(stored[0]) if output.plus is None else stored[output.plus]
+    return row if output.minus is None else row - stored[output.minus]
 
 
 def _modules(names: list[str]) -> str:

@@ -56,9 +56,10 @@ def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
     check_folder(options.out)
     if config.lora_rank or config.freeze_layers or config.freeze_embeddings:
         raise TfbertError("parity trains every weight. Remove lora_rank and the freeze settings.")
-    if unused := [name for name in _ONLY_FOR_TRAIN if getattr(config, name) != DEFAULTS[name]]:
+    unused = [n for n in _ONLY_FOR_TRAIN if getattr(config, n) not in (DEFAULTS[n], False)]
+    if unused:
         warn(f"parity takes whole steps and writes no run, so it ignores {listing(unused)}.")
-    job = prepare(config)
+    job = prepare(replace(config, tune_thresholds=bool(config.tune_thresholds)))
     if are_ids(job.train.source[0]) or (job.eval and are_ids(job.eval.source[0])):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
     if job.start.task.head == "token" and any(p and p.tokens.window for p in (job.train, job.eval)):
