@@ -2,8 +2,10 @@
 
 import random
 
+from tfbert import RunConfig
 from tfbert._data.sources import read_table
 from tfbert._data.table import Reading
+from tfbert._preview import look_at
 
 AWKWARD = ["NA", "null", 'say "hi"', "a, b; c", "two\nlines", "café", "=1+1", "it's", "a\tb", "007"]
 TEXTS = [f"{word} is sentence number {i} of this file" for i, word in enumerate("abcdefghijkl")]
@@ -38,3 +40,9 @@ def mutations(content, count, seed=0):
                 [*news, bytes(rng.choices(b"\"',;\t\n[{}]\\", k=size))]
             )
         yield bytes(changed[: rng.randrange(len(changed) + 1)] if rng.random() < 0.1 else changed)
+
+
+def previewed(path, **settings):
+    """What `tfbert preview --json` prints."""
+    config = RunConfig(**{"model": "none", "train": path} | settings)
+    return look_at(config, "model" in settings, lambda topic, text: None)

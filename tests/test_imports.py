@@ -13,6 +13,7 @@ LAYERS = [
     "_tasks",
     "_checkpoints",
     "_part",
+    "_inheritance",
     "_job",
     "_memory",
     "_runs",

@@ -42,23 +42,22 @@ class Model:
         data: Any,
         *,
         text: Columns = (),
-        id: str | int | None = None,
+        id: Columns | None = None,
         shard: tuple[int, int] = (0, 1),
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
 
-        The column `id` is copied into the records. `shard` (K, N) takes block K, from 0, of N.
+        The `id` columns are copied into the records. `shard` (K, N) takes block K, from 0, of N.
         """
         if isinstance(data, str):
             require_file(data)
         elif not isinstance(data, os.PathLike) and hasattr(data, "__len__") and not len(data):
             return []
-        has_columns = bool(checked("text", text)) or id is not None
-        source = self._inference.open(data, _reading(reading), is_table=has_columns)
-        chunks = self._inference.predict(
-            source, checked("text", text), None if id is None else str(id), require_shard(shard)
-        )
+        texts = checked("text", text)
+        ids = _id_columns(id)
+        source = self._inference.open(data, _reading(reading), columns=(*texts, *ids))
+        chunks = self._inference.predict(source, texts, ids, require_shard(shard))
         return list(chain.from_iterable(chunks))
 
     def evaluate(
@@ -188,6 +187,12 @@ def load(
     revision = None if revision is None else checked("revision", revision)
     limit = None if memory_limit is None else checked("memory_limit", memory_limit)
     return Model(Inference(checked("model", model), feeding, *runtime, revision, limit))
+
+
+def _id_columns(given: Columns | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, given)) if isinstance(given, list | tuple) else (str(given),)
 
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The exceptions that users see, and helpers for their messages."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -41,3 +43,14 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return clip(lines[0], 200) if lines else type(error).__name__
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def raise_write_failure(message: str) -> None:
+    """Raise the OSError that a library or a child process has put into words, if there is one."""
+    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        if os.strerror(number) in message:
+            raise OSError(number, os.strerror(number)) from None

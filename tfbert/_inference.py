@@ -13,10 +13,11 @@ from tfbert._checkpoints.feeding import Feeding
 from tfbert._checkpoints.head import trained
 from tfbert._config import FEEDING
 from tfbert._console import counter, say, warn
-from tfbert._data.columns import text_columns
+from tfbert._data.columns import positions_hold_text, text_columns
 from tfbert._data.examples import Examples, Texts, lacks_text
 from tfbert._data.formats.records import FROM_PYTHON
 from tfbert._data.header import TOKEN_IDS_NAME
+from tfbert._data.layouts import arranged
 from tfbert._data.sources import locate, open_source
 from tfbert._data.table import SCORING, Chunks, Reading, Table, join
 from tfbert._data.token_ids import are_ids, warn_of_bare_ids
@@ -90,27 +91,59 @@ class Inference:
         return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
 
     def open(
-        self, data: Any, reading: dict[str, Any], is_labelled: bool = False, is_table: bool = True
+        self,
+        data: Any,
+        reading: dict[str, Any],
+        is_labelled: bool = False,
+        columns: tuple[str, ...] = (),
     ) -> Chunks:
-        """A file that is unclear by itself is read as the training file was."""
-        head = self.start.task.head
-        reading = reading | {"wants_words": head == "token" and is_labelled}
-        reading |= {"wants_lines": head != "text" and not is_table}
+        """A file that is unclear by itself is read as the training file was.
+
+        `columns` are those that the user has named, which shows that the file is a table.
+        """
+        task = self.start.task
+        may_be_lines = not (is_labelled or columns or self.reads_pairs)
+        purpose: dict[str, Any] = {
+            "splits": SCORING,
+            "for_prediction": not is_labelled,
+            "wants_words": task.head == "token" and is_labelled,
+            "wants_lines": task.head != "text" and may_be_lines,
+            "may_be_lines": may_be_lines,
+            "model_labels": task.labels,
+            "text_names": (*columns, *self._usage.text),
+        }
+        reading = self._settled_reading | reading | purpose
         try:
-            return open_source(data, Reading(**reading, splits=SCORING))
+            return open_source(data, Reading(**reading))
         except TfbertError as error:
             try:
-                return open_source(data, Reading(**self._usage.reading | reading, splits=SCORING))
+                return open_source(data, Reading(**self._usage.reading | reading))
             except TfbertError:
                 raise error from None
 
+    @property
+    def _settled_reading(self) -> dict[str, Any]:
+        """What the training file decided for all later ones."""
+        stored = self._usage.reading
+        settled = {"thousands": stored.get("thousands", "auto")}
+        if stored.get("layout") == "prefixed":
+            return settled | {"layout": "prefixed"}
+        is_published = not self._usage.text
+        return settled | {"takes_prefixes": is_published}
+
     def labelled(self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]) -> Examples:
         task, table = self.start.task, join(source())
-        label = label or self._reused(table, self._usage.label)
+        known = self._reused(table, self._usage.text), self._reused(table, self._usage.label)
+        table = arranged(table, text or known[0], label or known[1], task.head == "token")
+        reused_text = () if text else self._reused(table, self._usage.text)
+        if positions_hold_text(table, reused_text):  # else the label's position is no guide either
+            text = text or reused_text
+            label = label or self._reused(table, self._usage.label)
         if not label and task.name == "multilabel":
             label = self._reused(table, list(task.labels))
-        text = text or self._reused(table, self._usage.text)
         examples = named_as(task.select(table, text, label), task.labels)
+        for warning in task.input_warnings(table, text_columns(table, examples.text_names)):
+            warn(warning)
         self._check(examples.texts, examples.where)
         return examples
 
@@ -130,20 +163,20 @@ class Inference:
         self,
         source: Chunks,
         text: tuple[str, ...],
-        id_column: str | None = None,
+        id_columns: tuple[str, ...] = (),
         shard: tuple[int, int] = (0, 1),
     ) -> Iterator[Records]:
         """A record for every row. The source is read twice: for its mistakes, and then for work."""
         first = next(source())
-        carried = None if id_column is None else first.require(id_column, "--id")
-        names, columns = first.names, self.text_columns(first, text, id_column)
-        key = "" if carried is None else names[carried]
-        key = "id" if not key or key.isdecimal() or key in _FIELDS else key
+        carried = _record_keys(first, id_columns)
+        names, columns = first.names, self.text_columns(first, text, id_columns)
+        for warning in self.start.task.input_warnings(first, columns):
+            warn(warning)
 
         def parts() -> Iterator[Table]:
             return (table.with_columns(names) for table in source())
 
-        total = self._survey(parts(), columns, carried)
+        total = self._survey(parts(), columns, list(carried.values()))
         block, task = _block(total, *shard), self.start.task
 
         def records() -> Iterator[Records]:
@@ -151,21 +184,19 @@ class Inference:
                 for table, rows in _within(block, parts()):
                     some = chunks(tuple(cells[rows] for cells in task.cells(table, columns)))
                     found = (task.records(logits(self.feeding.tokens(t)), t) for t in some)
-                    if carried is None:
-                        yield from found
-                        continue
-                    ids = iter(table.strings(carried)[rows].to_pylist())
-                    yield from ([{key: next(ids), **record} for record in each] for each in found)
+                    yield from _with_ids(found, table, rows, carried)
 
         return records()
 
     def text_columns(
-        self, table: Table, text: tuple[str, ...], id_column: str | None = None
+        self, table: Table, text: tuple[str, ...], id_columns: tuple[str, ...] = ()
     ) -> list[int]:
-        if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_column:
+        if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_columns:
             text = table.names  # a list of pairs
-        text = text or self._reused(table, self._usage.text) or self.start.task.text_names(table)
-        return text_columns(table, text, () if id_column is None else (id_column,))
+        reused = () if text else self._reused(table, self._usage.text)
+        if reused and positions_hold_text(table, reused):
+            text = reused
+        return text_columns(table, text or self.start.task.text_names(table), id_columns)
 
     def logits(self, texts: Texts) -> Iterator[np.ndarray]:
         with self._predicting(len(texts[0])) as logits:
@@ -189,14 +220,14 @@ class Inference:
         if cut:
             warn(at_limit(cut, total, self.feeding.max_target_length))
 
-    def _survey(self, parts: Iterator[Table], columns: list[int], carried: int | None) -> int:
+    def _survey(self, parts: Iterator[Table], columns: list[int], carried: list[int]) -> int:
         """Check every row, and return their number."""
         outlines, bare = [], 0
         for part in parts:
             texts = self.start.task.cells(part, columns)
             bare += self._check(texts, part.at)
-            if carried is not None:
-                part.strings(carried)
+            for index in carried:
+                part.strings(index)
             faults = {**part.faults, "no text": np.flatnonzero(lacks_text(texts))}
             outlines.append(replace(part, names=(), columns=(), faults=faults))
         whole = join(outlines)
@@ -230,6 +261,34 @@ class Inference:
                 f"this model was trained on {kind}. Give it {fix}, named with --text."
             )
         return self.feeding.check(texts, where)
+
+
+def _record_keys(table: Table, id_columns: tuple[str, ...]) -> dict[str, int]:
+    """The index of each column to copy, by its key in the records."""
+    indices = dict.fromkeys(table.require(name, "--id") for name in id_columns)
+    names = [table.name_of(index) for index in indices]
+    keys = {}
+    for name, index in zip(names, indices, strict=True):
+        key = name
+        if name.isdecimal() or name in _FIELDS:
+            key = "id" if len(names) == 1 else f"id_{name}"
+        while key != name and key in names:
+            key += "_"
+        keys[key] = index
+    return keys
+
+
+def _with_ids(
+    chunks: Iterator[Records], table: Table, rows: slice, keys: dict[str, int]
+) -> Iterator[Records]:
+    columns = {key: table.strings(index)[rows].to_pylist() for key, index in keys.items()}
+    done = 0
+    for records in chunks:
+        yield [
+            {key: cells[row] for key, cells in columns.items()} | record
+            for row, record in enumerate(records, start=done)
+        ]
+        done += len(records)
 
 
 def require_shard(shard: Any) -> tuple[int, int]:

@@ -4,8 +4,9 @@ A setting is inherited only if it is not given and still applies. A run's config
 all, so repeating or resuming a run changes nothing.
 """
 
+import io
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -25,25 +26,11 @@ from tfbert._tasks.lists import split
 Tell = Callable[[str, str], None]  # takes a topic and a line
 
 
-def earlier_run(model: str) -> tuple[Task, Usage] | None:
-    """Return the task and the usage of a local model that tfbert trained, without loading it."""
-    with suppress(TfbertError):  # a wrong model is named later, after any mistake in the data
-        folder = local_folder(model)
-        config = read_json(folder / "config.json") if folder else {}
-        if folder and "tfbert" in config:
-            usage = read_usage(config, folder / "config.json")
-            names = config.get("id2label")
-            if config.get("model_type") == "t5" or not isinstance(names, dict):
-                return Seq2Seq(()), usage
-            labels = tuple(str(names.get(str(output))) for output in range(len(names)))
-            return stored_task_type(config, len(labels))(labels, usage.numbered_labels), usage
-    return None
-
-
-def inherit_columns(
-    config: RunConfig, earlier: tuple[Task, Usage], table: Table, tell: Tell
-) -> RunConfig:
+def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
     """Fill in the columns, the task and the label names, where `table` is like the run's data."""
+    earlier = _earlier_run(config.model)
+    if earlier is None:
+        return config
     task, usage = earlier
     if config.task not in ("auto", task.name):
         return config
@@ -127,6 +114,21 @@ def report_other_data(
     _report(tell, "Dropped", reading, "described the run's own file")
 
 
+def _earlier_run(model: str) -> tuple[Task, Usage] | None:
+    """Return the task and the usage of a local model that tfbert trained, without loading it."""
+    with suppress(TfbertError):  # a wrong model is named later, after any mistake in the data
+        folder = local_folder(model)
+        config = read_json(folder / "config.json") if folder else {}
+        if folder and "tfbert" in config:
+            usage = read_usage(config, folder / "config.json")
+            names = config.get("id2label")
+            if config.get("model_type") == "t5" or not isinstance(names, dict):
+                return Seq2Seq(()), usage
+            labels = tuple(str(names.get(str(output))) for output in range(len(names)))
+            return stored_task_type(config, len(labels))(labels, usage.numbered_labels), usage
+    return None
+
+
 def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
     """Return the run's text and label columns that are not given, if the table has them all."""
     is_as_wide = len(table.names) == usage.columns
@@ -149,7 +151,8 @@ def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
 
 def _as_the_run_read(config: RunConfig, task: Task, usage: Usage, table: Table) -> Examples | None:
     """Return the examples as the run's task selects them, if they have its label columns."""
-    with suppress(TfbertError):  # the data is for another task, or its mistake is named later
+    # This is only a trial: the real reading gives any warning or error.
+    with suppress(TfbertError), redirect_stderr(io.StringIO()):
         examples = task.select(table, config.text, config.label)
         if sorted(column.name for column in examples.labels) == sorted(usage.label):
             return examples

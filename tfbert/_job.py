@@ -24,7 +24,6 @@ from tfbert._data.table import Table
 from tfbert._errors import TfbertError, listing, nearest
 from tfbert._files import user_path
 from tfbert._inheritance import (
-    earlier_run,
     inherit_columns,
     inherit_feeding,
     inherit_thresholds,
@@ -33,7 +32,7 @@ from tfbert._inheritance import (
 from tfbert._part import Part
 from tfbert._tasks import Task
 from tfbert._tasks.class_weights import class_weights
-from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
+from tfbert._tasks.doubts import doubts_about_data, doubts_about_targets, doubts_about_tokens
 from tfbert._tasks.labelled import read_labelled, reading_of
 
 
@@ -143,13 +142,9 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     """`tables` stand in for the files that `train` and `eval` name."""
     tables = tables or {}
     config = with_models_task(config)
-    already_read = dict(tables)
-    earlier = earlier_run(config.model)
-    if earlier:
-        table = tables.get("train") or read_table(config.train, reading_of(config))
-        already_read["train"] = table
-        config = inherit_columns(config, earlier, table, say)
-    task, train, scored = read_labelled(config, already_read)
+    table = tables.get("train") or read_table(config.train, reading_of(config))
+    config = inherit_columns(config, table, say)
+    task, train, scored = read_labelled(config, tables | {"train": table})
     metric = _metric(config.metric, task)
     if config.tune_thresholds and task.name != "multilabel":
         raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
@@ -176,9 +171,12 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
 
     def part(examples: Examples) -> Part:
         found = Part.of(examples, task, feeding, keep=True)
-        for tokens in filter(None, (found.tokens, found.labels if task.head == "target" else None)):
-            for doubt in doubts_about_tokens(feeding.tokenizer, tokens, examples.table.source):
-                warn(doubt)
+        source = examples.table.source
+        doubts = list(doubts_about_tokens(feeding.tokenizer, found.tokens, source))
+        if task.head == "target":
+            doubts += doubts_about_targets(feeding.tokenizer, task.targets(examples), source)
+        for doubt in doubts:
+            warn(doubt)
         return found
 
     learned, held = part(train), part(scored) if scored else None
@@ -199,6 +197,7 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
         "learning_rate": config.learning_rate or _learning_rate(checkpoint.settings, config),
         "batching": "pack" if config.batching == "auto" else config.batching,
     }
+    choices |= task.settled_reading(train)
     if local_folder(config.model):
         choices["model"] = str(user_path(config.model).resolve())
     for name in {"train", "eval"} - tables.keys():

@@ -1,13 +1,12 @@
 """What `train` would make of a config's data, found without TensorFlow or the weights."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.feeding import Feeding
-from tfbert._config import FEEDING, RunConfig
+from tfbert._config import RunConfig
 from tfbert._console import warn
 from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, select_examples
@@ -16,9 +15,10 @@ from tfbert._data.sources import read_table
 from tfbert._data.table import Table
 from tfbert._data.token_ids import warn_of_bare_ids
 from tfbert._errors import TfbertError, clip, listing
+from tfbert._inheritance import Tell, inherit_columns, inherit_feeding
 from tfbert._job import with_models_task
 from tfbert._tasks import Classification, Regression, Seq2Seq, Task
-from tfbert._tasks.doubts import doubts_about_data, doubts_about_tokens
+from tfbert._tasks.doubts import doubts_about_data, doubts_about_targets, doubts_about_tokens
 from tfbert._tasks.labelled import read_labelled, reading_of
 
 FORMAT_VERSION = 1
@@ -26,14 +26,12 @@ _SHOWN = 5
 _MOST_PLACES = 1000
 
 
-def look_at(
-    config: RunConfig, with_model: bool, tell: Callable[[str, str], None]
-) -> dict[str, Any]:
+def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
     table, task, scored = read_table(config.train, reading_of(config)), None, None
+    if with_model:
+        config = inherit_columns(with_models_task(config), table, tell)
     try:
-        task, train, scored = read_labelled(
-            with_models_task(config) if with_model else config, {"train": table}, tell
-        )
+        task, train, scored = read_labelled(config, {"train": table}, tell)
     except NoLabel:
         train = select_examples(table, config.text, None, lambda column: False)
         tell("Data", str(train))
@@ -53,7 +51,7 @@ def look_at(
             example["label"] = task.spelled(target)
         doubts += doubts_about_data(task, train, targets, scored)
     if with_model:
-        found["tokens"], more = _tokens(config, task or Classification(()), train)
+        found["tokens"], more = _tokens(config, task or Classification(()), train, tell)
         doubts += more
     for doubt in doubts:
         warn(doubt)
@@ -82,18 +80,21 @@ def _reading(train: Examples) -> dict[str, Any]:
     }
 
 
-def _show_cells(table: Table, tell: Callable[[str, str], None]) -> None:
+def _show_cells(table: Table, tell: Tell) -> None:
     tell("Data", f"{len(table):,} rows of {table.source} ({table.how})")
     for index, column in enumerate(table.columns[:40]):
         cells = listing(clip(repr(cell), 30) for cell in column[:3].to_pylist())
         tell("" if index else "Columns", f"{clip(table.name_of(index))}: {cells}")
 
 
-def _tokens(config: RunConfig, task: Task, train: Examples) -> tuple[dict[str, Any], list[str]]:
+def _tokens(
+    config: RunConfig, task: Task, train: Examples, tell: Tell
+) -> tuple[dict[str, Any], list[str]]:
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
-    asked = {name: getattr(config, name) for name in FEEDING}
     task = task if train.labels or not checkpoint.settings.decoder else Seq2Seq(())
-    feeding = Feeding.choose(checkpoint, task, asked, pairs=len(train.texts) == 2)
+    pairs = len(train.texts) == 2
+    asked = inherit_feeding(config, checkpoint, task, pairs, tell)
+    feeding = Feeding.choose(checkpoint, task, asked, pairs)
     warn_of_bare_ids(train.table.source, feeding.check(train.texts, train.where))
     limit, tokens = feeding.max_length, feeding.tokens(train.texts, keep=True)
     lengths, size = tokens.lengths, min(config.batch_size, len(tokens))
@@ -111,4 +112,7 @@ def _tokens(config: RunConfig, task: Task, train: Examples) -> tuple[dict[str, A
         "batch_size": size,
         "padding": {plan.name: 1 - plan.real_token_share for plan in plans},
     }
-    return found, list(doubts_about_tokens(feeding.tokenizer, tokens, train.table.source))
+    doubts = list(doubts_about_tokens(feeding.tokenizer, tokens, train.table.source))
+    if train.labels and task.head == "target":
+        doubts += doubts_about_targets(feeding.tokenizer, task.targets(train), train.table.source)
+    return found, doubts

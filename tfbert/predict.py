@@ -17,20 +17,28 @@ def _predict(arguments: Sequence[str] | None) -> None:
     parser = _cli.Parser("predict", __doc__)
     parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
     parser.add_argument("texts", nargs="*", default=[], metavar="TEXT", help="the texts to label")
-    parser.add_argument("--data", metavar="DATA", help="a file of texts, in place of TEXT")
+    parser.add_argument(
+        "--data", metavar="DATA", help="a file of texts, in place of TEXT; - is standard input"
+    )
     parser.add_argument("--out", metavar="FILE", help="write to a .jsonl, .csv or .parquet file")
     parser.add_argument(
         "--pair",
         action="store_true",
         help="take the TEXTs two at a time, as a run trained on pairs does",
     )
-    parser.add_argument("--id", metavar="COL", help="a column of DATA to copy into each record")
+    parser.add_argument(
+        "--id",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="a column of DATA to copy into each record; repeat it for several",
+    )
     parser.add_argument(
         "--shard", default="0/1", metavar="K/N", help="take block K, from 0, of N equal blocks"
     )
     names: tuple[str, ...] = (
         "text",
-        *_config.READING,
+        *_config.FILE_READING,
         "revision",
         *_config.FEEDING,
         "memory_limit",
@@ -66,10 +74,9 @@ def _predict(arguments: Sequence[str] | None) -> None:
                 f"this model reads pairs, and {len(data)} texts are given. Give two for each pair."
             )
         data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
-    source = model.open(
-        data, _cli.given(options, _config.READING), is_table=bool(text or options.id)
-    )
-    write_records(model.predict(source, text, options.id, shard), target)
+    ids = tuple(options.id)
+    source = model.open(data, _cli.given(options, _config.FILE_READING), columns=(*text, *ids))
+    write_records(model.predict(source, text, ids, shard), target)
 
 
 if __name__ == "__main__":

@@ -116,6 +116,12 @@ def test_chosen_columns_are_inherited(run_of, tmp_path):
     assert (config.text, config.label) == (("topic",), ("label",))
 
 
+def test_a_skipped_row_is_reported_once(run_of, labelled, capsys):
+    run = run_of(labelled("a", "b"))
+    job_for(run, labelled("a", "b", ""))
+    assert capsys.readouterr().err.count("skipped 10 with no label") == 1
+
+
 @pytest.mark.parametrize(
     ("task", "first", "second", "expected"),
     [

@@ -1,91 +1,24 @@
 """Which columns hold the text and the labels. Where that is not clear, the user is asked."""
 
 import re
-import unicodedata
+import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from itertools import permutations
 
-import numpy as np
-import pyarrow as pa
-
-from tfbert._data.header import (
-    ID_NAME,
-    LABEL_NAME,
-    LIKELY_LABEL_NAME,
-    MASK_NAME,
-    NUMBER,
-    TEXT_NAME,
-    TOKEN_IDS_NAME,
-)
-from tfbert._data.table import Table, is_list
+from tfbert._data.guesses import Guess, settle
+from tfbert._data.header import LABEL_NAME, LIKELY_LABEL_NAME, NUMBER, TEXT_NAME, TOKEN_IDS_NAME
+from tfbert._data.profiles import Profile, candidates, profile
+from tfbert._data.table import Table
+from tfbert._data.token_ids import holds_ids
 from tfbert._errors import TfbertError, listing
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 200_000
-_KEY = re.compile(r"\d{6,}|[0-9a-f]{12,}|[0-9a-f]{8}(-[0-9a-f]{4,12}){4}", re.IGNORECASE)
-_DATE = re.compile(
-    r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.{0,16})?|\d\d?[./]\d\d?[./]\d{4}( \d\d?:\d\d.{0,8})?"
-    r"|\w{3},? .{6,12} \d\d:\d\d:\d\d .{3,12}"
-)
-_FLAGS = {"true", "false", "yes", "no"}
+_MOST_HALF_PAIRS = 0.05  # of the rows
+_COPIED_ROWS = 0.8
+_COPIED_WORDS = 0.9
 
 
 class NoLabel(TfbertError):
     """The table has nothing that could be a label."""
-
-
-@dataclass(frozen=True)
-class _Profile:
-    """A column as a sample of its cells shows it."""
-
-    index: int
-    name: str
-    cells: list[str]  # those that are not blank
-    is_list: bool
-    is_nested: bool  # a field of another column, which counts only if no column will do
-
-    def share(self, pattern: str | re.Pattern[str]) -> float:
-        return sum(re.fullmatch(pattern, cell) is not None for cell in self.cells) / len(self.cells)
-
-    @property
-    def variety(self) -> float:
-        return len(set(self.cells)) / len(self.cells)
-
-    @property
-    def is_bookkeeping(self) -> bool:
-        if any(kind.fullmatch(self.name) for kind in (ID_NAME, MASK_NAME, TOKEN_IDS_NAME)):
-            return True
-        if self.share(_DATE) > 0.9:
-            return True
-        if self.variety < 1 or len(self.cells) < 8 or _is_named_as_label(self):
-            return False
-        counts = all(map(str.isdecimal, self.cells)) and self.cells == sorted(self.cells, key=int)
-        return counts or self.share(_KEY) == 1
-
-    @property
-    def is_prose(self) -> bool:
-        # Scripts written without spaces count too.
-        wordy = r"(?s)(?=.*[^\W\d]).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{3}).*"
-        long = sum(map(len, self.cells)) / len(self.cells) > 30
-        return not self.is_list and self.share(wordy) > 0.5 and (long or self.variety > 0.3)
-
-    @property
-    def could_be_label(self) -> bool:
-        if self.is_list:
-            return True
-        measured = self.share(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?") > 0.5
-        repeats = self.variety <= 0.5 or (len(self.cells) < 20 and self.variety < 1)
-        return len(set(self.cells)) > 1 and (measured or repeats)
-
-    @property
-    def is_flag(self) -> bool:
-        """A few stray words do not hide it: they are named later, with their lines."""
-        cells = [unicodedata.normalize("NFKC", cell).lower() for cell in self.cells]
-        numbers = {cell for cell in cells if NUMBER.fullmatch(cell)}
-        if self.is_list or any("," in n or float(n) not in (-1, 0, 1) for n in numbers):
-            return False
-        return sum(cell in numbers or cell in _FLAGS for cell in cells) > 0.9 * len(cells)
 
 
 def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] = ()) -> list[int]:
@@ -93,22 +26,19 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
         return [table.require(name, "--text") for name in given]
     if len(table.names) == 1:
         return [0]
-    free = _profiles(table, [table.require(name, "--label") for name in labels])
-    free = (
-        [p for p in free if not p.is_nested]
-        if any(p.is_prose and not p.is_nested for p in free)
-        else free
-    )
-    named = [p for p in free if TEXT_NAME.fullmatch(p.name) and not p.is_list]
-    prose = [p for p in free if p.is_prose and not _is_named_as_label(p)]
+    taken = [table.require(name, "--label") for name in (*labels, *table.annotations)]
+    free = candidates(table, taken)
+    if any(p.is_prose and not p.is_nested for p in free):
+        free = [p for p in free if not p.is_nested]
+    named = [p for p in free if TEXT_NAME.fullmatch(_own_name(p)) and not p.is_list]
+    prose = [p for p in free if p.is_prose and not p.is_named_as_label]
     is_pair = len(named) == 2 and _are_twins(*named)  # though one of them holds single words
     found = [p for p in named if p.is_prose or is_pair] or named or prose
-    # A column called `title` beside `text` may or may not be meant as half of a pair.
-    if len(found) == 1 or (len(found) == 2 and (named or _are_twins(*found))):
-        # A pair's order comes from its names, where they give one.
-        is_numbered = len(found) == 2 and _are_twins(*found)
-        found.sort(key=lambda p: p.name if is_numbered else p.name == "hypothesis")
-        return [p.index for p in found]
+    if len(found) == 1:
+        guesses = _unless_mostly_empty(table, "--text", found, prose, "the texts in")
+        return settle(table.source, guesses)
+    if len(found) == 2 and (named or _are_twins(*found)):
+        return settle(table.source, _pair_guesses(table, *found))
     ids = [i for i, name in enumerate(table.names) if TOKEN_IDS_NAME.fullmatch(name.casefold())]
     if not found and len(ids) == 1:
         return ids
@@ -119,19 +49,41 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
     )
 
 
+def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
+    """Whether those of another file's text columns that are numbers fit this table too."""
+    for name in filter(str.isdecimal, names):
+        column = profile(table, table.require(name, "--text"))
+        if column.holds_dates:
+            return False
+        if column.is_prose or column.is_list or holds_ids(table, column.index):
+            continue
+        rivals = [p for p in candidates(table, []) if table.name_of(p.index) not in names]
+        rivals = [rival for rival in rivals if rival.is_prose]
+        is_label = column.could_be_label or set(column.cells) <= set(table.reading.model_labels)
+        if column.is_bookkeeping or column.share(NUMBER) > 0.9 or (rivals and is_label):
+            return False
+        if rivals:
+            objection = f"{table.name_of(rivals[0].index)} has the sentences"
+            options = (column, rivals[0])
+            guesses = [_guess(table, "--text", [p], "the texts in", objection) for p in options]
+            settle(table.source, guesses)
+    return True
+
+
 def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> list[int]:
     if given:
         found = [table.require(name, "--label") for name in given]
         if len({*found, *texts}) < len(found) + len(set(texts)):
             raise TfbertError("--text and --label name one column twice. Give each its own.")
         return found
-    free = _profiles(table, texts)
+    free = candidates(table, texts)
     if any(p.could_be_label and not (p.is_nested or p.is_prose) for p in free):
         free = [p for p in free if not p.is_nested]
     possible = [p for p in free if p.could_be_label and not p.is_prose]
     flags = [p for p in free if p.is_flag]
     several = flags if len(flags) > 1 and all(p.is_flag for p in possible) else []
     for choice in (
+        [profile(table, table.require(name, "--label")) for name in table.annotations],
         [p for p in free if LABEL_NAME.fullmatch(p.name)],
         several,
         [p for p in free if LIKELY_LABEL_NAME.fullmatch(p.name)],
@@ -139,63 +91,123 @@ def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> lis
         free,
     ):
         if len(choice) == 1 or (choice and choice is several):
-            return [p.index for p in choice]
+            return settle(table.source, _label_guesses(table, choice, free))
         if choice:
             names = listing(table.name_of(p.index) for p in choice)
             raise TfbertError(
                 f"{table.source} has several columns that could be the label: {names}. "
                 "Choose with --label."
             )
+    if len(table.names) == 1:
+        fix = 'Set --delimiter if it was misread, or --delimiter " " if labels are the first words.'
+    else:
+        fix = f"Set --label to one of {listing(table.names)}, or --delimiter if it was misread."
     raise NoLabel(
-        f"{table.source} (read as {table.how}) has no label column beside its text. "
-        f"Set --label to one of {listing(table.names)}, or --delimiter if it was misread."
+        f"{table.source} (read as {table.how}) has no label column beside its text. {fix}"
     )
 
 
-def _is_named_as_label(profile: _Profile) -> bool:
-    return bool(LABEL_NAME.fullmatch(profile.name) or LIKELY_LABEL_NAME.fullmatch(profile.name))
+def _guess(
+    table: Table, flag: str, columns: list[Profile], words: str, objection: str | None = None
+) -> Guess[list[int]]:
+    names = [table.name_of(column.index) for column in columns]
+    indices = [column.index for column in columns]
+    return Guess(indices, f"{words} {listing(names)}", shlex.join([flag, *names]), objection)
 
 
-def _are_twins(first: _Profile, second: _Profile) -> bool:
+def _label_guesses(
+    table: Table, chosen: list[Profile], free: list[Profile]
+) -> Iterator[Guess[list[int]]]:
+    emptiest = min(chosen, key=lambda column: column.filled)
+    if len(chosen) > 1 and emptiest.filled < 0.5 and len(set(emptiest.cells)) == 1:
+        name = table.name_of(emptiest.index)
+        objection = f"{name} is mostly empty, and such rows are skipped. If empty means no, write 0"
+        yield _guess(table, "--label", chosen, "the labels in", objection)
+        return
+    # In a list, or in an annotation, an empty cell has a meaning.
+    is_plain = len(chosen) == 1 and not (emptiest.is_list or table.annotations)
+    rivals = [p for p in free if is_plain and p.is_named_as_label and p.could_be_label]
+    yield from _unless_mostly_empty(table, "--label", chosen, rivals, "the labels in")
+
+
+def _unless_mostly_empty(
+    table: Table, flag: str, chosen: list[Profile], rivals: list[Profile], words: str
+) -> Iterator[Guess[list[int]]]:
+    """A column has its name for it, and a rival has the rows. Only the user can weigh those."""
+    fuller = [rival for rival in rivals if rival.filled > 2 * chosen[0].filled]
+    if not fuller:
+        yield _guess(table, flag, chosen, words)
+        return
+    rival = table.name_of(fuller[0].index)
+    objection = f"{1 - chosen[0].filled:.0%} of its cells are empty, and {rival} has far more"
+    yield _guess(table, flag, chosen, words, objection)
+    yield _guess(table, flag, fuller[:1], words, objection)
+
+
+def _pair_guesses(table: Table, first: Profile, second: Profile) -> Iterator[Guess[list[int]]]:
+    """A pair, or else the one of its columns that has all that the other has."""
+    if _are_twins(first, second):
+        pair = sorted((first, second), key=lambda column: column.name)
+    else:
+        pair = sorted((first, second), key=lambda column: column.name == "hypothesis")
+    objection = None if _are_named_as_pair(first, second) else _against_pair(table, *pair)
+    yield _guess(table, "--text", pair, "pairs of", objection)
+    for column, other in permutations(_longer_first(first, second)):
+        loses_rows = _lacking_share(table, column, other) > _MOST_HALF_PAIRS
+        yield _guess(
+            table, "--text", [column], "single texts in", objection if loses_rows else None
+        )
+
+
+def _are_named_as_pair(first: Profile, second: Profile) -> bool:
+    """Names such as `sentence1` and `sentence2` leave nothing to guess."""
+    if first.name.isdecimal():
+        return False
+    is_numbered = re.sub(r"\d", "", first.name) == re.sub(r"\d", "", second.name)
+    is_named = any(p.name.endswith(("hypothesis", "pair")) for p in (first, second))
+    return is_numbered or is_named or _are_twins(first, second)
+
+
+def _against_pair(table: Table, first: Profile, second: Profile) -> str | None:
+    lost = _lacking_share(table, first, second) + _lacking_share(table, second, first)
+    if lost > _MOST_HALF_PAIRS:
+        return f"{lost:.0%} of the rows have only one of the two"
+    longer, shorter = _longer_first(first, second)
+    rows = [row for row in _texts(table, longer, shorter) if all(row)]
+    copies = [row for row in rows if _is_copy(*row)]
+    if len(copies) > _COPIED_ROWS * len(rows):
+        return f"{table.name_of(shorter.index)} only repeats words of the other"
+    return None
+
+
+def _longer_first(*columns: Profile) -> list[Profile]:
+    return sorted(columns, key=lambda column: -sum(map(len, column.cells)))
+
+
+def _lacking_share(table: Table, column: Profile, other: Profile) -> float:
+    """The share of the rows in which `column` is empty and `other` is not."""
+    rows = _texts(table, column, other)
+    return len([own for own, beside in rows if beside and not own]) / max(1, len(rows))
+
+
+def _texts(table: Table, first: Profile, second: Profile) -> list[tuple[str, str]]:
+    rows = zip(table.sample(first.index, 500), table.sample(second.index, 500), strict=False)
+    return [(str(a or "").strip()[:5000], str(b or "").strip()[:5000]) for a, b in rows]
+
+
+def _is_copy(text: str, part: str) -> bool:
+    """An excerpt, or the same words after cleaning."""
+    if part.casefold() in text.casefold():
+        return True
+    known = set(re.findall(r"\w+", text.casefold()))
+    words = re.findall(r"\w+", part.casefold())
+    return len([word for word in words if word in known]) > _COPIED_WORDS * len(words)
+
+
+def _own_name(column: Profile) -> str:
+    return column.name.rpartition(".")[2] if column.is_nested else column.name
+
+
+def _are_twins(first: Profile, second: Profile) -> bool:
     """Names that differ only in their last character, as `s1` and `s2` or `0` and `1` do."""
     return first.name[:-1] == second.name[:-1]
-
-
-def _profiles(table: Table, taken: list[int]) -> list[_Profile]:
-    """The columns that could be text or label: not taken, not empty, no ids and no dates."""
-    # Spread over the file, which may be sorted by label.
-    count = min(len(table), _SAMPLE_ROWS, max(100, _SAMPLE_CELLS // max(1, len(table.names))))
-    rows = np.linspace(0, len(table) - 1, count).astype(int)
-    for faulty in table.faults.values():
-        rows = np.setdiff1d(rows, faulty)
-    profiles, names = [], set(table.names)
-    for index, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
-        if index in taken or pa.types.is_struct(column.type):
-            continue
-        cells = (str(cell).strip()[:200] for cell in _sample(column, rows) if cell is not None)
-        is_nested = "." in name and name.rpartition(".")[0] in names
-        profile = _Profile(
-            index, _words(name), list(filter(None, cells)), is_list(column), is_nested
-        )
-        if profile.cells and not profile.is_bookkeeping:
-            profiles.append(profile)
-    return profiles
-
-
-def _words(name: str) -> str:
-    """`PhraseId` is an id, but `classId` may be the label."""
-    stem = name[:200][:-2].casefold()
-    is_id = re.search(r"[a-z]I[dD]$", name) and not (
-        LABEL_NAME.fullmatch(stem) or LIKELY_LABEL_NAME.fullmatch(stem)
-    )
-    return f"{stem}_id" if is_id else name[:200].casefold()
-
-
-def _sample(column: pa.ChunkedArray, rows: np.ndarray) -> Iterator[Any]:
-    """`take` on the whole column would first copy it into one piece."""
-    start = 0
-    for chunk in column.chunks:
-        own = rows[(rows >= start) & (rows < start + len(chunk))] - start
-        start += len(chunk)
-        with suppress(ValueError, OverflowError):  # a date that Python cannot hold, say
-            yield from chunk.take(own).to_pylist()

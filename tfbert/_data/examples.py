@@ -10,14 +10,13 @@ import pyarrow.compute as pc
 
 from tfbert._console import warn
 from tfbert._data.columns import label_columns, text_columns
-from tfbert._data.header import NUMBER
+from tfbert._data.layouts.spans import holds_spans
+from tfbert._data.missing_labels import missing_flags, missing_spellings
 from tfbert._data.table import Table, is_list
 from tfbert._data.token_ids import are_ids, holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
 
 Texts = tuple[pa.ChunkedArray, ...]  # one column of texts, words or token ids, or two of texts
-
-_NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N")
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,14 @@ class LabelColumn:
     name: str
     values: list[Any]  # text, or a tuple of texts where the column holds lists
     codes: np.ndarray  # each example's index into `values`
+    is_annotation: bool = False  # whether the file's format says that these are labels
+    thousands: str = "auto"  # the setting of that name
+
+    @property
+    def holds_single_choices(self) -> bool:
+        """Annotation tools write a list even where each text gets exactly one class."""
+        lists = [value for value in self.values if value is not None]
+        return self.is_annotation and all(type(v) is tuple and len(v) == 1 for v in lists)
 
 
 @dataclass(frozen=True)
@@ -76,21 +83,26 @@ def select_examples(
     label: tuple[str, ...] | None,
     holds_lists: Callable[[LabelColumn], bool],
     cells: Callable[[Table, list[int]], Texts] | None = None,
+    *,
+    are_labels_texts: bool = False,
 ) -> Examples:
     """Choose the columns, and set aside, with a warning, the rows that cannot be used.
 
     In a column that `holds_lists`, an empty cell means that no label applies. A `label` of None
-    asks for no labels.
+    asks for no labels. Where labels are texts, `NA` is a text like any other.
     """
     text_at = text_columns(table, text, label or ())
     label_at = [] if label is None else label_columns(table, label, text_at)
     texts, usable, skipped = (cells or text_cells)(table, text_at), np.ones(len(table), bool), {}
     labels = [_label_column(table, index) for index in label_at]
 
-    def skip(reason: str, rows: np.ndarray) -> None:
-        if (rows := rows[usable[rows]]).size:
-            warn(f"{table.source}: skipped {len(rows):,} with {reason}: {table.where(rows)}.")
-            skipped[reason], usable[rows] = rows, False
+    def skip(reason: str, rows: np.ndarray, advice: str = "") -> None:
+        rows = rows[usable[rows]]
+        if rows.size:
+            where = table.where(rows)
+            warn(f"{table.source}: skipped {len(rows):,} with {reason}: {where}.{advice}")
+            skipped[reason] = rows
+            usable[rows] = False
 
     for reason, rows in table.faults.items():
         skip(reason, rows)
@@ -98,9 +110,17 @@ def select_examples(
     if len(labels) > 1:
         unscored = np.all([_holds(column, "-1", "-1.0") for column in labels], axis=0)
         skip("-1 for every label", np.flatnonzero(unscored))
-    if len(labels) > 1 or (labels and not holds_lists(_filtered(labels[0], usable))):
-        missing = [_is_missing(column, usable, is_flag=len(labels) > 1) for column in labels]
+        missing = [_holds(column, "", None, *missing_flags(table)) for column in labels]
         skip("no label", np.flatnonzero(np.any(missing, axis=0)))
+    elif labels:
+        column = _filtered(labels[0], usable)
+        gaps: list[Any] = []
+        if not are_labels_texts or table.reading.missing_labels == "keep":
+            gaps += missing_spellings(table, column.name, column.values, column.codes)
+        advice = f" To take {listing(gaps)} as a label, set --missing-labels keep." if gaps else ""
+        if not holds_lists(_filtered(labels[0], usable & ~_holds(labels[0], *gaps))):
+            gaps += ["", None, ()]
+        skip("no label", np.flatnonzero(_holds(labels[0], *gaps)), advice)
     if not usable.any():
         raise TfbertError(
             f"no row of {table.source} has text and a label. Check --text and --label."
@@ -132,25 +152,27 @@ def lacks_text(texts: Texts) -> np.ndarray:
 
 def _label_column(table: Table, index: int) -> LabelColumn:
     column = table.columns[index]
+    name = table.name_of(index)
+    if holds_spans(table, index):
+        raise TfbertError(
+            f"column {name!r} of {table.source} holds spans of text. Use --task tagging, or "
+            "choose another column with --label."
+        )
     if is_list(column):
         seen: dict[Any, int] = {}
         cells = (cell for chunk in column.chunks for cell in chunk.to_pylist())
         lists = (None if c is None else tuple(str(v) for v in c if v is not None) for c in cells)
         codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in lists), np.int32)
-        return LabelColumn(table.name_of(index), list(seen), codes)
-    coded = pc.utf8_trim_whitespace(table.strings(index)).combine_chunks().dictionary_encode()
-    return LabelColumn(table.name_of(index), coded.dictionary.to_pylist(), coded.indices.to_numpy())
+        values = list(seen)
+    else:
+        coded = pc.utf8_trim_whitespace(table.strings(index)).combine_chunks().dictionary_encode()
+        values = coded.dictionary.to_pylist()
+        codes = coded.indices.to_numpy()
+    return LabelColumn(name, values, codes, name in table.annotations, table.reading.thousands)
 
 
-def _holds(column: LabelColumn, *values: str | None) -> np.ndarray:
+def _holds(column: LabelColumn, *values: object) -> np.ndarray:
     return np.array([value in values for value in column.values])[column.codes]
-
-
-def _is_missing(column: LabelColumn, usable: np.ndarray, is_flag: bool) -> np.ndarray:
-    """Among numbers, `NA` is a gap. Among words it may be a class."""
-    others = [v for v in _filtered(column, usable).values if v and v not in _NO_NUMBER]
-    are_numbers = len(others) > 1 and all(NUMBER.fullmatch(str(value)) for value in others)
-    return _holds(column, "", None, *_NO_NUMBER * (is_flag or are_numbers))
 
 
 def _filtered(column: LabelColumn, keep: np.ndarray) -> LabelColumn:
@@ -158,4 +180,4 @@ def _filtered(column: LabelColumn, keep: np.ndarray) -> LabelColumn:
         return column
     is_used = np.bincount(codes := column.codes[keep], minlength=len(column.values)) > 0
     values = [column.values[code] for code in np.flatnonzero(is_used)]
-    return LabelColumn(column.name, values, (np.cumsum(is_used, dtype=np.int32) - 1)[codes])
+    return replace(column, values=values, codes=(np.cumsum(is_used, dtype=np.int32) - 1)[codes])

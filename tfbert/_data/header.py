@@ -11,7 +11,9 @@ LIKELY_LABEL_NAME = re.compile(r"class(?:es)?|category|sentiment|polarity|score|
 ID_NAME = re.compile(
     r"(?:.*[ _#.-])?(?:id|idx|index|[gu]uid|date|time|timestamp|datetime)|qid\d|unnamed: \d+|#|"
     r"|__index_level_\d+__|(?:created|updated)[ _]?at|file(?:[ _]?name)?|fname|url"
+    r"|annotator|lead_time"
 )
+TAG_NAME = re.compile(r"(?:\w+[ _-])?(?:tag|label)s?|ner|entity")
 TOKEN_IDS_NAME = re.compile(r"(?:input|token)_ids")
 MASK_NAME = re.compile(
     r"(?:attention|padding|input|special_tokens)_mask|(?:token_type|segment)_ids"
@@ -25,6 +27,11 @@ def is_surely_header(fields: list[str]) -> bool:
     if any(len(name) > 40 or NUMBER.fullmatch(name) for name in names):
         return False
     return len(set(filter(_is_known, names))) > 1
+
+
+def names_a_lone_column(name: str) -> bool:
+    """Whether a line is a name such as `review_text`. `Bad review` may as well be a text."""
+    return len(name.split()) == 1 and _is_known(name.strip().casefold())
 
 
 def _is_known(name: str) -> bool:

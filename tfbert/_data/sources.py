@@ -3,23 +3,30 @@
 import glob
 import os
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._data import limits
 from tfbert._data.formats import tfds
+from tfbert._data.formats.file import open_file
 from tfbert._data.formats.folders import open_folder
 from tfbert._data.formats.lines import open_line_pairs
 from tfbert._data.formats.records import from_python
-from tfbert._data.formats.shards import in_order, open_files
+from tfbert._data.formats.shards import in_order, open_files, open_one
 from tfbert._data.table import Chunks, Reading, Table, join
 from tfbert._errors import TfbertError, nearest
 
+STANDARD_INPUT = "-"
 _SAMPLE = "sample:"
 _SAMPLES = Path(__file__).parents[1] / "_samples"
 
@@ -31,12 +38,15 @@ def read_table(data: Any, reading: Reading) -> Table:
 def open_source(data: Any, reading: Reading) -> Chunks:
     """The chunks are never empty, and there is at least one."""
     if not isinstance(data, str | os.PathLike):
-        table = from_python(data)
+        table = replace(from_python(data), reading=reading)
         return lambda: iter([table])
     name = os.fspath(data)
     with _reading(name):
         paths = locate(name)
-        if not paths:
+        if name == STANDARD_INPUT:
+            name = "standard input"
+            chunks = open_one(open_file(Path(_saved(sys.stdin).name), name), reading)
+        elif not paths:
             chunks = tfds.open_named(name, reading)
         elif _sides(name):
             chunks = open_line_pairs(name, paths, reading)
@@ -51,7 +61,7 @@ def open_source(data: Any, reading: Reading) -> Chunks:
             for table in filter(len, chunks()):
                 _check_size(table)
                 rows += len(table)
-                yield table
+                yield replace(table, reading=reading)
         if not rows:
             raise TfbertError(f"{name} has no rows. Give data with rows in it.")
 
@@ -59,8 +69,8 @@ def open_source(data: Any, reading: Reading) -> Chunks:
 
 
 def locate(name: str) -> list[Path]:
-    """The files, or the one folder, that a setting names. A `tfds:` source has none."""
-    if name.startswith(tfds.PREFIX):
+    """The files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
+    if name == STANDARD_INPUT or name.startswith(tfds.PREFIX):
         return []
     if sides := _sides(name):
         return sides
@@ -82,6 +92,17 @@ def locate(name: str) -> list[Path]:
     raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
 
 
+@lru_cache(maxsize=1)
+def _saved(stream: TextIO | None) -> IO[bytes]:
+    """Copy a pipe to a temporary file, because a source is read more than once."""
+    if stream is None or stream.isatty():
+        raise TfbertError("nothing is piped to standard input. Pipe data in, or give a file.")
+    copy = tempfile.NamedTemporaryFile(prefix="tfbert-")  # noqa: SIM115  (it lasts until the exit)
+    shutil.copyfileobj(stream.buffer, copy)
+    copy.flush()
+    return copy
+
+
 def _sides(name: str) -> list[Path]:
     """The two files of `SOURCES,TARGETS`."""
     cuts = [] if os.path.lexists(name) else [i for i, mark in enumerate(name) if mark == ","]
@@ -97,6 +118,8 @@ def portable(name: str) -> str:
     """The same source, named so that it is found from any folder."""
     if name.startswith(tfds.PREFIX):
         return tfds.portable(name)
+    if name == STANDARD_INPUT:
+        raise TfbertError("a run must be able to read its data again. Save it to a file first.")
     if name.startswith(_SAMPLE):
         return name
     if sides := _sides(name):

@@ -1,7 +1,9 @@
 """A table as it was read, before any column has a meaning."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +37,12 @@ class Reading:
     thousands: str = "auto"
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
     wants_lines: bool = False  # so a file that is plainly no table has a text on each line
+    may_be_lines: bool = False  # so a comma in prose, or a short first line, makes no table
     splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several
+    for_prediction: bool = False  # so a blank row stays, and results line up with the input
+    takes_prefixes: bool = True  # false for a model that was trained without a prefix column
+    model_labels: tuple[str, ...] = ()  # where a model's labels are known already
+    text_names: tuple[str, ...] = ()  # of the columns that are expected to hold the text
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class Table:
     faults: Mapping[str, np.ndarray] = field(default_factory=dict)  # rows that are no data, by why
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
     keeps_numbers: bool = False  # whether a new model's labels are the numbers, and not the names
+    annotations: tuple[str, ...] = ()  # the columns that the format itself marks as labels
+    reading: Reading = Reading()
 
     def __len__(self) -> int:
         return len(self.places)
@@ -116,6 +125,35 @@ class Table:
                 f"column {self.names[index]!r} of {self.source} holds {column.type}, not text. "
                 "Choose other columns with --text and --label."
             ) from None
+
+    def with_column(self, name: str, cells: pa.ChunkedArray) -> "Table":
+        """Replace the column `name`, or add it at the end."""
+        if name not in self.names:
+            return replace(self, names=(*self.names, name), columns=(*self.columns, cells))
+        return self.with_cells(self.names.index(name), cells)
+
+    def with_cells(self, index: int, cells: pa.ChunkedArray) -> "Table":
+        return replace(self, columns=(*self.columns[:index], cells, *self.columns[index + 1 :]))
+
+    def with_fault(self, reason: str, rows: list[int]) -> "Table":
+        """Mark `rows` as unusable, for a reason that completes "skipped 3 with ..."."""
+        if not rows:
+            return self
+        return replace(self, faults={**self.faults, reason: np.array(rows)})
+
+    def sample(self, index: int, count: int = 200) -> list[Any]:
+        """Cells from all over a column, since a file may be sorted. Faulty rows are left out."""
+        rows = np.linspace(0, len(self) - 1, min(len(self), count)).astype(int)
+        for faulty in self.faults.values():
+            rows = np.setdiff1d(rows, faulty)
+        cells = []
+        start = 0
+        for chunk in self.columns[index].chunks:  # `take` would first copy them into one piece
+            own = rows[(rows >= start) & (rows < start + len(chunk))] - start
+            start += len(chunk)
+            with suppress(ValueError, OverflowError):  # a date that Python cannot hold, say
+                cells += chunk.take(own).to_pylist()
+        return cells
 
     def with_columns(self, names: tuple[str, ...]) -> "Table":
         """The columns `names`, in that order. Those that it lacks are empty."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbert._data.examples import Examples, LabelColumn, Texts, select_examples, text_cells
 from tfbert._data.table import Table
-from tfbert._errors import TfbertError
+from tfbert._errors import TfbertError, listing
 
 Names = tuple[str, ...]  # of columns
 
@@ -50,6 +50,16 @@ class Task(ABC):
     @classmethod
     def holds_lists(cls, column: LabelColumn) -> bool:
         return False
+
+    @classmethod
+    def settled_reading(cls, examples: Examples) -> dict[str, str]:
+        """Reading settings that the training file decided, and that hold for later files too."""
+        return {}
+
+    @classmethod
+    def input_warnings(cls, table: Table, columns: list[int]) -> list[str]:
+        """Signs that the text `columns` of a table are not what the model expects."""
+        return []
 
     @abstractmethod
     def targets(self, examples: Examples) -> np.ndarray: ...
@@ -109,6 +119,14 @@ class Task(ABC):
                 "Choose one with --label."
             )
         return examples.labels[0]
+
+
+def several_numbers(examples: Examples) -> TfbertError:
+    return TfbertError(
+        f"the columns {listing(column.name for column in examples.labels)} of "
+        f"{examples.table.source} hold numbers, and regression predicts only one. Train a model "
+        "for each, with --label and one column."
+    )
 
 
 def is_lower_better(metric: str) -> bool:

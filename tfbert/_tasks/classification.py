@@ -1,6 +1,7 @@
 """One label of several for each example."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from tfbert._data.examples import Examples, LabelColumn, Texts
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
+from tfbert._tasks.lists import split
+from tfbert._tasks.multilabel import as_flags
 
 
 class Classification(Task):
@@ -93,8 +96,29 @@ class Classification(Task):
 
     @classmethod
     def _column(cls, examples: Examples) -> LabelColumn:
-        column = cls._only_column(examples)
-        for code, value in enumerate(column.values):
-            if isinstance(value, tuple):
-                raise examples.error(column, code, "the label is a list. Use --task multilabel.")
-        return column
+        """The class of each example, from one column or from a column of 0 and 1 for each."""
+        if len(examples.labels) > 1:
+            return _from_one_hot(examples)
+        column = examples.labels[0]
+        if all(isinstance(value, str) for value in column.values):
+            return column
+        cells = split(column.values)
+        for code, cell in enumerate(cells):
+            if len(cell) != 1:
+                raise examples.error(column, code, _not_one(len(cell)))
+        return replace(column, values=[cell[0] for cell in cells])
+
+
+def _from_one_hot(examples: Examples) -> LabelColumn:
+    flags = np.stack([as_flags(examples, column) for column in examples.labels], axis=1)
+    counts = flags.sum(axis=1)
+    if (counts != 1).any():
+        example = int(np.argmax(counts != 1))
+        raise TfbertError(f"{examples.where(example)}: {_not_one(counts[example])}")
+    names = [column.name for column in examples.labels]
+    used, codes = np.unique(flags.argmax(axis=1), return_inverse=True)
+    return LabelColumn(listing(names), [names[index] for index in used], codes)
+
+
+def _not_one(count: int) -> str:
+    return f"the row has {count} labels, and a class is exactly one. Use --task multilabel."

@@ -53,11 +53,15 @@ def doubts_about_data(
                 f"{part.table.source}."
             )
     yield from _rare_labels(task.counts(targets), len(targets))
+    if targets.dtype == bool and targets.shape[1] > 1 and (targets.sum(axis=1) == 1).all():
+        yield (
+            "every row has exactly one label. If a text can never have two, or none, set --task "
+            "classification."
+        )
 
 
 def doubts_about_tokens(tokenizer: Tokenizer, tokens: Tokens, source: str) -> Iterator[str]:
-    names = getattr(tokenizer.model, "unk_token", None), "<unk>"
-    unknown = next((i for n in names if n and (i := tokenizer.token_to_id(n)) is not None), -1)
+    unknown = _unknown_id(tokenizer)
     blocks = range(0, len(tokens.ids), 1 << 22)
     count = sum(np.count_nonzero(tokens.ids[at : at + (1 << 22)] == unknown) for at in blocks)
     if (share := count / max(1, len(tokens.ids) - 2 * len(tokens))) > _MANY_UNKNOWN:
@@ -65,6 +69,33 @@ def doubts_about_tokens(tokenizer: Tokenizer, tokens: Tokens, source: str) -> It
             f"{share:.0%} of the tokens in {source} are unknown to the model. Check the file's "
             "encoding, or choose a model for its language."
         )
+
+
+def doubts_about_targets(tokenizer: Tokenizer, targets: np.ndarray, source: str) -> Iterator[str]:
+    """A model can write only what its tokenizer can spell."""
+    texts = [target for target in targets if isinstance(target, str)]
+    characters: set[str] = set()
+    for text in texts:
+        characters.update(text)
+    unknown = _unknown_id(tokenizer)
+    lost = {c for c in characters if unknown in tokenizer.encode(c, add_special_tokens=False).ids}
+    if "\n" in characters and "\n" not in tokenizer.decode(tokenizer.encode("a\nb").ids):
+        lost.add("\n")
+    affected = [text for text in texts if not lost.isdisjoint(text)]
+    if affected:
+        yield (
+            f"{len(affected):,} of {len(texts):,} targets in {source} have characters that this "
+            f"model's tokenizer cannot write: {listing(map(repr, sorted(lost)))}. Its outputs will "
+            "lack them. Replace them in the targets, or choose a model with another vocabulary."
+        )
+
+
+def _unknown_id(tokenizer: Tokenizer) -> int:
+    """-1 if every text can be spelled."""
+    for name in filter(None, (getattr(tokenizer.model, "unk_token", None), "<unk>")):
+        if tokenizer.token_to_id(name) is not None:
+            return tokenizer.token_to_id(name)
+    return -1
 
 
 def _rare_labels(counts: dict[str, int], rows: int) -> Iterator[str]:

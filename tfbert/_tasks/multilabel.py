@@ -9,8 +9,8 @@ import numpy as np
 from tfbert._data import limits
 from tfbert._data.examples import Examples, LabelColumn, Texts
 from tfbert._errors import TfbertError, listing
-from tfbert._tasks.base import Task
-from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
+from tfbert._tasks.base import Task, several_numbers
+from tfbert._tasks.labels import by_name, distinct, key, locate, number, unknown
 from tfbert._tasks.lists import split
 
 _FLAGS: dict[object, bool] = {0: False, "false": False, "no": False}
@@ -30,6 +30,8 @@ class Multilabel(Task):
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
         if len(examples.labels) > 1 or not cls.holds_lists(examples.labels[0]):
             columns = tuple(column.name for column in examples.labels)
+            if all(map(_holds_measurements, examples.labels)):
+                raise several_numbers(examples)
             if names and len(names) != len(columns):
                 raise TfbertError(
                     f"label_names has {len(names)} names for {len(columns)} label columns. "
@@ -47,7 +49,7 @@ class Multilabel(Task):
         column = examples.labels[0]
         one_flag = len(self.labels) == 1 and not self.holds_lists(column)
         if len(examples.labels) > 1 or one_flag:
-            return np.stack([_flags(examples, c) for c in self._in_order(examples)], axis=1)
+            return np.stack([as_flags(examples, c) for c in self._in_order(examples)], axis=1)
         if len(examples) * len(self.labels) > limits.LABEL_CELLS:
             raise TfbertError(
                 f"{len(examples):,} rows times {len(self.labels):,} labels is over "
@@ -150,7 +152,12 @@ class Multilabel(Task):
         )
 
 
-def _flags(examples: Examples, column: LabelColumn) -> np.ndarray:
+def _holds_measurements(column: LabelColumn) -> bool:
+    numbers = [number(str(value)) for value in column.values]
+    return len(numbers) > 2 and None not in numbers and not set(numbers) <= {-1, 0, 1}
+
+
+def as_flags(examples: Examples, column: LabelColumn) -> np.ndarray:
     flags = [_FLAGS.get(key(str(value))) for value in column.values]
     if None in flags:
         code = flags.index(None)

@@ -8,8 +8,8 @@ import numpy as np
 from tfbert._console import warn
 from tfbert._data.examples import Examples, Texts
 from tfbert._errors import TfbertError, listing
-from tfbert._tasks.base import Task
-from tfbert._tasks.labels import number
+from tfbert._tasks.base import Task, several_numbers
+from tfbert._tasks.numbers import read_numbers, thousands_mark
 
 _STRATA = 10
 _LARGEST = 1e15  # its square, summed over a batch, must fit in float32
@@ -26,6 +26,8 @@ class Regression(Task):
             raise TfbertError(
                 "regression has no labels to name. Remove label_names, or set --task."
             )
+        if len(examples.labels) > 1:
+            raise several_numbers(examples)
         task = cls((cls._only_column(examples).name,))
         if not (targets := task.targets(examples)).any():
             warn(f"column {task.labels[0]!r} of {examples.table.source} is all zeros.")
@@ -36,16 +38,21 @@ class Regression(Task):
             )
         return task
 
+    @classmethod
+    def settled_reading(cls, examples: Examples) -> dict[str, str]:
+        mark = thousands_mark(examples.labels[0])
+        return {} if mark == "none" else {"thousands": mark}
+
     def targets(self, examples: Examples) -> np.ndarray:
         column = self._only_column(examples)
-        values = [number(str(value)) for value in column.values]
+        values = read_numbers(column)
         for code, value in enumerate(values):
             if value is None or abs(value) > _LARGEST:
                 raise examples.error(
                     column,
                     code,
                     f"the label {listing([column.values[code]])!r} is not a number that regression "
-                    "can use. Correct it, or use --task classification.",
+                    "can use beside the others. Correct it, or use --task classification.",
                 )
         return np.array(values, np.float32)[column.codes, None]
 

@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfbert._console import warn
-from tfbert._data.columns import NoLabel
-from tfbert._data.examples import Examples, Texts, objects, select_examples
+from tfbert._data.columns import NoLabel, text_columns
+from tfbert._data.examples import Examples, Texts, lacks_text, objects, select_examples
 from tfbert._data.formats.lines import LINE_PAIRS
 from tfbert._data.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, MASK_NAME, NUMBER
-from tfbert._data.table import Table, is_list
+from tfbert._data.profiles import profile
+from tfbert._data.table import TEXT, Table, is_list
 from tfbert._data.token_ids import IGNORED, holds_ids, id_cells
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Names, Task
@@ -22,6 +24,7 @@ _SOURCES: Names = ("source", "src", "input", "inputs", "input_text", "source_tex
 _SOURCES += ("article", "document", "text", "question", "prompt", "input_ids")
 _TARGETS: Names = ("target", "tgt", "output", "targets", "target_text", "summary", "highlights")
 _TARGETS += ("translation", "answer", "completion", "labels", "label")
+_PREFIX = "prefix"
 _SAMPLE = 200
 
 
@@ -41,24 +44,30 @@ class Seq2Seq(Task):
         """Targets of several words, few of which are alike."""
         if table.how == LINE_PAIRS:
             return True
-        named = label or _first_of(table, _TARGETS)
+        named = label or table.annotations or _first_of(table, _TARGETS)
         if len(named) != 1 or is_list(table.columns[index := table.require(named[0], "--label")]):
             return False
         rows = np.linspace(0, len(table) - 1, min(len(table), _SAMPLE)).astype(int)
         samples = {i: table.columns[i].take(rows).to_pylist() for i in {index, *_free(table, [])}}
-        wordy = {
-            cell for cell in samples.pop(index) if isinstance(cell, str) and _is_sentence(cell)
-        }
+        wordy = [c for c in samples.pop(index) if isinstance(c, str) and _is_sentence(c)]
+        # Under this name, sources and targets may repeat, as they do beside several prefixes.
+        is_named = table.names[index].casefold() == "target_text"
+        if not is_named:
+            wordy = list(set(wordy))
         given = [table.require(name, "--text") for name in text]
         if len(wordy) <= max(4, 0.7 * len(rows)) or index in given or len(given) > 1:
             return False
         # A column such as `summary` may also be a text beside the labels.
-        others = (i for i in samples if i not in given)
+        sources = _first_of(table, _SOURCES) if is_named else ()
+        others = (i for i in samples if i not in given and table.names[i] not in sources)
         return bool(label) or not any(_may_label(table.names[i], samples[i]) for i in others)
 
     @classmethod
     def select(cls, table: Table, text: Names, label: Names) -> Examples:
-        text, label = text or _first_of(table, _SOURCES), label or _first_of(table, _TARGETS)
+        text = text or _first_of(table, _SOURCES)
+        label = label or table.annotations or _first_of(table, _TARGETS)
+        if table.annotations and not text:
+            text = tuple(map(table.name_of, text_columns(table, (), label)))
         taken = [
             table.require(n, f) for f, ns in (("--text", text), ("--label", label)) for n in ns
         ]
@@ -78,10 +87,40 @@ class Seq2Seq(Task):
         if is_list(table.columns[index]) or is_written:
             cells = id_cells(table, index, are_labels=True).to_pylist()
             ids = pa.chunked_array([[c if set(c) - {IGNORED, 0} else None for c in cells]])
-            table = replace(
-                table, columns=(*table.columns[:index], ids, *table.columns[index + 1 :])
-            )
-        return select_examples(table, text, label, cls.holds_lists)
+            table = table.with_cells(index, ids)
+        if _PREFIX in map(str.casefold, label):  # it cannot be both
+            table = replace(table, reading=replace(table.reading, takes_prefixes=False))
+        return select_examples(
+            table, text, label, cls.holds_lists, cls.cells, are_labels_texts=True
+        )
+
+    @classmethod
+    def cells(cls, table: Table, columns: list[int]) -> Texts:
+        """A source follows its row's prefix and a colon, as in `summarize: ...`."""
+        texts = super().cells(table, columns)
+        index = _prefix_column(table, columns)
+        if index is None or len(texts) > 1 or is_list(texts[0]):
+            return texts
+        prefixes = pc.utf8_rtrim(pc.utf8_trim_whitespace(table.strings(index)), ": ")
+        joined = pc.binary_join_element_wise(prefixes, texts[0], pa.scalar(": ", TEXT))
+        is_blank = lacks_text((prefixes, texts[0]))
+        return (pc.if_else(is_blank, texts[0], joined),)
+
+    @classmethod
+    def settled_reading(cls, examples: Examples) -> dict[str, str]:
+        columns = [examples.table.require(name, "--text") for name in examples.text_names]
+        return {} if _prefix_column(examples.table, columns) is None else {"layout": "prefixed"}
+
+    @classmethod
+    def input_warnings(cls, table: Table, columns: list[int]) -> list[str]:
+        if table.reading.layout != "prefixed" or _prefix_column(table, columns) is not None:
+            return []
+        if all(": " in str(cell) for cell in table.sample(columns[0]) if cell):
+            return []
+        return [
+            f"the model is trained with a prefix before each source, and {table.source} has none. "
+            "Add a prefix column, or write each text as 'PREFIX: text'."
+        ]
 
     @classmethod
     def text_names(cls, table: Table) -> Names:
@@ -154,9 +193,21 @@ def _rouge() -> Any:
 
 
 def _free(table: Table, taken: list[int]) -> list[int]:
+    """The other columns that could be sources or targets."""
     names = enumerate(map(str.casefold, table.names))
-    own = (i for i, name in names if not (ID_NAME.fullmatch(name) or MASK_NAME.fullmatch(name)))
-    return [index for index in own if index not in taken]
+    own = [i for i, name in names if not (ID_NAME.fullmatch(name) or MASK_NAME.fullmatch(name))]
+    free = [index for index in own if index not in taken]
+    if len(own) > 2:
+        free = [index for index in free if table.names[index].casefold() != _PREFIX]
+    return [index for index in free if not profile(table, index).holds_dates]
+
+
+def _prefix_column(table: Table, texts: list[int]) -> int | None:
+    names = [name.casefold() for name in table.names]
+    is_wanted = table.reading.takes_prefixes and table.reading.layout != "plain"
+    if not is_wanted or _PREFIX not in names or names.index(_PREFIX) in texts:
+        return None
+    return names.index(_PREFIX)
 
 
 def _may_label(name: str, cells: list[Any]) -> bool:

@@ -5,26 +5,27 @@ A target is a tuple of outputs, one for each word. An example's logits are [word
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._console import warn
-from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, LabelColumn, Texts, objects, select_examples
 from tfbert._data.formats.conll import TAG
-from tfbert._data.table import LISTS, Table, is_list
+from tfbert._data.table import Table
 from tfbert._data.words import spelled_out
 from tfbert._errors import TfbertError, listing
 from tfbert._tasks.base import Names, Task
 from tfbert._tasks.labels import locate, unknown
-
-_WORDS, _TAGS = ("tokens", "words", "text"), ("tags", "ner_tags", "labels", "ner", "label")
-_SAMPLE = 200
+from tfbert._tasks.tagged_words import (
+    as_lists,
+    holds_lists,
+    holds_tagged_words,
+    named_words,
+    with_words_and_tags,
+)
 
 
 class Tagging(Task):
@@ -34,32 +35,12 @@ class Tagging(Task):
 
     @classmethod
     def claims(cls, table: Table, text: Names, label: Names) -> bool:
-        """Lists of words, beside lists of the same lengths."""
-        if "CoNLL" in table.how:
-            return True
-        words, tags = _columns(table, text, label)
-        if words is None or tags is None:
-            return False
-        if not (is_list(table.columns[words]) and is_list(table.columns[tags])):
-            return False
-        cells, marks = (table.columns[index][:_SAMPLE].to_pylist() for index in (words, tags))
-        is_alike = [len(a or ()) == len(b or ()) for a, b in zip(cells, marks, strict=True)]
-        has_words = not all(str(word).isdecimal() for cell in cells for word in cell or ())
-        return has_words and bool(np.mean(is_alike) > 0.5)
+        return "CoNLL" in table.how or holds_tagged_words(table, text, label)
 
     @classmethod
     def select(cls, table: Table, text: Names, label: Names) -> Examples:
-        words, tags = _columns(table, text, label)
-        if words is None or tags is None or words == tags:
-            raise (NoLabel if tags is None and not label else TfbertError)(
-                f"tagging needs a column of words and one of tags, and {table.source} (read as "
-                f"{table.how}) has {listing(table.names)}. Name one each with --text and --label."
-            )
-        columns = list(table.columns)
-        for index in (words, tags):
-            columns[index] = _as_lists(table, index)
+        table, words, tags = with_words_and_tags(table, text, label)
         text, label = (table.name_of(words),), (table.name_of(tags),)
-        table = replace(table, columns=tuple(columns))
         examples = select_examples(table, text, label, cls.holds_lists, cls.cells)
         column, counts = examples.labels[0], pc.list_value_length(examples.texts[0]).to_numpy()
         given = np.array([len(value or ()) for value in column.values])[column.codes]
@@ -72,15 +53,25 @@ class Tagging(Task):
 
     @classmethod
     def text_names(cls, table: Table) -> Names:
-        index = _chosen(table, (), _WORDS[:2], "--text")
-        return () if index is None else (table.name_of(index),)
+        return named_words(table)
+
+    @classmethod
+    def input_warnings(cls, table: Table, columns: list[int]) -> list[str]:
+        cells = [cell for cell in table.sample(columns[0]) if isinstance(cell, str)]
+        if len(cells) < 20 or any(len(spelled_out(cell)[1]) > 3 for cell in cells):
+            return []
+        return [
+            f"{table.source} seems to have a word in each row, and each row is tagged by itself. "
+            "Give a sentence in each row, or a CoNLL file."
+        ]
 
     @classmethod
     def cells(cls, table: Table, columns: list[int]) -> Texts:
         if len(columns) > 1:
             raise TfbertError("tagging reads single texts. Give --text one column.")
-        is_split = is_list(table.columns[columns[0]])
-        return (_as_lists(table, columns[0]) if is_split else table.strings(columns[0]),)
+        if holds_lists(table, columns[0]):
+            return (as_lists(table, columns[0]),)
+        return (table.strings(columns[0]),)
 
     @classmethod
     def holds_lists(cls, column: LabelColumn) -> bool:
@@ -151,7 +142,7 @@ class Tagging(Task):
         """As seqeval reads tags. A plain tag makes its word an entity; beside O, its run does."""
         tags, mark = (self.labels[output] for output in outputs), "BI"["O" in self.labels]
         tags = (tag if TAG.fullmatch(tag) else f"{mark}-{tag}" for tag in tags)
-        return [{"L": "E", "U": "S"}.get(tag[0], tag[0]) + tag[1:] for tag in tags]
+        return [{"M": "I", "L": "E", "U": "S"}.get(tag[0], tag[0]) + tag[1:] for tag in tags]
 
     def entities(self, outputs: Sequence[int]) -> list[tuple[str, int, int]]:
         """Each one's type, first word and last word."""
@@ -199,42 +190,14 @@ class Tagging(Task):
         return records
 
 
-def _columns(table: Table, text: Names, label: Names) -> tuple[int | None, int | None]:
-    return _chosen(table, text, _WORDS, "--text"), _chosen(table, label, _TAGS, "--label")
-
-
-def _chosen(table: Table, given: Names, usual: Names, flag: str) -> int | None:
-    if given:
-        return table.require(given[0], flag) if len(given) == 1 else None
-    names = [name.casefold() for name in table.names]
-    if found := [names.index(name) for name in usual if name in names]:
-        return found[0]
-    return int(flag == "--label") if table.names == ("0", "1") else None
-
-
-def _as_lists(table: Table, index: int) -> pa.ChunkedArray:
-    """A cell of text holds words, or tags, between spaces."""
-    if is_list(table.columns[index]):
-        cells = [cell or [] for cell in table.cast(index, LISTS).to_pylist()]
-    else:
-        cells = [cell.split() for cell in table.strings(index).to_pylist()]
-    for row, cell in enumerate(cells):
-        if None in cell or (cell and cell[0][:2] in ("['", '["')):
-            raise TfbertError(
-                f"{table.at(row)}: column {table.names[index]!r} holds a null, or a list written "
-                "as text. Give real lists, as in JSON Lines, or words between spaces."
-            )
-    return pa.chunked_array([cells], LISTS)
-
-
 def _as_bio(tags: list[str]) -> list[str]:
-    """From IOB1 or BIOES: every entity begins with B-, and goes on with I-."""
+    """From IOB1, BIOES or BMES: every entity begins with B-, and goes on with I-."""
     mended, open_kind = [], None
     for tag in tags:
         if tag == "O" or not TAG.fullmatch(tag):
             mended.append(tag)
             open_kind = None
             continue
-        mended.append(("I" if tag[0] in "IEL" and tag[2:] == open_kind else "B") + tag[1:])
-        open_kind = tag[2:] if tag[0] in "BI" else None
+        mended.append(("I" if tag[0] in "IMEL" and tag[2:] == open_kind else "B") + tag[1:])
+        open_kind = tag[2:] if tag[0] in "BIM" else None
     return mended

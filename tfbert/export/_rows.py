@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._config import make_config
+from tfbert._config import make_config, read_settings, with_first_release_rules
 from tfbert._console import say, warn
 from tfbert._data.columns import NoLabel
 from tfbert._data.examples import Examples, Texts
@@ -41,7 +41,7 @@ class Rows:
 
 
 def given(model: Inference, data: Data) -> Rows:
-    source = model.open(data.source, data.reading)
+    source = model.open(data.source, data.reading, columns=(*data.text, *data.label))
     try:
         return _labelled(model.labelled(source, data.text, data.label), model.start.task)
     except NoLabel:
@@ -71,7 +71,8 @@ def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.nda
 def scored_by(run: Path, task: Task) -> Rows | None:
     """The rows that a run was scored on, if its files are still there."""
     try:
-        config = make_config(run / "config.yaml", {"download": False})
+        stored = with_first_release_rules(read_settings(run / "config.yaml"))
+        config = make_config(None, stored | {"download": False})
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
             return _labelled(scored, task) if scored else None

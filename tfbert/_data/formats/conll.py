@@ -12,10 +12,11 @@ import pyarrow as pa
 from tfbert._data import limits
 from tfbert._data.formats.file import File
 from tfbert._data.formats.grid import batched
+from tfbert._data.header import TAG_NAME
 from tfbert._data.table import LISTS, Chunks, Reading, Table
 from tfbert._errors import TfbertError
 
-TAG = re.compile(r"O|[BIESLU]-\S+")
+TAG = re.compile(r"O|[BIMESLU]-\S+")
 _SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SAMPLE_LINES = 5000
 _USUAL = 0.9
@@ -32,7 +33,10 @@ class _Shape:
     def fields(self, line: str) -> list[str]:
         if self.has_tabs and "\t" in line:
             return [field.strip(" ") for field in line.split("\t")]
-        return re.split(r"[ \t]+", line.lstrip(" \t"))
+        fields = re.split(r"[ \t]+", line.lstrip(" \t"))
+        if line.startswith("  ") and len(fields) == self.width - 1:  # the word is itself a space
+            return [" ", *fields]
+        return fields
 
     def sentences(self, lines: Lines) -> Iterator[list[tuple[int, list[str]]]]:
         rows: list[tuple[int, list[str]]] = []
@@ -73,13 +77,19 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
     shape = _Shape(shape.has_tabs, width)
     sentences = list(shape.sentences(sample))
     rows = [fields for sentence in sentences for _, fields in sentence if len(fields) == width]
-    if not (names := _names(rows, file.suffix in _SUFFIXES or reading.wants_words)):
+    is_csv = any(all(mark in line for line in full) for mark in ",;")
+    is_expected = file.suffix in _SUFFIXES or (reading.wants_words and not is_csv)
+    if not (names := _names(rows, is_expected)):
         return None
-    if len(sentences) < 2 and not (file.suffix in _SUFFIXES or reading.wants_words):
+    if len(sentences) < 2 and not is_expected:
         return None
 
+    first = sentences[0][0][1]
+    has_header = len(first) == width and _is_header(first, rows[1:], names.index("tags"))
+
     def chunks() -> Iterator[Table]:
-        for batch in batched(shape.sentences(lines()), lambda sentence: 30 * len(sentence)):
+        body = islice(lines(), 1, None) if has_header else lines()
+        for batch in batched(shape.sentences(body), lambda sentence: 30 * len(sentence)):
             for number, fields in (row for sentence in batch for row in sentence):
                 if len(fields) != width:
                     raise TfbertError(
@@ -94,6 +104,12 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
             yield Table(str(file), names, columns, f"CoNLL, {encoding}", places, "line")
 
     return chunks
+
+
+def _is_header(first: list[str], rows: list[list[str]], tags: int) -> bool:
+    """A first line such as `word tag`, above tags such as B-LOC."""
+    is_named = TAG_NAME.fullmatch(first[tags].casefold()) is not None
+    return is_named and all(TAG.fullmatch(row[tags]) for row in rows)
 
 
 def _names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:

@@ -9,9 +9,9 @@ from functools import partial
 from tfbert._console import warn
 from tfbert._data.formats.dialect import NAMES, Dialect, Inconsistent
 from tfbert._data.formats.file import File
-from tfbert._data.formats.grid import grid_tables
-from tfbert._data.formats.survey import JOINED, LOOSE, SHORT, Fit, survey
-from tfbert._data.header import is_surely_header
+from tfbert._data.formats.grid import grid_tables, is_table_header, warn_of_doubtful_header
+from tfbert._data.formats.survey import EXTRA, JOINED, LOOSE, SHORT, Fit, survey
+from tfbert._data.header import NUMBER, is_surely_header
 from tfbert._data.table import Chunks, Reading, name_places
 from tfbert._errors import TfbertError
 
@@ -24,12 +24,16 @@ _NOTES = {
     LOOSE: "a stray quote, which is kept as text (see --quoting)",
     SHORT: "too few fields, so the last cells are taken as empty (see --ragged)",
     JOINED: "too many fields, which are taken as one text (see --ragged)",
+    EXTRA: "fields past the last column, which are not read (see --ragged)",
 }
 
 
 def open_delimited(file: File, encoding: str, reading: Reading) -> Chunks:
     file.require_short_lines()
+    if file.suffix in _BY_SUFFIX:
+        reading = replace(reading, may_be_lines=False)
     fit = _Chooser(file, encoding, reading).choose()
+    warn_of_doubtful_header(file, fit.top, reading)
     for kind, note in _NOTES.items():
         if count := fit.odd[kind]:
             where = name_places("line", fit.lines[kind], count)
@@ -84,7 +88,24 @@ class _Chooser:
         count = self._head.count(delimiter)
         if delimiter == "@":  # and not a mention
             return len(re.findall(r"(?m)(?:^|\s)@\w", self._head)) < count / 2
+        if self._reading.may_be_lines and self._stands_in_prose(delimiter):
+            return False
         return count > 0 or len(self._head) == _HEAD
+
+    def _stands_in_prose(self, delimiter: str) -> bool:
+        """Whether it is punctuation, with no header above it and no id or label beside it."""
+        lines = [line for line in self._head.split("\n")[:200] if line.strip()]
+        if delimiter not in ",;" or not self._is_punctuation(delimiter):
+            return False
+        if is_table_header(lines[0], self._reading):
+            return False
+
+        def is_no_text(field: str) -> bool:
+            return bool(NUMBER.fullmatch(field)) or field in self._reading.model_labels
+
+        rows = [[field.strip() for field in line.split(delimiter)] for line in lines]
+        beside = [row for row in rows if len(row) > 1 and any(map(is_no_text, row))]
+        return len(beside) <= _NEARLY_ALL * len(rows)
 
     def _dialects(self, delimiter: str) -> list[Dialect]:
         """The ways to read quotes, likeliest first."""
@@ -176,6 +197,8 @@ class _Chooser:
     def _one_column(self) -> Fit:
         reading, dialects = self._reading, [self._plain]
         is_table = self._file.suffix in _BY_SUFFIX and reading.delimiter != "none"
+        if not (is_table or reading.for_prediction):  # so that a preview shows what predict reads
+            self._reading = replace(reading, may_be_lines=True)
         if reading.quoting != "off" and (is_table or reading.quote or reading.quoting != "auto"):
             quoted = replace(self._plain, quote=reading.quote or '"')
             dialects = [quoted, replace(quoted, inner="loose")]

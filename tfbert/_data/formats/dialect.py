@@ -27,6 +27,10 @@ class Loose(list[str]):
     """The fields of a line whose quotes do not pair up."""
 
 
+class Blank(list[str]):
+    """A line of delimiters alone. It is a row of empty cells, where an empty line is no row."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     file: File
@@ -55,8 +59,10 @@ class Dialect:
             else:
                 rows = self._escaped(lines) if self.inner == "backslash" else self._strict(lines)
             for line, fields in rows:
-                is_row = any(map(str.strip, fields)) or (fields == [""] and self.quote)
-                yield line, fields if is_row else []
+                if any(map(str.strip, fields)) or (fields == [""] and self.quote):
+                    yield line, fields
+                else:
+                    yield line, Blank() if len(fields) > 1 else []
 
     def _reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(

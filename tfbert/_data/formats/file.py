@@ -28,14 +28,14 @@ _PACKINGS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
 
 @dataclass(frozen=True)
 class File:
-    path: Path
+    name: str  # what messages call it
     open: Callable[[], IO[bytes]]
     size: int  # unpacked
     suffix: str  # of what it holds
     packing: str = ""
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self.name
 
     def head(self, size: int = 1 << 16) -> bytes:
         with self.open() as file:
@@ -56,22 +56,24 @@ class File:
                     raise limits.large_cell(self)
 
 
-def open_file(path: Path) -> File:
-    plain = File(path, lambda: path.open("rb"), path.stat().st_size, path.suffix.lower())
+def open_file(path: Path, name: str | None = None) -> File:
+    """`name` stands for the path in messages."""
+    size = path.stat().st_size
+    plain = File(name or str(path), lambda: path.open("rb"), size, path.suffix.lower())
     head = plain.head(16)
     for packing, (mark, opener) in _PACKINGS.items():
         if re.match(mark, head):
             return _unpacked(plain, partial(opener, path), inner_suffix(path), packing)
     if not head.startswith(ZIP):
         return plain
-    with damaged(path, "zip or xlsx"), zipfile.ZipFile(path) as archive:
-        limits.check_expansion(path, plain.size, sum(i.file_size for i in archive.infolist()))
+    with damaged(plain, "zip or xlsx"), zipfile.ZipFile(path) as archive:
+        limits.check_expansion(plain, plain.size, sum(i.file_size for i in archive.infolist()))
         names = [name for name in archive.namelist() if not re.search(r"(^|/)[._]|/$", name)]
     if "[Content_Types].xml" in names:  # a workbook
         return plain
     if len(names) != 1:
         raise TfbertError(
-            f"{path} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack it "
+            f"{plain} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack it "
             "and give one of them; save a spreadsheet as xlsx or CSV."
         )
     return _unpacked(plain, partial(_member, path, names[0]), Path(names[0]).suffix.lower(), "zip")
@@ -105,7 +107,7 @@ def _unpacked(plain: File, opener: Callable[[], IO[bytes]], suffix: str, packing
     with damaged(plain, packing), opener() as file:
         while block := file.read(BLOCK):
             limits.check_expansion(plain, plain.size, size := size + len(block))
-    inner = File(plain.path, opener, size, suffix, packing)
+    inner = File(plain.name, opener, size, suffix, packing)
     head = inner.head(512)
     marks = [ZIP, *(mark for mark, _ in _PACKINGS.values())]
     if head[257:262] == b"ustar" or any(re.match(mark, head) for mark in marks):

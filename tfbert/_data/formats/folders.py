@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from tfbert._console import warn
 from tfbert._data import limits
 from tfbert._data.formats import tfds
-from tfbert._data.formats.encoding import find_encoding
+from tfbert._data.formats.encoding import describe_guess, detect_encoding, is_guess
 from tfbert._data.formats.file import damaged, inner_suffix, open_file
 from tfbert._data.formats.parts import choose_split, in_split, split_of
 from tfbert._data.formats.records import record_tables
@@ -84,11 +85,17 @@ def _documents(folder: Path, files: list[Path], total: int, reading: Reading) ->
         total - len(files)
     )
 
+    guesses: set[str] = set()  # each is named once, though thousands of files may have it
+
     def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
         file, name = open_file(path), path.relative_to(folder)
         if file.size > limits.CELL:
             raise limits.large_cell(file)
-        with file.text(find_encoding(file, reading.encoding), newline=None) as text:
+        encoding = detect_encoding(file, reading.encoding)
+        if is_guess(encoding, reading.encoding) and encoding not in guesses:
+            guesses.add(encoding)
+            warn(describe_guess(file, encoding))
+        with file.text(encoding, newline=None) as text:
             fields: dict[str, str | None] = {"text": text.read().removesuffix("\n")}
         if has_classes:
             fields["label"] = None if name.parts[0] in _UNLABELLED else name.parts[0]

@@ -1,5 +1,6 @@
 """Rows of text cells, from a delimited file or a sheet: what stands above them, and their table."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,8 +8,10 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from tfbert._data.header import has_header, is_surely_header
+from tfbert._console import warn
+from tfbert._data.header import has_header, is_surely_header, names_a_lone_column
 from tfbert._data.table import TEXT, Reading, Table
+from tfbert._errors import clip
 
 SAMPLE_ROWS = 2000
 MOST_TITLE_ROWS = 10
@@ -67,13 +70,45 @@ def find_top(sample: list[Row], width: int, reading: Reading) -> Top:
             first = next((i for i, (_, fields) in top if not is_title(fields)), 0)
             titles = first if first and heads(first) else 0
     line, fields = sample[titles]
-    if reading.header == "no" or not (reading.header == "yes" or is_sure or heads(titles)):
+    is_header = is_sure or heads(titles)
+    if width == 1:
+        is_header = _heads_texts(fields[0], is_header, reading)
+    if reading.header == "no" or not (reading.header == "yes" or is_header):
         return Top(titles, None, line)
     names = [name.strip() for name in fields]
     below = sample[titles + 1 :]
     if len(names) < width and has_row_numbers(below) and any(row[-1].strip() for _, row in below):
         names.insert(0, "")  # as R writes them
     return Top(titles, tuple((names + [""] * width)[:width]), line)
+
+
+def _heads_texts(first: str, looks_like_header: bool, reading: Reading) -> bool:
+    """A short text that is taken for a header would shift every prediction by a row."""
+    return names_texts(first, reading) or (looks_like_header and not reading.may_be_lines)
+
+
+def warn_of_doubtful_header(source: object, top: Top, reading: Reading) -> None:
+    names = top.names or ()
+    is_guess = reading.for_prediction and reading.header == "auto" and len(names) == 1
+    if is_guess and not names_texts(names[0], reading):
+        warn(
+            f"{source}: {clip(names[0])!r} is taken as the column's name, and gets no prediction. "
+            "If it is a text, add --header no."
+        )
+
+
+def names_texts(cell: str, reading: Reading) -> bool:
+    """Whether a cell is plainly the name of a column, and no text."""
+    expected = {name.casefold() for name in reading.text_names if not name.isdecimal()}
+    return cell.strip().casefold() in expected or names_a_lone_column(cell)
+
+
+def is_table_header(line: str, reading: Reading) -> bool:
+    """Whether a line holds several names of columns."""
+    cells = [cell.strip('"') for cell in re.split(r"[,;|\t]", line.strip())]
+    return is_surely_header(cells) or (
+        len(cells) > 1 and any(names_texts(cell, reading) for cell in cells)
+    )
 
 
 def has_row_numbers(rows: list[Row]) -> bool:
@@ -110,7 +145,9 @@ def grid_tables(
         cells = [fields for _, fields in batch]
         faults: dict[str, list[int]] = {}
         for at, fields in enumerate(cells):
-            if len(fields) != width:
+            if not fields:
+                cells[at] = [""] * width
+            elif len(fields) != width:
                 if (mended := mend(fields)) is None:
                     faults.setdefault("a wrong number of fields", []).append(at)
                 cells[at] = mended or (fields + [""] * width)[:width]

@@ -19,7 +19,7 @@ from tfbert._data.table import Chunks, Reading, Table, join
 from tfbert._errors import TfbertError
 
 _LINES = (".jsonl", ".ndjson")
-_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[\s*"')
+_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[\s*"|\s*\["[^\n]*",\s*\{"')
 _HEAD = 1 << 16
 
 Items = Callable[[Cursor], Iterator[Any]]
@@ -117,6 +117,10 @@ class _Document:
         if lists:
             key = choose_sheet(self.file, lists, reading, "lists of records")
             return self.records(lambda cursor: _under(cursor, key), f"JSON, under {key!r}")
+        pairs = members.get("annotations")
+        if pairs and type(pairs.first) is list and dict in map(type, pairs.first):
+            # spaCy's (text, annotations) pairs, beside a list of the classes.
+            return self.records(lambda c: _under(c, "annotations"), "JSON, under 'annotations'")
         if kinds == {"["}:
             return self._columns(members)
         return self.records(lambda cursor: iter([cursor.value()]), "JSON")

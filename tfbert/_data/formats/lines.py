@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from tfbert._data.formats.encoding import find_encoding
 from tfbert._data.formats.file import File, open_file
-from tfbert._data.formats.grid import batched
+from tfbert._data.formats.grid import batched, is_table_header
 from tfbert._data.table import TEXT, Chunks, Reading, Table
 from tfbert._errors import TfbertError
 
 LINE_PAIRS = "line-aligned files"
 
 
-def _lines(file: File, encoding: str) -> Iterator[str]:
+def read_lines(file: File, encoding: str) -> Iterator[str]:
     # Corpora hold stray carriage returns, so those end a line only if nothing else does.
     with file.text(encoding, "\n" if b"\n" in file.head() else None) as text:
         yield from (line.rstrip("\r\n") for line in text)
@@ -28,11 +28,13 @@ def open_lines(file: File, encoding: str, reading: Reading) -> Chunks | None:
     if not reading.wants_lines or is_told or file.suffix in (".csv", ".tsv", ".tab"):
         return None
     file.require_short_lines()
-    if all("\t" in line for line in islice(filter(None, _lines(file, encoding)), 100)):
+    sample = list(islice(filter(None, read_lines(file, encoding)), 100))
+    if all("\t" in line for line in sample) or is_table_header(sample[0], reading):
         return None
 
     def chunks() -> Iterator[Table]:
-        for batch in batched(enumerate(_lines(file, encoding), start=1), lambda row: len(row[1])):
+        rows = enumerate(read_lines(file, encoding), start=1)
+        for batch in batched(rows, lambda row: len(row[1])):
             places, texts = zip(*batch, strict=True)
             column, how = pa.chunked_array([texts], TEXT), f"a text a line, {encoding}"
             yield Table(str(file), ("text",), (column,), how, np.array(places), "line")
@@ -45,7 +47,7 @@ def open_line_pairs(source: str, paths: list[Path], reading: Reading) -> Chunks:
     encodings = [find_encoding(file, reading.encoding) for file in files]
 
     def lines(side: int) -> Iterator[str]:
-        return _lines(files[side], encodings[side])
+        return read_lines(files[side], encodings[side])
 
     counts, used = [0, 0], 0
     for side, file in enumerate(files):

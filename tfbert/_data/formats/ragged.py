@@ -39,6 +39,20 @@ class Mender:
         edges = (at - 1, fields[at]), (at + 1, fields[at + len(fields) - self._width])
         return None if any(i in columns and columns[i].knows(x) for i, x in edges) else row
 
+    def without_extra_fields(self, fields: list[str]) -> list[str] | None:
+        """Return an overlong row's first fields, if each of them suits its column."""
+        row = fields[: self._width]
+        cells = zip(self._plain_columns, row, strict=False)
+        fits = all(column is None or column.admits(cell) for column, cell in cells)
+        return row if self._plain_columns and fits else None
+
+    @cached_property
+    def _plain_columns(self) -> list["_Column | None"]:
+        """The columns as rows of the right width show them. None stands for prose."""
+        whole = (fields for fields in self._sample if len(fields) == self._width)
+        columns = (list(cells) for cells in zip(*whole, strict=True))
+        return [None if is_prose(cells) else _Column(cells, set(cells)) for cells in columns]
+
     @cached_property
     def _text(self) -> int | None:
         """The one column of prose, if there is just one."""

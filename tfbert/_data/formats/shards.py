@@ -10,8 +10,9 @@ from tfbert._data.formats import arrow
 from tfbert._data.formats.conll import open_conll
 from tfbert._data.formats.delimited import open_delimited
 from tfbert._data.formats.encoding import find_encoding
-from tfbert._data.formats.file import ZIP, open_file
+from tfbert._data.formats.file import ZIP, File, open_file
 from tfbert._data.formats.json_text import is_json, open_json
+from tfbert._data.formats.labelled_lines import open_labelled_lines
 from tfbert._data.formats.lines import open_lines
 from tfbert._data.formats.xlsx import open_xlsx
 from tfbert._data.table import Chunks, Reading, Table
@@ -19,6 +20,7 @@ from tfbert._errors import TfbertError, listing
 
 _OTHERS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx",
+    b"x\x9c": "packed with zlib, as spaCy's DocBin is. Write a line of Doc.to_json for each text",
     b"%PDF-": "a PDF. Save its data as CSV",
     b"version https://git-lfs": "a Git LFS pointer, and not the data. Run git lfs pull",
 }
@@ -30,7 +32,7 @@ def in_order(paths: Iterable[Path]) -> list[Path]:
 
 
 def open_files(source: str, paths: list[Path], reading: Reading, note: str = "") -> Chunks:
-    shards = [(path, _open(path, reading)) for path in paths]
+    shards = [(path, open_one(open_file(path), reading)) for path in paths]
     if len(paths) == 1:
         return lambda: (replace(table, how=table.how + note) for table in shards[0][1]())
     root = os.path.commonpath([path.absolute() for path in paths])
@@ -51,12 +53,11 @@ def open_files(source: str, paths: list[Path], reading: Reading, note: str = "")
     return chunks
 
 
-def _open(path: Path, reading: Reading) -> Chunks:
-    file = open_file(path)
+def open_one(file: File, reading: Reading) -> Chunks:
     head = file.head(32)
     for mark, words in _OTHERS.items():
         if head.startswith(mark):
-            raise TfbertError(f"{path} is {words}.")
+            raise TfbertError(f"{file} is {words}.")
     if head.startswith(arrow.PARQUET):
         chunks = arrow.open_parquet(file)
     elif head.startswith((arrow.ARROW_FILE, arrow.ARROW_STREAM)):
@@ -70,6 +71,7 @@ def _open(path: Path, reading: Reading) -> Chunks:
         else:
             chunks = (
                 open_conll(file, encoding, reading)
+                or open_labelled_lines(file, encoding, reading)
                 or open_lines(file, encoding, reading)
                 or open_delimited(file, encoding, reading)
             )

@@ -8,13 +8,14 @@ from itertools import islice
 
 from tfbert._data import limits
 from tfbert._data.formats import grid
-from tfbert._data.formats.dialect import Dialect, Inconsistent, Loose
+from tfbert._data.formats.dialect import Blank, Dialect, Inconsistent, Loose
 from tfbert._data.formats.grid import Row, Top
 from tfbert._data.formats.ragged import Mender, is_prose
 from tfbert._data.header import TEXT_NAME
 from tfbert._data.table import Reading
 
-LOOSE, SHORT, JOINED, UNUSABLE = "loose", "short", "joined", "unusable"
+LOOSE, SHORT, JOINED, EXTRA, UNUSABLE = "loose", "short", "joined", "extra", "unusable"
+_LEAST_EXTRA = 3  # fewer overlong rows are more likely a stray tab than further fields
 _USUAL = 0.8
 _MOST_UNUSABLE = 0.05
 _LINES_KEPT = 5
@@ -27,7 +28,8 @@ class Fit:
     top: Top
     sample: list[list[str]]  # the first rows below the top
     mender: Mender
-    ragged: str
+    reading: Reading
+    drops_extra_fields: bool
     rows: int = 0
     empty_rows: int = 0
     spans_lines: bool = False
@@ -35,30 +37,55 @@ class Fit:
     lines: dict[str, list[int]] = field(default_factory=dict)  # the first few of those
 
     def body(self) -> Iterator[Row]:
-        return islice((row for row in self.dialect.rows(self.width) if row[1]), self.top.rows, None)
+        """The rows below the title and the header."""
+        above = self.top.rows
+        for line, fields in self.dialect.rows(self.width):
+            if above and fields:
+                above -= 1
+            elif not above and (fields or self.keeps_empty(fields)):
+                yield line, fields
+
+    def keeps_empty(self, fields: list[str]) -> bool:
+        """In a file of one column, an empty line is an empty cell."""
+        return self.reading.for_prediction and (self.width == 1 or type(fields) is Blank)
 
     def mend(self, fields: list[str]) -> list[str] | None:
-        is_allowed = self.ragged == "mend" or self.mender.is_padded(fields)
-        return self.mender.mend(fields) if is_allowed else None
+        if self.reading.ragged != "mend" and not self.mender.is_padded(fields):
+            return None
+        mended = self.mender.mend(fields)
+        if mended is None and self.drops_extra_fields:
+            return self.mender.without_extra_fields(fields)
+        return mended
 
 
 def survey(dialect: Dialect, reading: Reading, most_odd: float) -> Fit | None:
     """None if the file does not look delimited in this way, or has over `most_odd` odd rows."""
+    # Prose holds no tabs, so fields past the last column are notes, as in the STS benchmark.
+    drops_extra_fields = dialect.delimiter == "\t" and reading.layout != "plain"
+    fit = _survey(dialect, reading, most_odd, drops_extra_fields)
+    if fit and 0 < fit.odd[EXTRA] < _LEAST_EXTRA:
+        return _survey(dialect, reading, most_odd, drops_extra_fields=False)
+    return fit
+
+
+def _survey(
+    dialect: Dialect, reading: Reading, most_odd: float, drops_extra_fields: bool
+) -> Fit | None:
     sample = _sample(dialect)
     if not sample or ((width := _width(sample, reading)) == 1 and dialect.delimiter):
         return None
     limits.check_columns(dialect.file, width)
     top = grid.find_top(sample, width, reading)
     cells = [fields for _, fields in sample[top.rows :]]
-    fit = Fit(
-        dialect, width, top, cells, Mender(cells, width, dialect.delimiter or ""), reading.ragged
-    )
+    mender = Mender(cells, width, dialect.delimiter or "")
+    fit = Fit(dialect, width, top, cells, mender, reading, drops_extra_fields)
     above, previous, wrong = top.rows, dialect.first_line, None
     for line, fields in dialect.rows(width):
         fit.spans_lines |= line > previous + 1
         previous = line
         if not fields:
-            fit.empty_rows += 1
+            if above or not fit.keeps_empty(fields):
+                fit.empty_rows += 1
         elif above:
             above -= 1
         else:
@@ -120,13 +147,15 @@ def _oddity(fit: Fit, fields: list[str]) -> str | None:
         return LOOSE if type(fields) is Loose else None
     if fit.mend(fields) is None:
         return UNUSABLE
-    return SHORT if len(fields) < fit.width else JOINED
+    if len(fields) < fit.width:
+        return SHORT
+    return JOINED if fit.mender.mend(fields) else EXTRA
 
 
 def _is_still_a_table(fit: Fit) -> bool:
     """Prose that is cut at its commas is ragged too."""
-    if fit.ragged != "mend":
-        return fit.ragged == "skip"
+    if fit.reading.ragged != "mend":
+        return fit.reading.ragged == "skip"
     if fit.odd[UNUSABLE] > max(1, _MOST_UNUSABLE * fit.rows) or fit.odd[UNUSABLE] == fit.rows:
         return False
     is_even = len({len(fields) for fields in fit.sample if len(fields) > fit.width}) == 1

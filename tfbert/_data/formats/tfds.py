@@ -17,7 +17,7 @@ from tfbert._data.formats.arrow import open_arrow
 from tfbert._data.formats.file import damaged, open_file
 from tfbert._data.formats.parts import choose_split
 from tfbert._data.table import Chunks, Reading
-from tfbert._errors import TfbertError, clip, listing, nearest
+from tfbert._errors import TfbertError, clip, listing, nearest, raise_write_failure
 
 PREFIX = "tfds:"
 _NAME = re.compile(r"(?P<path>\w+(?:/[\w.+=-]+)?)(?::(?P<version>[\d*]+\.[\d*]+\.[\d*]+))?")
@@ -111,6 +111,7 @@ def _child(source: str, *arguments: str) -> str:
     child = subprocess.run(command, capture_output=True, text=True, errors="replace")
     last = (child.stdout.strip() or child.stderr.strip() or "it crashed").splitlines()[-1]
     if child.returncode:
+        raise_write_failure(last)
         raise TfbertError(
             f"TFDS cannot give {source}: {clip(last, 300)} Check the name and the split, or "
             "prepare the data set again."

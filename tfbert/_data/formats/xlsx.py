@@ -3,13 +3,21 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
 from tfbert._console import warn
 from tfbert._data import limits
 from tfbert._data.formats.file import File, damaged
-from tfbert._data.formats.grid import SAMPLE_ROWS, Row, find_top, grid_tables
+from tfbert._data.formats.grid import (
+    SAMPLE_ROWS,
+    Row,
+    find_top,
+    grid_tables,
+    warn_of_doubtful_header,
+)
 from tfbert._data.formats.parts import choose_sheet, in_split
 from tfbert._data.header import TEXT_NAME
 from tfbert._data.table import Chunks, Reading, Table
@@ -20,6 +28,8 @@ _MOST_ROWS = 1 << 20  # Excel's own limit
 
 def open_xlsx(file: File, reading: Reading) -> Chunks:
     warned: set[int] = set()  # a source is read more than once
+    reading = replace(reading, may_be_lines=False)
+    warn_of_header = cache(warn_of_doubtful_header)
 
     def chunks() -> Iterator[Table]:
         with _workbook(file) as book:
@@ -37,8 +47,12 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             padded = [(row, fields + [""] * (width - len(fields))) for row, fields in sample]
             among = f" of {len(used)}" * (len(used) > 1)
             top = find_top(padded, width, reading)
+            warn_of_header(str(file), top, reading)
+            body: Iterator[Row] = chain(padded[top.rows :], _watched(rows, width, file, warned))
+            if reading.for_prediction:
+                body = _with_blank_rows(body, top.line if top.names is None else top.line + 1)
             yield from grid_tables(
-                chain(padded[top.rows :], _watched(rows, width, file, warned)),
+                body,
                 top,
                 width,
                 # Cells have fixed columns, so one past the table is a note beside it.
@@ -49,6 +63,14 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             )
 
     return chunks
+
+
+def _with_blank_rows(rows: Iterator[Row], expected: int) -> Iterator[Row]:
+    """Put back the blank rows from row `expected` on, up to the last row that holds anything."""
+    for number, fields in rows:
+        yield from ((blank, []) for blank in range(expected, number))
+        yield number, fields
+        expected = number + 1
 
 
 def _watched(rows: Iterator[Row], width: int, file: File, warned: set[int]) -> Iterator[Row]:
