@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import tempfile
 
 import pytest
@@ -14,6 +15,8 @@ os.environ["XLA_FLAGS"] = (
 )
 # The workers fill the cores already, and idle threads would spin on them.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive", TF_NUM_INTRAOP_THREADS="1")
+# A shell starts a background job with Ctrl-C ignored, and child processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 

@@ -1,13 +1,18 @@
 """A size-limited cache of folders, keyed by content. It survives kills and parallel runs."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tfbert._console import warn
 from tfbert._errors import TfbertError
 from tfbert._files import atomic, remove
 
@@ -21,32 +26,72 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfbert"
 
 
+class NoCache(TfbertError):
+    """Neither the cache nor a temporary folder can be written."""
+
+
 def cached(key: str, make: Callable[[Path], None]) -> Path:
-    """Return the folder for `key`. If there is none, `make` fills an empty one first."""
-    limit = _limit_bytes()
-    entries = cache_root() / "entries-v1"
-    entry = entries / key
+    """Return the folder for `key`. If there is none, `make` fills an empty one first.
+
+    If the cache cannot be written, the folder is a temporary one that lasts until the exit.
+    """
+    try:
+        return _entry(cache_root(), key, make)
+    except OSError as error:
+        reason = error.strerror
+    try:
+        entry = _entry(temporary_root(), key, make)
+    except OSError:
+        raise NoCache(
+            f"cannot write to the cache in {cache_root()} or to a temporary folder: {reason}. "
+            "Free some space, or set TFBERT_CACHE to a folder you can write to."
+        ) from None
+    warn_of_no_cache(cache_root(), "TFBERT_CACHE")
+    return entry
+
+
+@cache
+def temporary_root() -> Path:
+    folder = tempfile.mkdtemp(prefix="tfbert-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+@cache
+def warn_of_no_cache(folder: Path, variable: str) -> None:
+    """Warn once for each cache."""
+    warn(
+        f"the cache in {folder} is full or read-only, so nothing is kept for the next run. "
+        f"Free some space, or set {variable} to a folder you can write to."
+    )
+
+
+def forget(entry: Path) -> None:
     try:
         with _lock(entry):
-            if entry.is_dir():
-                os.utime(entry)
-                return entry
+            _drop(entry)
+    except OSError as error:
+        raise NoCache(
+            f"{entry} is damaged, and cannot be removed: {error.strerror}. Set TFBERT_CACHE to a "
+            "folder you can write to."
+        ) from None
+
+
+def _entry(root: Path, key: str, make: Callable[[Path], None]) -> Path:
+    limit = _limit_bytes()
+    entry = root / "entries-v1" / key
+    if entry.is_dir():
+        with suppress(OSError):  # a read-only cache still gives what it has
+            os.utime(entry)
+        return entry
+    with _lock(entry):
+        if not entry.is_dir():  # another run may have made it meanwhile
             with atomic(entry) as spare:
                 spare.mkdir()
                 make(spare)
             os.utime(entry)
-        _trim(entries, limit)
-    except OSError as error:
-        raise TfbertError(
-            f"cannot write to the cache in {cache_root()}: {error.strerror}. "
-            "Free some space, or set TFBERT_CACHE to a folder you can write to."
-        ) from None
+    _trim(entry.parent, limit)
     return entry
-
-
-def forget(entry: Path) -> None:
-    with _lock(entry):
-        _drop(entry)
 
 
 def _lock(entry: Path, timeout: float = -1) -> FileLock:

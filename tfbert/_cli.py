@@ -2,14 +2,14 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from tfbert._config import DEFAULTS, FEEDING, RULES, checked
-from tfbert._console import fail, printable
+from tfbert._console import discard, fail, output
 from tfbert._errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
+from tfbert._runs.signals import as_exceptions
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
 AS_IN_TRAINING = {
@@ -67,7 +67,7 @@ def show_scores(scores: dict[str, Any]) -> None:
     width = max([10, *map(len, scores)])
     for name, value in scores.items():
         shown = f"{value:.4f}" if isinstance(value, float) else value
-        print(printable(f"{name:<{width}} {listing(value) if isinstance(value, list) else shown}"))
+        output(f"{name:<{width}} {listing(value) if isinstance(value, list) else shown}")
 
 
 def run(command: Callable[[], int | None]) -> int:
@@ -75,8 +75,8 @@ def run(command: Callable[[], int | None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        status = command() or 0
-        sys.stdout.flush()
+        with as_exceptions():
+            status = command() or 0
     except TfbertError as error:
         fail(str(error))
         return 1 if isinstance(error, CheckFailed | WorkerLost) else 2
@@ -84,6 +84,6 @@ def run(command: Callable[[], int | None]) -> int:
         fail("interrupted.")
         return 130
     except BrokenPipeError:  # as in `tfbert predict ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 141
     return status

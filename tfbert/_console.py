@@ -1,21 +1,85 @@
-"""Progress and warnings, on standard error. Users' text is never read as markup or escapes."""
+"""Results on standard output; progress and warnings on standard error.
 
+Users' text is never read as markup or escapes.
+"""
+
+import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from typing import IO, Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from tfbert._errors import TfbertError, is_disk_full
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 15
 
-_bars: list[Progress] = []  # the one that is showing, if any
-_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+class _Log:
+    """Standard error. A log that cannot be written is no reason to stop the work."""
+
+    def __init__(self) -> None:
+        self.last_write = time.perf_counter()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    @property
+    def _stream(self) -> TextIO:
+        # While a bar shows, rich replaces sys.stderr with a proxy that writes to this console.
+        return getattr(sys.stderr, "rich_proxied_file", sys.stderr)
+
+    def write(self, text: str) -> None:
+        self.last_write = time.perf_counter()
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            if not is_disk_full(error):  # a closed pipe or terminal never comes back
+                discard(self._stream)
+
+    def flush(self) -> None:
+        """Every write is flushed already."""
+
+
+class _Bars:
+    """The live display. Nested waits and other threads each have a row in it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._display: Progress | None = None
+
+    @contextmanager
+    def row(self, topic: str, total: int | None, detail: str) -> Iterator[Callable[..., None]]:
+        with self._lock:
+            if self._display is None:
+                self._display = _new_display()
+                self._display.start()
+            display = self._display
+            task = display.add_task(topic, total=total, detail=printable(detail))
+        try:
+            yield partial(display.update, task)
+        finally:
+            with self._lock:
+                display.remove_task(task)
+                if not display.tasks:
+                    display.stop()
+                    self._display = None
+
+
+_log = _Log()
+_bars = _Bars()
+_console = Console(
+    file=cast(IO[str], _log), markup=False, emoji=False, highlight=False, soft_wrap=True
+)
 
 
 def printable(text: str) -> str:
@@ -32,26 +96,34 @@ def warn(text: str) -> None:
 
 
 def fail(text: str) -> None:
-    print(printable(f"error: {text}"), file=sys.stderr)
+    _log.write(printable(f"error: {text}") + "\n")
+
+
+def output(text: str) -> None:
+    """Print a result."""
+    try:
+        print(printable(text), flush=True)
+    except OSError as error:
+        discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise TfbertError(
+            f"cannot write to standard output: {error.strerror}. Free some space, or send it "
+            "elsewhere."
+        ) from None
+
+
+def discard(stream: TextIO) -> None:
+    """Send a broken stream's text nowhere, or Python would fail on it again as it exits."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
-@contextmanager
-def _row(topic: str, total: int | None, detail: str) -> Iterator[Callable[..., None]]:
-    """A line of the live display, which nested waits share."""
-    with ExitStack() as stack:
-        if not _bars:
-            _bars.append(stack.enter_context(_bar()))
-            stack.callback(_bars.clear)
-        task = _bars[0].add_task(topic, total=total, detail=printable(detail))
-        stack.callback(_bars[0].remove_task, task)
-        yield partial(_bars[0].update, task)
-
-
-def _bar() -> Progress:
+def _new_display() -> Progress:
     return Progress(
         TextColumn("{task.description:<10}", markup=False),
         BarColumn(bar_width=10),
@@ -68,7 +140,7 @@ def stage(topic: str, text: str) -> Iterator[None]:
     """Show a wait of unknown length, then how long it took."""
     start = time.perf_counter()
     if _console.is_terminal:
-        with _row(topic, None, text):
+        with _bars.row(topic, None, text):
             yield
     else:
         say(topic, f"{text} ...")
@@ -78,19 +150,16 @@ def stage(topic: str, text: str) -> Iterator[None]:
 
 @contextmanager
 def progress(topic: str, total: int) -> Iterator[Callable[[int, str], None]]:
-    """Yield `update(done, detail)`: a bar on a terminal, and a line now and then in a log."""
+    """Yield `update(done, detail)`: a bar on a terminal, and a line when a log has been quiet."""
     if _console.is_terminal:
-        with _row(topic, total, "") as show:
+        with _bars.row(topic, total, "") as show:
             yield lambda done, detail: show(
                 completed=done, detail=printable(f"{done:,}/{total:,}  {detail}")
             )
         return
-    last = time.perf_counter()
 
     def update(done: int, detail: str) -> None:
-        nonlocal last
-        if time.perf_counter() - last >= _SECONDS_BETWEEN_PLAIN_LINES:
-            last = time.perf_counter()
+        if time.perf_counter() - _log.last_write >= _SECONDS_BETWEEN_PLAIN_LINES:
             say(topic, f"{done:,}/{total:,}  {detail}")
 
     yield update

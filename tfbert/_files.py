@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,12 +16,24 @@ from tfbert._errors import TfbertError, clip
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a spare path to make a file or folder at. It becomes `path` only on success."""
+    """Yield a spare path to make a file or folder at. It becomes `path` only on success.
+
+    A link is followed, and a file that is replaced keeps its mode and, where allowed, its owner.
+    """
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     spare = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    replaced = path.stat() if path.is_file() else None
     try:
+        if replaced:
+            spare.touch(0o600)  # the old file may be private
         yield spare
         sync(spare)
+        if replaced:
+            with suppress(PermissionError):
+                os.chown(spare, replaced.st_uid, replaced.st_gid)
+            with suppress(PermissionError):  # some file systems have no modes
+                spare.chmod(stat.S_IMODE(replaced.st_mode))
         spare.replace(path)
     finally:
         remove(spare)

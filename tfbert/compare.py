@@ -37,7 +37,7 @@ def _compare(arguments: Sequence[str] | None) -> None:
         _files.write_text(page, as_page(comparison))
         _console.say("Saved", str(page))
     shown = _files.to_json(comparison.as_json()) if options.json else as_text(comparison)
-    print(_console.printable(shown))
+    _console.output(shown)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def _doctor(arguments: Sequence[str] | None) -> None:
         except TfbertError:  # the machine's facts may explain it
             print(_console.printable(described(report)), file=sys.stderr)
             raise
-    print(_console.printable(_files.to_json(report) if options.json else described(report)))
+    _console.output(_files.to_json(report) if options.json else described(report))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     locate(options.data)
     scores = load(options.model, **loading).evaluate(options.data, **data)
     if options.json:
-        print(_console.printable(_files.to_json(scores)))
+        _console.output(_files.to_json(scores))
     else:
         _cli.show_scores(scores)
 

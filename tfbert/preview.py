@@ -29,12 +29,12 @@ def _preview(arguments: Sequence[str] | None) -> None:
     from tfbert._reports.preview import preview_lines
 
     def tell(topic: str, text: str) -> None:
-        print(_console.printable(f"{topic:<10} {text}".rstrip()), flush=True)
+        _console.output(f"{topic:<10} {text}".rstrip())
 
     config = _config.RunConfig(**settings)
     found = look_at(config, bool(options.model), _console.say if options.json else tell)
     if options.json:
-        print(_console.printable(_files.to_json(found)))
+        _console.output(_files.to_json(found))
         return
     for line in preview_lines(found):
         tell(*line)

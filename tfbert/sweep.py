@@ -29,7 +29,7 @@ def _sweep(arguments: Sequence[str] | None) -> None:
     from tfbert._experiments.sweep import sweep
 
     summary, table = sweep(space, _files.user_path(options.out), options.storage)
-    print(_console.printable(_files.to_json(summary) if options.json else table))
+    _console.output(_files.to_json(summary) if options.json else table)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ import pytest
 import torch
 from support import in_torch, run_command
 
+from tfbert import _console
+from tfbert._checkpoints.download_progress import showing_progress
+
 COMMITS = {"main": "a" * 40, "old": "b" * 40}
 
 
@@ -27,10 +30,12 @@ def hub(bert, tmp_path):
         COMMITS["main"]: files,
         COMMITS["old"]: {k: v for k, v in files.items() if "safe" not in k},
     }
-    fetched = []
+    fetched, is_stalled, is_over = [], threading.Event(), threading.Event()
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
+            if is_stalled.is_set():
+                return is_over.wait()
             asked = re.search(r"me/tiny/(tree|resolve)/(\w+)/?([\w.]*)", self.path)
             if not asked or self.headers["Authorization"] != "Bearer secret":
                 return self.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
@@ -61,13 +66,17 @@ def hub(bert, tmp_path):
         home = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
         home |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
 
-        def run(*arguments, **environment):
+        def run(*arguments, stalled=False, **environment):
             """Return the error, and the files that were downloaded."""
             fetched.clear()
+            if stalled:
+                is_stalled.set()
             result = run_command(*arguments, **home | {"HF_TOKEN": "secret"} | environment)
+            run.log = result.stderr
             return result.stderr.partition("error: ")[2], set(fetched)
 
         yield run
+        is_over.set()
         server.shutdown()
 
 
@@ -88,3 +97,26 @@ def test_revisions_tokens_the_cache_and_offline_mode(hub, reviews):
     ]:
         error, fetched = hub(*command, *flags, **environment)
         assert (opened in error, fetched) == (True, downloads), error
+
+
+def test_a_stalled_hub_leaves_the_cache_and_an_unwritable_cache_the_hub(hub, reviews):
+    opened, command = "is not one of the model's", ("evaluate", "me/tiny", "--data", reviews)
+    error, fetched = hub(*command, HF_HUB_CACHE=str(reviews / "below a file"))
+    assert opened in error
+    assert "model.safetensors" in fetched
+    assert hub.log.count("is full or read-only") == 1
+
+    hub(*command)
+    assert opened in hub(*command, stalled=True)[0]
+    assert hub.log.count("no answer in 2 s, so the cached me/tiny is used") == 1
+    error, _ = hub(*command, "--revision", "old", HF_HUB_ETAG_TIMEOUT="1")
+    assert "cannot be reached" in error
+
+
+def test_a_log_shows_a_downloads_progress(monkeypatch, capsys):
+    monkeypatch.setattr(_console, "_SECONDS_BETWEEN_PLAIN_LINES", 0)
+    with showing_progress("the weights") as bar, bar(total=40 * 10**6, mininterval=0) as shown:
+        shown.update(30 * 10**6)
+    log = capsys.readouterr().err
+    assert "the weights, 40 MB" in log
+    assert "30/40  MB" in log

@@ -1,16 +1,21 @@
+import itertools
 import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from support import in_torch, reviews
 
+from tfbert import _cache
 from tfbert._cache import cached
 from tfbert._checkpoints.checkpoint import FAMILIES, open_checkpoint
+from tfbert._data import huge_texts
 from tfbert._data import tokens as module
+from tfbert._data.long_texts import head_and_tail
 
 
 def columns(*texts):
@@ -85,3 +90,39 @@ def test_the_cache_drops_its_oldest_entries_past_the_limit(tmp_path, monkeypatch
         entries.append(cached(str(age), lambda folder: (folder / "a").write_bytes(bytes(1000))))
         os.utime(entries[-1], (time.time() - age,) * 2)
     assert [entry.exists() for entry in entries] == [False, True, True]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_huge_texts_are_cut_first_and_give_the_same_ids(family, side, checkpoint_of, monkeypatch):
+    monkeypatch.setattr(huge_texts, "_HUGE_CHARACTERS", 400)
+    monkeypatch.setattr(huge_texts, "_SPARE_TOKENS", 8)
+    long, longer = (" ".join(text for text, _ in reviews(n, seed=n)) for n in (12, 24))
+    texts = [long, longer, " " * 300 + long[:200], "plot" * 110, "a film", long[:390]]
+    pairs = list(zip(*itertools.product(texts, texts), strict=True))
+    stored = replace(open_checkpoint(str(checkpoint_of(family))).tokenizer, truncation_side=side)
+    tokenizer = stored.cut_at(23)
+
+    for given in ([texts], pairs):
+        tokens = module.tokenize(tokenizer, columns(*given))
+        expected = [tokenizer.encode(*row) for row in zip(*given, strict=True)]
+        assert [tokens.of(i).tolist() for i in range(len(tokens))] == [e.ids for e in expected]
+        assert tokens.truncated.tolist() == [bool(e.overflowing) for e in expected]
+    assert len(huge_texts.Shortener(tokenizer, None).shortened([[longer]])[0][0]) < len(longer) / 3
+
+    whole = module.tokenize(stored.cut_at(1 << 30), columns(texts))
+    ends = module.tokenize(stored.cut_at(1 << 30), columns(texts), end_tokens=23)
+    assert ends.lengths[1] < whole.lengths[1]
+    assert head_and_tail(ends, 23).ids.tolist() == head_and_tail(whole, 23).ids.tolist()
+
+
+def test_without_a_cache_or_any_disk_the_ids_are_the_same(bert, tmp_path, monkeypatch, capsys):
+    tokenizer, texts = open_checkpoint(str(bert)).tokenizer.cut_at(9), columns(["good", "a film"])
+    expected = module.tokenize(tokenizer, texts).ids.tolist()
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TFBERT_CACHE", str(tmp_path / "file"))
+
+    assert module.tokenize_cached(tokenizer, texts).ids.tolist() == expected
+    monkeypatch.setattr(_cache, "temporary_root", lambda: tmp_path / "file")
+    assert module.tokenize_cached(tokenizer, texts).ids.tolist() == expected
+    assert capsys.readouterr().err.count("is full or read-only") == 1

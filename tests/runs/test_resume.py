@@ -12,14 +12,16 @@ import numpy as np
 import pytest
 import support
 import tensorflow as tf
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from stopping import assert_same, flags, history, killing_itself
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._checkpoints import save
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.trainer import Trainer
-from tfbert._runs import signals
+from tfbert._runs import full_disk, signals
 
 # The eval labels are the wrong way round, so the best epoch lies before most of the stops.
 SETTINGS = {"epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "log_every": 3, "metric": "loss"}
@@ -173,11 +175,87 @@ def test_a_change_is_refused_by_name(paused, settings, tmp_path):
     assert {file: file.read_bytes() for file in paused.rglob("*") if file.is_file()} == before
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(paused, unbroken, settings, monkeypatch):
-    def full(file, *arguments, **options):
-        file.write(b"half")
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+def full(file, *arguments, **options):
+    file.write(b"half")
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+
+def no_room_for_the_model(*arguments, **options):
+    raise SafetensorError(
+        "Error while serializing: I/O error: No space left on device (os error 28)"
+    )
+
+
+def test_a_model_that_does_not_fit_is_written_by_a_resume(settings, tmp_path, monkeypatch, capsys):
+    settings = settings | {"checkpoint_every": None, "keep_best": True, "early_stopping": 1}
+    settings |= {"xla": "off"}
+    whole, out = tfbert.fit(**settings, out=tmp_path / "whole"), tmp_path / "run"
+    assert whole.metrics["kept_epoch"] < history(whole.path)[-1]["epoch"] < settings["epochs"]
+    with monkeypatch.context() as patch:
+        patch.setattr(save, "save_file", no_room_for_the_model)
+        with pytest.raises(tfbert.TfbertError, match=r"No space left.*--resume"):
+            tfbert.fit(**settings, out=out)
+    monkeypatch.delattr(Trainer, "step")
+
+    run = tfbert.fit(out=out, resume=True)
+
+    assert_same(out, whole.path)
+    assert run.metrics["eval"] == whole.metrics["eval"]
+    assert run.metrics["kept_epoch"] == whole.metrics["kept_epoch"]
+
+
+def test_with_no_room_for_a_checkpoint_either_the_run_waits(paused, unbroken, capsys):
+    with pytest.MonkeyPatch.context() as patch:
+
+        class FillsTheDisk(keras.callbacks.Callback):
+            def on_train_end(self, logs):
+                patch.setattr(save, "save_file", no_room_for_the_model)
+                patch.setattr(np.lib.format, "write_array", full)
+                patch.setattr(full_disk, "sleep", lambda seconds: patch.undo())
+
+        tfbert.fit(out=paused, resume=True, callbacks=[FillsTheDisk()])
+
+    assert "Free some space, and the run will continue" in capsys.readouterr().err
+    assert_same(paused, unbroken)
+
+
+def test_a_closed_log_loses_nothing_and_a_hang_up_saves(paused, unbroken):
+    hanging_up = killing_itself("tfbert._runs.folder:RunFolder.log", 2, signal.SIGHUP)
+    command = [*hanging_up, "train", "--out", paused, "--resume"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+
+    assert process.returncode == 128 + signal.SIGHUP
+    assert (paused / "checkpoints/step-00000015.zip").exists()
+    assert_same(tfbert.fit(out=paused, resume=True).path, unbroken)
+
+
+def test_a_hang_up_stays_ignored_under_nohup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with signals.as_exceptions(), signals.deferred() as heard:
+        signal.raise_signal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before)
+    assert heard.received is None
+
+
+def test_callbacks_get_each_epochs_mean_loss_even_after_a_resume(settings, paused, tmp_path):
+    def losses(**arguments):
+        steps, epochs = [], []
+        callback = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda batch, logs: steps.append(logs["loss"]),
+            on_epoch_end=lambda epoch, logs: epochs.append(logs["loss"]),
+        )
+        tfbert.fit(**arguments, callbacks=[callback])
+        return steps, epochs
+
+    steps, epochs = losses(**settings, out=tmp_path / "whole")
+
+    sizes = [8] * 6 + [4]
+    assert epochs == pytest.approx(np.average(np.reshape(steps, (4, 7)), axis=1, weights=sizes))
+    assert losses(out=paused, resume=True)[1] == epochs[1:]
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(paused, unbroken, settings, monkeypatch):
     before = {file: file.read_bytes() for file in paused.glob("checkpoints/*")}
     with monkeypatch.context() as patch:
         patch.setattr(np.lib.format, "write_array", full)

@@ -180,11 +180,14 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
 
     def needed(names: list[str]) -> list[str]:
         files.update(names)  # a file that is not downloaded may still show what the model is
-        return layout.needed(names, weights)
+        current = replace(layout, folder=repository.folder) if repository else layout
+        return current.needed(names, weights)
 
     if repository:
         _configured(layout)  # to spare a useless download
         repository.fetch(needed)
+        folder = repository.folder
+        layout = replace(layout, folder=folder)
     config, family, settings = _configured(layout)
     stored = (
         {_classifier_name(t.name, family): t for t in layout.tensors(family)} if weights else {}

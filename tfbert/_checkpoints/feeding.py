@@ -101,7 +101,8 @@ class Feeding:
             if self.prefix:
                 before, between = pa.scalar(self.prefix, TEXT), pa.scalar("", TEXT)
                 texts = (pc.binary_join_element_wise(before, texts[0], between),)
-            tokens = (tokenize_cached if keep else tokenize)(self.tokenizer, texts)
+            end_tokens = self.max_length if self.long_texts == "head_tail" else None
+            tokens = (tokenize_cached if keep else tokenize)(self.tokenizer, texts, end_tokens)
         if self.long_texts == "head":
             return tokens
         self.require_fit(pairs=bool((tokens.first_lengths < tokens.lengths).any()))

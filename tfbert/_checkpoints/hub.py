@@ -1,16 +1,31 @@
 """From whatever the user gave as MODEL to a folder of files."""
 
+import errno
 import re
-import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from threading import Thread
+from typing import TypeVar
 
-from tfbert._errors import TfbertError, first_line, nearest
+from tfbert._cache import temporary_root, warn_of_no_cache
+from tfbert._console import say
+from tfbert._errors import TfbertError, first_line, nearest, raise_write_failure
 from tfbert._files import user_path
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_SECONDS_IF_CACHED = 2.0
+_SECONDS_BEFORE_ASKING_AGAIN = 60.0
+_CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENOTDIR)
+
+Answer = TypeVar("Answer")
+Choose = Callable[[list[str]], list[str]]  # picks the files to download, from their names
+
+_unanswered: dict[str, float] = {}  # when the hub last failed to answer about each model
 
 
 def local_folder(model: str) -> Path | None:
@@ -31,37 +46,93 @@ def local_folder(model: str) -> Path | None:
 
 
 class Repository:
-    """One commit of a model on the hub. Only its config is fetched at first."""
+    """One commit of a model on the hub. Only its config is fetched at first.
+
+    What is in the cache is used if the hub fails, or does not answer at once.
+    """
 
     def __init__(self, model: str, revision: str | None) -> None:
-        import huggingface_hub as hub
-
         self._model, self._revision = model, revision
-        with self._asking(bars=False):
-            self.folder = Path(hub.hf_hub_download(model, "config.json", revision=revision)).parent
+        self._cache: Path | None = None  # a temporary one, if the usual one cannot be written
+        with self._asking():
+            self.folder = self._config_file().parent
         self.commit = self.folder.name
 
-    def fetch(self, choose: Callable[[list[str]], list[str]]) -> None:
-        """`choose` picks from the files' names. It is asked again, as an index names more files."""
+    def fetch(self, choose: Choose) -> None:
+        """Download the chosen files. This may change `folder`."""
         import huggingface_hub as hub
 
-        with self._asking(bars=sys.stderr.isatty()):
-            try:
-                names = hub.list_repo_files(self._model, revision=self.commit)
-            except Exception as error:  # offline, what the cache has may be enough
-                files = (file for file in self.folder.rglob("*") if file.is_file())
-                try:
-                    choose(names := [file.relative_to(self.folder).as_posix() for file in files])
-                except TfbertError:
-                    raise error from None
-            for _ in range(2):
-                for name in choose(names):
-                    hub.hf_hub_download(self._model, name, revision=self.commit)
+        with self._asking():
+            ask = partial(hub.list_repo_files, self._model, revision=self.commit)
+            names = self._answer(ask, is_cached=self._has_files(choose))
+            if names is None:
+                return
+            # An index names more files, and a move to a temporary cache needs them all again.
+            for _ in range(3):
+                for name in ("config.json", *choose(names)):
+                    self.folder = self._download(name, self.commit).parents[name.count("/")]
+
+    def _config_file(self) -> Path:
+        import huggingface_hub as hub
+
+        found = hub.try_to_load_from_cache(self._model, "config.json", revision=self._revision)
+        cached = Path(found) if isinstance(found, str) else None
+        if cached and cached.parent.name == self._revision:
+            return cached
+        url = hub.hf_hub_url(self._model, "config.json", revision=self._revision)
+        latest = self._answer(partial(hub.get_hf_file_metadata, url), is_cached=bool(cached))
+        if cached and (latest is None or latest.commit_hash == cached.parent.name):
+            return cached
+        return self._download("config.json", self._revision)
+
+    def _has_files(self, choose: Choose) -> bool:
+        files = (file for file in self.folder.rglob("*") if file.is_file())
+        names = [file.relative_to(self.folder).as_posix() for file in files]
+        try:
+            return set(choose(names)) <= set(names)
+        except TfbertError:
+            return False
+
+    def _answer(self, ask: Callable[[], Answer], is_cached: bool) -> Answer | None:
+        """Return the hub's answer, or None if there is none and the cache will do."""
+        from huggingface_hub import constants
+
+        if not is_cached:
+            return _within(constants.HF_HUB_ETAG_TIMEOUT, ask)
+        last = _unanswered.get(self._model)
+        has_just_failed = last and time.monotonic() - last < _SECONDS_BEFORE_ASKING_AGAIN
+        if constants.HF_HUB_OFFLINE or has_just_failed:
+            return None
+        try:
+            return _within(_SECONDS_IF_CACHED, ask)
+        except Exception as error:
+            _unanswered[self._model] = time.monotonic()
+            say("Hub", f"{first_line(error).rstrip('.')}, so the cached {self._model} is used")
+            return None
+
+    def _download(self, name: str, revision: str | None) -> Path:
+        import huggingface_hub as hub
+
+        from tfbert._checkpoints.download_progress import showing_progress
+
+        try:
+            with showing_progress(f"{name} of {self._model}") as bar:
+                return Path(
+                    hub.hf_hub_download(
+                        self._model, name, revision=revision, cache_dir=self._cache, tqdm_class=bar
+                    )
+                )
+        except Exception as error:
+            if self._cache or not _is_write_failure(error):
+                raise
+        warn_of_no_cache(Path(hub.constants.HF_HUB_CACHE), "HF_HOME")
+        self._cache = temporary_root() / "hub"
+        return self._download(name, revision)
 
     @contextmanager
-    def _asking(self, bars: bool) -> Iterator[None]:
+    def _asking(self) -> Iterator[None]:
         try:
-            with _quiet(bars):
+            with _quiet():
                 yield
         except TfbertError:
             raise
@@ -69,23 +140,44 @@ class Repository:
             raise _explained(self._model, self._revision, error) from None
 
 
-@contextmanager
-def _quiet(bars: bool) -> Iterator[None]:
-    from huggingface_hub import utils
+def _within(seconds: float, ask: Callable[[], Answer]) -> Answer:
+    """The client's own timeouts leave out name look-ups, and some requests have none."""
+    answer: Future[Answer] = Future()
 
-    hides = not bars and not utils.are_progress_bars_disabled()
-    verbosity = utils.logging.get_verbosity()
-    utils.logging.set_verbosity_error()  # its retries, which `_explained` sums up
+    def work() -> None:
+        try:
+            answer.set_result(ask())
+        except Exception as error:
+            answer.set_exception(error)
+
+    thread = Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not answer.done():
+        raise TimeoutError(f"no answer in {seconds:g} s")
+    return answer.result()
+
+
+def _is_write_failure(error: BaseException) -> bool:
+    try:
+        raise_write_failure(str(error))
+    except OSError:
+        return True
+    return isinstance(error, OSError) and error.errno in _CANNOT_WRITE
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    from huggingface_hub.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(logging.CRITICAL)  # its retries, which `_explained` sums up
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the client objects where the environment has decided
-        if hides:
-            utils.disable_progress_bars()
+        warnings.simplefilter("ignore")
         try:
             yield
         finally:
-            utils.logging.set_verbosity(verbosity)
-            if hides:
-                utils.enable_progress_bars()
+            logging.set_verbosity(verbosity)
 
 
 def _explained(model: str, revision: str | None, error: BaseException) -> TfbertError:
@@ -113,9 +205,9 @@ def _explained(model: str, revision: str | None, error: BaseException) -> Tfbert
             f"{_near_folder(model)} Check the name{' and the revision' * bool(revision)}; a "
             "private model needs HF_TOKEN."
         )
-    if isinstance(error, OSError) and error.errno in (13, 28, 30):
+    if _is_write_failure(error):
         return TfbertError(
-            f"cannot save {model}: {error.strerror}. Set HF_HOME to a folder with room."
+            f"cannot save {model}: {first_line(error)}. Set HF_HOME to a folder with room."
         )
     return TfbertError(
         f"{model} is not a folder, and the Hugging Face hub cannot be reached "

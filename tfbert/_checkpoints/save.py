@@ -3,11 +3,13 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from tfbert._checkpoints.checkpoint import FORMAT_VERSION, Usage
 from tfbert._checkpoints.family import Arrays
 from tfbert._checkpoints.head import Start
+from tfbert._errors import raise_write_failure
 from tfbert._files import atomic, to_json
 
 _OUTDATED = ("_name_or_path", "_num_labels", "num_labels", "finetuning_task", "torch_dtype")
@@ -33,7 +35,11 @@ def save_model(folder: Path, start: Start, tensors: Arrays, usage: Usage) -> Non
     with atomic(folder) as spare:
         spare.mkdir()
         (spare / "config.json").write_text(to_json(config, indent=2) + "\n", encoding="utf-8")
-        save_file(tensors, spare / "model.safetensors", metadata={"format": "pt"})
+        try:
+            save_file(tensors, spare / "model.safetensors", metadata={"format": "pt"})
+        except SafetensorError as error:
+            raise_write_failure(str(error))
+            raise
         # safetensors makes a file that only its owner can read.
         (spare / "model.safetensors").chmod((spare / "config.json").stat().st_mode)
         tokenizer.save(spare, config)

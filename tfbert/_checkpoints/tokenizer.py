@@ -8,6 +8,7 @@ import hashlib
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -16,8 +17,8 @@ from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from tfbert._cache import cached, forget
-from tfbert._errors import TfbertError, clip
+from tfbert._cache import NoCache, cached, forget
+from tfbert._errors import TfbertError, clip, raise_write_failure
 from tfbert._files import to_json
 
 _VOCABULARIES = (
@@ -90,7 +91,8 @@ class CheckpointTokenizer:
             for name, content in (self.files | {_FACTS: json.dumps(facts).encode()}).items():
                 (entry / name).write_bytes(content)
 
-        cached(_key(folder, config), remember)
+        with suppress(NoCache):  # this only spares the next command a few seconds
+            cached(_key(folder, config), remember)
 
 
 def open_tokenizer(
@@ -110,6 +112,7 @@ def open_tokenizer(
         command += [config["model_type"], json.dumps(options)]
         child = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if child.returncode:
+            raise_write_failure(child.stdout)
             reason = clip(child.stdout.strip() or child.stderr.strip()[-200:], 200)
             raise TfbertError(
                 f"the tokenizer of {source} is damaged or unsupported ({reason}). "

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow.compute as pc
 from tokenizers import Encoding, Tokenizer
 
-from tfbert._cache import cached, forget
+from tfbert._cache import NoCache, cache_root, cached, forget, warn_of_no_cache
 from tfbert._console import progress
 from tfbert._data.examples import Texts
+from tfbert._data.huge_texts import Shortener
 from tfbert._data.table import is_list
 from tfbert._data.token_ids import as_tokens
 
@@ -59,13 +60,16 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
-def tokenize(tokenizer: Tokenizer, texts: Texts) -> Tokens:
-    """Tokenize in memory. The tokenizer's own truncation setting applies."""
-    ids, facts = zip(*_pieces(tokenizer, texts), strict=True)
+def tokenize(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None = None) -> Tokens:
+    """Tokenize in memory. The tokenizer's own truncation setting applies.
+
+    With `end_tokens`, a huge text may lose its middle, beyond so many tokens from each end.
+    """
+    ids, facts = zip(*_pieces(tokenizer, texts, end_tokens), strict=True)
     return _assemble(np.concatenate(ids), np.concatenate(facts))
 
 
-def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
+def tokenize_cached(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None = None) -> Tokens:
     """As `tokenize`, but the ids stay on disk, where the next run finds them."""
 
     def write(folder: Path) -> None:
@@ -75,17 +79,23 @@ def tokenize_cached(tokenizer: Tokenizer, texts: Texts) -> Tokens:
             (folder / "facts").open("wb") as facts_file,
             progress("Tokenizing", total) as update,
         ):
-            for ids, facts in _pieces(tokenizer, texts):
+            for ids, facts in _pieces(tokenizer, texts, end_tokens):
                 ids_file.write(ids.data)
                 facts_file.write(facts.data)
                 done += len(facts)
                 update(done, "texts")
 
     key = f"tokens-{_digest(tokenizer, texts)}"
-    folder = cached(key, write)
-    if not _is_whole(folder, len(texts[0])):
-        forget(folder)
+    if end_tokens:
+        key += f"-ends-{end_tokens}"
+    try:
         folder = cached(key, write)
+        if not _is_whole(folder, len(texts[0])):
+            forget(folder)
+            folder = cached(key, write)
+    except NoCache:
+        warn_of_no_cache(cache_root(), "TFBERT_CACHE")
+        return tokenize(tokenizer, texts, end_tokens)
     ids = np.asarray(np.memmap(folder / "ids", np.int32, mode="r"))
     return _assemble(ids, np.fromfile(folder / "facts", np.int32).reshape(-1, 3))
 
@@ -102,9 +112,13 @@ def chunks(texts: Texts, most_rows: int = _CHUNK_ROWS) -> Iterator[Texts]:
         start = stop
 
 
-def _pieces(tokenizer: Tokenizer, texts: Texts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _pieces(
+    tokenizer: Tokenizer, texts: Texts, end_tokens: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    shortener = Shortener(tokenizer, end_tokens)
+
     def encode(chunk: Texts) -> list[Encoding]:
-        columns = [column.to_pylist() for column in chunk]
+        columns = shortener.shortened([column.to_pylist() for column in chunk])
         return tokenizer.encode_batch_fast(
             columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         )

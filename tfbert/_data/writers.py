@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tfbert._console import printable, say
+from tfbert._console import output, say
 from tfbert._errors import TfbertError
 from tfbert._files import atomic, require_writable, to_json
 
@@ -26,18 +26,23 @@ def check_target(path: Path, sources: list[Path]) -> Path:
         raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
     if any(source.resolve() in path.resolve().parents for source in sources):
         raise TfbertError(f"{path} lies in the input folder. Choose an --out outside it.")
-    require_writable(path.absolute().parent)
+    if path.is_file() or not path.exists():
+        require_writable(path.resolve().parent)
     return path
 
 
 def write_records(chunks: Chunks, path: Path | None) -> None:
     if path is None:
         for chunk in chunks:
-            print("\n".join(printable(to_json(record)) for record in chunk), flush=True)
+            output("\n".join(map(to_json, chunk)))
         return
+    write = _WRITERS[path.suffix.lower()]
     try:
-        with atomic(path) as spare:
-            _WRITERS[path.suffix.lower()](chunks, spare)
+        if path.exists() and not path.is_file():  # a named pipe or a device
+            write(chunks, path)
+        else:
+            with atomic(path) as spare:
+                write(chunks, spare)
     except OSError as error:
         raise TfbertError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
     say("Saved", str(path))

@@ -2,29 +2,56 @@
 
 import hashlib
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tfbert._cache import cache_root
+from tfbert._cache import cache_root, temporary_root, warn_of_no_cache
 from tfbert._hardware import cpu_features, cpu_name
 
 _MOST_BYTES = 1 << 30
+_LEAST_FREE_BYTES = 1 << 27
+_LINK = "compiled-programs"
 
 
 def keep_compiled_programs() -> None:
     """Call this before TensorFlow loads. The user's own choice of a folder stands."""
-    flags, root = os.environ.get("TF_XLA_FLAGS", ""), cache_root().absolute() / "xla"
-    if "tf_xla_persistent_cache" in flags or '"' in str(root):
+    flags = os.environ.get("TF_XLA_FLAGS", "")
+    if "tf_xla_persistent_cache" in flags:
         return
-    with suppress(OSError):  # without a cache, it compiles again and says so
-        folder = root / _machine()
+    root = cache_root().absolute() / "xla"
+    folder = root / _machine()
+    with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         _trim(root)
-        if os.access(folder, os.W_OK):
+    can_write = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > _LEAST_FREE_BYTES
+    if not can_write:
+        warn_of_no_cache(cache_root(), "TFBERT_CACHE")
+    with suppress(OSError):  # without a cache, it compiles again and says so
+        # TensorFlow reads its flags once, but a link can be changed when the cache fills up.
+        link = temporary_root() / _LINK
+        link.symlink_to(folder)
+        if os.access(link, os.R_OK) and '"' not in str(link):
             os.environ["TF_XLA_FLAGS"] = (
-                f'{flags} --tf_xla_persistent_cache_directory="{folder}" '
+                f'{flags} --tf_xla_persistent_cache_directory="{link}" '
+                f"--tf_xla_persistent_cache_read_only={str(not can_write).lower()} "
                 "--tf_xla_persistent_cache_device_types=CPU"
             )
+
+
+def is_cache_failure(error: Exception) -> bool:
+    """Return whether TensorFlow could not write a program. It calls a full disk exhausted."""
+    return f"{os.sep}{_LINK}{os.sep}" in str(error)
+
+
+def leave_the_cache() -> bool:
+    """Send compiled programs to a temporary folder. Return False if they went there already."""
+    link = temporary_root() / _LINK
+    if not link.is_symlink():
+        return False
+    link.unlink()  # TensorFlow makes a folder in its place
+    warn_of_no_cache(cache_root(), "TFBERT_CACHE")
+    return True
 
 
 def forget_compiled_programs() -> bool:

@@ -1,5 +1,6 @@
 """Hand-written gradients that suit XLA's CPU compiler. They change no result beyond rounding."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -27,10 +28,15 @@ def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[...,
 
 
 class CpuArithmetic(Arithmetic):
+    """Keep the instance until the gradients have been taken: it owns their functions."""
+
+    def __init__(self) -> None:
+        self._gradients: list[Callable[[tf.Tensor], object]] = []
+
     def product(self, left: tf.Tensor, right: tf.Tensor, transposed: bool = False) -> tf.Tensor:
         """XLA has fast kernels for `a @ b` and `a @ b.T`, but not for a gradient's `a.T @ b`."""
 
-        @tf.custom_gradient
+        @self._custom_gradient
         def multiply(left: tf.Tensor, right: tf.Tensor) -> WithGradient:
             def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
                 first, second = (upstream, left) if transposed else (left, upstream)
@@ -45,7 +51,7 @@ class CpuArithmetic(Arithmetic):
         return multiply(left, right)
 
     def gelu(self, values: tf.Tensor) -> tf.Tensor:
-        @tf.custom_gradient
+        @self._custom_gradient
         def gelu(values: tf.Tensor) -> WithGradient:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 x, upstream = xla.optimization_barrier(values, upstream)
@@ -59,7 +65,7 @@ class CpuArithmetic(Arithmetic):
     def moved(self, values: tf.Tensor, sources: tf.Tensor, inverse: tf.Tensor) -> tf.Tensor:
         """The gradient is a gather too, where TensorFlow would scatter."""
 
-        @tf.custom_gradient
+        @self._custom_gradient
         def move(values: tf.Tensor) -> WithGradient:
             moved = Arithmetic.moved(self, values, sources, inverse)
             return moved, lambda upstream: Arithmetic.moved(self, upstream, inverse, sources)
@@ -70,7 +76,7 @@ class CpuArithmetic(Arithmetic):
         def less_mean(values: tf.Tensor) -> tf.Tensor:
             return values - tf.reduce_mean(values, -1, True) if centres else values
 
-        @tf.custom_gradient
+        @self._custom_gradient
         def normalize(values: tf.Tensor) -> WithGradient:
             centred = less_mean(values)
             scale = tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, True) + epsilon)
@@ -83,6 +89,17 @@ class CpuArithmetic(Arithmetic):
             return result, gradient
 
         return normalize(values)
+
+    def _custom_gradient(self, forward: Callable[..., WithGradient]) -> Callable[..., tf.Tensor]:
+        """Like tf.custom_gradient, whose global registry would keep the graph and its variables."""
+
+        def with_weak_gradient(*inputs: tf.Tensor) -> WithGradient:
+            result, gradient = forward(*inputs)
+            self._gradients.append(gradient)
+            weak = weakref.proxy(gradient)
+            return result, lambda upstream: weak(upstream)
+
+        return tf.custom_gradient(with_weak_gradient)
 
 
 def _flipped(values: tf.Tensor) -> tf.Tensor:

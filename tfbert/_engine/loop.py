@@ -1,6 +1,5 @@
 """The loop around the step: progress, history, evaluation, stopping and going on."""
 
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -13,7 +12,7 @@ import numpy as np
 
 from tfbert._checkpoints.family import Arrays
 from tfbert._console import counter, duration, progress, say, stage, warn
-from tfbert._data.batch import layout_of, tally
+from tfbert._data.batch import FILLER, layout_of, tally
 from tfbert._engine.meter import Meter, Tally
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.progress import Progress
@@ -23,7 +22,7 @@ from tfbert._errors import WorkerLost
 from tfbert._hardware import process_age
 from tfbert._models.padded import padded_model
 from tfbert._runs.checkpoints import Checkpoints, Relayed
-from tfbert._runs.signals import Signals
+from tfbert._runs.signals import STOP_SIGNALS, Signals
 from tfbert._tasks.base import describe_scores, is_better
 from tfbert._workers import ALONE, Workers
 
@@ -75,17 +74,22 @@ class Loop:
     def run(self) -> Outcome:
         """Leaves the weights that are to be kept in the trainer."""
         config, now, metric = self._job.config, self.progress, str(self._job.config.metric)
+        if now.kept_epoch:
+            logits = self._scored(can_pause=False)[1]
+            return Outcome(now.step, now.kept_epoch, now.kept_scores, logits, now.skipped)
         self._callbacks.on_train_begin()
         for epoch in range(now.scored_epochs + 1, self._epochs + 1):
             self._callbacks.on_epoch_begin(epoch - 1)
-            with self._saving_if_a_worker_dies():
+            with self._saving_if_cut_off():
                 self._train_epoch(epoch)
                 scores, logits = self._scored(can_pause=True)
             if scores:
                 say(f"Epoch {epoch}", describe_scores(scores))
             self._write_line(epoch, {"eval": scores} if scores else {})
             logs = {f"val_{k}": v for k, v in (scores or {}).items() if isinstance(v, float)}
-            self._callbacks.on_epoch_end(epoch - 1, {"loss": now.latest["loss"], **logs})
+            if self._model:
+                self._callbacks.on_epoch_end(epoch - 1, {"loss": self._epoch_loss(epoch), **logs})
+            now.epoch_losses.clear()
             now.scored_epochs, best = epoch, now.best_scores
             if scores and (best is None or is_better(metric, scores[metric], best[metric])):
                 now.best_epoch, now.best_scores = epoch, scores
@@ -113,14 +117,27 @@ class Loop:
                     self._workers.arrays_from_chief(self._trainer.learned().items())
                 )
             scores, logits = self._scored(can_pause=False)
+        now.kept_epoch, now.kept_scores = epoch, scores
         return Outcome(now.step, epoch, scores, logits, now.skipped)
 
+    def save_finished(self) -> None:
+        """Save a checkpoint from which the results can be written. It needs no optimizer state."""
+        if self._checkpoints:
+            groups = {"state": self._trainer.learned().items()}
+            self._checkpoints.save(self.progress.step, self._state(), groups)
+
+    def _epoch_loss(self, epoch: int) -> float:
+        plan = self._job.plan
+        steps_done = self.progress.step - (epoch - 1) * plan.steps_per_epoch
+        examples = plan.epoch(epoch - 1).examples[:steps_done]
+        return self.progress.epoch_loss(np.count_nonzero(examples != FILLER, axis=1))
+
     @contextmanager
-    def _saving_if_a_worker_dies(self) -> Iterator[None]:
+    def _saving_if_cut_off(self) -> Iterator[None]:
         try:
             with self._workers.needing_all():
                 yield
-        except WorkerLost:
+        except (WorkerLost, BrokenPipeError):  # a callback may print to a closed pipe
             if 0 < self.progress.step == self._trainer.state["step"].numpy():
                 self._save()
             raise
@@ -167,7 +184,7 @@ class Loop:
 
     def _confer(self, parts: tuple[Part, ...], counted: Tally) -> int | None:
         """All workers stop at one step. Returns the signal that any of them has had."""
-        numbers = signal.SIGINT, signal.SIGTERM
+        numbers = STOP_SIGNALS
         own = np.sum([tally(batch) for batch, _ in parts], axis=0).tolist()
         own += [self._is_stopped, *(self._signals.received == number for number in numbers)]
         examples, real, computed, stops, *signals = self._workers.sum(own)
@@ -203,15 +220,17 @@ class Loop:
     def _save(self) -> None:
         self._read_results()
         if self._checkpoints:
-            state = {
-                "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
-                "timeline": self.meter.timeline.marks,
-                "scoring": self._scorer.state,
-            }
             variables = ((name, value.numpy()) for name, value in self._trainer.state.items())
             groups = {"state": variables, "best": self._best.items()}
-            self._checkpoints.save(self.progress.step, state, groups)
+            self._checkpoints.save(self.progress.step, self._state(), groups)
             self.meter.lap("saving")
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
+            "timeline": self.meter.timeline.marks,
+            "scoring": self._scorer.state,
+        }
 
     def _write_line(self, epoch: int, more: dict[str, Any]) -> None:
         self._log(self.progress.line(epoch) | {"seconds": round(process_age(), 2)} | more)

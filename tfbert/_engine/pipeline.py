@@ -13,6 +13,7 @@ from tfbert._data.tokens import Tokens
 from tfbert._part import Part
 
 _PREFETCHED = 4
+_PARALLEL_CALLS = 2
 
 Steps = Sequence[int]
 
@@ -30,7 +31,10 @@ def epoch_dataset(
         else:
             first = part.batch(epoch.step(0))
             dataset = _numpy_map(lambda i: part.batch(epoch.step(i)), first, len(chosen))
-        return dataset.prefetch(_PREFETCHED)
+        options = tf.data.Options()
+        # Closing an iterator waits for the autotuner's thread, at times for many seconds.
+        options.autotune.enabled = False
+        return dataset.prefetch(_PREFETCHED).with_options(options)
 
 
 def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
@@ -56,7 +60,7 @@ def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
         return tf.nest.pack_sequence_as(example, flat)
 
     load = tf.autograph.experimental.do_not_convert(load)
-    return tf.data.Dataset.range(count).map(load, tf.data.AUTOTUNE, deterministic=True)
+    return tf.data.Dataset.range(count).map(load, _PARALLEL_CALLS, deterministic=True)
 
 
 def _bucketed(
@@ -103,5 +107,5 @@ def _bucketed(
             [plan.batch_size] * (len(plan.widths) + 1),
             pad_to_bucket_boundary=True,
         )
-        .map(flatten, tf.data.AUTOTUNE, deterministic=True)
+        .map(flatten, _PARALLEL_CALLS, deterministic=True)
     )

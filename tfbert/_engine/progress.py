@@ -23,12 +23,16 @@ class Progress:
     best_epoch: int | None = None
     best_scores: dict[str, Any] | None = None
     is_stopped: bool = False  # by a callback
+    epoch_losses: list[float] = field(default_factory=list)  # of each step in this epoch
+    kept_epoch: int | None = None  # once training is over, whose weights the trainer holds
+    kept_scores: dict[str, Any] | None = None
 
     def record(self, results: dict[str, float]) -> None:
         """Take in the results of the next step."""
         skipped = int(results.pop("skipped"))
         self.step, self.latest = self.step + 1, results
         self.skipped, self.streak = self.skipped + skipped, (self.streak + 1) * skipped
+        self.epoch_losses.append(results["loss"])
         if math.isfinite(results["loss"]):
             self.losses.append(results["loss"])
         # float16 overflows now and then by design, to find its scale.
@@ -40,6 +44,18 @@ class Progress:
     @property
     def loss(self) -> float:
         return float(np.mean(self.losses)) if self.losses else math.nan
+
+    def epoch_loss(self, step_sizes: np.ndarray) -> float:
+        """Return the mean over the epoch's examples, as Keras does, given the sizes of its steps.
+
+        An older checkpoint has no losses, so its epoch counts from where the run resumed.
+        """
+        losses = np.array(self.epoch_losses)
+        sizes = step_sizes[len(step_sizes) - len(losses) :]
+        finite = np.isfinite(losses)
+        if not finite.any():
+            return self.latest["loss"]
+        return float(np.average(losses[finite], weights=sizes[finite]))
 
     def line(self, epoch: int) -> dict[str, Any]:
         """The next line of history."""

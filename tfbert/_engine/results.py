@@ -1,6 +1,8 @@
 """A finished run's model, report and metrics."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tfbert import __version__
@@ -28,7 +30,9 @@ def write_results(
     meter: Meter,
     planner: Planner,
     workers: int,
+    write: Callable[[Callable[[], None]], None],
 ) -> dict[str, Any]:
+    """`write` is handed each step that writes to the disk, and may repeat it."""
     job, runtime, memory = trainer.job, trainer.runtime, trainer.memory
     task, scores, scored, doubt = job.start.task, outcome.scores, None, None
     if job.eval and scores and outcome.logits is not None:
@@ -44,7 +48,7 @@ def write_results(
         if doubt := task.against_guessing(outcome.logits, job.eval.targets, job.train.targets):
             warn(doubt)
     usage = replace(job.usage, thresholds=list(task.thresholds))
-    save_model(folder.path / "model", job.start, trainer.tensors(), usage)
+    write(partial(save_model, folder.path / "model", job.start, trainer.tensors(), usage))
     meter.lap("saving")
     parts = {"train": job.train, "eval": job.eval}
     metrics: dict[str, Any] = {
@@ -76,8 +80,8 @@ def write_results(
         "tensors": {k: v for k, v in job.start.account().items() if k != "used"},
     }
     page = run_report(metrics, folder.lines(), to_yaml(config), meter.timeline.marks, scored)
-    write_text(folder.path / "report.html", page)
+    write(partial(write_text, folder.path / "report.html", page))
     if planner.budget.is_limit and runtime.device == "CPU":
         planner.budget.warn_if_passed(metrics["speed"]["peak_memory_bytes"])
-    write_text(folder.metrics, to_json(metrics, indent=2) + "\n")
+    write(partial(write_text, folder.metrics, to_json(metrics, indent=2) + "\n"))
     return metrics

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -21,6 +22,7 @@ from tfbert._files import write_text
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._runs.checkpoints import Checkpoints, Relayed
 from tfbert._runs.folder import RunFolder
+from tfbert._runs.full_disk import write_when_there_is_space
 from tfbert._runs.origin import Origin
 from tfbert._runs.signals import Signals
 from tfbert._workers import Workers
@@ -77,7 +79,7 @@ class Run:
             Replicated(*work, self.strategy, workers.rank) if self.strategy else Trainer(*work)
         )
         with ExitStack() as stack:
-            logs: list[Callable[[dict[str, Any]], None]] = [folder.log] * workers.is_chief
+            logs: list[Callable[[dict[str, Any]], None]] = [self._log] if workers.is_chief else []
             if config.tensorboard and workers.is_chief:
                 logs.append(
                     stack.enter_context(scalars(folder.path / "tensorboard", folder.lines()))
@@ -97,10 +99,28 @@ class Run:
             outcome = loop.run()
         if not checkpoints:
             return workers.from_chief(None)
+        write = partial(self._write_result, loop)
         metrics = write_results(
-            folder, config, trainer, outcome, loop.meter, self.planner, workers.count
+            folder, config, trainer, outcome, loop.meter, self.planner, workers.count, write
         )
         checkpoints.finish()
         with suppress(WorkerLost):  # the run is whole
             workers.from_chief(metrics)
         return metrics
+
+    def _log(self, line: dict[str, Any]) -> None:
+        write_when_there_is_space(partial(self.folder.log, line), self.folder.path, self.signals)
+
+    def _write_result(self, loop: Loop, write: Callable[[], None]) -> None:
+        """If `write` fails, stop with a checkpoint. If even that fails, wait for space."""
+        try:
+            write()
+            return
+        except Exception as error:
+            failure = error
+        try:
+            loop.save_finished()
+        except OSError:
+            write_when_there_is_space(write, self.folder.path, self.signals)
+        else:
+            raise failure

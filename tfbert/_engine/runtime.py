@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfbert._console import say, warn
-from tfbert._engine.compile_cache import forget_compiled_programs
+from tfbert._engine.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
 from tfbert._errors import TfbertError
 from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 
@@ -50,6 +50,15 @@ class Runtime:
                     "a compiled program in the cache was damaged, and has been removed. "
                     "Run the command again (train needs --overwrite)."
                 ) from None
+            except tf.errors.OpError as error:
+                if not is_cache_failure(error):
+                    raise
+                if not leave_the_cache():
+                    raise TfbertError(
+                        "cannot save a compiled program, in the cache or in a temporary folder. "
+                        "Free some space, or set TFBERT_CACHE to a folder with room."
+                    ) from None
+        return self.call(program, *inputs)
 
     def announce(self, batching: str, replicas: int = 1) -> None:
         xla, device = "XLA" if self.compiles else "no XLA", f"{self.device} ({self.hardware})"

@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ class Checkpoints:
             bool(every and step % every == 0) or 0 < 60 * minutes <= time.monotonic() - self._last
         )
 
-    def save(self, step: int, state: dict[str, Any], groups: dict[str, Named]) -> None:
+    def save(self, step: int, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
         path = self._run.checkpoints / f"step-{step:08d}.zip"
         with atomic(path) as spare, zipfile.ZipFile(spare, "w") as archive:
             archive.writestr(_STATE, json.dumps({"format_version": FORMAT_VERSION, **state}))

@@ -78,8 +78,14 @@ class RunFolder:
         return self.path.resolve() / _INPUTS / f"{name}.parquet"
 
     def log(self, line: dict[str, Any]) -> None:
-        with self.history.open("a", encoding="utf-8") as file:
-            file.write(to_json({"format_version": FORMAT_VERSION, **line}) + "\n")
+        """Append a line to the history, whole or not at all."""
+        size = self.history.stat().st_size
+        try:
+            with self.history.open("a", encoding="utf-8") as file:
+                file.write(to_json({"format_version": FORMAT_VERSION, **line}) + "\n")
+        except OSError:
+            os.truncate(self.history, size)
+            raise
 
     def lines(self) -> list[dict[str, Any]]:
         with self.history.open(encoding="utf-8") as file:
@@ -109,6 +115,8 @@ class RunFolder:
                             remove(self.path / name)
                         _move((_INPUTS, *_ENTRIES[::-1]), self.replaced, self.path)
                         remove(self.replaced)
+        except BrokenPipeError:
+            raise
         except OSError as error:
             fix = f"then: {self.resume_command}" if self.can_go_on() else "or choose another --out."
             raise TfbertError(

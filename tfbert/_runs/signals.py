@@ -1,13 +1,14 @@
-"""Ctrl-C and SIGTERM, put off until the run has saved."""
+"""The signals that ask a process to stop: Ctrl-C, SIGTERM, and SIGHUP from a lost terminal."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO_SECONDS = 1.0  # wrappers such as timeout pass on a signal that we have had already
 
 
@@ -24,7 +25,10 @@ class Signals:
 
 @contextmanager
 def deferred() -> Iterator[Signals]:
-    """A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one does not."""
+    """Put signals off until the run has saved.
+
+    A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one does not.
+    """
     signals, first = Signals(), 0.0
 
     def note(number: int, frame: FrameType | None) -> None:
@@ -34,11 +38,35 @@ def deferred() -> Iterator[Signals]:
         elif number == signal.SIGINT and monotonic() - first > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    before = {number: signal.signal(number, note) for number in numbers if is_main}
-    try:
+    with _handled(STOP_SIGNALS, note):
         yield signals
+
+
+@contextmanager
+def as_exceptions() -> Iterator[None]:
+    """Make SIGTERM and SIGHUP unwind the stack as Ctrl-C does, which removes half-written files."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends a clean-up that hangs
+        raise Signals(number).as_exception()
+
+    fatal = [number for number in STOP_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
+    with _handled(fatal, stop):
+        yield
+
+
+@contextmanager
+def _handled(
+    numbers: Iterable[int], handler: Callable[[int, FrameType | None], None]
+) -> Iterator[None]:
+    before = {}
+    if threading.current_thread() is threading.main_thread():  # no other may set handlers
+        for number in numbers:
+            is_nohup = number == signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN
+            if not is_nohup:
+                before[number] = signal.signal(number, handler)
+    try:
+        yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        for number, earlier in before.items():
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)

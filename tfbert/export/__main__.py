@@ -51,7 +51,7 @@ def _export(arguments: Sequence[str] | None) -> None:
     given = {name: getattr(options, name) for name in (*_SWITCHES, "format", "data", "opset")}
     given |= _cli.given(options, _DATA)
     result = load(options.model, **_cli.given(options, _LOADING)).export(options.out, **given)
-    print(_console.printable(_files.to_json(result) if options.json else _described(result)))
+    _console.output(_files.to_json(result) if options.json else _described(result))
 
 
 def _described(result: dict[str, Any]) -> str:

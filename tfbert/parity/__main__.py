@@ -88,7 +88,7 @@ def _parity(arguments: list[str]) -> int:
         given_paths={name: getattr(config, name) for name in ("model", "train", "eval")},
     )
     report = run_parity(config, options)
-    print(_console.printable(headline(report)))
+    _console.output(headline(report))
     return _STATUS[report["verdict"]]
 
 
