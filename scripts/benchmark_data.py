@@ -19,7 +19,7 @@ _FEW, _SIZES = 2_000, (160_000, 1_600_000)
 _PEAK = """
 import sys
 from tfbert.__main__ import main
-from tfbert._hardware import peak_memory
+from tfbert._base.hardware import peak_memory
 status = main(sys.argv[1:])
 print(peak_memory())
 sys.exit(status)

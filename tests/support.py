@@ -12,8 +12,8 @@ import sys
 import numpy as np
 
 from tfbert._checkpoints.checkpoint import FAMILIES
-from tfbert._config import RunConfig
-from tfbert._job import prepare
+from tfbert._config.run_config import RunConfig
+from tfbert._specs.job import prepare
 
 PRETRAINED = "google/bert_uncased_L-2_H-128_A-2"
 LABELS = ("positive", "negative", "neutral")

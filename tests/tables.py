@@ -3,9 +3,9 @@
 import random
 
 from tfbert import RunConfig
-from tfbert._data.sources import read_table
-from tfbert._data.table import Reading
-from tfbert._preview import look_at
+from tfbert._data.readers.sources import read_table
+from tfbert._data.readers.table import Reading
+from tfbert._training.preview import look_at
 
 AWKWARD = ["NA", "null", 'say "hi"', "a, b; c", "two\nlines", "café", "=1+1", "it's", "a\tb", "007"]
 TEXTS = [f"{word} is sentence number {i} of this file" for i, word in enumerate("abcdefghijkl")]

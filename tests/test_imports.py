@@ -62,4 +62,4 @@ def test_the_rivals_share_none_of_our_model_code(name):
         for parts in imports(ROOT / f"parity/_contenders/{name}.py")
         if parts[0] == "tfbert"
     }
-    assert ours <= {"parity", "_hardware"}
+    assert ours <= {"parity", "_base"}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tfbert import __version__
-from tfbert._console import fail
-from tfbert._errors import nearest
+from tfbert._base.console import fail
+from tfbert._base.errors import nearest
 
 _COMMANDS = {
     "train": ("train", "fine-tune a model on a labelled file"),

@@ -3,41 +3,42 @@
 import sys
 from collections.abc import Sequence
 
-from tfbert import _cli, _console, _files
-from tfbert._errors import TfbertError
+from tfbert._base import console, files
+from tfbert._base.errors import TfbertError
+from tfbert._config import command_line
 
 __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _compare(arguments))
+    return command_line.run(lambda: _compare(arguments))
 
 
 def _compare(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("compare", __doc__)
+    parser = command_line.Parser("compare", __doc__)
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder, or a sweep's")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--out", metavar="FILE.html", help="also write a page, with the curves")
     options = parser.parse(arguments)
-    if page := options.out and _files.user_path(options.out):
+    if page := options.out and files.user_path(options.out):
         if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
             raise TfbertError(f"cannot write {page}. Give --out a file ending in .html.")
         if page.name == "report.html" and page.with_name("history.jsonl").exists():
             raise TfbertError(f"{page} is a run's own report. Choose another --out.")
-        _files.require_writable(page.absolute().parent)
+        files.require_writable(page.absolute().parent)
 
     from tfbert._experiments.comparison import Comparison
+    from tfbert._experiments.comparison_page import as_page, as_text
     from tfbert._experiments.records import read_records
-    from tfbert._reports.comparison import as_page, as_text
 
     comparison = Comparison(read_records(options.runs))
     for warning in comparison.warnings:
-        _console.warn(warning)
+        console.warn(warning)
     if page:
-        _files.write_text(page, as_page(comparison))
-        _console.say("Saved", str(page))
-    shown = _files.to_json(comparison.as_json()) if options.json else as_text(comparison)
-    _console.output(shown)
+        files.write_text(page, as_page(comparison))
+        console.say("Saved", str(page))
+    shown = files.to_json(comparison.as_json()) if options.json else as_text(comparison)
+    console.output(shown)
 
 
 if __name__ == "__main__":

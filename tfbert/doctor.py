@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from tfbert import _cli, _config, _console, _files
-from tfbert._errors import TfbertError
+from tfbert._base import console, files
+from tfbert._base.errors import TfbertError
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
@@ -12,28 +13,28 @@ _FORMAT_VERSION = 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _doctor(arguments))
+    return command_line.run(lambda: _doctor(arguments))
 
 
 def _doctor(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("doctor", __doc__)
+    parser = command_line.Parser("doctor", __doc__)
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--profile", metavar="DIR", help="write a TensorFlow profiler trace there")
-    parser.add_settings(_config.RULES)
+    parser.add_settings(run_config.RULES)
     options = parser.parse(arguments)
-    settings = _cli.given(options, _config.RULES)
-    has_job = options.config or settings.keys() - {*_config.RUNTIME}
-    profile = _files.user_path(options.profile) if options.profile else None
+    settings = command_line.given(options, run_config.RULES)
+    has_job = options.config or settings.keys() - {*run_config.RUNTIME}
+    profile = files.user_path(options.profile) if options.profile else None
     if profile:
         if not has_job:
             raise TfbertError(
                 "--profile traces a job's steps. Give a config, or --model and --train."
             )
-        _files.require_writable(profile, "--profile")
-    config = _config.make_config(options.config, settings) if has_job else None
+        files.require_writable(profile, "--profile")
+    config = run_config.make_config(options.config, settings) if has_job else None
 
-    from tfbert._job import prepare
+    from tfbert._specs.job import prepare
 
     job = prepare(config) if config else None
 
@@ -47,9 +48,9 @@ def _doctor(arguments: Sequence[str] | None) -> None:
         try:
             report["job"] = time_job(job, report, profile)
         except TfbertError:  # the machine's facts may explain it
-            print(_console.printable(described(report)), file=sys.stderr)
+            print(console.printable(described(report)), file=sys.stderr)
             raise
-    _console.output(_files.to_json(report) if options.json else described(report))
+    console.output(files.to_json(report) if options.json else described(report))
 
 
 if __name__ == "__main__":

@@ -3,19 +3,20 @@
 import sys
 from collections.abc import Sequence
 
-from tfbert import _cli, _config, _files
-from tfbert._errors import TfbertError
+from tfbert._base import files
+from tfbert._base.errors import TfbertError
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _predict(arguments))
+    return command_line.run(lambda: _predict(arguments))
 
 
 def _predict(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("predict", __doc__)
-    parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
+    parser = command_line.Parser("predict", __doc__)
+    parser.add_argument("model", metavar="MODEL", help=command_line.MODEL_HELP)
     parser.add_argument("texts", nargs="*", default=[], metavar="TEXT", help="the texts to label")
     parser.add_argument(
         "--data", metavar="DATA", help="a file of texts, in place of TEXT; - is standard input"
@@ -38,31 +39,31 @@ def _predict(arguments: Sequence[str] | None) -> None:
     )
     names: tuple[str, ...] = (
         "text",
-        *_config.FILE_READING,
+        *run_config.FILE_READING,
         "revision",
-        *_config.FEEDING,
+        *run_config.PREPROCESSING,
         "memory_limit",
     )
-    names += _config.RUNTIME
-    parser.add_settings(names, **_cli.AS_IN_TRAINING)
+    names += run_config.RUNTIME
+    parser.add_settings(names, **command_line.AS_IN_TRAINING)
     options = parser.parse(arguments)
-    settings = _cli.given(options, names)
+    settings = command_line.given(options, names)
     if bool(options.texts) == bool(options.data) or (
         (options.text or options.id) and not options.data
     ):
         raise TfbertError("give either texts, or a file with --data and its column with --text.")
 
-    from tfbert._data.sources import locate
-    from tfbert._data.writers import check_target, write_records
-    from tfbert._inference import Inference, require_shard
+    from tfbert._data.readers.sources import locate
+    from tfbert._inference.loaded_model import Inference, require_shard
+    from tfbert._inference.writers import check_target, write_records
 
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
-    target = check_target(_files.user_path(options.out), sources) if options.out else None
-    runtime = {name: settings.get(name, "auto") for name in _config.RUNTIME}
+    target = check_target(files.user_path(options.out), sources) if options.out else None
+    runtime = {name: settings.get(name, "auto") for name in run_config.RUNTIME}
     model = Inference(
-        _config.checked("model", options.model),
-        _cli.given(options, _config.FEEDING),
+        run_config.checked("model", options.model),
+        command_line.given(options, run_config.PREPROCESSING),
         revision=settings.get("revision"),
         memory_limit=settings.get("memory_limit"),
         **runtime,
@@ -75,7 +76,9 @@ def _predict(arguments: Sequence[str] | None) -> None:
             )
         data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
     ids = tuple(options.id)
-    source = model.open(data, _cli.given(options, _config.FILE_READING), columns=(*text, *ids))
+    source = model.open(
+        data, command_line.given(options, run_config.FILE_READING), columns=(*text, *ids)
+    )
     write_records(model.predict(source, text, ids, shard), target)
 
 

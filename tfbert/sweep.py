@@ -3,33 +3,34 @@
 import sys
 from collections.abc import Sequence
 
-from tfbert import _cli, _config, _console, _files
+from tfbert._base import console, files
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _sweep(arguments))
+    return command_line.run(lambda: _sweep(arguments))
 
 
 def _sweep(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("sweep", __doc__)
+    parser = command_line.Parser("sweep", __doc__)
     parser.add_argument("config", metavar="CONFIG.yaml", help="a config with a sweep section")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder of the trials")
     parser.add_argument("--storage", metavar="URL", help="an Optuna database (default: one in DIR)")
     parser.add_argument("--resume", action="store_true", help="changes nothing: it always does")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings(_config.RULES)
+    parser.add_settings(run_config.RULES)
     options = parser.parse(arguments)
 
     from tfbert._experiments.space import read_space
 
-    space = read_space(options.config, _cli.given(options, _config.RULES))
+    space = read_space(options.config, command_line.given(options, run_config.RULES))
 
     from tfbert._experiments.sweep import sweep
 
-    summary, table = sweep(space, _files.user_path(options.out), options.storage)
-    _console.output(_files.to_json(summary) if options.json else table)
+    summary, table = sweep(space, files.user_path(options.out), options.storage)
+    console.output(files.to_json(summary) if options.json else table)
 
 
 if __name__ == "__main__":

@@ -4,28 +4,28 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tfbert import _cli, _config
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _train(arguments))
+    return command_line.run(lambda: _train(arguments))
 
 
 def _train(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("train", __doc__)
+    parser = command_line.Parser("train", __doc__)
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="a file of settings")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    parser.add_settings(_config.RULES)
+    parser.add_settings(run_config.RULES)
     options = parser.parse(arguments)
-    settings = _cli.given(options, _config.RULES)
+    settings = command_line.given(options, run_config.RULES)
     if not (options.resume or os.environ.get("TF_CONFIG")):  # workers tell each other
-        _config.make_config(options.config, settings)  # a mistake is named before NumPy loads
+        run_config.make_config(options.config, settings)  # a mistake is named before NumPy loads
 
-    from tfbert._api import fit
+    from tfbert._api.model import fit
 
     run = fit(
         options.config,
@@ -34,7 +34,7 @@ def _train(arguments: Sequence[str] | None) -> None:
         resume=options.resume,
         **settings,
     )
-    _cli.show_scores(run.metrics["eval"] or {})
+    command_line.show_scores(run.metrics["eval"] or {})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from support import LABELS, edited_copy, in_torch, job_for, write_csv
 import tfbert
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._checkpoints.head import Start, trained
+from tfbert._specs.model_spec import ModelSpec, trained
 from tfbert._tasks import Classification
 
 
@@ -23,9 +23,9 @@ def with_tensors(bert, folder, change, **fields):
 
 def test_head_rows_follow_their_label_names(bert):
     old = load_file(bert / "model.safetensors")
-    start = Start(open_checkpoint(str(bert)), Classification(("Neutral", "other", "POSITIVE")))
+    spec = ModelSpec(open_checkpoint(str(bert)), Classification(("Neutral", "other", "POSITIVE")))
 
-    tensors = start.tensors(0)
+    tensors = spec.tensors(0)
 
     for name in ("classifier.weight", "classifier.bias"):
         np.testing.assert_array_equal(
@@ -36,10 +36,10 @@ def test_head_rows_follow_their_label_names(bert):
 
 
 def test_a_head_that_fits_no_label_is_new_and_says_so(bert, capsys):
-    start = Start(open_checkpoint(str(bert)), Classification(("0", "1", "2")))
-    start.describe_head()
+    spec = ModelSpec(open_checkpoint(str(bert)), Classification(("0", "1", "2")))
+    spec.describe_head()
     names = ["classifier.weight", "classifier.bias"]
-    assert (start.account()["new"], start.account()["ignored"]) == (names, sorted(names))
+    assert (spec.account()["new"], spec.account()["ignored"]) == (names, sorted(names))
     assert "--label-names" in capsys.readouterr().err
 
 
@@ -52,8 +52,8 @@ def test_old_and_bare_names_load_and_every_tensor_is_accounted_for(bert, tmp_pat
         return renamed | {"cls.predictions.bias": np.zeros(3, np.float32)}
 
     folder = with_tensors(bert, tmp_path / "m", old_style, architectures=None)
-    start = Start(open_checkpoint(folder), Classification(("a", "b")))
-    account, tensors = start.account(), start.tensors(0)
+    spec = ModelSpec(open_checkpoint(folder), Classification(("a", "b")))
+    account, tensors = spec.account(), spec.tensors(0)
 
     assert account["ignored"] == ["cls.predictions.bias"]
     assert {name.rpartition(".")[0] for name in account["new"]} == {
@@ -152,7 +152,7 @@ def test_a_tokenizer_from_other_weights_is_refused(cased, lowers, rows, words, b
 def test_a_prior_bias_starts_at_the_base_rates(labels, expected, bert, tmp_path):
     data = write_csv(tmp_path / "a.csv", ["text", "label"], [("a film", y) for y in labels])
     biases = [
-        job_for(bert, data, prior_bias=on).start.tensors(0)["classifier.bias"]
+        job_for(bert, data, prior_bias=on).spec.tensors(0)["classifier.bias"]
         for on in (True, False)
     ]
     np.testing.assert_allclose(biases, [expected, np.zeros(len(expected))], rtol=1e-6)

@@ -14,7 +14,7 @@ from support import TAGS, edited_copy, job_for, reviews, write_csv
 import tfbert
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._checkpoints.head import Start
+from tfbert._specs.model_spec import ModelSpec
 from tfbert._tasks import Classification, Multilabel, Regression, Tagging
 
 STORED = Path(__file__).parents[1] / "stored" / "one-logit-1"
@@ -128,10 +128,10 @@ def head_of(tensors):
 def test_a_head_is_kept_only_where_its_meaning_holds(head, task, expected, told, with_head, capsys):
     stored = head_of(load_file(with_head[head] / "model.safetensors"))
     checkpoint, prior = open_checkpoint(str(with_head[head])), np.full(len(task.labels), 7.0)
-    start = Start(checkpoint, task, prior)
+    spec = ModelSpec(checkpoint, task, prior)
 
-    found = head_of(start.tensors(0))
-    start.describe_head()
+    found = head_of(spec.tensors(0))
+    spec.describe_head()
 
     for row, output in zip(found, expected, strict=True):
         if output is NEW:
@@ -147,22 +147,22 @@ def test_a_reranker_starts_with_its_own_probabilities(with_head, tmp_path):
     features = np.random.default_rng(0).normal(size=(5, 25))
     relevance = features @ head_of(load_file(with_head["reranker"] / "model.safetensors"))[0]
 
-    start = job_for(with_head["reranker"], data, prior_bias=True).start
+    spec = job_for(with_head["reranker"], data, prior_bias=True).spec
 
-    probabilities = softmax(features @ head_of(start.tensors(0)).T, axis=1)
-    np.testing.assert_allclose(probabilities[:, start.task.labels.index("1")], expit(relevance))
+    probabilities = softmax(features @ head_of(spec.tensors(0)).T, axis=1)
+    np.testing.assert_allclose(probabilities[:, spec.task.labels.index("1")], expit(relevance))
 
 
 def test_the_setting_keeps_by_name_or_starts_anew(with_head, checkpoint_of, tmp_path, capsys):
     numbers = write_csv(tmp_path / "a.csv", ["text", "label"], reviews(8, labels=("1", "0")))
-    assert job_for(with_head["three unnamed"], numbers, head="by_name").start.kept == [0, 1]
+    assert job_for(with_head["three unnamed"], numbers, head="by_name").spec.kept == [0, 1]
 
     rows = reviews(8, labels=("positive", "negative"))
     words = write_csv(tmp_path / "b.csv", ["text", "label"], rows)
-    start = job_for(checkpoint_of("roberta"), words, head="new").start
-    start.describe_head()
+    spec = job_for(checkpoint_of("roberta"), words, head="new").spec
+    spec.describe_head()
 
-    layers = {name.rpartition(".")[0] for name in start.new_names()}
+    layers = {name.rpartition(".")[0] for name in spec.new_names()}
     assert layers == {"classifier.dense", "classifier.out_proj"}
     assert "new, as --head asks" in capsys.readouterr().err
 

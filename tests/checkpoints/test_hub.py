@@ -10,7 +10,7 @@ import pytest
 import torch
 from support import in_torch, run_command
 
-from tfbert import _console
+from tfbert._base import console
 from tfbert._checkpoints.download_progress import showing_progress
 
 COMMITS = {"main": "a" * 40, "old": "b" * 40}
@@ -114,7 +114,7 @@ def test_a_stalled_hub_leaves_the_cache_and_an_unwritable_cache_the_hub(hub, rev
 
 
 def test_a_log_shows_a_downloads_progress(monkeypatch, capsys):
-    monkeypatch.setattr(_console, "_SECONDS_BETWEEN_PLAIN_LINES", 0)
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_PLAIN_LINES", 0)
     with showing_progress("the weights") as bar, bar(total=40 * 10**6, mininterval=0) as shown:
         shown.update(30 * 10**6)
     log = capsys.readouterr().err

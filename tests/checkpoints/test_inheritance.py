@@ -7,9 +7,9 @@ import yaml
 from support import job_for, reviews, rewritten, tagged, write_csv, write_lines
 
 from tfbert import RunConfig
-from tfbert._checkpoints.save import save_model
-from tfbert._config import make_config, over_stored_run, to_yaml
-from tfbert._job import prepare
+from tfbert._config.run_config import make_config, over_stored_run, to_yaml
+from tfbert._specs.job import prepare
+from tfbert._specs.save import save_model
 
 TEXTS = [text for text, _ in reviews(30)]
 WINDOWS = {"max_length": 16, "long_texts": "windows", "overlap": 2}
@@ -33,7 +33,7 @@ def run_of(bert, tmp_path):
     def save(data, model=bert, thresholds=(), **settings):
         job = job_for(model, data, **settings)
         usage = replace(job.usage, thresholds=list(thresholds))
-        save_model(tmp_path / "run", job.start, job.start.tensors(0), usage)
+        save_model(tmp_path / "run", job.spec, job.spec.tensors(0), usage)
         return tmp_path / "run"
 
     return save
@@ -45,12 +45,12 @@ def further(run, data, **settings):
     stored = yaml.safe_load(to_yaml(job.config))
     del stored["format_version"]
     again = prepare(make_config(None, stored))
-    assert (again.config, again.start.task) == (job.config, job.start.task)
+    assert (again.config, again.spec.task) == (job.config, job.spec.task)
     return job
 
 
 def windows_of(job):
-    return [job.feeding.settings[name] for name in WINDOWS]
+    return [job.preprocessor.settings[name] for name in WINDOWS]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_generation_settings_are_inherited(run_of, checkpoint_of, tmp_path):
     settings = {"max_length": 30, "prefix": "a story: ", "max_target_length": 9, "beams": 3}
     run = run_of(data, checkpoint_of("t5"), **settings)
 
-    assert further(run, data).feeding.settings.items() >= settings.items()
+    assert further(run, data).preprocessor.settings.items() >= settings.items()
 
 
 def test_chosen_columns_are_inherited(run_of, tmp_path):
@@ -143,10 +143,10 @@ def test_label_names_are_inherited_by_the_same_numbers_alone(run_of, labelled, c
     names = ("negative", "neutral", "positive")
     run = run_of(labelled(0, 1, 2), label_names=names)
 
-    same = further(run, labelled(2, 1, 0)).start
+    same = further(run, labelled(2, 1, 0)).spec
     assert (same.task.labels, same.kept) == (names, [0, 1, 2])
     assert "Dropped" not in capsys.readouterr().err
-    fewer = further(run, labelled(0, 1)).start
+    fewer = further(run, labelled(0, 1)).spec
     assert (fewer.task.labels, fewer.kept) == (("0", "1"), [None, None])
     assert "Dropped    the run's label_names" in capsys.readouterr().err
 
@@ -156,10 +156,10 @@ def test_thresholds_are_tuned_again_or_kept_or_said_to_be_dropped(run_of, labell
     data = labelled("b;c", "b", "c")
 
     assert further(run, data, holdout=0.2).config.tune_thresholds is True
-    assert further(run, data).start.task.thresholds == (0.7, 0.5)
+    assert further(run, data).spec.task.thresholds == (0.7, 0.5)
     assert "Dropped" not in capsys.readouterr().err
     declined = further(run, data, holdout=0.2, tune_thresholds=False)
-    assert (declined.config.tune_thresholds, declined.start.task.thresholds) == (False, ())
+    assert (declined.config.tune_thresholds, declined.spec.task.thresholds) == (False, ())
     assert "Dropped    the run's tuned thresholds" in capsys.readouterr().err
 
 
@@ -171,5 +171,5 @@ def test_an_older_run_that_started_from_a_run_resumes_as_it_began(run_of, labell
     settings = over_stored_run(stored, asdict(RunConfig(model=run, train=data)))
     job = prepare(make_config(None, settings))
 
-    assert (job.config.head, job.start.task.labels) == ("by_name", ("0", "1"))
+    assert (job.config.head, job.spec.task.labels) == ("by_name", ("0", "1"))
     assert windows_of(job) == [130, "head", None]

@@ -4,13 +4,13 @@ import pytest
 import transformers
 from support import ENCODERS, job_for, reviews, rewritten, tagged, write_csv, write_lines
 
-from tfbert._checkpoints.save import save_model
+from tfbert._specs.save import save_model
 
 TEXTS = [text for text, _ in reviews(12)]
 
 
 def saved(job, folder):
-    save_model(folder, job.start, job.start.tensors(0), job.usage)
+    save_model(folder, job.spec, job.spec.tensors(0), job.usage)
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
@@ -39,7 +39,7 @@ def check_texts(model, folder, columns, labels):
     found = saved(job, folder)(*columns, truncation=True)
 
     assert found["input_ids"] == rows_of(job.train.tokens)
-    return job.start.task.name
+    return job.spec.task.name
 
 
 @pytest.mark.parametrize("family", ENCODERS)

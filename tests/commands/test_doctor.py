@@ -4,12 +4,12 @@ import time
 import pytest
 from support import job_for
 
-from tfbert import _hardware
 from tfbert.__main__ import main
+from tfbert._base import hardware
 from tfbert._doctor import machine, timing
 from tfbert._doctor.advice import best_change
 from tfbert._engine import tf
-from tfbert._part import Part
+from tfbert._specs.tokenized_split import TokenizedSplit
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def test_it_blames_the_model_and_names_the_padding(doctor, tmp_path):
 
 
 def test_it_blames_an_input_that_is_slowed(doctor, monkeypatch):
-    batch = Part.batch
-    monkeypatch.setattr(Part, "batch", lambda *a: time.sleep(0.3) or batch(*a))
+    batch = TokenizedSplit.batch
+    monkeypatch.setattr(TokenizedSplit, "batch", lambda *a: time.sleep(0.3) or batch(*a))
     monkeypatch.setattr(timing, "_MOST_STEPS", 8)
 
     words = doctor("--micro-batches", 2)
@@ -59,11 +59,11 @@ def test_without_a_job_it_describes_the_machine(capsys):
 def test_it_names_the_first_missing_link_to_a_gpu(monkeypatch):
     there = set()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    monkeypatch.setattr(_hardware, "has_nvidia_gpu", lambda: "card" in there)
+    monkeypatch.setattr(hardware, "has_nvidia_gpu", lambda: "card" in there)
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: "build" in there)
     monkeypatch.setattr(machine, "_loads", lambda name: name.partition(".")[0] in there)
     monkeypatch.setattr(machine, "_version", lambda name: None)
-    monkeypatch.setattr(_hardware, "nvidia_smi", lambda _: "550.1" if "smi" in there else None)
+    monkeypatch.setattr(hardware, "nvidia_smi", lambda _: "550.1" if "smi" in there else None)
 
     for words, mend in [
         ("no NVIDIA card", "card"),

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from tfbert import _cli, _console
-from tfbert._data.writers import write_records
+from tfbert._base import console
+from tfbert._config import command_line
+from tfbert._inference.writers import write_records
 
 RECORD = '{"label": "good"}\n'
 
@@ -56,7 +57,7 @@ def test_a_signal_leaves_the_old_file_and_no_other(tmp_path, number):
 
     before = signal.signal(number, signal.SIG_DFL)
     with pytest.raises(SystemExit, match=str(128 + number)):
-        _cli.run(lambda: write_records(chunks(), out))
+        command_line.run(lambda: write_records(chunks(), out))
     signal.signal(number, before)
 
     assert list(tmp_path.iterdir()) == [out]
@@ -76,16 +77,16 @@ def test_a_full_standard_output_gets_a_message(reviews):
 
 
 def test_threads_share_the_progress_display(monkeypatch):
-    monkeypatch.setattr(_console, "_console", Console(file=io.StringIO(), force_terminal=True))
+    monkeypatch.setattr(console, "_console", Console(file=io.StringIO(), force_terminal=True))
     stderr = sys.stderr
 
     def count(_):
-        with _console.counter("Predicting", 2) as advance:
+        with console.counter("Predicting", 2) as advance:
             advance(1)
             advance(1)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(count, range(300)))
 
-    assert "Predicting" in _console._console.file.getvalue()
+    assert "Predicting" in console._console.file.getvalue()
     assert sys.stderr is stderr

@@ -6,7 +6,7 @@ from support import reviews, run_command, write_csv
 from tables import TEXTS
 
 from tfbert.__main__ import main
-from tfbert._data.formats import grid
+from tfbert._data.readers import grid
 
 
 def preview(capsys, *arguments):

@@ -13,7 +13,7 @@ from support import run_command, write_csv
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._cache import cache_root
+from tfbert._base.cache import cache_root
 
 LABELS = ("=<b>good</b>", "Très bad")
 QUICK = {"xla": "off", "precision": "float32", "max_steps": 2}

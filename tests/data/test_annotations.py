@@ -83,7 +83,7 @@ def expected(bert, tmp_path):
 
 
 def assert_same(job, expected):
-    assert job.start.task == expected.start.task
+    assert job.spec.task == expected.spec.task
     assert job.train.digest() == expected.train.digest()
 
 

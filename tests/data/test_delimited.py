@@ -5,7 +5,7 @@ import pytest
 from tables import ROWS, TEXTS, awkward_rows, read, rows_of
 
 from tfbert import TfbertError
-from tfbert._data.examples import select_examples
+from tfbert._data.columns.examples import select_examples
 
 LINES = [",".join(row) for row in ROWS]
 

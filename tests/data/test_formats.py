@@ -15,11 +15,10 @@ import pytest
 from tables import ROWS, awkward_rows, mutations, read, rows_of
 
 from tfbert import RunConfig, TfbertError
-from tfbert._data import limits
-from tfbert._data.formats import grid, json_cursor
-from tfbert._data.sources import open_source, portable
-from tfbert._data.table import SCORING, Reading
-from tfbert._preview import look_at
+from tfbert._data.readers import grid, json_cursor, limits
+from tfbert._data.readers.sources import open_source, portable
+from tfbert._data.readers.table import SCORING, Reading
+from tfbert._training.preview import look_at
 
 SAVED = Path(__file__).parents[1] / "foreign" / "save_to_disk"
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tfbert._data.batch import FILLER, assemble, size
-from tfbert._data.long_texts import head_and_tail, in_windows, windows_apart
-from tfbert._data.plan import Sizes, make_plan
-from tfbert._data.rows import prediction_steps, trimmed
-from tfbert._data.split import hold_out
-from tfbert._data.tokens import Tokens
-from tfbert._part import Part
+from tfbert._data.batching.batch import FILLER, assemble, size
+from tfbert._data.batching.long_texts import head_and_tail, in_windows, windows_apart
+from tfbert._data.batching.plan import Sizes, make_plan
+from tfbert._data.batching.rows import prediction_steps, trimmed
+from tfbert._data.batching.split import hold_out
+from tfbert._data.batching.tokens import Tokens
+from tfbert._specs.tokenized_split import TokenizedSplit
 
 
 def random_tokens(rng, count, limit):
@@ -22,13 +22,13 @@ def random_tokens(rng, count, limit):
 def assert_whole(tokens, step):
     """Each example lies uncut in one row, and nothing else claims its slot."""
     batch = assemble(tokens, step)
-    owners = np.concatenate([group.ravel() for group in batch.owners])
+    sequence_ids = np.concatenate([group.ravel() for group in batch.sequence_ids])
     for slot in np.flatnonzero(step.examples != FILLER):
-        places, example = np.flatnonzero(owners == slot), step.examples[slot]
+        places, example = np.flatnonzero(sequence_ids == slot), step.examples[slot]
         np.testing.assert_array_equal(batch.token_ids[places], tokens.of(example))
         np.testing.assert_array_equal(batch.positions[places], places - batch.starts[slot])
         assert (batch.segment_ids[places] == 0).sum() == tokens.first_lengths[example]
-        assert sum((group == slot).any(axis=1).sum() for group in batch.owners) == 1
+        assert sum((group == slot).any(axis=1).sum() for group in batch.sequence_ids) == 1
 
 
 @pytest.mark.parametrize("batching", ["pack", "bucket", "fixed"])
@@ -128,7 +128,7 @@ def test_each_target_lies_whole_in_the_row_of_its_source(batching, seed):
         random_tokens(rng, count, 40),
         range(count),
     )
-    part = Part(tokens, np.zeros(count), (), np.array(rows), labels)
+    part = TokenizedSplit(tokens, np.zeros(count), (), np.array(rows), labels)
     plan = make_plan(batching, part.sizes(multiple), 8, 96, seed).split(1 + seed % 3)
     epoch, shapes = plan.epoch(1), set()
 
@@ -142,7 +142,7 @@ def test_each_target_lies_whole_in_the_row_of_its_source(batching, seed):
             own, ids = batch.target.slots == slot, labels.of(step.examples[slot])
             np.testing.assert_array_equal(wanted[own], ids)
             np.testing.assert_array_equal(batch.target.token_ids[own][1:], ids[:-1])
-            for sources, targets in zip(batch.owners, batch.target.owners, strict=True):
+            for sources, targets in zip(batch.sequence_ids, batch.target.sequence_ids, strict=True):
                 np.testing.assert_array_equal((sources == slot).any(1), (targets == slot).any(1))
     assert len(shapes) <= (4 if batching == "bucket" else 1)
     assert not any(w % multiple for rows, to in shapes for w in (*dict(rows).values(), *to.widths))
@@ -169,5 +169,5 @@ def test_windows_hold_every_token_and_give_each_word_one_place(seed):
         assert (np.diff(kept) > 1).sum() == (len(own) > limit)
     plan = make_plan("pack", Sizes(tokens.lengths, 8, tokens.window), 7, limit, seed).split(2)
     batches = [assemble(tokens, plan.epoch(0).step(i)) for i in range(plan.steps_per_epoch)]
-    seen = [b.token_ids[np.concatenate(b.owners, axis=None) != FILLER] for b in batches]
+    seen = [b.token_ids[np.concatenate(b.sequence_ids, axis=None) != FILLER] for b in batches]
     assert sorted(np.concatenate(seen)) == sorted(tokens.ids)

@@ -6,7 +6,7 @@ from support import write_csv
 from tables import TEXTS, read, rows_of
 
 from tfbert import TfbertError
-from tfbert._data.examples import select_examples
+from tfbert._data.columns.examples import select_examples
 
 
 def chosen(table, text=(), label=()):

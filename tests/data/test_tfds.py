@@ -7,7 +7,7 @@ import tensorflow_datasets as tfds
 from tables import read, rows_of
 
 from tfbert import RunConfig, TfbertError
-from tfbert._data.sources import locate
+from tfbert._data.readers.sources import locate
 from tfbert._tasks.labelled import read_labelled
 
 NAMES = locate("sample:goemotions/labels.txt")[0].read_text().split()

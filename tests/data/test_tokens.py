@@ -10,12 +10,12 @@ import pyarrow as pa
 import pytest
 from support import in_torch, reviews
 
-from tfbert import _cache
-from tfbert._cache import cached
+from tfbert._base import cache
+from tfbert._base.cache import cached
 from tfbert._checkpoints.checkpoint import FAMILIES, open_checkpoint
-from tfbert._data import huge_texts
-from tfbert._data import tokens as module
-from tfbert._data.long_texts import head_and_tail
+from tfbert._data.batching import huge_texts
+from tfbert._data.batching import tokens as module
+from tfbert._data.batching.long_texts import head_and_tail
 
 
 def columns(*texts):
@@ -59,7 +59,7 @@ def test_the_cache_is_keyed_by_content_and_settings_and_mends_itself(bert, tmp_p
 
 WRITER = """
 import os, sys, time
-from tfbert._cache import cached
+from tfbert._base.cache import cached
 def make(folder):
     print("making", flush=True)
     (folder / "a").write_text("half")
@@ -123,6 +123,6 @@ def test_without_a_cache_or_any_disk_the_ids_are_the_same(bert, tmp_path, monkey
     monkeypatch.setenv("TFBERT_CACHE", str(tmp_path / "file"))
 
     assert module.tokenize_cached(tokenizer, texts).ids.tolist() == expected
-    monkeypatch.setattr(_cache, "temporary_root", lambda: tmp_path / "file")
+    monkeypatch.setattr(cache, "temporary_root", lambda: tmp_path / "file")
     assert module.tokenize_cached(tokenizer, texts).ids.tolist() == expected
     assert capsys.readouterr().err.count("is full or read-only") == 1

@@ -8,16 +8,16 @@ import tensorflow as tf
 from support import job_for
 
 import tfbert
-from tfbert import _console
-from tfbert._engine import loop, meter
+from tfbert._base import console
 from tfbert._engine.pipeline import epoch_dataset
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
+from tfbert._training import loop, meter
 
 
 def test_the_progress_line_is_right_from_the_second_step(shallow, reviews, monkeypatch):
     job = job_for(shallow, reviews, batch_size=12, epochs=1, log_every=1)
-    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.start.tensors(0))
+    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
     lines = {}
     monkeypatch.setattr(meter, "perf_counter", lambda: 3.0 * int(trainer.state["step"]))
     monkeypatch.setattr(loop, "progress", lambda *_: nullcontext(lines.__setitem__))
@@ -31,10 +31,10 @@ def test_the_progress_line_is_right_from_the_second_step(shallow, reviews, monke
 
 def test_a_log_has_lines_when_every_epoch_is_short(shallow, reviews, monkeypatch, capsys):
     job = job_for(shallow, reviews, batch_size=60, epochs=6)
-    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.start.tensors(0))
+    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
     clock = SimpleNamespace(perf_counter=lambda: 8.0 * int(trainer.state["step"]))
-    monkeypatch.setattr(_console, "time", clock)
-    monkeypatch.setattr(_console._log, "last_write", 0.0)
+    monkeypatch.setattr(console, "time", clock)
+    monkeypatch.setattr(console._log, "last_write", 0.0)
 
     loop.Loop(trainer, lambda line: None).run()
 

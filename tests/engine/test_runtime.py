@@ -1,7 +1,7 @@
 import pytest
 
+from tfbert._base.hardware import has_nvidia_gpu
 from tfbert._engine import runtime, tf
-from tfbert._hardware import has_nvidia_gpu
 
 
 @pytest.fixture

@@ -10,18 +10,18 @@ from support import in_torch, job_for, relative_error, rewritten, tagged, torch_
 from support import reviews as labelled
 
 from tfbert import TfbertError
-from tfbert._checkpoints.save import save_model
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._memory.plan import WHOLE, MemoryPlan
+from tfbert._specs.save import save_model
 
 WINDOWS = {"long_texts": "windows", "max_length": 8}
 
 
 def trained(job, memory=WHOLE, xla="off"):
     """An epoch, whose last step is short."""
-    trainer = Trainer(job, choose_runtime("cpu", "float32", xla), job.start.tensors(0), memory)
+    trainer = Trainer(job, choose_runtime("cpu", "float32", xla), job.spec.tensors(0), memory)
     steps = trainer.steps(0, range(job.plan.steps_per_epoch))
     results = [trainer.step(*step) for step in steps]
     return trainer, np.array([[r["loss"], r["gradient_norm"]] for r in results])
@@ -73,15 +73,13 @@ def test_every_task_splits_and_recomputes_alike(family, rows, settings, checkpoi
 def test_a_loss_that_is_not_finite_changes_nothing(bert, reviews):
     job = job_for(bert, reviews, warmup=0)
     for memory in (WHOLE, MemoryPlan(2)):
-        trainer = Trainer(
-            job, choose_runtime("cpu", "float32", "off"), job.start.tensors(0), memory
-        )
+        trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0), memory)
         (step,), bias = trainer.steps(0, [0]), trainer.state["head.logits.bias"]
         first = bias.numpy()
         bias.assign([np.inf, 0])
         assert trainer.step(*step)["skipped"]
         bias.assign(first)
-        np.testing.assert_equal(trainer.tensors(), job.start.tensors(0))
+        np.testing.assert_equal(trainer.tensors(), job.spec.tensors(0))
         assert not trainer.step(*step)["skipped"]
         assert all(np.isfinite(value).all() for value in trainer.state.values())
 
@@ -97,7 +95,7 @@ def test_a_loss_that_is_not_finite_changes_nothing(bert, reviews):
 )
 def test_only_the_chosen_weights_change(settings, frozen, bert, reviews):
     job = job_for(bert, reviews, batch_size=16, warmup=0, **settings)
-    first, (trainer, expected) = job.start.tensors(0), trained(job)
+    first, (trainer, expected) = job.spec.tensors(0), trained(job)
     last = trainer.tensors()
 
     same = {name for name in first if np.array_equal(first[name], last[name])}
@@ -109,7 +107,7 @@ def test_only_the_chosen_weights_change(settings, frozen, bert, reviews):
 def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_path):
     job = job_for(bert, reviews, batch_size=16, lora_rank=2, learning_rate=0.03)
     trainer, _ = trained(job)
-    save_model(tmp_path / "model", job.start, tensors := trainer.tensors(), job.usage)
+    save_model(tmp_path / "model", job.spec, tensors := trainer.tensors(), job.usage)
     model, tokenizer = in_torch(tmp_path / "model")
 
     with torch.no_grad():
@@ -119,12 +117,12 @@ def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_
     np.testing.assert_allclose(found, expected, atol=1e-5)
     for layer in ("intermediate", "output"):
         name = f"bert.encoder.layer.0.{layer}.dense.weight"
-        assert np.linalg.matrix_rank(tensors[name] - job.start.tensors(0)[name], tol=1e-4) == 2
+        assert np.linalg.matrix_rank(tensors[name] - job.spec.tensors(0)[name], tol=1e-4) == 2
 
 
 def test_prediction_shrinks_its_batches_when_the_device_runs_out(bert, reviews, capsys):
     job = job_for(bert, reviews)
-    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.start.tensors(0))
+    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
     expected = Predictor(trainer.model, trainer.runtime).logits(job.train.tokens)
     predictor = Predictor(trainer.model, trainer.runtime)
     forward, most = predictor._forward, 300

@@ -5,14 +5,14 @@ import pytest
 import tensorflow as tf
 from support import job_for, relative_error
 
-from tfbert._data.batch import FILLER, assemble, padded_step
+from tfbert._data.batching.batch import FILLER, assemble, padded_step
 from tfbert._engine.pipeline import epoch_dataset
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 
 
 def trainer_for(job, precision="float32", xla="on"):
-    return Trainer(job, choose_runtime("cpu", precision, xla), job.start.tensors(0))
+    return Trainer(job, choose_runtime("cpu", precision, xla), job.spec.tensors(0))
 
 
 def loss_and_gradient(trainer, batch, targets):
@@ -83,7 +83,7 @@ def test_float16_skips_an_overflow_and_lowers_its_scale(bert, reviews):
     batch = next(trainer.batches(0))
 
     assert trainer.step(batch)["skipped"]
-    np.testing.assert_equal(trainer.tensors(), job.start.tensors(0))
+    np.testing.assert_equal(trainer.tensors(), job.spec.tensors(0))
     results = [trainer.step(batch) for _ in range(30)]
 
     assert results[0]["loss_scale"] == 2.0**39
@@ -98,7 +98,7 @@ def test_unused_embedding_rows_only_decay(bert, reviews):
     job = job_for(bert, reviews, warmup=0, learning_rate=0.1, weight_decay=0.5)
     trainer = trainer_for(job, xla="off")
     name = "bert.embeddings.word_embeddings.weight"
-    first = job.start.tensors(0)[name]
+    first = job.spec.tensors(0)[name]
 
     trainer.step(next(trainer.batches(0)))
 

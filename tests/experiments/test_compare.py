@@ -8,7 +8,7 @@ import support
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._reports.comparison import spelled
+from tfbert._experiments.comparison_page import spelled
 
 FIRST_RELEASE = Path(__file__).parent.parent / "stored/run-1"
 NAME = "<b>run\x1b[31m"

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 from support import edited_copy, reviews, run_command, tiny_tokenizer, write_csv
 
 import tfbert
-from tfbert._errors import CheckFailed
+from tfbert._base.errors import CheckFailed
 from tfbert.export import _check, _source
 from tfbert.export.__main__ import main
 from tfbert.export._formats import FORMATS, base

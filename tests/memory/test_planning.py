@@ -7,12 +7,12 @@ import pytest
 import support
 
 import tfbert
-from tfbert import _hardware
 from tfbert.__main__ import main
+from tfbert._base import hardware
+from tfbert._base.sizes import parse_size
 from tfbert._memory import budget as budgets
 from tfbert._memory.budget import Budget, find_budget
 from tfbert._memory.plan import WHOLE, MemoryPlan, Planner
-from tfbert._sizes import parse_size
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +25,9 @@ def long_texts(tmp_path_factory):
 @pytest.fixture(scope="module")
 def job(long_texts):
     job = support.job_for(support.PRETRAINED, long_texts)
-    checkpoint = job.start.checkpoint
+    checkpoint = job.spec.checkpoint
     deep = replace(checkpoint, settings=replace(checkpoint.settings, num_layers=12))
-    return replace(job, start=replace(job.start, checkpoint=deep))
+    return replace(job, spec=replace(job.spec, checkpoint=deep))
 
 
 def planner(job, size, **settings):
@@ -126,11 +126,11 @@ def test_a_containers_limit_counts_even_from_a_group_above(version, tmp_path):
         for name, text in {limit: most, usage: "5000", "stat": f"anon 1\n{cached} 700"}.items():
             (folder / f"memory.{name}").write_text(text + "\n")
 
-    assert _hardware.free_host_memory(tmp_path) == 4700
+    assert hardware.free_host_memory(tmp_path) == 4700
 
 
 def test_a_gpu_is_asked_what_is_free(monkeypatch):
-    monkeypatch.setattr(_hardware, "nvidia_smi", lambda field: {"memory.free": "8192"}[field])
+    monkeypatch.setattr(hardware, "nvidia_smi", lambda field: {"memory.free": "8192"}[field])
     assert str(find_budget("GPU", None)) == "8.0 GiB free on the GPU"
     monkeypatch.setattr(budgets, "free_gpu_memory", lambda: None)
     assert find_budget("GPU", None).holds(2**50)

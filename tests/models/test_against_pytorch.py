@@ -18,7 +18,7 @@ from support import (
 )
 
 import tfbert
-from tfbert._data.batch import assemble
+from tfbert._data.batching.batch import assemble
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._models.build import load_network
@@ -45,7 +45,7 @@ def pairs(path, family):
 def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tmp_path):
     path, texts = pairs(tmp_path / "pairs.csv", "bert")
     job = job_for(checkpoint_of(family), path, batch_size=22)
-    model = load_network(job.start, job.start.tensors(0), "float32")
+    model = load_network(job.spec, job.spec.tensors(0), "float32")
     step = job.plan.epoch(0).step(0)
     assert sum(rows for rows, _ in step.layout) < 22, "texts must share rows"
     reference, tokenizer = in_torch(checkpoint_of(family))
@@ -69,11 +69,11 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
     path, texts = pairs(tmp_path / "pairs.csv", family)
     settings = {"learning_rate": 1e-3, "weight_decay": 0.5, "warmup": 0.3, "clip_norm": 0.3}
     job = job_for(checkpoint_of(family), path, batch_size=5, epochs=1, dropout=0, **settings)
-    first = job.start.tensors(0)
+    first = job.spec.tensors(0)
     reference, tokenizer = in_torch(
         checkpoint_of(family),
-        num_labels=len(job.start.task.labels),
-        problem_type=job.start.task.problem_type,
+        num_labels=len(job.spec.task.labels),
+        problem_type=job.spec.task.problem_type,
         ignore_mismatched_sizes=True,
     )
     reference.load_state_dict({name: torch.tensor(array) for name, array in first.items()})

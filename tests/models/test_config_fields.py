@@ -7,9 +7,9 @@ from support import edited_copy, in_torch, torch_inputs
 
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._checkpoints.head import trained
 from tfbert._models.build import load_network
 from tfbert._models.padded import padded_model
+from tfbert._specs.model_spec import trained
 
 TEXT = "the film was very good and the plot is a poor story"
 NEVER_READ = {"position_embedding_type": "sans_pos", "is_decoder": True}
@@ -42,8 +42,8 @@ def test_a_field_that_changes_the_logits_is_honoured(family, fields, checkpoint_
     batch = {"token_ids": inputs["input_ids"], "padding_mask": inputs["attention_mask"]}
     if family == "t5":
         batch["decoder_token_ids"] = inputs["decoder_input_ids"]
-    start = trained(open_checkpoint(str(folder)))
-    model = padded_model(load_network(start, start.tensors(0), "float32"))
+    spec = trained(open_checkpoint(str(folder)))
+    model = padded_model(load_network(spec, spec.tensors(0), "float32"))
 
     logits = model({name: ids.numpy() for name, ids in batch.items()})
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
 from tfbert._models.dropout import drop_features, kept_links, token_keys
 
 ROWS, WIDTH, FEATURES = 16, 64, 256
@@ -11,8 +11,8 @@ ROWS, WIDTH, FEATURES = 16, 64, 256
 def keys(seed=0, step=0, first_example=0):
     slots = np.arange(ROWS, dtype=np.int32)
     positions = np.tile(np.arange(WIDTH, dtype=np.int32), ROWS)
-    owners = (np.repeat(slots, WIDTH).reshape(ROWS, WIDTH),)
-    batch = Batch(None, None, positions, owners, None, slots + first_example)
+    sequence_ids = (np.repeat(slots, WIDTH).reshape(ROWS, WIDTH),)
+    batch = Batch(None, None, positions, sequence_ids, None, slots + first_example)
     return token_keys(batch, tf.constant(seed), tf.constant(step))
 
 

@@ -69,7 +69,7 @@ def transposed_weight(patch):
 
 def leaking_attention(patch):
     def whole_row(asking, asked):
-        return ops.equal(asking.owners[:, :, None] < 0, asked.owners[:, None] < 0)
+        return ops.equal(asking.sequence_ids[:, :, None] < 0, asked.sequence_ids[:, None] < 0)
 
     patch.setattr(attention, "visible", whole_row)
 
@@ -190,7 +190,7 @@ def test_with_no_defect_every_kind_of_task_matches(family, task, settings, check
     settings = settings | {"train": support.write_lines(tmp_path / "rows.jsonl", rows)}
     arena = arena_for(checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings)
 
-    assert arena.job.start.task.name == task
+    assert arena.job.spec.task.name == task
     assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from tfbert import TfbertError
-from tfbert._data.plan import Sizes
+from tfbert._data.batching.plan import Sizes
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
 from tfbert.parity import _plots
 from tfbert.parity._race import race

@@ -15,14 +15,14 @@ from safetensors.numpy import load_file
 from stopping import assert_same, flags, history, killing_itself
 
 import tfbert
-from tfbert._workers import read_cluster
+from tfbert._base.workers import read_cluster
 from tfbert.parity._tolerances import TOLERANCES
 
 # 49 rows, so an epoch's last step has one example for two replicas.
 SETTINGS = {"max_steps": 20, "batch_size": 8, "learning_rate": 3e-3, "log_every": 1}
 SETTINGS |= {"precision": "float32", "class_weights": "good=3", "clip_norm": 0.3}
 PLAIN = [sys.executable, "-m", "tfbert"]
-LOG = "tfbert._engine.progress:Progress.line"
+LOG = "tfbert._training.progress:Progress.line"
 
 WITH_A_CALLBACK = """
 import json, sys, tfbert

@@ -12,9 +12,9 @@ import support
 from sklearn import metrics
 
 import tfbert
-from tfbert._job import Part
 from tfbert._reports.mistakes import Scored, mistakes
 from tfbert._reports.page import Grid, Text, to_html
+from tfbert._specs.tokenized_split import TokenizedSplit
 from tfbert._tasks import Classification, Multilabel, Regression
 
 MARKUP = "<script>alert(1)</script><img src=x> $a^2$ 中"
@@ -22,7 +22,9 @@ MARKUP = "<script>alert(1)</script><img src=x> $a^2$ 中"
 
 def blocks_for(task, logits, targets):
     texts = (pa.chunked_array([[f"{i} {MARKUP}" for i in range(len(targets))]]),)
-    return mistakes(Scored(task, Part(None, targets, texts, np.arange(len(targets))), logits))
+    return mistakes(
+        Scored(task, TokenizedSplit(None, targets, texts, np.arange(len(targets))), logits)
+    )
 
 
 def grids(blocks):

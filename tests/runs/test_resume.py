@@ -18,10 +18,11 @@ from stopping import assert_same, flags, history, killing_itself
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._checkpoints import save
+from tfbert._base import signals
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.trainer import Trainer
-from tfbert._runs import full_disk, signals
+from tfbert._specs import save
+from tfbert._training import full_disk
 
 # The eval labels are the wrong way round, so the best epoch lies before most of the stops.
 SETTINGS = {"epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "log_every": 3, "metric": "loss"}
@@ -72,10 +73,13 @@ def paused(half_done, tmp_path):
 def test_a_real_process_is_killed_again_and_again(settings, unbroken, tmp_path):
     out, seen = tmp_path / "run", []
     for target, calls in [
-        ("tfbert._runs.folder:RunFolder.log", 1),  # before any checkpoint
+        ("tfbert._training.run_folder:RunFolder.log", 1),  # before any checkpoint
         ("numpy.lib.format.write_array", 170),  # in the middle of the third save
-        ("tfbert._runs.folder:RunFolder.log", 4),  # past a checkpoint and some lines of history
-        ("tfbert._engine.results.run_report", 1),  # with the model written, and no metrics
+        (
+            "tfbert._training.run_folder:RunFolder.log",
+            4,
+        ),  # past a checkpoint and some lines of history
+        ("tfbert._training.results.run_report", 1),  # with the model written, and no metrics
     ]:
         command = ["train", *flags(settings), "--out", out, "--resume"]
         done = subprocess.run([*killing_itself(target, calls), *command])
@@ -220,7 +224,7 @@ def test_with_no_room_for_a_checkpoint_either_the_run_waits(paused, unbroken, ca
 
 
 def test_a_closed_log_loses_nothing_and_a_hang_up_saves(paused, unbroken):
-    hanging_up = killing_itself("tfbert._runs.folder:RunFolder.log", 2, signal.SIGHUP)
+    hanging_up = killing_itself("tfbert._training.run_folder:RunFolder.log", 2, signal.SIGHUP)
     command = [*hanging_up, "train", "--out", paused, "--resume"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         process.stderr.close()

@@ -24,7 +24,7 @@ def test_the_weighted_loss_is_pytorchs(labels, given, weights, bert, tmp_path):
     rows = [("good " * (i + 1), label) for i, label in enumerate(labels)]
     path = write_csv(tmp_path / "a.csv", ["text", "label"], rows)
     job = job_for(bert, path, class_weights=given, batch_size=5)
-    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.start.tensors(0))
+    trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
     weights = torch.tensor(weights, dtype=torch.float32)
 
     for batch, targets in trainer.batches(0):

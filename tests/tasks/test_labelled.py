@@ -2,7 +2,7 @@ import pytest
 from support import reviews
 
 from tfbert import RunConfig, TfbertError
-from tfbert._data.formats.records import from_python
+from tfbert._data.readers.records import from_python
 from tfbert._tasks.labelled import read_labelled
 
 TEXTS, LABELS = zip(*reviews(20), strict=True)

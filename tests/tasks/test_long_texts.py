@@ -12,9 +12,9 @@ def test_windows_give_the_mean_of_pytorchs_logits(bert):
     model, tokenizer = in_torch(bert)
     options = {"max_length": 24, "stride": 5, "truncation": True, "padding": True}
     inputs = tokenizer(TEXTS, return_overflowing_tokens=True, return_tensors="pt", **options)
-    owners = inputs.pop("overflow_to_sample_mapping")
+    sequence_ids = inputs.pop("overflow_to_sample_mapping")
     logits = model(**inputs).logits.detach()
-    expected = torch.stack([logits[owners == i].mean(0) for i in range(4)]).softmax(-1)
+    expected = torch.stack([logits[sequence_ids == i].mean(0) for i in range(4)]).softmax(-1)
 
     ours = tfbert.load(bert, precision="float32", max_length=24, long_texts="windows", overlap=5)
 

@@ -9,8 +9,8 @@ from support import in_torch, job_for, rewritten, torch_inputs, write_lines
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._data.formats.records import from_python
-from tfbert._job import prepare
+from tfbert._data.readers.records import from_python
+from tfbert._specs.job import prepare
 from tfbert._tasks.labelled import read_labelled
 from tfbert._tasks.seq2seq import Seq2Seq, Written
 
@@ -146,8 +146,8 @@ def test_a_plain_file_gets_an_output_for_each_line(run, tmp_path):
 
 def test_a_runs_prefix_stays_unless_it_is_emptied(run, tmp_path):
     data = write_lines(tmp_path / "rows.jsonl", ROWS)
-    assert job_for(run, data).feeding.prefix == "a story: "
-    assert prepare(job_for(run, data, prefix="").config).feeding.prefix is None
+    assert job_for(run, data).preprocessor.prefix == "a story: "
+    assert prepare(job_for(run, data, prefix="").config).preprocessor.prefix is None
 
 
 def test_rouge_on_another_script_gets_a_warning(capsys):

@@ -76,7 +76,7 @@ def test_a_conll_file_in_any_dialect_is_the_same_job(seed, bert, tmp_path):
 
     found, expected = job_for(bert, path), job_for(bert, write_lines(tmp_path / "a.jsonl", rows))
 
-    assert found.start.task == expected.start.task
+    assert found.spec.task == expected.spec.task
     assert found.train.digest() == expected.train.digest()
     labels = found.train.labels.of(0)
     np.testing.assert_array_equal(labels[:4], [-100, 0, 0, 0])

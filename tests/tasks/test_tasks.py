@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 
 from tfbert import TfbertError
-from tfbert._data.examples import select_examples
-from tfbert._data.formats.records import from_python
+from tfbert._data.columns.examples import select_examples
+from tfbert._data.readers.records import from_python
 from tfbert._tasks import Classification, Multilabel, Regression
 from tfbert._tasks.detect import detect_task
 from tfbert._tasks.lists import look_like_lists

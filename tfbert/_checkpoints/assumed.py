@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfbert._checkpoints.family import Family
+from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.stored import Stored
-from tfbert._checkpoints.layout import Layout
 from tfbert._checkpoints.preset import Preset
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.tokenizer_fit import lower_cases
+from tfbert._families.family import Family
 
 
 def guess_model_type(config: dict[str, Any], families: Mapping[str, Family]) -> str | None:
@@ -23,7 +23,7 @@ def guess_model_type(config: dict[str, Any], families: Mapping[str, Family]) -> 
 
 
 def assumptions(
-    layout: Layout,
+    model_folder: ModelFolder,
     config: dict[str, Any],
     family: Family,
     stored: Mapping[str, Stored],
@@ -32,16 +32,16 @@ def assumptions(
     if "head.dense" not in family.modules:  # T5 came after these gaps were closed
         return
     dense, logits = (family.modules[name][0] + ".weight" for name in ("head.dense", "head.logits"))
-    if "model_type" not in layout.config():
+    if "model_type" not in model_folder.config():
         yield f"the config names no model_type, so it is taken as {config['model_type']}"
-    if isinstance(layout, Preset):
+    if isinstance(model_folder, Preset):
         yield "a KerasHub preset: its text is tokenized by transformers' rules for its vocabulary"
         if logits in stored:
             yield "the preset names no labels, so they are LABEL_0, LABEL_1 and so on"
     elif not config.get("architectures"):
         kind = "a classifier of whole texts" if logits in stored else "an encoder with no head"
         yield f"the config names no architectures, so by its tensors it is taken as {kind}"
-    if not (layout.tokenizer_folder() / "tokenizer_config.json").is_file():
+    if not (model_folder.tokenizer_folder() / "tokenizer_config.json").is_file():
         case = "is lower-cased" if lower_cases(tokenizer.cut_at(None)) else "keeps its capitals"
         yield f"there is no tokenizer_config.json, so text {case}, with the usual special tokens"
     if (

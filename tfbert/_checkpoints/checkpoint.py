@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.assumed import assumptions, guess_model_type
-from tfbert._checkpoints.bert import BERT
-from tfbert._checkpoints.distilbert import DISTILBERT
-from tfbert._checkpoints.electra import ELECTRA
-from tfbert._checkpoints.family import UNSUPPORTED_FIELDS, Family, Fields, Settings
+from tfbert._checkpoints.folder import ModelFolder, read_json
 from tfbert._checkpoints.formats.stored import AGAIN, Stored
 from tfbert._checkpoints.hub import Repository, local_folder
-from tfbert._checkpoints.layout import Layout, read_json
-from tfbert._checkpoints.modernbert import MODERNBERT
 from tfbert._checkpoints.other_heads import other_head
 from tfbert._checkpoints.preset import Preset, is_preset
-from tfbert._checkpoints.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
-from tfbert._checkpoints.t5 import T5
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer, open_tokenizer
 from tfbert._checkpoints.tokenizer_fit import check_fit, has_capitals, lower_cases
-from tfbert._config import FEEDING, checked, require_format
-from tfbert._data import limits
-from tfbert._errors import TfbertError, listing
+from tfbert._config.run_config import PREPROCESSING, checked, require_format
+from tfbert._data.readers import limits
+from tfbert._families.bert import BERT
+from tfbert._families.distilbert import DISTILBERT
+from tfbert._families.electra import ELECTRA
+from tfbert._families.family import UNSUPPORTED_FIELDS, Architecture, Family, Fields
+from tfbert._families.modernbert import MODERNBERT
+from tfbert._families.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
+from tfbert._families.t5 import T5
 
 FAMILIES = {
     "bert": BERT,
@@ -64,7 +64,7 @@ class Checkpoint:
     commit: str | None  # on the hub
     config: dict[str, Any]
     family: Family
-    settings: Settings
+    settings: Architecture
     stored: dict[str, Stored]  # by the name that the family's classifier gives each tensor
     tokenizer: CheckpointTokenizer
     usage: Usage
@@ -175,29 +175,31 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         raise TfbertError(f"{model} is a folder, which has no revisions. Remove --revision.")
     repository = None if local else Repository(model, revision)
     folder = repository.folder if repository else Path(str(local))
-    layout = (Preset if is_preset(folder) else Layout)(folder, model)
+    model_folder = (Preset if is_preset(folder) else ModelFolder)(folder, model)
     files = {file.name for file in folder.glob("*")}
 
     def needed(names: list[str]) -> list[str]:
         files.update(names)  # a file that is not downloaded may still show what the model is
-        current = replace(layout, folder=repository.folder) if repository else layout
+        current = replace(model_folder, folder=repository.folder) if repository else model_folder
         return current.needed(names, weights)
 
     if repository:
-        _configured(layout)  # to spare a useless download
+        _configured(model_folder)  # to spare a useless download
         repository.fetch(needed)
         folder = repository.folder
-        layout = replace(layout, folder=folder)
-    config, family, settings = _configured(layout)
+        model_folder = replace(model_folder, folder=folder)
+    config, family, settings = _configured(model_folder)
     stored = (
-        {_classifier_name(t.name, family): t for t in layout.tensors(family)} if weights else {}
+        {_classifier_name(t.name, family): t for t in model_folder.tensors(family)}
+        if weights
+        else {}
     )
     if weights and settings.decoder:
         settings = replace(settings, decoder=replace(settings.decoder, is_tied=_is_tied(stored)))
     head = other_head(config, stored, files)
     if weights:
         _require_encoder(family, settings, stored, model, head)
-    tokenizer, keeps_capitals = _tokenizer(layout, config)
+    tokenizer, keeps_capitals = _tokenizer(model_folder, config)
     # Published pairs belong together, and a run's was checked when it was trained.
     trusted = local is None or "tfbert" in config or bool(config.get("trust_tokenizer"))
     check_fit(tokenizer, settings, config, model, trusted)
@@ -212,8 +214,8 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         stored=stored,
         tokenizer=tokenizer,
         usage=read_usage(config, folder / "config.json"),
-        assumed=tuple(assumptions(layout, config, family, stored, tokenizer)),
-        is_native=not (is_h5 or keeps_capitals) and "model_type" in layout.config(),
+        assumed=tuple(assumptions(model_folder, config, family, stored, tokenizer)),
+        is_native=not (is_h5 or keeps_capitals) and "model_type" in model_folder.config(),
         other_head=head,
     )
 
@@ -224,8 +226,8 @@ def model_type(model: str, revision: str | None) -> Any:
     ).get("model_type")
 
 
-def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
-    config, source = layout.config(), layout.source
+def _configured(model_folder: ModelFolder) -> tuple[dict[str, Any], Family, Architecture]:
+    config, source = model_folder.config(), model_folder.source
     kind = config.setdefault("model_type", guess_model_type(config, FAMILIES))
     if kind is None:
         raise TfbertError(
@@ -241,14 +243,16 @@ def _configured(layout: Layout) -> tuple[dict[str, Any], Family, Settings]:
     return config, FAMILIES[kind], FAMILIES[kind].settings(given)
 
 
-def _tokenizer(layout: Layout, config: dict[str, Any]) -> tuple[CheckpointTokenizer, bool]:
+def _tokenizer(
+    model_folder: ModelFolder, config: dict[str, Any]
+) -> tuple[CheckpointTokenizer, bool]:
     """And whether it departs from transformers, which lower-cases unless it is told not to."""
-    folder = layout.tokenizer_folder()
-    tokenizer = open_tokenizer(folder, config, layout.source)
+    folder = model_folder.tokenizer_folder()
+    tokenizer = open_tokenizer(folder, config, model_folder.source)
     if (folder / "tokenizer_config.json").is_file() or config.get("trust_tokenizer"):
         return tokenizer, False
     if lower_cases(fast := tokenizer.cut_at(None)) and has_capitals(fast.get_vocab()):
-        return open_tokenizer(folder, config, layout.source, do_lower_case=False), True
+        return open_tokenizer(folder, config, model_folder.source, do_lower_case=False), True
     return tokenizer, False
 
 
@@ -258,7 +262,7 @@ def read_usage(config: dict[str, Any], path: Path) -> Usage:
     require_format(
         entry.get("format_version") if isinstance(entry, dict) else None, FORMAT_VERSION, path
     )
-    entry = entry | {n: checked(n, entry[n]) for n in FEEDING if entry.get(n) is not None}
+    entry = entry | {n: checked(n, entry[n]) for n in PREPROCESSING if entry.get(n) is not None}
     return Usage(**{f.name: entry[f.name] for f in fields(Usage) if f.name in entry})
 
 
@@ -282,7 +286,7 @@ def _is_tied(stored: dict[str, Stored]) -> bool:
 
 
 def _require_encoder(
-    family: Family, settings: Settings, stored: dict[str, Stored], source: str, head: str | None
+    family: Family, settings: Architecture, stored: dict[str, Stored], source: str, head: str | None
 ) -> None:
     rows = [
         r for r in family.rows(settings, 1) if settings.decoder or not r.ours.startswith("head.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tfbert._console import progress, say
+from tfbert._base.console import progress, say
 
 _MEGABYTE = 10**6
 

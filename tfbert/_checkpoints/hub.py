@@ -12,10 +12,10 @@ from pathlib import Path
 from threading import Thread
 from typing import TypeVar
 
-from tfbert._cache import temporary_root, warn_of_no_cache
-from tfbert._console import say
-from tfbert._errors import TfbertError, first_line, nearest, raise_write_failure
-from tfbert._files import user_path
+from tfbert._base.cache import temporary_root, warn_of_no_cache
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError, first_line, nearest, raise_write_failure
+from tfbert._base.files import user_path
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SECONDS_IF_CACHED = 2.0

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tfbert._errors import listing
+from tfbert._base.errors import listing
 
 _MASKED_WORDS = "masked language modelling"
 _BY_CLASS_ENDING = {

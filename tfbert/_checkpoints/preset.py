@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._cache import cached
-from tfbert._checkpoints.family import Family
+from tfbert._base.cache import cached
+from tfbert._base.errors import TfbertError, listing
+from tfbert._checkpoints.folder import ModelFolder, read_json
 from tfbert._checkpoints.formats.hdf5 import list_datasets
 from tfbert._checkpoints.formats.stored import Stored, reading
-from tfbert._checkpoints.layout import Layout, read_json
-from tfbert._errors import TfbertError, listing
+from tfbert._families.family import Family
 
 _ROBERTA = {"hidden_act": "gelu", "layer_norm_eps": 1e-5, "type_vocab_size": 1}
 # What each backbone fixes in its code.
@@ -86,7 +86,7 @@ def is_preset(folder: Path) -> bool:
     return "class_name" in read_json(folder / "config.json")
 
 
-class Preset(Layout):
+class Preset(ModelFolder):
     def config(self) -> dict[str, Any]:
         saved = read_json(self.folder / "config.json")
         if (kind := str(saved["class_name"])) not in _BACKBONES:

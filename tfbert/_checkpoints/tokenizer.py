@@ -17,9 +17,9 @@ from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from tfbert._cache import NoCache, cached, forget
-from tfbert._errors import TfbertError, clip, raise_write_failure
-from tfbert._files import to_json
+from tfbert._base.cache import NoCache, cached, forget
+from tfbert._base.errors import TfbertError, clip, raise_write_failure
+from tfbert._base.files import to_json
 
 _VOCABULARIES = (
     *("tokenizer.json", "vocab.txt", "vocab.json"),

@@ -4,10 +4,10 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tfbert._checkpoints.family import Settings
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
-from tfbert._console import warn
-from tfbert._errors import TfbertError
+from tfbert._families.family import Architecture
 
 _SPARE_ROWS = 128  # tables are often rounded up for speed
 _CASED_SHARE = 0.02
@@ -16,7 +16,7 @@ _WORDS_TO_JUDGE = 100
 
 def check_fit(
     tokenizer: CheckpointTokenizer,
-    settings: Settings,
+    settings: Architecture,
     config: dict[str, Any],
     source: str,
     trusted: bool,

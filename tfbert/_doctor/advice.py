@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._data.packing import round_up
-from tfbert._data.plan import make_plan
-from tfbert._job import Job
+from tfbert._data.batching.packing import round_up
+from tfbert._data.batching.plan import make_plan
+from tfbert._specs.job import Job
 
 # Rough gains, which serve only to rank the changes that cannot be worked out from the data.
 _OF_A_GPU, _OF_HALF_PRECISION, _OF_XLA, _OF_KEEPING_ACTIVATIONS = 10.0, 1.6, 1.4, 4 / 3
@@ -56,7 +56,7 @@ def _changes(
         yield _OF_KEEPING_ACTIVATIONS, f"{way}, since recomputing is a third more work."
     # This one changes the result, so it must gain more.
     limit = round_up(int(np.quantile(lengths, _KEPT_WHOLE)))
-    can_cut = job.plan.name == "pack" and job.feeding.long_texts != "windows"
+    can_cut = job.plan.name == "pack" and job.preprocessor.long_texts != "windows"
     if can_cut and (gain := lengths.sum() / np.minimum(lengths, limit).sum()) > 1.2:
         cut = np.mean(lengths > limit)
         words = f"cuts {cut:.0%} of the texts and leaves {1 - 1 / gain:.0%} fewer tokens"

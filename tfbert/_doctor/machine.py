@@ -7,7 +7,8 @@ import sys
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from tfbert import __version__, _hardware
+from tfbert import __version__
+from tfbert._base import hardware
 from tfbert._engine import tf
 from tfbert._engine.runtime import choose_runtime
 
@@ -23,14 +24,14 @@ def look_at_machine(device: str) -> dict[str, Any]:
     return {
         "versions": {"tfbert": __version__, "python": platform.python_version()}
         | {name: _version(name) for name in _PACKAGES},
-        "cpu": _hardware.cpu_name(),
-        "cores": _hardware.usable_cores(),
+        "cpu": hardware.cpu_name(),
+        "cores": hardware.usable_cores(),
         "threads": threads
         or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
-        or _hardware.usable_cores(),
-        "free_memory_bytes": _hardware.free_host_memory(),
+        or hardware.usable_cores(),
+        "free_memory_bytes": hardware.free_host_memory(),
         "gpus": list(names),
-        "has_nvidia_card": _hardware.has_nvidia_gpu(),
+        "has_nvidia_card": hardware.has_nvidia_gpu(),
         "why_no_gpu": None if gpus else why_no_gpu(),
         "device": runtime.device,
         "bfloat16": runtime.precision == "bfloat16",
@@ -40,7 +41,7 @@ def look_at_machine(device: str) -> dict[str, Any]:
 
 def why_no_gpu() -> str:
     """The first link that is missing, from the card to TensorFlow."""
-    if not _hardware.has_nvidia_gpu():
+    if not hardware.has_nvidia_gpu():
         return "this machine shows no NVIDIA card. In Docker, start the container with --gpus all."
     if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides the card. Unset it."
@@ -52,7 +53,7 @@ def why_no_gpu() -> str:
             "NVIDIA's driver is missing, since libcuda.so.1 does not load. Install it, or in "
             "Docker start the container with --gpus all."
         )
-    if not (driver := _hardware.nvidia_smi("driver_version")):
+    if not (driver := hardware.nvidia_smi("driver_version")):
         return (
             "nvidia-smi gets no answer from the card. Check CUDA_VISIBLE_DEVICES, and restart the "
             "machine if its driver has just been updated."

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import stage
+from tfbert._base.console import stage
+from tfbert._base.errors import TfbertError
+from tfbert._base.hardware import peak_memory, process_age
 from tfbert._doctor.advice import best_change
 from tfbert._engine import tf
 from tfbert._engine.runtime import OUT_OF_MEMORY, choose_runtime
 from tfbert._engine.trainer import Trainer
-from tfbert._errors import TfbertError
-from tfbert._hardware import peak_memory, process_age
-from tfbert._job import Job
 from tfbert._memory.budget import find_budget
 from tfbert._memory.plan import Planner
+from tfbert._specs.job import Job
 
 _SECONDS = 3.0  # for each timing, if its steps are short enough
 _MOST_STEPS, _TRACED_STEPS = 200, 5
@@ -27,17 +27,17 @@ _FORWARD_SHARE = 1 / 3  # of a step's arithmetic
 
 def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[str, Any]:
     config = job.config
-    runtime = choose_runtime(config.device, config.precision, config.xla, job.start.takes_float16)
+    runtime = choose_runtime(config.device, config.precision, config.xla, job.spec.takes_float16)
     budget = find_budget(runtime.device, config.memory_limit)
     planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose()
     runtime.announce(job.plan.name)
     job.describe(job.split(memory.micro_batches))
     try:
-        trainer = Trainer(job, runtime, job.start.tensors(config.seed), memory)
+        trainer = Trainer(job, runtime, job.spec.tensors(config.seed), memory)
         starting = process_age()
         with stage("Timing", "the input alone"):
-            feeding = _input_seconds(trainer)
+            input_seconds = _input_seconds(trainer)
         with stage("Timing", "the step alone, once it is compiled"):
             compiling, stepping = _step_seconds(trainer)
         if profile:
@@ -53,10 +53,10 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
         epochs = -(-job.steps // job.plan.steps_per_epoch)
         scoring = float(epochs * share * job.plan.steps_per_epoch * stepping * _FORWARD_SHARE)
     parts = {"starting": starting, "compiling": compiling, "scoring": scoring}
-    parts["training"] = job.steps * max(feeding, stepping)
+    parts["training"] = job.steps * max(input_seconds, stepping)
     found = {
-        "bottleneck": "input" if feeding > stepping else "model",
-        "input_seconds_per_step": feeding,
+        "bottleneck": "input" if input_seconds > stepping else "model",
+        "input_seconds_per_step": input_seconds,
         "step_seconds": stepping,
         "padding_share": 1 - trainer.plan.real_token_share,
         "precision": runtime.precision,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tfbert._console import duration
-from tfbert._sizes import show_size
+from tfbert._base.console import duration
+from tfbert._base.sizes import show_size
 
 
 def described(report: dict[str, Any]) -> str:

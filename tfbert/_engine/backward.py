@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
 from tfbert._engine.optimizer import Tensors
 from tfbert._models.network import Network, Outputs, State
 

@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tfbert._console import fail, stage
+from tfbert._base.console import fail, stage
+from tfbert._base.errors import TfbertError, WorkerLost
+from tfbert._base.workers import Cluster, Named, Workers
 from tfbert._engine.replicas import summed
-from tfbert._errors import TfbertError, WorkerLost
-from tfbert._workers import Cluster, Named, Workers
 
 _SECONDS_TO_JOIN = 600
 _SECONDS_OF_SILENCE = 30  # after which a worker counts as dead

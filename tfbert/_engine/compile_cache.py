@@ -6,8 +6,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tfbert._cache import cache_root, temporary_root, warn_of_no_cache
-from tfbert._hardware import cpu_features, cpu_name
+from tfbert._base.cache import cache_root, temporary_root, warn_of_no_cache
+from tfbert._base.hardware import cpu_features, cpu_name
 
 _MOST_BYTES = 1 << 30
 _LEAST_FREE_BYTES = 1 << 27

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfbert._data.packing import round_up
+from tfbert._data.batching.packing import round_up
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import Runtime
 from tfbert._models.encoder_decoder import EncoderDecoder

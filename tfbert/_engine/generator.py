@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._checkpoints.feeding import Feeding
-from tfbert._console import stage
-from tfbert._data.batch import FILLER, assemble, padded_step
-from tfbert._data.plan import make_plan
-from tfbert._data.rows import generation_rows, source_width
-from tfbert._data.tokens import Tokens
+from tfbert._base.console import stage
+from tfbert._data.batching.batch import FILLER, assemble, padded_step
+from tfbert._data.batching.plan import make_plan
+from tfbert._data.batching.rows import generation_rows, source_width
+from tfbert._data.batching.tokens import Tokens
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.decoding import Decoding
 from tfbert._engine.predictor import Predictor
@@ -19,8 +18,9 @@ from tfbert._engine.runtime import Runtime, abandon
 from tfbert._engine.search import Search
 from tfbert._models.encoder_decoder import EncoderDecoder
 from tfbert._models.losses import summed_loss
-from tfbert._part import Part
+from tfbert._specs.tokenized_split import TokenizedSplit
 from tfbert._tasks import Task
+from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.seq2seq import Written
 
 _ENCODED_TOKENS = 512  # in a batch of sources
@@ -28,11 +28,11 @@ _ENCODED_TOKENS = 512  # in a batch of sources
 
 class Generator(Predictor):
     def __init__(
-        self, model: EncoderDecoder, runtime: Runtime, most_tokens: int, feeding: Feeding
+        self, model: EncoderDecoder, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
     ) -> None:
         super().__init__(model, runtime, most_tokens)
-        self._feeding, self._decoder = feeding, model.decoder
-        self._beams, self._limit = feeding.beams or 1, feeding.max_target_length or 1
+        self._feeding, self._decoder = preprocessor, model.decoder
+        self._beams, self._limit = preprocessor.beams or 1, preprocessor.max_target_length or 1
         self._decoding: Decoding | None = None
         self._loss_program = runtime.function(with_arithmetic(runtime, self._summed_loss))
 
@@ -47,7 +47,7 @@ class Generator(Predictor):
             advance(1)
         return outputs
 
-    def loss_sums(self, task: Task, part: Part, logits: np.ndarray) -> list[float]:
+    def loss_sums(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> list[float]:
         sizes, sums = part.sizes(multiple=8), np.zeros(2)
         count = int(np.clip(self._most_tokens // 2 // sizes.totals.mean(), 1, len(part)))
         epoch = make_plan("pack", sizes, count, self._feeding.max_length, 0).epoch(0)
@@ -112,7 +112,7 @@ class Generator(Predictor):
                 filled = np.pad(examples, (0, rows - len(examples)), constant_values=FILLER)
                 batch = assemble(tokens, padded_step(filled, width))
                 with self._first_time(f"the encoder on sources of up to {width} tokens"):
-                    mask = (batch.owners[0] != FILLER).astype(np.int32)
+                    mask = (batch.sequence_ids[0] != FILLER).astype(np.int32)
                     encoded = decoding.encode(batch.token_ids.reshape(rows, width), mask)
                 yield from ((int(example), encoded, row) for row, example in enumerate(examples))
 
@@ -122,7 +122,9 @@ class Generator(Predictor):
         return stage("Compiling", what) if is_new else nullcontext()
 
 
-def predictor_for(model: Any, runtime: Runtime, most_tokens: int, feeding: Feeding) -> Predictor:
+def predictor_for(
+    model: Any, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+) -> Predictor:
     if isinstance(model, EncoderDecoder):
-        return Generator(model, runtime, most_tokens, feeding)
+        return Generator(model, runtime, most_tokens, preprocessor)
     return Predictor(model, runtime, most_tokens)

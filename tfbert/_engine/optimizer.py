@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tfbert._config import RunConfig
+from tfbert._config.run_config import RunConfig
 
 _BETAS = 0.9, 0.999
 _EPSILON = 1e-8

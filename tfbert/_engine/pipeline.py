@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._data.batch import FILLER, Batch, assemble
-from tfbert._data.plan import BucketPlan, Epoch, Plan
-from tfbert._data.tokens import Tokens
-from tfbert._part import Part
+from tfbert._data.batching.batch import FILLER, Batch, assemble
+from tfbert._data.batching.plan import BucketPlan, Epoch, Plan
+from tfbert._data.batching.tokens import Tokens
+from tfbert._specs.tokenized_split import TokenizedSplit
 
 _PREFETCHED = 4
 _PARALLEL_CALLS = 2
@@ -19,7 +19,7 @@ Steps = Sequence[int]
 
 
 def epoch_dataset(
-    plan: Plan, number: int, part: Part, steps: Steps | None = None
+    plan: Plan, number: int, part: TokenizedSplit, steps: Steps | None = None
 ) -> tf.data.Dataset:
     """With `steps`, only those of the epoch, in that order."""
     whole = plan.epoch(number)
@@ -93,8 +93,10 @@ def _bucketed(
         flat = (
             tf.reshape(x, [-1]) for x in (rows["ids"], rows["segments"], tf.where(real, columns, 0))
         )
-        owners = (tf.where(real, slots[:, None], FILLER),)
-        batch = Batch._make((*flat, owners, slots * tf.size(columns), rows["example"], (), ()))
+        sequence_ids = (tf.where(real, slots[:, None], FILLER),)
+        batch = Batch._make(
+            (*flat, sequence_ids, slots * tf.size(columns), rows["example"], (), ())
+        )
         return batch, rows["target"]
 
     return (

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._console import stage, warn
-from tfbert._data.batch import FILLER, Batch, Layout, Step, assemble, size
-from tfbert._data.examples import objects
-from tfbert._data.long_texts import windows_apart
-from tfbert._data.rows import prediction_steps, trimmed
-from tfbert._data.tokens import Tokens
+from tfbert._base.console import stage, warn
+from tfbert._base.errors import TfbertError
+from tfbert._base.hardware import usable_cores
+from tfbert._data.batching.batch import FILLER, Batch, Layout, Step, assemble, size
+from tfbert._data.batching.long_texts import windows_apart
+from tfbert._data.batching.rows import prediction_steps, trimmed
+from tfbert._data.batching.tokens import Tokens
+from tfbert._data.columns.examples import objects
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
-from tfbert._errors import TfbertError
-from tfbert._hardware import usable_cores
 from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
 from tfbert._models.losses import summed_loss
-from tfbert._part import Part
+from tfbert._specs.tokenized_split import TokenizedSplit
 from tfbert._tasks import Task
 
 _TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, MOST_SCORING_TOKENS  # in a batch
@@ -80,13 +80,13 @@ class Predictor:
             return (np.add.reduceat(found, ends - counts) / counts[:, None]).astype(np.float32)
         return objects([np.concatenate(list(parts)) for parts in np.split(found, ends[:-1])])
 
-    def loss_sums(self, task: Task, part: Part, logits: np.ndarray) -> list[float]:
+    def loss_sums(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> list[float]:
         """The loss's sum, and its count."""
         logits, targets = map(tf.constant, task.flat(logits, part.targets))
         real = tf.ones(len(targets), tf.bool)
         return list(map(float, summed_loss(task.problem_type, logits, targets, real)))
 
-    def scores(self, task: Task, part: Part, logits: np.ndarray) -> dict[str, Any]:
+    def scores(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> dict[str, Any]:
         return scores_from(task, part, logits, self.loss_sums(task, part, logits))
 
     def _retrying(
@@ -180,5 +180,7 @@ class Predictor:
         return self._model(batch).logits
 
 
-def scores_from(task: Task, part: Part, logits: np.ndarray, sums: list[float]) -> dict[str, Any]:
+def scores_from(
+    task: Task, part: TokenizedSplit, logits: np.ndarray, sums: list[float]
+) -> dict[str, Any]:
     return {"rows": len(part), "loss": sums[0] / sums[1], **task.scores(logits, part.targets)}

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._checkpoints.family import Arrays
-from tfbert._data.batch import layout_of
+from tfbert._base.workers import Workers
+from tfbert._data.batching.batch import layout_of
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.runtime import Runtime
-from tfbert._engine.trainer import Part, Trainer
-from tfbert._job import Job
+from tfbert._engine.trainer import MicroBatch, Trainer
+from tfbert._families.family import Arrays
 from tfbert._memory.plan import MemoryPlan
-from tfbert._workers import Workers
+from tfbert._specs.job import Job
 
 
 def strategy_for(runtime: Runtime, workers: Workers) -> tf.distribute.Strategy | None:
@@ -82,7 +82,7 @@ class Replicated(Trainer):
     def replicas(self) -> list[Trainer]:
         return [self, *self._others]
 
-    def step(self, *parts: Part) -> Tensors:
+    def step(self, *parts: MicroBatch) -> Tensors:
         self.layouts.add(layout_of(parts[0][0]))
         return self._call(self._whole_step, parts)
 
@@ -92,7 +92,7 @@ class Replicated(Trainer):
             for state in states:
                 state[name].assign(array)
 
-    def _on_all(self, parts: tuple[Part, ...]) -> Tensors:
+    def _on_all(self, parts: tuple[MicroBatch, ...]) -> Tensors:
         def accumulate(local: int) -> list[tf.Tensor]:
             replica, count = self.replicas[local], self.memory.micro_batches
             for part in parts[local * count :][:count]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfbert._console import say, warn
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError
+from tfbert._base.hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 from tfbert._engine.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
-from tfbert._errors import TfbertError
-from tfbert._hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)
 _INSTALL = (

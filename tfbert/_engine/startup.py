@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
+from tfbert._base.errors import TfbertError
 from tfbert._engine.compile_cache import keep_compiled_programs
-from tfbert._errors import TfbertError
 
 
 def load_tensorflow() -> tuple[Any, Any]:

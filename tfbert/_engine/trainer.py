@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._checkpoints.family import Arrays, to_ours, to_theirs
-from tfbert._data.batch import Batch, Layout, layout_of
+from tfbert._data.batching.batch import Batch, Layout, layout_of
 from tfbert._engine.backward import keeping, recomputing
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
 from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime, abandon
-from tfbert._job import Job
+from tfbert._families.family import Arrays, to_ours, to_theirs
 from tfbert._memory.plan import WHOLE, MemoryPlan
 from tfbert._models.arithmetic import using
 from tfbert._models.build import build
@@ -21,10 +20,11 @@ from tfbert._models.dropout import token_keys
 from tfbert._models.layers import Types
 from tfbert._models.losses import counted, summed_loss
 from tfbert._models.network import Outputs
+from tfbert._specs.job import Job
 
 _TOKENS = "embeddings.tokens.table"
 
-Part = tuple[Batch, tf.Tensor]  # a step or a micro-batch, with its targets
+MicroBatch = tuple[Batch, tf.Tensor]  # a step or a micro-batch, with its targets
 
 
 class Trainer:
@@ -40,11 +40,11 @@ class Trainer:
         self.job, self.runtime, self.memory = job, runtime, memory
         self.plan = job.split(memory.parts)
         self.share = range(memory.micro_batches)  # this process's, of each step's parts
-        arrays = to_ours(job.start.rows, tensors)
+        arrays = to_ours(job.spec.rows, tensors)
         self._whole_table = arrays[_TOKENS]
         arrays[_TOKENS] = self._whole_table[job.used_ids]
         with runtime.scope():
-            self.model = build(job.start, Types(runtime.precision), job.used_ids)
+            self.model = build(job.spec, Types(runtime.precision), job.used_ids)
             self.model.load(arrays)
             rng = np.random.default_rng([job.config.seed, 0x10AA])
             for linear in self.model.linears if job.config.lora_rank else ():
@@ -64,16 +64,16 @@ class Trainer:
         self._finish = runtime.function(self._apply_sums)
         self.layouts: set[Layout] = set()  # those that have run, and so been compiled
 
-    def batches(self, epoch: int, steps: Steps | None = None) -> Iterator[Part]:
+    def batches(self, epoch: int, steps: Steps | None = None) -> Iterator[MicroBatch]:
         """A step is one of these for each part of `share`."""
         parts = steps and [step * self.memory.parts + i for step in steps for i in self.share]
         return read_ahead(epoch_dataset(self.plan, epoch, self.job.train, parts))
 
-    def steps(self, epoch: int, steps: Steps) -> Iterator[tuple[Part, ...]]:
+    def steps(self, epoch: int, steps: Steps) -> Iterator[tuple[MicroBatch, ...]]:
         parts = self.batches(epoch, steps) if steps else iter(())
         return zip(*[parts] * len(self.share), strict=True)
 
-    def step(self, *parts: Part) -> Tensors:
+    def step(self, *parts: MicroBatch) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""
         for batch, targets in parts:
             self.layouts.add(layout_of(batch))
@@ -123,7 +123,7 @@ class Trainer:
         arrays[_TOKENS] = table
         for linear in self.model.linears:
             linear.merge(arrays)
-        return to_theirs(self.job.start.rows, arrays)
+        return to_theirs(self.job.spec.rows, arrays)
 
     def _call(self, program: Callable[..., Any], *inputs: Any, writes_state: bool = True) -> Any:
         try:
@@ -142,7 +142,7 @@ class Trainer:
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros(0, variable.dtype))
 
     def _loss(self, batch: Batch, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        task, real = self.job.start.task, counted(self.model.kind, batch, targets)
+        task, real = self.job.spec.task, counted(self.model.kind, batch, targets)
         return summed_loss(task.problem_type, logits, targets, real, self.job.class_weights)
 
     def _gradients(

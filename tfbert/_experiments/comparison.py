@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tfbert._config import FITTING, LOGGING, RULES
-from tfbert._errors import listing
+from tfbert._base.errors import listing
+from tfbert._config.run_config import FITTING, LOGGING, RULES
 from tfbert._experiments.records import Record
 from tfbert._tasks import TASKS
 from tfbert._tasks.base import is_lower_better

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tfbert._config import make_config, require_format
-from tfbert._errors import TfbertError, first_line
-from tfbert._files import user_path
-from tfbert._runs.folder import FORMAT_VERSION, RunFolder
+from tfbert._base.errors import TfbertError, first_line
+from tfbert._base.files import user_path
+from tfbert._config.run_config import make_config, require_format
+from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
 
 SWEEP_FILE = "sweep.json"
 TRIALS = "trial-*"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from tfbert._config import (
+from tfbert._base.errors import TfbertError
+from tfbert._config.run_config import (
     DEFAULTS,
     FITTING,
     LOGGING,
@@ -17,7 +18,6 @@ from tfbert._config import (
     read_settings,
     refuse_unknown,
 )
-from tfbert._errors import TfbertError
 
 _OPTIONS = {"trials": Rule("", "whole", least=1), "prune": Rule("", "switch")}
 _MOST_IN_A_GRID = 10_000

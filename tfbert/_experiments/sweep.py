@@ -12,19 +12,19 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from tfbert._checkpoints.layout import read_json
-from tfbert._config import make_config, require_format
-from tfbert._console import say, stage, warn
-from tfbert._errors import TfbertError, first_line
+from tfbert._base.console import say, stage, warn
+from tfbert._base.errors import TfbertError, first_line
+from tfbert._base.files import require_writable, to_json, write_text
+from tfbert._base.signals import Signals, deferred
+from tfbert._checkpoints.folder import read_json
+from tfbert._config.run_config import make_config, require_format
 from tfbert._experiments.comparison import Comparison
+from tfbert._experiments.comparison_page import as_page, as_text, spelled
 from tfbert._experiments.records import SWEEP_FILE, Record
 from tfbert._experiments.space import Space
 from tfbert._experiments.study import Study, Trial
 from tfbert._experiments.trial import run_trial
-from tfbert._files import require_writable, to_json, write_text
-from tfbert._reports.comparison import as_page, as_text, spelled
-from tfbert._runs.folder import RunFolder
-from tfbert._runs.signals import Signals, deferred
+from tfbert._training.run_folder import RunFolder
 
 FORMAT_VERSION = 1  # of sweep.json, and of what the store's trials carry
 _LOCK = ".lock"

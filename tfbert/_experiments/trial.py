@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tfbert import _cli
-from tfbert._runs.folder import RunFolder
+from tfbert._config import command_line
+from tfbert._training.run_folder import RunFolder
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -49,7 +49,7 @@ def run_trial(
 
 
 def _train() -> None:
-    from tfbert._api import fit
+    from tfbert._api.model import fit
 
     def stop_with_the_sweep() -> None:
         """The pipe closes when the sweep's process ends, however it does."""
@@ -63,4 +63,4 @@ def _train() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(_cli.run(_train))
+    sys.exit(command_line.run(_train))

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from tfbert._console import warn
-from tfbert._errors import TfbertError
-from tfbert._hardware import free_gpu_memory, free_host_memory, resident_memory
-from tfbert._sizes import parse_size, show_size
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError
+from tfbert._base.hardware import free_gpu_memory, free_host_memory, resident_memory
+from tfbert._base.sizes import parse_size, show_size
 
 _USABLE = 0.9  # the rest is for the estimate's error
 

@@ -1,13 +1,13 @@
 """A job's peak memory, from its shapes. The factors are fitted to peaks measured on a CPU."""
 
-from tfbert._checkpoints.family import Settings
-from tfbert._checkpoints.feeding import Feeding
-from tfbert._checkpoints.head import Start
-from tfbert._data.batch import Layout, TargetLayout, size
-from tfbert._data.rows import generation_rows, row_width, source_width
-from tfbert._data.targets import target_rows
-from tfbert._job import Job
+from tfbert._data.batching.batch import Layout, TargetLayout, size
+from tfbert._data.batching.rows import generation_rows, row_width, source_width
+from tfbert._data.batching.targets import target_rows
+from tfbert._families.family import Architecture
 from tfbert._memory.budget import Budget
+from tfbert._specs.job import Job
+from tfbert._specs.model_spec import ModelSpec
+from tfbert._tasks.preprocessor import Preprocessor
 
 _FLOAT = 4
 _PROGRAMS = 380 << 20  # the compiler's work, and its code
@@ -24,13 +24,13 @@ def training_bytes(
     scoring_tokens: int,
     reduces: bool,
 ) -> int:
-    start, config, plan = job.start, job.config, job.split(parts)
-    settings, layers = start.checkpoint.settings, start.checkpoint.settings.num_layers
+    spec, config, plan = job.spec, job.config, job.split(parts)
+    settings, layers = spec.checkpoint.settings, spec.checkpoint.settings.num_layers
     used = len(job.used_ids) * (settings.embedding_width or settings.width)
-    sizes = start.sizes | {"embeddings.tokens.table": used}
+    sizes = spec.sizes | {"embeddings.tokens.table": used}
     adapters = (config.lora_rank or 0) * sum(
         row.shape[0] * len(row.theirs) + row.shape[-1]
-        for row in start.rows
+        for row in spec.rows
         if row.ours.endswith("kernel") and job.trains(f"{row.ours}.lora.")
     )
     learning = _FLOAT * (sum(n for name, n in sizes.items() if job.trains(name)) + adapters)
@@ -52,30 +52,32 @@ def training_bytes(
 
     passing = max(*map(step, plan.layouts), 2 * learning * reduces)
     if job.eval:
-        longest = min(int(job.eval.tokens.lengths.max()), job.feeding.max_length)
+        longest = min(int(job.eval.tokens.lengths.max()), job.preprocessor.max_length)
         passing = max(passing, _forward(settings, longest, scoring_tokens))
-        held += _caches(job.feeding, scoring_tokens) + start.bytes * bool(settings.decoder)
+        held += _caches(job.preprocessor, scoring_tokens) + spec.bytes * bool(settings.decoder)
     # The host holds the weights once as they were read, and once as they are saved.
-    host = 2 * start.bytes + learning * config.keep_best + _LIBRARIES
+    host = 2 * spec.bytes + learning * config.keep_best + _LIBRARIES
     programs = _PROGRAMS * (2 if settings.decoder else 1)
     return int(budget.in_use + held + passing + programs + host * (budget.device == "CPU"))
 
 
-def prediction_bytes(start: Start, feeding: Feeding, budget: Budget, tokens: int) -> int:
-    passing = _forward(start.checkpoint.settings, feeding.max_length, tokens)
-    host = (start.bytes + _LIBRARIES) * (budget.device == "CPU")
-    held = start.bytes + _caches(feeding, tokens)
+def prediction_bytes(
+    spec: ModelSpec, preprocessor: Preprocessor, budget: Budget, tokens: int
+) -> int:
+    passing = _forward(spec.checkpoint.settings, preprocessor.max_length, tokens)
+    host = (spec.bytes + _LIBRARIES) * (budget.device == "CPU")
+    held = spec.bytes + _caches(preprocessor, tokens)
     return int(budget.in_use + held + passing + _PROGRAMS / 2 + host)
 
 
-def _layer(settings: Settings, layout: Layout) -> tuple[float, float]:
+def _layer(settings: Architecture, layout: Layout) -> tuple[float, float]:
     """What a layer's dense parts keep for the backward pass, and one array of attention weights."""
     dense = size(layout) * (10.5 * settings.width + (2 + 2 * settings.gated) * settings.ffn_width)
     links = settings.num_heads * sum(rows * width * width for rows, width in layout)
     return _FLOAT * dense, _FLOAT * links
 
 
-def _decoder_layer(settings: Settings, layout: Layout, target: TargetLayout) -> float:
+def _decoder_layer(settings: Architecture, layout: Layout, target: TargetLayout) -> float:
     rows = target_rows(layout, target)
     dense = 1.3 * _layer(settings, ((1, target.tokens),))[0]
     gathered = _FLOAT * settings.width * (4 * size(rows) + 2 * size(layout))
@@ -87,17 +89,17 @@ def _decoder_layer(settings: Settings, layout: Layout, target: TargetLayout) -> 
     )
 
 
-def _caches(feeding: Feeding, tokens: int) -> int:
+def _caches(preprocessor: Preprocessor, tokens: int) -> int:
     """Generation's keys and values."""
-    settings, beams = feeding.checkpoint.settings, feeding.beams or 1
+    settings, beams = preprocessor.checkpoint.settings, preprocessor.beams or 1
     if not settings.decoder:
         return 0
-    each = source_width(feeding.max_length) // beams + (feeding.max_target_length or 0)
+    each = source_width(preprocessor.max_length) // beams + (preprocessor.max_target_length or 0)
     width = 2 * settings.num_heads * settings.head_width
     return _FLOAT * generation_rows(tokens, beams) * each * width * settings.decoder.num_layers
 
 
-def _forward(settings: Settings, longest: int, tokens: int) -> float:
+def _forward(settings: Architecture, longest: int, tokens: int) -> float:
     width = row_width(longest)
     dense, links = _layer(settings, ((max(1, tokens // width), width),))
     return 2 * dense + 4 * links + _FLOAT * tokens * settings.vocab_size * bool(settings.decoder)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tfbert._checkpoints.feeding import Feeding
-from tfbert._checkpoints.head import Start
-from tfbert._console import say, warn
-from tfbert._errors import TfbertError
-from tfbert._job import Job
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError
+from tfbert._base.sizes import show_size
 from tfbert._memory.budget import Budget
 from tfbert._memory.estimate import prediction_bytes, training_bytes
-from tfbert._sizes import show_size
+from tfbert._specs.job import Job
+from tfbert._specs.model_spec import ModelSpec
+from tfbert._tasks.preprocessor import Preprocessor
 
 MOST_SCORING_TOKENS = 2048  # in a batch
 LEAST_SCORING_TOKENS = 64  # a longer text gets a batch to itself
@@ -129,10 +129,10 @@ class Planner:
         return f"{', '.join(ways[:-1])}, or {ways[-1]}."
 
 
-def prediction_tokens(start: Start, feeding: Feeding, budget: Budget) -> int:
+def prediction_tokens(spec: ModelSpec, preprocessor: Preprocessor, budget: Budget) -> int:
     """How many tokens a batch of `evaluate` or `predict` may hold."""
     for tokens in _scoring_sizes():
-        need = prediction_bytes(start, feeding, budget, tokens)
+        need = prediction_bytes(spec, preprocessor, budget, tokens)
         if budget.holds(need):
             if tokens < MOST_SCORING_TOKENS:
                 say("Memory", f"about {show_size(need)} of {budget}; batches of {tokens} tokens")

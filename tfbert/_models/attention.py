@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Decoder, Settings
+from tfbert._families.family import Architecture, Decoder
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 from tfbert._models.dropout import kept_links
@@ -18,29 +18,29 @@ from tfbert._models.dropout import kept_links
 class Rows(NamedTuple):
     """One group."""
 
-    owners: Tensor  # [R, Q]
+    sequence_ids: Tensor  # [R, Q]
     keys: Tensor | None  # [R, Q], for dropout
     parts: list[Tensor]  # [R, H, Q, E] each: queries, keys or values
 
 
 def in_rows(
-    flat: Tensor, groups: tuple[Tensor, ...], keys: Tensor | None, settings: Settings
+    flat: Tensor, groups: tuple[Tensor, ...], keys: Tensor | None, settings: Architecture
 ) -> Iterator[Rows]:
     """`flat` is [T, parts * H * E]."""
     heads, start = (settings.num_heads, settings.head_width), 0
     count = flat.shape[-1] // (heads[0] * heads[1])
-    for owners in groups:
-        rows, width = ops.shape(owners)
+    for sequence_ids in groups:
+        rows, width = ops.shape(sequence_ids)
         span = slice(start, start := start + rows * width)
         parts = ops.transpose(
             ops.reshape(flat[span], (rows, width, count, *heads)), (2, 0, 3, 1, 4)
         )
         own = None if keys is None else ops.reshape(keys[span], (rows, width))
-        yield Rows(owners, own, ops.unstack(parts, count))
+        yield Rows(sequence_ids, own, ops.unstack(parts, count))
 
 
 def attend(
-    asking: Rows, asked: Rows, allowed: Tensor, bias: Tensor, settings: Settings, site: str
+    asking: Rows, asked: Rows, allowed: Tensor, bias: Tensor, settings: Architecture, site: str
 ) -> Tensor:
     """[R * Q, H * E]. `allowed` is [Q, K] and `bias` [H, Q, K], or None."""
     query, (key, value), math = asking.parts[0], asked.parts[-2:], arithmetic()
@@ -59,12 +59,14 @@ def attend(
 def visible(asking: Rows, asked: Rows) -> Tensor:
     """[R, Q, K]: a token sees its own example, and padding sees padding."""
     # LiteRT cannot convert `owners[:, None]`.
-    return ops.equal(ops.expand_dims(asking.owners, 2), ops.expand_dims(asked.owners, 1))
+    return ops.equal(
+        ops.expand_dims(asking.sequence_ids, 2), ops.expand_dims(asked.sequence_ids, 1)
+    )
 
 
-def offsets(owners: Tensor) -> Tensor:
+def offsets(sequence_ids: Tensor) -> Tensor:
     """[Q, K]: how far a key lies after its query. An example is in one piece, so rows share it."""
-    columns = ops.arange(ops.shape(owners)[1], dtype="int32")
+    columns = ops.arange(ops.shape(sequence_ids)[1], dtype="int32")
     return ops.expand_dims(columns, 0) - ops.expand_dims(columns, 1)
 
 
@@ -92,7 +94,7 @@ def frequencies(base: float, head_width: int) -> np.ndarray:
     return np.float32(1) / np.float32(base) ** steps
 
 
-def rotated(qkv: Tensor, positions: Tensor, base: float, settings: Settings) -> Tensor:
+def rotated(qkv: Tensor, positions: Tensor, base: float, settings: Architecture) -> Tensor:
     """[T, 3 * H * E], with rotary positions on its queries and keys."""
     heads, half = settings.num_heads, settings.head_width // 2
     angles = ops.reshape(ops.cast(positions, "float32"), (-1, 1, 1)) * frequencies(base, 2 * half)

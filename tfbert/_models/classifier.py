@@ -3,8 +3,8 @@
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Settings
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
+from tfbert._families.family import Architecture
 from tfbert._models import Tensor
 from tfbert._models.dropout import drop_features
 from tfbert._models.encoder import Encoder
@@ -15,7 +15,7 @@ from tfbert._models.network import Network, Stages, State
 class Classifier(Network):
     def __init__(
         self,
-        settings: Settings,
+        settings: Architecture,
         kind: str,
         outputs: int,
         types: Types,
@@ -23,7 +23,7 @@ class Classifier(Network):
     ) -> None:
         super().__init__("classifier")
         self.settings, self.kind, self.outputs, width = settings, kind, outputs, settings.width
-        self.firsts_only = kind == "text" and not settings.pools_mean
+        self.cls_only = kind == "text" and not settings.pools_mean
         self.encoder = Encoder(settings, types, vocabulary)
         # The head is too small to gain from a lower precision, which would round its results.
         self.dense = self.norm = None
@@ -34,7 +34,7 @@ class Classifier(Network):
         self.logits = Linear("head.logits", width, outputs, Types(), settings)
 
     def stages(self, batch: Batch, keys: Tensor | None) -> Stages:
-        return self.encoder.stages(batch, keys, self.firsts_only) | {
+        return self.encoder.stages(batch, keys, self.cls_only) | {
             "head": lambda state: State(self._head(state.hidden, batch, keys))
         }
 
@@ -42,7 +42,7 @@ class Classifier(Network):
         settings, rate = self.settings, self.settings.head_dropout
         if self.kind == "text":
             keys = None if keys is None else ops.take(keys, batch.starts)
-            hidden = hidden if self.firsts_only else _slot_means(hidden, batch)
+            hidden = hidden if self.cls_only else _slot_means(hidden, batch)
         elif settings.token_head_dropout is not None:
             rate = settings.token_head_dropout
         if self.dense:
@@ -56,11 +56,13 @@ class Classifier(Network):
 
 
 def _slot_means(hidden: Tensor, batch: Batch) -> Tensor:
-    owners = ops.concatenate([ops.reshape(group, [-1]) for group in batch.owners])
-    return _means(hidden, owners, ops.arange(ops.shape(batch.starts)[0], dtype="int32"))
+    sequence_ids = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+    return _means(hidden, sequence_ids, ops.arange(ops.shape(batch.starts)[0], dtype="int32"))
 
 
-def _means(values: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
+def _means(values: Tensor, sequence_ids: Tensor, wanted: Tensor) -> Tensor:
     """For each of `wanted`, the mean of the rows of `values` that it owns."""
-    shares = ops.cast(ops.equal(ops.expand_dims(wanted, 1), ops.expand_dims(owners, 0)), "float32")
+    shares = ops.cast(
+        ops.equal(ops.expand_dims(wanted, 1), ops.expand_dims(sequence_ids, 0)), "float32"
+    )
     return ops.matmul(shares, values) / ops.maximum(ops.sum(shares, axis=1, keepdims=True), 1.0)

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from keras import ops
 
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
 from tfbert._models import Tensor
 
 _ODD = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)  # Wellons's "lowbias32" multipliers
@@ -17,7 +17,7 @@ _ODD = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)  # Wellons's "lowbias32" mul
 
 def token_keys(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
     """A random uint32 for each token, [T]."""
-    slots = ops.concatenate([ops.reshape(group, [-1]) for group in batch.owners])
+    slots = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
     keys = _mix(_mix(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
     keys = _mix(ops.bitwise_xor(keys, _mix(ops.cast(batch.examples, "uint32"))))
     if batch.has_windows:

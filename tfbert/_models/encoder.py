@@ -7,19 +7,19 @@ from itertools import zip_longest
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Settings
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
+from tfbert._families.family import Architecture
 from tfbert._models import Tensor
 from tfbert._models.attention import attend, in_rows, offsets, relative_bias, rotated
 from tfbert._models.dropout import drop_features
-from tfbert._models.layers import ACTIVATIONS, Linear, Norm, Part, Table, Types
+from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Linear, Norm, Table, Types
 from tfbert._models.network import Stages, State, follow
 
 
-class Relative(Part):
+class Relative(BuiltLayer):
     """T5's positions: a bias on attention, which all the layers of a stack share."""
 
-    def __init__(self, name: str, settings: Settings, both_ways: bool) -> None:
+    def __init__(self, name: str, settings: Architecture, both_ways: bool) -> None:
         super().__init__(name)
         assert settings.decoder
         self.decoder, self.both_ways = settings.decoder, both_ways
@@ -29,13 +29,15 @@ class Relative(Part):
         return relative_bias(self.bias, offsets, self.decoder, self.both_ways)
 
     def call(self, groups: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(ops.transpose(self.at(offsets(owners)), (2, 0, 1)) for owners in groups)
+        return tuple(
+            ops.transpose(self.at(offsets(sequence_ids)), (2, 0, 1)) for sequence_ids in groups
+        )
 
 
-class Embeddings(Part):
+class Embeddings(BuiltLayer):
     """With a `vocabulary` of rising token ids, the table holds only their rows."""
 
-    def __init__(self, settings: Settings, vocabulary: np.ndarray | None) -> None:
+    def __init__(self, settings: Architecture, vocabulary: np.ndarray | None) -> None:
         super().__init__("embeddings")
         self.settings, pad = settings, settings.pad_id
         width = settings.embedding_width or settings.width
@@ -72,7 +74,7 @@ class Embeddings(Part):
         rate = settings.hidden_dropout if rate is None else rate
         hidden = drop_features(hidden, keys, rate, self.name)
         hidden = self.project(hidden) if settings.embedding_width else hidden
-        return State(hidden, self.relative(batch.owners) if self.relative else ())
+        return State(hidden, self.relative(batch.sequence_ids) if self.relative else ())
 
     def _positions(self, batch: Batch) -> Tensor:
         if not self.settings.positions_follow_pad:
@@ -84,8 +86,10 @@ class Embeddings(Part):
         return (totals - ops.take(totals - counts, firsts)) * counts + self.settings.pad_id
 
 
-class Block(Part):
-    def __init__(self, number: int, settings: Settings, types: Types, stack: str = "block") -> None:
+class Block(BuiltLayer):
+    def __init__(
+        self, number: int, settings: Architecture, types: Types, stack: str = "block"
+    ) -> None:
         super().__init__(name := f"{stack}_{number}")
         self.settings, self.precision = settings, types.product
         self.base = settings.rotary_bases[number] if settings.rotary_bases else None
@@ -104,17 +108,20 @@ class Block(Part):
         self.down = Linear(f"{name}.ffn.down", ffn, width, types, settings, transposed=True)
         self.ffn_norm = Norm(f"{name}.ffn.norm", width, settings)
 
-    def call(self, state: State, batch: Batch, keys: Tensor | None, firsts_only: bool) -> State:
+    def call(self, state: State, batch: Batch, keys: Tensor | None, cls_only: bool) -> State:
         """[T, D] to [T, D], or to [B, D] for each slot's first token alone."""
         settings, hidden = self.settings, state.hidden
         qkv = self.qkv(self.attention_norm(hidden) if settings.norm_first else hidden)
         qkv = rotated(qkv, batch.positions, self.base, settings) if self.base else qkv
-        contexts, groups = [], in_rows(ops.cast(qkv, self.precision), batch.owners, keys, settings)
+        contexts, groups = (
+            [],
+            in_rows(ops.cast(qkv, self.precision), batch.sequence_ids, keys, settings),
+        )
         for rows, bias in zip_longest(groups, state.biases):
-            near = None if self.reach is None else ops.abs(offsets(rows.owners)) <= self.reach
+            near = None if self.reach is None else ops.abs(offsets(rows.sequence_ids)) <= self.reach
             contexts.append(attend(rows, rows, near, bias, settings, self.name))
         context = ops.concatenate(contexts)
-        if firsts_only:
+        if cls_only:
             hidden, context = (ops.take(x, batch.starts, axis=0) for x in (hidden, context))
             keys = None if keys is None else ops.take(keys, batch.starts)
         rate = settings.attention_output_dropout
@@ -135,25 +142,25 @@ class Block(Part):
         return hidden if settings.norm_first else self.ffn_norm(hidden)
 
 
-class Encoder(Part):
-    def __init__(self, settings: Settings, types: Types, vocabulary: np.ndarray | None) -> None:
+class Encoder(BuiltLayer):
+    def __init__(self, settings: Architecture, types: Types, vocabulary: np.ndarray | None) -> None:
         super().__init__("encoder")
         self.embeddings, self.rate = Embeddings(settings, vocabulary), settings.hidden_dropout
         self.blocks = [Block(i, settings, types) for i in range(settings.num_layers)]
         self.norm = Norm("final.norm", settings.width, settings) if settings.norm_first else None
 
-    def stages(self, batch: Batch, keys: Tensor | None, firsts_only: bool) -> Stages:
+    def stages(self, batch: Batch, keys: Tensor | None, cls_only: bool) -> Stages:
         """`firsts_only` applies to the last block."""
         stages: Stages = {"embeddings": lambda _: self.embeddings(batch, keys)}
         for block in self.blocks:
-            is_cut = firsts_only and block is self.blocks[-1]
-            stages[block.name] = partial(block.call, batch=batch, keys=keys, firsts_only=is_cut)
+            is_cut = cls_only and block is self.blocks[-1]
+            stages[block.name] = partial(block.call, batch=batch, keys=keys, cls_only=is_cut)
         if norm := self.norm:
             stages["final"] = lambda s: State(
                 drop_features(norm(s.hidden), keys, self.rate, "final")
             )
         return stages
 
-    def call(self, batch: Batch, keys: Tensor | None, firsts_only: bool) -> list[Tensor]:
+    def call(self, batch: Batch, keys: Tensor | None, cls_only: bool) -> list[Tensor]:
         """The embeddings, then each block's output."""
-        return follow(self.stages(batch, keys, firsts_only) | {"head": lambda state: state}).states
+        return follow(self.stages(batch, keys, cls_only) | {"head": lambda state: state}).states

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Arrays, Decoder, Settings
-from tfbert._data.batch import Batch
-from tfbert._data.targets import TargetSide
+from tfbert._data.batching.batch import Batch
+from tfbert._data.batching.targets import TargetSide
+from tfbert._families.family import Architecture, Arrays, Decoder
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import attend, in_rows, offsets
@@ -20,7 +20,7 @@ _LOGITS, _TOKENS = "head.logits.kernel", "embeddings.tokens.table"
 
 
 class DecoderBlock(Block):
-    def __init__(self, number: int, settings: Settings, types: Types) -> None:
+    def __init__(self, number: int, settings: Architecture, types: Types) -> None:
         super().__init__(number, settings, types, "decoder")
         name, width, inner = f"{self.name}.cross", settings.width, self.out.sizes[0]
         self.cross_norm = Norm(f"{name}.norm", width, settings)
@@ -35,7 +35,7 @@ class DecoderBlock(Block):
 
         def rows(values: Tensor) -> list:
             values = math.moved(ops.cast(values, self.precision), side.tokens, side.places)
-            return list(in_rows(values, side.owners, row_keys, settings))
+            return list(in_rows(values, side.sequence_ids, row_keys, settings))
 
         def change(contexts: list[Tensor], out: Linear) -> Tensor:
             flat = math.moved(ops.concatenate(contexts), side.places, side.tokens)
@@ -43,12 +43,12 @@ class DecoderBlock(Block):
 
         groups = zip(rows(self.qkv(self.attention_norm(hidden))), state.biases, strict=True)
         contexts = [
-            attend(group, group, offsets(group.owners) <= 0, bias, settings, self.name)
+            attend(group, group, offsets(group.sequence_ids) <= 0, bias, settings, self.name)
             for group, bias in groups
         ]
         hidden += change(contexts, self.out)
         memory = ops.cast(self.kv(state.memory), self.precision)
-        sources = in_rows(memory, batch.owners, keys, settings)
+        sources = in_rows(memory, batch.sequence_ids, keys, settings)
         contexts = [
             attend(asking, asked, None, None, settings, self.kv.name)
             for asking, asked in zip(
@@ -62,7 +62,7 @@ class DecoderBlock(Block):
 class EncoderDecoder(Network):
     kind = "target"
 
-    def __init__(self, settings: Settings, types: Types) -> None:
+    def __init__(self, settings: Architecture, types: Types) -> None:
         super().__init__("encoder_decoder")
         assert settings.decoder
         self.settings, self.outputs, self.precision = settings, settings.vocab_size, types.product
@@ -88,7 +88,7 @@ class EncoderDecoder(Network):
         def begin(state: State) -> State:
             unknown = ops.where(side.positions > 0, self.decoder.pad_id, self.decoder.start_id)
             hidden = self.embed(ops.where(side.token_ids < 0, unknown, side.token_ids))
-            biases = self.relative(side.owners)
+            biases = self.relative(side.sequence_ids)
             return State(drop_features(hidden, own, rate, "targets"), biases, state.hidden)
 
         return {

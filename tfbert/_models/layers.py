@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from tfbert._checkpoints.family import Settings
+from tfbert._families.family import Architecture
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
@@ -27,7 +27,7 @@ class Types:
     kernel: str = "float32"  # a model that only predicts casts its kernels once
 
 
-class Part(keras.layers.Layer):
+class BuiltLayer(keras.layers.Layer):
     """A layer that is whole once made, and whose weights have the weight table's names."""
 
     def __init__(self, name: str) -> None:
@@ -42,7 +42,7 @@ class Part(keras.layers.Layer):
         return self.add_weight(shape, "zeros", dtype, autocast=False, name=f"{self.name}.{name}")
 
 
-class Linear(Part):
+class Linear(BuiltLayer):
     """[T, in] to [T, out], float32.
 
     A kernel's gradient needs one operand transposed: the one that gives its first axis. So a
@@ -55,7 +55,7 @@ class Linear(Part):
         inputs: int,
         outputs: int,
         types: Types,
-        settings: Settings,
+        settings: Architecture,
         transposed: bool = False,
     ) -> None:
         super().__init__(name)
@@ -91,8 +91,8 @@ class Linear(Part):
         return outputs
 
 
-class Norm(Part):
-    def __init__(self, name: str, width: int, settings: Settings) -> None:
+class Norm(BuiltLayer):
+    def __init__(self, name: str, width: int, settings: Architecture) -> None:
         super().__init__(name)
         self.epsilon, self.centres = settings.norm_epsilon, not settings.decoder
         self.gamma = self.weight("gamma", width)
@@ -103,7 +103,7 @@ class Norm(Part):
         return outputs if self.beta is None else outputs + self.beta
 
 
-class Table(Part):
+class Table(BuiltLayer):
     """An embedding. As in PyTorch, the row `still` gets no gradient."""
 
     def __init__(self, name: str, rows: int, width: int, still: int | None = None) -> None:

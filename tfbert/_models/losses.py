@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from tfbert._data.batch import FILLER, Batch
+from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._models import Tensor
 
 # Each returns its examples' losses, and how much each example counts in their mean.

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays, Settings
-from tfbert._data.batch import Batch
+from tfbert._data.batching.batch import Batch
+from tfbert._families.family import Architecture, Arrays
 from tfbert._models import Tensor
-from tfbert._models.layers import Linear, Part
+from tfbert._models.layers import BuiltLayer, Linear
 
 
 class State(NamedTuple):
@@ -41,11 +41,11 @@ def follow(stages: Stages) -> Outputs:
     return Outputs(state.hidden, trail)
 
 
-class Network(Part):
-    settings: Settings
+class Network(BuiltLayer):
+    settings: Architecture
     kind: str  # of its head
     outputs: int
-    firsts_only = False  # whether the last block gives only each slot's first token
+    cls_only = False  # whether the last block gives only each slot's first token
 
     def stages(self, batch: Batch, keys: Tensor | None) -> Stages:
         """Dropout is on where `keys`, from `token_keys`, are given. The last stage is the head."""

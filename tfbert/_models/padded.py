@@ -3,8 +3,8 @@
 import keras
 from keras import ops
 
-from tfbert._data.batch import FILLER, Batch
-from tfbert._data.targets import TargetSide
+from tfbert._data.batching.batch import FILLER, Batch
+from tfbert._data.batching.targets import TargetSide
 from tfbert._models import Tensor
 from tfbert._models.dropout import token_keys
 from tfbert._models.network import Network
@@ -18,7 +18,7 @@ def as_batch(ids: Tensor, mask: Tensor, segments: Tensor | None = None) -> Batch
         token_ids=ops.reshape(ids, [-1]),
         segment_ids=ops.reshape(ops.zeros_like(ids) if segments is None else segments, [-1]),
         positions=ops.reshape((ops.cumsum(mask, axis=1) - 1) * mask, [-1]),
-        owners=(ops.where(mask > 0, slots[:, None], FILLER),),
+        sequence_ids=(ops.where(mask > 0, slots[:, None], FILLER),),
         starts=slots * width + ops.argmax(mask, axis=1),
         examples=slots,
     )
@@ -27,9 +27,9 @@ def as_batch(ids: Tensor, mask: Tensor, segments: Tensor | None = None) -> Batch
 def _target_side(ids: Tensor) -> TargetSide:
     """No token sees a later one, so padding on the right needs no mask."""
     batch = as_batch(ids, ops.ones_like(ids))
-    slots = ops.reshape(batch.owners[0], [-1])
+    slots = ops.reshape(batch.sequence_ids[0], [-1])
     places = ops.arange(ops.shape(slots)[0], dtype="int32")
-    return TargetSide(batch.token_ids, batch.positions, slots, batch.owners, places, places)
+    return TargetSide(batch.token_ids, batch.positions, slots, batch.sequence_ids, places, places)
 
 
 class Padded(keras.layers.Layer):

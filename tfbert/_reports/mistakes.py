@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import printable
-from tfbert._errors import clip
-from tfbert._part import Part
+from tfbert._base.console import printable
+from tfbert._base.errors import clip
 from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend
+from tfbert._specs.tokenized_split import TokenizedSplit
 from tfbert._tasks import Multilabel, Seq2Seq, Tagging, Task
 
 _WORST, _MOST_LABELS, _MOST_IN_MATRIX, _MOST_DOTS, _BINS = 20, 200, 20, 1500, 10
@@ -20,7 +20,7 @@ _LONGEST_TEXT = 400
 @dataclass(frozen=True)
 class Scored:
     task: Task
-    part: Part
+    part: TokenizedSplit
     logits: np.ndarray
 
     def text(self, example: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfbert._errors import clip, listing
+from tfbert._base.errors import clip, listing
 
 _MOST_LABELS = 50
 _BAR = 24

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import duration
+from tfbert._base.console import duration
+from tfbert._base.sizes import show_size
 from tfbert._reports.mistakes import Scored, mistakes
 from tfbert._reports.page import Block, Code, Grid, Heading, Plot, Text, legend, to_html
-from tfbert._sizes import show_size
 
 Lines = list[dict[str, Any]]
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tfbert._data.examples import Examples, LabelColumn, Texts, select_examples, text_cells
-from tfbert._data.table import Table
-from tfbert._errors import TfbertError, listing
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts, select_examples, text_cells
+from tfbert._data.readers.table import Table
 
 Names = tuple[str, ...]  # of columns
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfbert._errors import TfbertError, listing
+from tfbert._base.errors import TfbertError, listing
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import by_name, number, unknown
 from tfbert._tasks.multilabel import Multilabel

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfbert._console import warn
-from tfbert._data.examples import Examples, LabelColumn, Texts
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts
 from tfbert._tasks.base import Task
 from tfbert._tasks.labels import by_name, distinct, key, locate, unknown
 from tfbert._tasks.lists import split

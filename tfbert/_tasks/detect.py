@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tfbert._data.examples import Examples, LabelColumn
-from tfbert._data.guesses import Guess, settle
-from tfbert._errors import TfbertError, listing
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.examples import Examples, LabelColumn
+from tfbert._data.columns.guesses import Guess, settle
 from tfbert._tasks import Classification, Multilabel, Regression, Task
 from tfbert._tasks.labels import number
 from tfbert._tasks.lists import against_lists, has_list_form, require_names

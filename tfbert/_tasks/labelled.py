@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from tfbert._config import READING, RunConfig
-from tfbert._console import say, warn
-from tfbert._data.columns import NoLabel, positions_hold_text
-from tfbert._data.examples import Examples, select_examples
-from tfbert._data.formats.encoding import find_encoding
-from tfbert._data.formats.file import open_file
-from tfbert._data.layouts import arranged
-from tfbert._data.profiles import profile
-from tfbert._data.sources import locate, read_table
-from tfbert._data.table import SCORING, Reading, Table
-from tfbert._errors import TfbertError, clip, listing
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError, clip, listing
+from tfbert._config.run_config import READING, RunConfig
+from tfbert._data.columns.choice import NoLabel, positions_hold_text
+from tfbert._data.columns.examples import Examples, select_examples
+from tfbert._data.columns.layouts.arrange import arranged
+from tfbert._data.columns.profiles import profile
+from tfbert._data.readers.encoding import find_encoding
+from tfbert._data.readers.file import open_file
+from tfbert._data.readers.sources import locate, read_table
+from tfbert._data.readers.table import SCORING, Reading, Table
 from tfbert._tasks import TASKS, Task
 from tfbert._tasks.detect import detect_task
 from tfbert._tasks.labels import by_name, key

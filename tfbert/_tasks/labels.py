@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
-from tfbert._console import warn
-from tfbert._data import limits
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.readers import limits
 
 _NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]{1,3})?")
 _UNNAMED = re.compile(r"LABEL_([0-9]+)")

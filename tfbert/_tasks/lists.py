@@ -3,9 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
-from tfbert._data.examples import LabelColumn
-from tfbert._data.layouts.cells import parsed
-from tfbert._errors import TfbertError, clip, listing
+from tfbert._base.errors import TfbertError, clip, listing
+from tfbert._data.columns.examples import LabelColumn
+from tfbert._data.columns.layouts.cells import parsed
 from tfbert._tasks.labels import key, number
 from tfbert._tasks.numbers import as_amount
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfbert._data.examples import LabelColumn
-from tfbert._data.guesses import Guess, settle
+from tfbert._data.columns.examples import LabelColumn
+from tfbert._data.columns.guesses import Guess, settle
 from tfbert._tasks.labels import number
 
 _CURRENCY = r"(?:[A-Z]{0,3}[$\u00a2-\u00a5\u20a0-\u20bf] ?|[A-Z]{3} )"

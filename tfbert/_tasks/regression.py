@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfbert._console import warn
-from tfbert._data.examples import Examples, Texts
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.examples import Examples, Texts
 from tfbert._tasks.base import Task, several_numbers
 from tfbert._tasks.numbers import read_numbers, thousands_mark
 

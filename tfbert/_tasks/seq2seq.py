@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfbert._console import warn
-from tfbert._data.columns import NoLabel, text_columns
-from tfbert._data.examples import Examples, Texts, lacks_text, objects, select_examples
-from tfbert._data.formats.lines import LINE_PAIRS
-from tfbert._data.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, MASK_NAME, NUMBER
-from tfbert._data.profiles import profile
-from tfbert._data.table import TEXT, Table, is_list
-from tfbert._data.token_ids import IGNORED, holds_ids, id_cells
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.choice import NoLabel, text_columns
+from tfbert._data.columns.examples import Examples, Texts, lacks_text, objects, select_examples
+from tfbert._data.columns.profiles import profile
+from tfbert._data.columns.token_ids import IGNORED, holds_ids, id_cells
+from tfbert._data.readers.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, MASK_NAME, NUMBER
+from tfbert._data.readers.lines import LINE_PAIRS
+from tfbert._data.readers.table import TEXT, Table, is_list
 from tfbert._tasks.base import Names, Task
 
 _SOURCES: Names = ("source", "src", "input", "inputs", "input_text", "source_text", "dialogue")

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from tfbert._console import warn
-from tfbert._data.columns import NoLabel, label_columns, text_columns
-from tfbert._data.layouts.cells import holds_printed_lists, holds_records, printed_list
-from tfbert._data.layouts.spans import Span, holds_spans
-from tfbert._data.table import LISTS, Table, is_list
-from tfbert._data.words import spelled_out
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.batching.words import spelled_out
+from tfbert._data.columns.choice import NoLabel, label_columns, text_columns
+from tfbert._data.columns.layouts.cells import holds_printed_lists, holds_records, printed_list
+from tfbert._data.columns.layouts.spans import Span, holds_spans
+from tfbert._data.readers.table import LISTS, Table, is_list
 from tfbert._tasks.base import Names
 
 _WORDS = ("tokens", "words", "text")

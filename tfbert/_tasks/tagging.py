@@ -11,12 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from tfbert._console import warn
-from tfbert._data.examples import Examples, LabelColumn, Texts, objects, select_examples
-from tfbert._data.formats.conll import TAG
-from tfbert._data.table import Table
-from tfbert._data.words import spelled_out
-from tfbert._errors import TfbertError, listing
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.batching.words import spelled_out
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts, objects, select_examples
+from tfbert._data.readers.conll import TAG
+from tfbert._data.readers.table import Table
 from tfbert._tasks.base import Names, Task
 from tfbert._tasks.labels import locate, unknown
 from tfbert._tasks.tagged_words import (

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tfbert import _cli, _config, _console, _files
+from tfbert._base import console, files
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
 _LOADING = ("revision", "max_length", "prefix", "max_target_length")
-_DATA = ("text", "label", *_config.READING)
+_DATA = ("text", "label", *run_config.READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",
     "int8": "litert: store the weights in 8 bits",
@@ -20,12 +21,12 @@ _SWITCHES = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _export(arguments))
+    return command_line.run(lambda: _export(arguments))
 
 
 def _export(arguments: Sequence[str] | None) -> None:
-    parser = _cli.Parser("export", __doc__)
-    parser.add_argument("model", metavar="MODEL", help=_cli.MODEL_HELP)
+    parser = command_line.Parser("export", __doc__)
+    parser.add_argument("model", metavar="MODEL", help=command_line.MODEL_HELP)
     parser.add_argument(
         "--format",
         metavar="keras|savedmodel|kerashub|hf|onnx|litert",
@@ -39,19 +40,21 @@ def _export(arguments: Sequence[str] | None) -> None:
     for name, purpose in _SWITCHES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings((*_DATA, *_LOADING), **_cli.AS_IN_TRAINING)
+    parser.add_settings((*_DATA, *_LOADING), **command_line.AS_IN_TRAINING)
     options = parser.parse(arguments)
 
-    from tfbert._api import load
+    from tfbert._api.model import load
     from tfbert.export._export import choose_format
     from tfbert.export._source import Options
 
     own = Options(opset=options.opset, int8=options.int8, trainable=options.trainable)
     choose_format(options.format, options.out, own)  # before any download
     given = {name: getattr(options, name) for name in (*_SWITCHES, "format", "data", "opset")}
-    given |= _cli.given(options, _DATA)
-    result = load(options.model, **_cli.given(options, _LOADING)).export(options.out, **given)
-    _console.output(_files.to_json(result) if options.json else _described(result))
+    given |= command_line.given(options, _DATA)
+    result = load(options.model, **command_line.given(options, _LOADING)).export(
+        options.out, **given
+    )
+    console.output(files.to_json(result) if options.json else _described(result))
 
 
 def _described(result: dict[str, Any]) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from tfbert._checkpoints.layout import read_json
-from tfbert._config import make_config
+from tfbert._checkpoints.folder import read_json
+from tfbert._config.run_config import make_config
 from tfbert.export._formats.base import Recipe
 from tfbert.export._source import Source
 

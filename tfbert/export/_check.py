@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import warn
-from tfbert._data.examples import objects
-from tfbert._errors import CheckFailed, clip
+from tfbert._base.console import warn
+from tfbert._base.errors import CheckFailed, clip
+from tfbert._data.columns.examples import objects
 from tfbert.export._expected import source_logits, source_texts
 from tfbert.export._formats.base import FIELDS, Format
 from tfbert.export._probes import WRITTEN_FOR, Example, batches_of

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import say, warn
-from tfbert._data.examples import objects
-from tfbert._errors import TfbertError, clip
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError, clip
+from tfbert._data.columns.examples import objects
 from tfbert.export import _check
 from tfbert.export._expected import source_logits
 from tfbert.export._formats.base import Format

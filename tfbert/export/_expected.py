@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfbert._checkpoints.family import Settings
-from tfbert._data.batch import TargetLayout, padded_step
-from tfbert._data.examples import objects
-from tfbert._data.table import TEXT
-from tfbert._data.tokens import Tokens, tokenize
+from tfbert._data.batching.batch import TargetLayout, padded_step
+from tfbert._data.batching.tokens import Tokens, tokenize
+from tfbert._data.columns.examples import objects
+from tfbert._data.readers.table import TEXT
+from tfbert._families.family import Architecture
 from tfbert._memory.plan import LEAST_SCORING_TOKENS
-from tfbert._part import Part
+from tfbert._specs.tokenized_split import TokenizedSplit
 from tfbert.export._probes import Example, batches_of
 from tfbert.export._source import Source
 
@@ -20,7 +20,7 @@ VOCABULARY_STEP = 16  # a decoder's logits are compared at every so many tokens
 
 
 def source_logits(
-    source: Source, settings: Settings, examples: list[Example], nudge: int | None = None
+    source: Source, settings: Architecture, examples: list[Example], nudge: int | None = None
 ) -> np.ndarray:
     """For each example a row, or a row for each of its tokens.
 
@@ -36,7 +36,7 @@ def source_logits(
     count, found = len(source.shown_target), [np.empty(0)] * len(examples)
     labels = Tokens.end_to_end(np.roll(source.shown_target, -1), np.array([count]))
     rows = np.zeros(len(tokens), int)
-    part = Part(tokens, rows, (), rows, labels.take(rows))
+    part = TokenizedSplit(tokens, rows, (), rows, labels.take(rows))
     for batch in batches_of(tokens.lengths.tolist()):
         target = TargetLayout(count * len(batch), (count,))
         step = padded_step(np.array(batch), int(tokens.lengths[batch].max()), target)
@@ -52,23 +52,23 @@ def source_texts(source: Source, examples: list[Example], beams: int) -> list[st
 
     model, runtime = _loaded(source, source.settings, None)
     generator = Generator(
-        model, runtime, LEAST_SCORING_TOKENS, replace(source.feeding, beams=beams)
+        model, runtime, LEAST_SCORING_TOKENS, replace(source.preprocessor, beams=beams)
     )
     return [output.text for output in generator.logits(_tokens(source, examples))]
 
 
-def _loaded(source: Source, settings: Settings, nudge: int | None) -> tuple[Any, Any]:
+def _loaded(source: Source, settings: Architecture, nudge: int | None) -> tuple[Any, Any]:
     from tfbert._engine.runtime import choose_runtime
     from tfbert._models.build import load_network
 
-    start = replace(source.start, checkpoint=replace(source.checkpoint, settings=settings))
+    spec = replace(source.spec, checkpoint=replace(source.checkpoint, settings=settings))
     runtime = choose_runtime("cpu", "float32", "off")
-    tensors, rng = start.tensors(seed=0), np.random.default_rng(nudge)
+    tensors, rng = spec.tensors(seed=0), np.random.default_rng(nudge)
     for name, array in tensors.items() if nudge is not None else ():
         moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
         tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
     with runtime.scope():
-        return load_network(start, tensors, "float32"), runtime
+        return load_network(spec, tensors, "float32"), runtime
 
 
 def _tokens(source: Source, examples: list[Example]) -> Tokens:

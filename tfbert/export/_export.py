@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tfbert import __version__
-from tfbert._console import say, stage, warn
-from tfbert._errors import TfbertError, listing, nearest
-from tfbert._files import to_json, user_path
-from tfbert._inference import Inference
+from tfbert._base.console import say, stage, warn
+from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._base.files import to_json, user_path
+from tfbert._inference.loaded_model import Inference
 from tfbert.export._check import ask
 from tfbert.export._comparison import compare
 from tfbert.export._formats import FORMATS, Format
@@ -48,8 +48,8 @@ def export(
     """Return the manifest, with the export's path, its size and the lines that load it."""
     if pair and model.reads_single_texts:
         raise TfbertError("this model was trained on single texts. Remove --pair.")
-    source = Source.of(model.start, model.feeding, pair or model.reads_pairs)
-    source.feeding.require_fit(source.pairs)
+    source = Source.of(model.spec, model.preprocessor, pair or model.reads_pairs)
+    source.preprocessor.require_fit(source.pairs)
     target, shown = kind(source, options), user_path(out)
     place = Place(Path(os.path.normpath(shown.absolute())), kind)
     target.refuse_impossible(shown)
@@ -74,8 +74,8 @@ def export(
             "labels": list(source.task.labels),
             "thresholds": list(source.task.thresholds) or None,
             "max_length": source.max_length,
-            "prefix": source.feeding.prefix,
-            "max_target_length": source.feeding.max_target_length,
+            "prefix": source.preprocessor.prefix,
+            "max_target_length": source.preprocessor.max_target_length,
             "pairs": source.pairs,
             "inputs": list(source.inputs),
             "check": compare(target, answers, probes, rows, accept_differences),
@@ -93,15 +93,19 @@ def export(
 
 
 def _require_same_feeding(target: Format, accepted: bool) -> None:
-    feeding = target.source.feeding
-    if feeding.head == "token":
-        say("Note", f"the export cuts a text at {feeding.max_length} tokens, unlike predict")
+    preprocessor = target.source.preprocessor
+    if preprocessor.head == "token":
+        say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
         return
-    if feeding.long_texts != "head":
-        difference = f"only the head of a long text, and not its {feeding.long_texts}"
-        words = f"an export reads {difference}, so those over {feeding.max_length} tokens differ."
-    elif (feeding.beams or 1) != target.beams:
-        words = f"the {target.name} export writes greedily, and not with {feeding.beams} beams."
+    if preprocessor.long_texts != "head":
+        difference = f"only the head of a long text, and not its {preprocessor.long_texts}"
+        words = (
+            f"an export reads {difference}, so those over {preprocessor.max_length} tokens differ."
+        )
+    elif (preprocessor.beams or 1) != target.beams:
+        words = (
+            f"the {target.name} export writes greedily, and not with {preprocessor.beams} beams."
+        )
     else:
         return
     if not accepted:

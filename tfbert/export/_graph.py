@@ -10,7 +10,7 @@ from tfbert.export._source import Source
 
 class Graph(tf.Module):
     def __init__(self, source: Source) -> None:
-        network = load_network(source.start, source.start.tensors(seed=0), "float32")
+        network = load_network(source.spec, source.spec.tensors(seed=0), "float32")
         layer = Padded(network)
         self.weights = [weight.value for weight in network.weights]
         # Behind functions, so that saving finds the variables and nothing else of Keras.

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfbert._errors import TfbertError, listing
-from tfbert._files import require_writable, sync
+from tfbert._base.errors import TfbertError, listing
+from tfbert._base.files import require_writable, sync
 from tfbert.export._formats.base import Format
 
 MANIFEST = "export.json"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays, Settings
+from tfbert._families.family import Architecture, Arrays
 from tfbert.export._source import Source
 from tfbert.export._stock_parts import assign, in_float32
 from tfbert.export._text.steps import Steps
@@ -79,7 +79,7 @@ def _special_ids(source: Source) -> list[int]:
     return [source.tokenizer.token_to_id(token) for token in _SENTENCEPIECE_SPECIALS]
 
 
-def _rescaled(arrays: Arrays, settings: Settings, scale: float) -> Arrays:
+def _rescaled(arrays: Arrays, settings: Architecture, scale: float) -> Arrays:
     """Multiply all that enters a norm by `scale`, which divides its epsilon by `scale` squared."""
     last = f"block_{settings.num_layers - 1}.ffn.norm"
     for name, array in arrays.items():

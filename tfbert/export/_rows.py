@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._config import make_config, read_settings, with_first_release_rules
-from tfbert._console import say, warn
-from tfbert._data.columns import NoLabel
-from tfbert._data.examples import Examples, Texts
-from tfbert._data.split import hold_out
-from tfbert._data.table import is_list, join
-from tfbert._data.token_ids import are_ids
-from tfbert._data.words import Spans, spelled_out
-from tfbert._errors import TfbertError
-from tfbert._inference import Inference
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError
+from tfbert._config.run_config import make_config, read_settings, with_first_release_rules
+from tfbert._data.batching.split import hold_out
+from tfbert._data.batching.words import Spans, spelled_out
+from tfbert._data.columns.choice import NoLabel
+from tfbert._data.columns.examples import Examples, Texts
+from tfbert._data.columns.token_ids import are_ids
+from tfbert._data.readers.table import is_list, join
+from tfbert._inference.loaded_model import Inference
 from tfbert._tasks import Task
 from tfbert._tasks.labelled import read_labelled
 from tfbert.export._probes import Example
@@ -43,10 +43,10 @@ class Rows:
 def given(model: Inference, data: Data) -> Rows:
     source = model.open(data.source, data.reading, columns=(*data.text, *data.label))
     try:
-        return _labelled(model.labelled(source, data.text, data.label), model.start.task)
+        return _labelled(model.labelled(source, data.text, data.label), model.spec.task)
     except NoLabel:
         table = join(source())
-        texts = model.start.task.cells(table, model.text_columns(table, data.text))
+        texts = model.spec.task.cells(table, model.text_columns(table, data.text))
         return _sample(table.source, texts, None, np.arange(len(table)))
 
 

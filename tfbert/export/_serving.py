@@ -21,7 +21,7 @@ def save_for_serving(source: Source, path: Path) -> None:
 
     def tokenize(strings: Tensors) -> Tensors:
         first, *rest = (strings[name] for name in names)
-        prefix = source.feeding.prefix
+        prefix = source.preprocessor.prefix
         inputs = graph.tokenizer(prefix + first if prefix else first, *rest)
         return {name: inputs[name] for name in source.inputs if name in inputs}
 
@@ -69,7 +69,7 @@ def _written(source: Source, graph: Graph, inputs: Tensors) -> Tensors:
         extend,
         (tf.fill([rows, 1], decoder.start_id), tf.fill([rows], False)),
         (tf.TensorShape([None, None]), tf.TensorShape([None])),
-        maximum_iterations=source.feeding.max_target_length,
+        maximum_iterations=source.preprocessor.max_target_length,
     )
     added, pieces = source.tokenizer.get_added_tokens_decoder(), _pieces(source)
     pieces = ["" if i in added and added[i].special else piece for i, piece in enumerate(pieces)]

@@ -7,11 +7,11 @@ from pathlib import Path
 from tokenizers import Encoding, Tokenizer
 
 from tfbert._checkpoints.checkpoint import Checkpoint
-from tfbert._checkpoints.family import Arrays, Settings, to_ours
-from tfbert._checkpoints.feeding import Feeding
-from tfbert._checkpoints.head import Start
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._families.family import Architecture, Arrays, to_ours
+from tfbert._specs.model_spec import ModelSpec
 from tfbert._tasks import Task
+from tfbert._tasks.preprocessor import Preprocessor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,25 +25,23 @@ class Options:
 
 @dataclass(frozen=True)
 class Source:
-    start: Start
-    feeding: Feeding
+    spec: ModelSpec
+    preprocessor: Preprocessor
     pairs: bool
 
     @classmethod
-    def of(cls, start: Start, feeding: Feeding, pairs: bool) -> "Source":
-        if start.task.head == "token":
-            checkpoint = replace(
-                start.checkpoint, tokenizer=start.checkpoint.tokenizer.for_tagging()
-            )
-            start = replace(start, checkpoint=checkpoint)
-        return cls(start, feeding, pairs)
+    def of(cls, spec: ModelSpec, preprocessor: Preprocessor, pairs: bool) -> "Source":
+        if spec.task.head == "token":
+            checkpoint = replace(spec.checkpoint, tokenizer=spec.checkpoint.tokenizer.for_tagging())
+            spec = replace(spec, checkpoint=checkpoint)
+        return cls(spec, preprocessor, pairs)
 
     @property
     def max_length(self) -> int:
-        return self.feeding.max_length
+        return self.preprocessor.max_length
 
     def prefixed(self, example: tuple[str, ...]) -> tuple[str, ...]:
-        return (self.feeding.prefix or "") + example[0], *example[1:]
+        return (self.preprocessor.prefix or "") + example[0], *example[1:]
 
     def encode(self, example: tuple[str, ...]) -> Encoding:
         return self.tokenizer.encode(*self.prefixed(example))
@@ -56,15 +54,15 @@ class Source:
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return self.start.checkpoint
+        return self.spec.checkpoint
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> Architecture:
         return self.checkpoint.settings
 
     @property
     def task(self) -> Task:
-        return self.start.task
+        return self.spec.task
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -78,7 +76,7 @@ class Source:
         return folder.parent if is_run and folder.name == "model" else None
 
     def arrays(self) -> Arrays:
-        return to_ours(self.start.rows, self.start.tensors(seed=0))
+        return to_ours(self.spec.rows, self.spec.tensors(seed=0))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

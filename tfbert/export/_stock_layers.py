@@ -1,13 +1,13 @@
 """The model rebuilt from Keras's own layers, which load wherever Keras does."""
 
-from tfbert._checkpoints.family import Arrays, Settings
 from tfbert._engine import keras
+from tfbert._families.family import Architecture, Arrays
 from tfbert._models import Tensor
 from tfbert.export._stock_norm_first import NormFirst
 from tfbert.export._stock_parts import Parts, dropped, in_float32, layers, ops
 
 
-def stock_model(settings: Settings, arrays: Arrays, head: str) -> keras.Model:
+def stock_model(settings: Architecture, arrays: Arrays, head: str) -> keras.Model:
     with in_float32():
         inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in settings.inputs}
         if settings.decoder:

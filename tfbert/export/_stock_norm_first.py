@@ -5,14 +5,14 @@ B rows, of Q queries and K keys; H heads of width E.
 
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays, Settings
+from tfbert._families.family import Architecture, Arrays
 from tfbert._models import Tensor
 from tfbert._models.attention import buckets, frequencies
 from tfbert.export._stock_parts import Parts, activated, assign, dropped, layers, ops
 
 
 class NormFirst(Parts):
-    def __init__(self, settings: Settings, arrays: Arrays) -> None:
+    def __init__(self, settings: Architecture, arrays: Arrays) -> None:
         super().__init__(settings, arrays)
         self._tokens = layers.ReversibleEmbedding(
             settings.vocab_size, settings.width, name="embeddings_tokens"

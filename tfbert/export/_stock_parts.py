@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tfbert._checkpoints.family import Arrays, Settings
 from tfbert._engine import keras
+from tfbert._families.family import Architecture, Arrays
 from tfbert._models import Tensor
 
 layers, ops = keras.layers, keras.ops
@@ -49,7 +49,7 @@ def activated(values: Tensor, activation: str) -> Tensor:
 
 
 class Parts:
-    def __init__(self, settings: Settings, arrays: Arrays) -> None:
+    def __init__(self, settings: Architecture, arrays: Arrays) -> None:
         self.settings, self.arrays = settings, arrays
 
     def table(self, name: str, ids: Tensor, trainable: bool = True) -> Tensor:

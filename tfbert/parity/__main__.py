@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from tfbert import _cli, _config, _console, _files
-from tfbert._errors import TfbertError, listing, nearest
+from tfbert._base import console, files
+from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
@@ -14,26 +15,29 @@ _STAGES = ("numerics", "speed", "accuracy")
 _RIVALS = ("torch-posted", "torch-default", "torch-tuned", "torch-compiled", "keras-stock")
 _STATUS = {"match": 0, "differs": 1, "inconclusive": 3}
 _NUMBERS = {
-    "seeds": (5, _config.Rule("fine-tunes on each side, for accuracy", "whole", "N", least=1)),
-    "margin": (None, _config.Rule("how much worse a score may be (default: 0.01)", "number", "X")),
-    "rounds": (5, _config.Rule("turns that each side takes in a race", "whole", "N", least=2)),
+    "seeds": (5, run_config.Rule("fine-tunes on each side, for accuracy", "whole", "N", least=1)),
+    "margin": (
+        None,
+        run_config.Rule("how much worse a score may be (default: 0.01)", "number", "X"),
+    ),
+    "rounds": (5, run_config.Rule("turns that each side takes in a race", "whole", "N", least=2)),
     "round_seconds": (
         4,
-        _config.Rule("length of a turn, if steps are short enough", "number", "X"),
+        run_config.Rule("length of a turn, if steps are short enough", "number", "X"),
     ),
     "threads": (
         None,
-        _config.Rule("for every contender (default: one a core)", "whole", "N", least=1),
+        run_config.Rule("for every contender (default: one a core)", "whole", "N", least=1),
     ),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return _cli.run(lambda: _parity(list(sys.argv[1:] if arguments is None else arguments)))
+    return command_line.run(lambda: _parity(list(sys.argv[1:] if arguments is None else arguments)))
 
 
 def _parity(arguments: list[str]) -> int:
-    parser = _cli.Parser("parity", __doc__)
+    parser = command_line.Parser("parity", __doc__)
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
     parser.add_argument("--out", required=True, metavar="DIR", help="the report's folder")
     parser.add_argument("--overwrite", action="store_true", help="measure again what --out holds")
@@ -52,7 +56,7 @@ def _parity(arguments: list[str]) -> int:
         parser.add_argument(
             f"--{name.replace('_', '-')}", default=default, metavar=rule.metavar, help=words
         )
-    parser.add_settings(_config.RULES)
+    parser.add_settings(run_config.RULES)
     given = parser.parse(arguments)
     numbers: dict[str, Any] = {
         name: None if (value := getattr(given, name)) is None else rule.check(name, value)
@@ -64,7 +68,7 @@ def _parity(arguments: list[str]) -> int:
     ]
     if "speed" in stages and not rivals:
         raise TfbertError(f"a race needs a rival. Give --contenders one of {listing(_RIVALS)}.")
-    config = _config.make_config(given.config, _cli.given(given, _config.RULES))
+    config = run_config.make_config(given.config, command_line.given(given, run_config.RULES))
     if find_spec("torch") is None:
         raise TfbertError(
             "parity needs PyTorch. Install the parity extra, "
@@ -76,7 +80,7 @@ def _parity(arguments: list[str]) -> int:
     from tfbert.parity._race import Pace
 
     options = Options(
-        out=_files.user_path(given.out),
+        out=files.user_path(given.out),
         stages=stages + ["ladder"] * given.ladder,
         rivals=rivals,
         seeds=numbers["seeds"],
@@ -88,7 +92,7 @@ def _parity(arguments: list[str]) -> int:
         given_paths={name: getattr(config, name) for name in ("model", "train", "eval")},
     )
     report = run_parity(config, options)
-    _console.output(headline(report))
+    console.output(headline(report))
     return _STATUS[report["verdict"]]
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._console import progress, say
-from tfbert._errors import TfbertError
-from tfbert._job import Job
+from tfbert._base.console import progress, say
+from tfbert._base.errors import TfbertError
+from tfbert._specs.job import Job
 from tfbert._tasks.base import is_better
 from tfbert.parity._arena import Arena, batches_of, varied
 from tfbert.parity._results import as_results
@@ -22,7 +22,7 @@ def check_accuracy(job: Job) -> None:
     if job.eval is None:
         raise TfbertError("the accuracy stage needs scores. Give --eval, or a holdout above 0.")
     if job.config.metric == "loss":
-        choice = job.start.task.metrics[0]
+        choice = job.spec.task.metrics[0]
         raise TfbertError(
             f"the accuracy stage compares a score, not the loss. Try --metric {choice}."
         )
@@ -65,8 +65,8 @@ def _pair(arena: Arena, seed: int) -> dict[str, Any]:
 
     ours = fine_tune("tfbert")
     theirs = fine_tune("torch-tuned", head=arena.write_head(seed), batches=batches_of(job))
-    if (logits := as_results(job.start.task.head, theirs.pop("logits"))) is not None:
-        theirs["scores"] = job.start.task.scores(logits, job.eval.targets)
+    if (logits := as_results(job.spec.task.head, theirs.pop("logits"))) is not None:
+        theirs["scores"] = job.spec.task.scores(logits, job.eval.targets)
     else:
-        theirs["scores"] = dict.fromkeys(job.start.task.metrics)
+        theirs["scores"] = dict.fromkeys(job.spec.task.metrics)
     return {"tfbert": ours, "pytorch": theirs}

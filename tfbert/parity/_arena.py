@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
-from tfbert._checkpoints.save import save_model
-from tfbert._console import warn
-from tfbert._data.batch import FILLER
-from tfbert._job import Job
+from tfbert._base.console import warn
+from tfbert._data.batching.batch import FILLER
+from tfbert._specs.job import Job
+from tfbert._specs.save import save_model
 from tfbert.parity._spec import Spec
 from tfbert.parity._worker import Worker
 
@@ -33,7 +33,7 @@ class Arena:
                 pq.write_table(pa.table(columns), self.work / f"{name}.parquet")
         targets = pa.table({"0": self.job.train.targets.tolist()})
         pq.write_table(targets, self.work / "targets.parquet")
-        if not (start := self.job.start).checkpoint.is_native:
+        if not (start := self.job.spec).checkpoint.is_native:
             warn(
                 f"transformers cannot load {start.checkpoint.source} as tfbert does, so PyTorch "
                 "gets tfbert's conversion of it, and that conversion is not checked."
@@ -42,14 +42,14 @@ class Arena:
 
     @property
     def spec(self) -> Spec:
-        job, task, checkpoint = self.job, self.job.start.task, self.job.start.checkpoint
+        job, task, checkpoint = self.job, self.job.spec.task, self.job.spec.checkpoint
         return Spec(
             work=str(self.work),
             checkpoint=str(checkpoint.folder if checkpoint.is_native else self.work / "converted"),
             config=asdict(job.config),
             problem_type=task.problem_type,
             head=task.head,
-            firsts_only=task.head == "text" and not checkpoint.settings.pools_mean,
+            cls_only=task.head == "text" and not checkpoint.settings.pools_mean,
             outputs=len(task.labels),
             steps=job.steps,
             threads=self.threads,
@@ -62,7 +62,7 @@ class Arena:
 
     def write_head(self, seed: int) -> str:
         """The only weights that PyTorch takes from tfbert. It loads the rest by itself."""
-        start, path = self.job.start, self.work / f"head-{seed}.safetensors"
+        start, path = self.job.spec, self.work / f"head-{seed}.safetensors"
         save_file(start.tensors(seed, only_head=True), path)
         return str(path)
 
@@ -70,9 +70,9 @@ class Arena:
 def varied(job: Job, rows: list[int] | None, settings: dict[str, Any]) -> Job:
     """The job on some of its training rows, with other settings and the same held-out part."""
     config = replace(job.config, early_stopping=None, keep_best=False, **settings)
-    start = replace(job.start, checkpoint=job.start.checkpoint.with_dropout(config.dropout))
+    start = replace(job.spec, checkpoint=job.spec.checkpoint.with_dropout(config.dropout))
     train = job.train if rows is None else job.train.take(np.array(rows))
-    return replace(job, config=config, start=start, train=train)
+    return replace(job, config=config, spec=start, train=train)
 
 
 def batches_of(job: Job, rows: list[int] | None = None) -> Batches:

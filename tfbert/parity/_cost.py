@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfbert._job import Job
+from tfbert._specs.job import Job
 from tfbert.parity import _numerics
 from tfbert.parity._race import Pace
 from tfbert.parity._sampling import in_batches, real_share
@@ -21,7 +21,7 @@ _SECONDS_TO_COMPILE_A_LAYER = {"tfbert": 1.7, "torch-compiled": 15.0, "keras-sto
 
 def forward_flops(job: Job) -> float:
     """Of a real token, in the products of a plain model with no padding."""
-    settings, sizes = job.start.checkpoint.settings, job.plan.sizes
+    settings, sizes = job.spec.checkpoint.settings, job.plan.sizes
     sources, inner = sizes.lengths.astype(float), settings.num_heads * settings.head_width
     seen = np.minimum(sources, sizes.window or np.inf)
     dense = 2 * settings.width * (4 * inner + (2 + settings.gated) * settings.ffn_width)
@@ -55,7 +55,7 @@ class Estimate:
         return _SECONDS_A_STEP + flops / self.product_rate / _SHARE_OF_LIMIT
 
     def _start(self, name: str) -> float:
-        layers = self.job.start.checkpoint.settings.num_layers
+        layers = self.job.spec.checkpoint.settings.num_layers
         return _SECONDS_TO_START + layers * _SECONDS_TO_COMPILE_A_LAYER.get(name, 0)
 
     def numerics(self) -> float:

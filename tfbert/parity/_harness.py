@@ -13,14 +13,14 @@ from typing import Any
 import psutil
 
 from tfbert import __version__
-from tfbert._config import DEFAULTS, RunConfig
-from tfbert._console import duration, say, warn
-from tfbert._data.token_ids import are_ids
-from tfbert._errors import TfbertError, listing
-from tfbert._files import remove, to_json, write_text
-from tfbert._hardware import cpu_has_bfloat16, usable_cores
-from tfbert._job import Job, prepare
+from tfbert._base.console import duration, say, warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._base.files import remove, to_json, write_text
+from tfbert._base.hardware import cpu_has_bfloat16, usable_cores
+from tfbert._config.run_config import DEFAULTS, RunConfig
+from tfbert._data.columns.token_ids import are_ids
 from tfbert._reports.page import to_html, to_markdown
+from tfbert._specs.job import Job, prepare
 from tfbert.parity._accuracy import check_accuracy, run_accuracy
 from tfbert.parity._arena import Arena
 from tfbert.parity._cost import Estimate
@@ -62,10 +62,10 @@ def run_parity(config: RunConfig, options: Options) -> dict[str, Any]:
     job = prepare(replace(config, tune_thresholds=bool(config.tune_thresholds)))
     if are_ids(job.train.source[0]) or (job.eval and are_ids(job.eval.source[0])):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
-    if job.start.task.head == "token" and any(p and p.tokens.window for p in (job.train, job.eval)):
+    if job.spec.task.head == "token" and any(p and p.tokens.window for p in (job.train, job.eval)):
         raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
-    is_usual = job.start.task.head == "text" and not job.start.checkpoint.settings.norm_first
-    if "keras-stock" in options.rivals and not (is_usual and job.feeding.long_texts == "head"):
+    is_usual = job.spec.task.head == "text" and not job.spec.checkpoint.settings.norm_first
+    if "keras-stock" in options.rivals and not (is_usual and job.preprocessor.long_texts == "head"):
         options = replace(options, rivals=[n for n in options.rivals if n != "keras-stock"])
         if "speed" in options.stages and not options.rivals:
             raise TfbertError("keras-stock has no model for this job. Choose other --contenders.")
@@ -172,7 +172,7 @@ def _about(job: Job, hardware: str, threads: int, options: Options) -> dict[str,
         "date": date.today().isoformat(),
         "command": shlex.join(["tfbert", "parity", *options.arguments]),
         "job": {
-            "task": job.start.task.name,
+            "task": job.spec.task.name,
             "train_rows": len(job.train),
             "eval_rows": len(job.eval or ()),
             "steps": job.steps,

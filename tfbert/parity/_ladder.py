@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from tfbert._console import say, stage, warn
+from tfbert._base.console import say, stage, warn
 from tfbert.parity._arena import Arena, varied
 from tfbert.parity._race import Pace, race
 from tfbert.parity._worker import Failed, Worker

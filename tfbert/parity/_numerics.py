@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from tfbert._console import progress
+from tfbert._base.console import progress
 from tfbert.parity._arena import Arena, batches_of, varied
 from tfbert.parity._tolerances import beside_noise, compare
 from tfbert.parity._verdict import overall

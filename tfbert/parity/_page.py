@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tfbert._console import duration
+from tfbert._base.console import duration
 from tfbert._reports.page import Block, Code, Grid, Heading, Plot, Text
 from tfbert.parity import _plots
 from tfbert.parity._tolerances import STRAY_FACTOR

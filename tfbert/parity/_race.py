@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tfbert._console import progress
+from tfbert._base.console import progress
 
 Turn = Callable[[int], dict[str, Any]]  # a round's number to its `tokens` and `seconds`
 

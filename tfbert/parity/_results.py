@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._data.examples import objects
+from tfbert._data.columns.examples import objects
 from tfbert._tasks.seq2seq import Written
 from tfbert.parity._tolerances import STRAY_FACTOR, TOLERANCES, judged, relative_error
 

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from tfbert._data.plan import Sizes
+from tfbert._data.batching.plan import Sizes
 from tfbert.parity._arena import Batches
 
 

@@ -15,7 +15,7 @@ class Spec:
     config: dict[str, Any]  # a RunConfig's settings
     problem_type: str
     head: str
-    firsts_only: bool  # whether tfbert's last hidden state is only each text's first token
+    cls_only: bool  # whether tfbert's last hidden state is only each text's first token
     outputs: int
     steps: int
     threads: int

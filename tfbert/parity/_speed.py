@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._checkpoints.save import save_model
-from tfbert._console import say, stage, warn
-from tfbert._files import remove
+from tfbert._base.console import say, stage, warn
+from tfbert._base.files import remove
+from tfbert._specs.save import save_model
 from tfbert.parity._arena import Arena, Batches, batches_of, varied
 from tfbert.parity._cost import GROUPED, Estimate, epoch_share, forward_flops
 from tfbert.parity._products import numpy_rate
@@ -57,7 +57,7 @@ class _Races:
             self._course = self._lay_out(reference.ask("grouped_batches"))
             expected = reference.ask("reference_logits", head=self._head, rows=checked)
             self._product_rates.append(reference.ask("product_rate"))
-            save_model(model, job.start, job.start.tensors(job.config.seed), job.usage)
+            save_model(model, job.spec, job.spec.tensors(job.config.seed), job.usage)
         # Both sides start cold, so that start-up and compilation are a first run's.
         with arena.start("tfbert", TFBERT_CACHE=str(arena.work / "cold")) as self._ours:
             with stage("Speed", "starting and compiling tfbert"):
@@ -93,7 +93,7 @@ class _Races:
         ours = batches_of(varied(self._job, rows, {"max_steps": len(sample)}), rows)
         ordered = in_batches(np.argsort(self._lengths, kind="stable"), self._size)
         count = self._pace.steps(step / 3, least=_LEAST_PREDICTED_BATCHES)
-        if self._job.start.task.head == "target":  # or the race would be all beginning and end
+        if self._job.spec.task.head == "target":  # or the race would be all beginning and end
             count = -(-_LEAST_GENERATED // self._size)
         predicted = np.random.default_rng(0).permutation(
             np.ravel(spread(ordered, self._lengths, count))

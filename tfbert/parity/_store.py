@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tfbert._config import DEFAULTS, require_format
-from tfbert._console import say
-from tfbert._errors import TfbertError, listing
-from tfbert._files import remove, to_json, write_text
-from tfbert._job import Job
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError, listing
+from tfbert._base.files import remove, to_json, write_text
+from tfbert._config.run_config import DEFAULTS, require_format
+from tfbert._specs.job import Job
 
 FORMAT_VERSION = 1  # of report.json and the files in stages/
 _ENTRIES = ("stages", "logs", "report.json", "report.html", "report.md")
@@ -31,7 +31,7 @@ def identity(job: Job, facts: dict[str, Any]) -> dict[str, Any]:
     for part in filter(None, (job.train, job.eval)):
         for array in (part.tokens.ids, part.tokens.lengths, *part.supervision):
             digest.update(array.tobytes())
-    checkpoint = job.start.checkpoint
+    checkpoint = job.spec.checkpoint
     files = sorted({(t.file.name, t.file.stat().st_mtime_ns) for t in checkpoint.stored.values()})
     weights = hashlib.sha256(repr((files, checkpoint.config)).encode())
     found = (

@@ -12,7 +12,7 @@ from typing import Any, Self
 import psutil
 
 import tfbert
-from tfbert._errors import clip
+from tfbert._base.errors import clip
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfbert._errors import TfbertError, first_line
+from tfbert._base.errors import TfbertError, first_line
 
 AGAIN = "Download or copy the checkpoint again."
 _FLOATS = ("float64", "float32", "float16", "bfloat16")

@@ -12,9 +12,9 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16)
 import numpy as np
 
+from tfbert._base.errors import TfbertError, clip
 from tfbert._checkpoints.formats.inert_pickle import Call, Foreign, read_pickle
 from tfbert._checkpoints.formats.stored import Stored
-from tfbert._errors import TfbertError, clip
 
 _TYPES = {
     f"{module}.{name}Storage": dtype

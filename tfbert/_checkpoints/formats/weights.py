@@ -9,11 +9,11 @@ import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16)
 import numpy as np
 from safetensors import safe_open
 
+from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.formats.hdf5 import list_datasets
 from tfbert._checkpoints.formats.stored import Stored, reading
 from tfbert._checkpoints.formats.tensorflow_names import from_tensorflow
 from tfbert._checkpoints.formats.torch_file import list_torch
-from tfbert._errors import TfbertError, listing
 
 _TYPES = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _INDEX = ".index.json"

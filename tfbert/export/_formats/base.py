@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
-from tfbert._checkpoints.family import Settings
-from tfbert._errors import TfbertError
+from tfbert._base.errors import TfbertError
+from tfbert._families.family import Architecture
 from tfbert.export._expected import VOCABULARY_STEP
 from tfbert.export._source import Options, Source
 
@@ -58,7 +58,7 @@ class Format(ABC):
         """Raise, before any work, if this model cannot be written here."""
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> Architecture:
         """The model that the export computes: the source, unless the format cannot express it."""
         return self.source.settings
 
@@ -94,7 +94,7 @@ class Format(ABC):
         run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
         if not (decoder := self.source.settings.decoder):
             return Recipe("\n".join(lines), "\n".join([*run, call]))
-        limit = self.source.feeding.max_target_length
+        limit = self.source.preprocessor.max_target_length
         run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
         if closed_up := self.source.checkpoint.tokenizer.closed_up:
             run.append(f"for spaced in {closed_up}:")
@@ -103,7 +103,7 @@ class Format(ABC):
 
     @property
     def _texts(self) -> str:
-        prefix = self.source.feeding.prefix
+        prefix = self.source.preprocessor.prefix
         return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
 
     def _collecting(self, logits: str, name: str = "logits") -> str:
@@ -118,7 +118,7 @@ class Format(ABC):
             )
 
     def _require_one_message(self) -> None:
-        if (size := self.source.start.bytes) > _LARGEST_MESSAGE:
+        if (size := self.source.spec.bytes) > _LARGEST_MESSAGE:
             raise TfbertError(
                 f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
                 "under 2. Use --format savedmodel, or a smaller model."

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tfbert._checkpoints.save import save_model
+from tfbert._specs.save import save_model
 from tfbert.export._card import model_card
 from tfbert.export._formats.base import Format, Recipe, quoted
 
@@ -37,7 +37,7 @@ class HuggingFace(Format):
 
     @property
     def beams(self) -> int:
-        return self.source.feeding.beams or 1
+        return self.source.preprocessor.beams or 1
 
     @classmethod
     def extras(cls, path: Path) -> Path:
@@ -49,9 +49,9 @@ class HuggingFace(Format):
     def write(self, path: Path) -> None:
         source = self.source
         checkpoint = replace(source.checkpoint, tokenizer=source.tokenizer_files(padded=False))
-        usage = replace(checkpoint.usage, **source.feeding.settings)
-        start = replace(source.start, checkpoint=checkpoint)
-        save_model(path, start, start.tensors(seed=0), usage)
+        usage = replace(checkpoint.usage, **source.preprocessor.settings)
+        spec = replace(source.spec, checkpoint=checkpoint)
+        save_model(path, spec, spec.tensors(seed=0), usage)
 
     def write_extras(self, folder: Path) -> None:
         card = model_card(self.source, self.recipe(Path(folder.name)))

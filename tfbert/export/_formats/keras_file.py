@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfbert._errors import TfbertError
+from tfbert._base.errors import TfbertError
 from tfbert.export._formats.base import Format, Recipe, quoted
 
 

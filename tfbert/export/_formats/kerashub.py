@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbert._checkpoints.family import Settings
-from tfbert._errors import TfbertError, listing
+from tfbert._base.errors import TfbertError, listing
+from tfbert._families.family import Architecture
 from tfbert.export._formats.base import Format, Recipe, quoted
 from tfbert.export._text.steps import Steps
 
@@ -56,7 +56,7 @@ class KerasHub(Format):
         return differs and not self.chosen.trainable
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> Architecture:
         settings, backbone = self.source.settings, self._backbone
         epsilon = settings.norm_epsilon if self._is_rescaled else backbone.norm_epsilon
         return replace(settings, activation=backbone.activation, norm_epsilon=epsilon)

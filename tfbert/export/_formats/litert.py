@@ -4,7 +4,7 @@ import contextlib
 import io
 from pathlib import Path
 
-from tfbert._errors import TfbertError
+from tfbert._base.errors import TfbertError
 from tfbert.export._formats.base import Format, Recipe, quoted
 
 

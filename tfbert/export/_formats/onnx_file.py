@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbert import __version__
-from tfbert._errors import TfbertError
+from tfbert._base.errors import TfbertError
 from tfbert.export._formats.base import FIELDS, Format, Recipe, quoted
 
 OPSETS = range(13, 19)  # what tf2onnx can write this model in

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfbert._errors import TfbertError, listing
+from tfbert._base.errors import TfbertError, listing
 from tfbert.export._formats.base import Format, Recipe, quoted
 from tfbert.export._text.steps import Steps
 

@@ -25,28 +25,32 @@ class BytePairs(tf.Module):
 
     def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
         signs = tf.strings.bytes_split(words).with_row_splits_dtype(tf.int32)
-        ids, owners, count = self.of_byte.lookup(signs.values), signs.value_rowids(), signs.nrows()
+        ids, sequence_ids, count = (
+            self.of_byte.lookup(signs.values),
+            signs.value_rowids(),
+            signs.nrows(),
+        )
 
-        def merge(ids: tf.Tensor, owners: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        def merge(ids: tf.Tensor, sequence_ids: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
             here = tf.range(tf.size(ids))
             wide = tf.cast(ids, tf.int64)
             ranks = self.ranks.lookup(wide * self.size + tf.roll(wide, -1, 0))
-            has_next = (owners == tf.roll(owners, -1, 0)) & (here + 1 < tf.size(ids))
+            has_next = (sequence_ids == tf.roll(sequence_ids, -1, 0)) & (here + 1 < tf.size(ids))
             ranks = tf.where(has_next, ranks, self.never)
-            best = tf.gather(tf.math.unsorted_segment_min(ranks, owners, count), owners)
+            best = tf.gather(tf.math.unsorted_segment_min(ranks, sequence_ids, count), sequence_ids)
             joins = (ranks == best) & (best < self.never)
             # In a run such as "aaaa", the places overlap and every other one merges.
-            runs = tf.cumsum(tf.cast(~joins, tf.int32)) if self.is_ordered else owners
+            runs = tf.cumsum(tf.cast(~joins, tf.int32)) if self.is_ordered else sequence_ids
             firsts = tf.math.unsorted_segment_min(
                 tf.where(joins, here, tf.size(ids)), runs, tf.size(ids) + 1
             )
             offsets = here - tf.gather(firsts, runs)
             joins &= (offsets % 2 if self.is_ordered else offsets) == 0
             ids, stays = tf.where(joins, tf.gather(self.results, ranks), ids), ~tf.roll(joins, 1, 0)
-            return ids[stays], owners[stays], tf.reduce_any(joins)
+            return ids[stays], sequence_ids[stays], tf.reduce_any(joins)
 
         shapes = tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])
-        ids, owners, _ = tf.while_loop(
-            lambda *state: state[-1], merge, (ids, owners, tf.size(ids) > 0), shapes
+        ids, sequence_ids, _ = tf.while_loop(
+            lambda *state: state[-1], merge, (ids, sequence_ids, tf.size(ids) > 0), shapes
         )
-        return tf.RaggedTensor.from_value_rowids(ids, owners, count)
+        return tf.RaggedTensor.from_value_rowids(ids, sequence_ids, count)

@@ -78,9 +78,11 @@ class Unigram(tf.Module):
 
 def _places(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """For each value, its index, and where its row starts and ends."""
-    owners = rows.value_rowids()
-    firsts, ends = (tf.gather(edge, owners) for edge in (rows.row_starts(), rows.row_limits()))
-    return tf.range(tf.size(owners)), firsts, ends
+    sequence_ids = rows.value_rowids()
+    firsts, ends = (
+        tf.gather(edge, sequence_ids) for edge in (rows.row_starts(), rows.row_limits())
+    )
+    return tf.range(tf.size(sequence_ids)), firsts, ends
 
 
 def _spans(letters: tf.RaggedTensor, most: int, direction: int) -> tf.Tensor:
@@ -119,5 +121,5 @@ def _loop(advance: Callable[..., tuple], *state: tf.Tensor) -> tf.Tensor:
 
 
 def _by_word(letters: tf.RaggedTensor, taken: tf.Tensor, ids: tf.Tensor) -> tf.RaggedTensor:
-    owners = tf.gather(letters.value_rowids(), taken)
-    return tf.RaggedTensor.from_value_rowids(tf.gather(ids, taken), owners, letters.nrows())
+    sequence_ids = tf.gather(letters.value_rowids(), taken)
+    return tf.RaggedTensor.from_value_rowids(tf.gather(ids, taken), sequence_ids, letters.nrows())

@@ -36,12 +36,14 @@ class _AddedTokens(tf.Module):
         self, pieces: tf.RaggedTensor, ids: tf.Tensor
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
         parts = tf.strings.split(marked(pieces.values, self.pattern, rb"|\0|"), CUT)
-        texts, owners = parts.values, parts.value_rowids()
-        is_token = (tf.range(tf.size(owners, tf.int64)) - tf.gather(parts.row_starts(), owners)) % 2
+        texts, sequence_ids = parts.values, parts.value_rowids()
+        is_token = (
+            tf.range(tf.size(sequence_ids, tf.int64)) - tf.gather(parts.row_starts(), sequence_ids)
+        ) % 2
         bare = tf.strings.regex_replace(texts, f"^{self.spaces}|{self.spaces}$", "")
         found = self.ids.lookup(texts)
         found = tf.where(found == _TEXT, self.ids.lookup(bare), found)
-        ids = tf.where(is_token == 1, found, tf.gather(ids, owners))
+        ids = tf.where(is_token == 1, found, tf.gather(ids, sequence_ids))
         parts = parts.with_values(tf.where(is_token == 1, "", texts))
         return pieces.with_values(parts).merge_dims(1, 2), ids
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from tfbert._errors import TfbertError, first_line
+from tfbert._base.errors import TfbertError, first_line
 from tfbert.parity._spec import Spec
 
 

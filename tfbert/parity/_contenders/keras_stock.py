@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._hardware import peak_memory, process_age
+from tfbert._base.hardware import peak_memory, process_age
 from tfbert.parity._spec import Spec
 
 _CLASSES = {

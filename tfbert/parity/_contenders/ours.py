@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from safetensors.numpy import save_file
 
-from tfbert._config import RunConfig
-from tfbert._data.batch import Batch, layout_of, tally
-from tfbert._data.table import LISTS, TEXT
-from tfbert._data.tokens import ranges
+from tfbert._base.hardware import peak_memory, process_age
+from tfbert._config.run_config import RunConfig
+from tfbert._data.batching.batch import Batch, layout_of, tally
+from tfbert._data.batching.tokens import ranges
+from tfbert._data.readers.table import LISTS, TEXT
 from tfbert._engine import tf
-from tfbert._engine.loop import Loop
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
-from tfbert._hardware import peak_memory, process_age
-from tfbert._inference import Inference
-from tfbert._job import Job, prepare
+from tfbert._inference.loaded_model import Inference
+from tfbert._specs.job import Job, prepare
+from tfbert._training.loop import Loop
 from tfbert.parity._arena import varied
 from tfbert.parity._products import SHAPE, best_rate
 from tfbert.parity._results import as_lists
@@ -42,7 +42,7 @@ class Contender:
     def _trainer_for(self, rows: list[int] | None, settings: dict[str, Any]) -> Trainer:
         job = varied(self._job, rows, settings)
         runtime = choose_runtime(job.config.device, job.config.precision, job.config.xla)
-        return Trainer(job, runtime, job.start.tensors(job.config.seed))
+        return Trainer(job, runtime, job.spec.tensors(job.config.seed))
 
     def runtime(self) -> dict[str, Any]:
         return vars(self._runtime)
@@ -74,7 +74,7 @@ class Contender:
         save_file(found | {"losses": np.array(losses)}, path)
 
     def _token_ids(self, rows: list[int]) -> dict[str, np.ndarray]:
-        tokens, settings = self._job.train.tokens, self._job.start.checkpoint.settings
+        tokens, settings = self._job.train.tokens, self._job.spec.checkpoint.settings
         segments = [np.arange(tokens.lengths[row]) >= tokens.first_lengths[row] for row in rows]
         ids = [side.of(row) for side in (tokens, self._job.train.labels) if side for row in rows]
         segments += [np.zeros(len(row), bool) for row in ids[len(rows) :]]
@@ -161,7 +161,7 @@ class Contender:
         kind = LISTS if self._spec.head == "token" else TEXT
         texts = tuple(pa.chunked_array([column], kind) for column in columns)
         logits = np.concatenate(list(self._inference.logits(texts)))
-        self._inference.start.task.records(logits, texts)
+        self._inference.spec.task.records(logits, texts)
         return {
             "seconds": perf_counter() - start,
             "compiled": len(self._inference.predictor.compiled) > shapes,
@@ -175,12 +175,14 @@ def _compared(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> dic
     numbers = np.asarray(batch.windows) if batch.has_windows else 0 * examples
     order = {example: i for i, example in enumerate(trainer.plan.epoch(0).examples[0])}
     slots = sorted(np.flatnonzero(examples >= 0), key=lambda s: (order[examples[s]], numbers[s]))
-    owners = np.concatenate([np.ravel(group) for group in batch.owners])
-    real = ranges(np.asarray(batch.starts)[slots], np.bincount(owners[owners >= 0])[slots])
+    sequence_ids = np.concatenate([np.ravel(group) for group in batch.sequence_ids])
+    real = ranges(
+        np.asarray(batch.starts)[slots], np.bincount(sequence_ids[sequence_ids >= 0])[slots]
+    )
     rows, counted = [real] * len(states), real
     if trainer.model.kind == "text":
         counted = np.array([slot for slot in slots if not numbers[slot]])
-        rows[-1] = np.array(slots) if trainer.model.firsts_only else real
+        rows[-1] = np.array(slots) if trainer.model.cls_only else real
     if batch.target:
         counted = np.argsort(batch.target.slots, kind="stable")
         counted = counted[np.asarray(targets)[counted] >= 0]

@@ -10,7 +10,7 @@ import torch
 from safetensors.numpy import save_file
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from tfbert._hardware import peak_memory, process_age
+from tfbert._base.hardware import peak_memory, process_age
 from tfbert.parity._contenders.torch_training import (
     STYLES,
     Training,

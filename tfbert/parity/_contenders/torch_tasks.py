@@ -54,7 +54,7 @@ class Texts:
     def traced(self, outputs: Any, inputs: Inputs) -> tuple[list[torch.Tensor], torch.Tensor]:
         """The hidden states and logits that count."""
         states = [state[inputs["attention_mask"].bool()] for state in outputs.hidden_states]
-        if self._spec.firsts_only:
+        if self._spec.cls_only:
             states[-1] = outputs.hidden_states[-1][:, 0]
         return states, outputs.logits
 

@@ -1,0 +1,1 @@
+"""The Python interface. `tfbert` exports these names."""

@@ -1,0 +1,180 @@
+"""Results on standard output; progress and warnings on standard error.
+
+Users' text is never read as markup or escapes.
+"""
+
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import IO, Any, TextIO, cast
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from tfbert._base.errors import TfbertError, is_disk_full
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_PLAIN_LINES = 15
+
+
+class _Log:
+    """Standard error. A log that cannot be written is no reason to stop the work."""
+
+    def __init__(self) -> None:
+        self.last_write = time.perf_counter()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    @property
+    def _stream(self) -> TextIO:
+        # While a bar shows, rich replaces sys.stderr with a proxy that writes to this console.
+        return getattr(sys.stderr, "rich_proxied_file", sys.stderr)
+
+    def write(self, text: str) -> None:
+        self.last_write = time.perf_counter()
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            if not is_disk_full(error):  # a closed pipe or terminal never comes back
+                discard(self._stream)
+
+    def flush(self) -> None:
+        """Every write is flushed already."""
+
+
+class _Bars:
+    """The live display. Nested waits and other threads each have a row in it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._display: Progress | None = None
+
+    @contextmanager
+    def row(self, topic: str, total: int | None, detail: str) -> Iterator[Callable[..., None]]:
+        with self._lock:
+            if self._display is None:
+                self._display = _new_display()
+                self._display.start()
+            display = self._display
+            task = display.add_task(topic, total=total, detail=printable(detail))
+        try:
+            yield partial(display.update, task)
+        finally:
+            with self._lock:
+                display.remove_task(task)
+                if not display.tasks:
+                    display.stop()
+                    self._display = None
+
+
+_log = _Log()
+_bars = _Bars()
+_console = Console(
+    file=cast(IO[str], _log), markup=False, emoji=False, highlight=False, soft_wrap=True
+)
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def say(topic: str, text: str, style: str = "") -> None:
+    _console.print(printable(f"{topic:<10} {text}"), style=style)
+
+
+def warn(text: str) -> None:
+    say("Warning", text, style="yellow")
+
+
+def fail(text: str) -> None:
+    _log.write(printable(f"error: {text}") + "\n")
+
+
+def output(text: str) -> None:
+    """Print a result."""
+    try:
+        print(printable(text), flush=True)
+    except OSError as error:
+        discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise TfbertError(
+            f"cannot write to standard output: {error.strerror}. Free some space, or send it "
+            "elsewhere."
+        ) from None
+
+
+def discard(stream: TextIO) -> None:
+    """Send a broken stream's text nowhere, or Python would fail on it again as it exits."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+
+
+def _new_display() -> Progress:
+    return Progress(
+        TextColumn("{task.description:<10}", markup=False),
+        BarColumn(bar_width=10),
+        TextColumn("{task.fields[detail]}", markup=False),
+        console=_console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    )
+
+
+@contextmanager
+def stage(topic: str, text: str) -> Iterator[None]:
+    """Show a wait of unknown length, then how long it took."""
+    start = time.perf_counter()
+    if _console.is_terminal:
+        with _bars.row(topic, None, text):
+            yield
+    else:
+        say(topic, f"{text} ...")
+        yield
+    say(topic, f"{text} took {duration(time.perf_counter() - start)}")
+
+
+@contextmanager
+def progress(topic: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yield `update(done, detail)`: a bar on a terminal, and a line when a log has been quiet."""
+    if _console.is_terminal:
+        with _bars.row(topic, total, "") as show:
+            yield lambda done, detail: show(
+                completed=done, detail=printable(f"{done:,}/{total:,}  {detail}")
+            )
+        return
+
+    def update(done: int, detail: str) -> None:
+        if time.perf_counter() - _log.last_write >= _SECONDS_BETWEEN_PLAIN_LINES:
+            say(topic, f"{done:,}/{total:,}  {detail}")
+
+    yield update
+
+
+@contextmanager
+def counter(topic: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(texts)`, and show the time left."""
+    start, done = time.perf_counter(), 0
+    with progress(topic, total) as update:
+
+        def advance(texts: int) -> None:
+            nonlocal done
+            done += texts
+            left = (time.perf_counter() - start) * (total - done) / done
+            update(done, f"texts  {duration(left)} left")
+
+        yield advance

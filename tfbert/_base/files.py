@@ -1,0 +1,92 @@
+"""Writes that are whole or absent, whenever the process dies."""
+
+import json
+import math
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tfbert._base.errors import TfbertError, clip
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a spare path to make a file or folder at. It becomes `path` only on success.
+
+    A link is followed, and a file that is replaced keeps its mode and, where allowed, its owner.
+    """
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    spare = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    replaced = path.stat() if path.is_file() else None
+    try:
+        if replaced:
+            spare.touch(0o600)  # the old file may be private
+        yield spare
+        sync(spare)
+        if replaced:
+            with suppress(PermissionError):
+                os.chown(spare, replaced.st_uid, replaced.st_gid)
+            with suppress(PermissionError):  # some file systems have no modes
+                spare.chmod(stat.S_IMODE(replaced.st_mode))
+        spare.replace(path)
+    finally:
+        remove(spare)
+
+
+def sync(path: Path) -> None:
+    """Without this, a power cut can keep a rename and lose the bytes."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """With `~` spelled out, and known to be a path that the system can look at."""
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            (path := Path(given).expanduser()).stat()
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise TfbertError(
+            f"cannot use {clip(str(given))!r}: {reason}. Give another path."
+        ) from None
+    return path
+
+
+def require_writable(folder: Path, flag: str = "--out") -> None:
+    """Check that `folder` can be written, or made."""
+    there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not there.is_dir() or not os.access(there, os.W_OK):
+        raise TfbertError(f"{there} is not a folder that can be written. Choose another {flag}.")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as spare:
+        spare.write_text(text, encoding="utf-8")
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON: NaN and infinity, which other parsers refuse, become null."""
+    return json.dumps(_finite(value), indent=indent, ensure_ascii=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,115 @@
+"""One step's examples, laid end to end on a flat token axis."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfbert._data.batching.tokens import Tokens, ranges
+
+FILLER = -1  # an empty slot, or a padding token's owner
+
+# Attention sees the token axis as groups of rows: ((rows, width), ...).
+Layout = tuple[tuple[int, int], ...]
+
+
+class Batch(NamedTuple):
+    """T tokens, B slots for examples or their windows. The fields are NumPy arrays or tensors."""
+
+    token_ids: np.ndarray  # [T]
+    segment_ids: np.ndarray  # [T]
+    positions: np.ndarray  # [T], from 0 in each slot
+    sequence_ids: tuple[np.ndarray, ...]  # [rows, width] for each group: each token's slot
+    starts: np.ndarray  # [B], where each slot's first token lies
+    examples: np.ndarray  # [B], each slot's example
+    windows: Any = ()  # [B], which of its example's windows a slot holds, if some have several
+    target: Any = ()  # a TargetSide, for a decoder
+
+    @property
+    def has_windows(self) -> bool:
+        return not isinstance(self.windows, tuple)
+
+
+class TargetLayout(NamedTuple):
+    tokens: int
+    widths: tuple[int, ...]  # for each group of the sources' rows
+
+
+@dataclass(frozen=True)
+class Step:
+    """Which examples form a batch, and where they lie."""
+
+    layout: Layout
+    examples: np.ndarray  # [B]
+    starts: np.ndarray  # [B]
+    windows: np.ndarray | None = None  # [B]
+    target: TargetLayout | None = None
+
+
+def size(layout: Layout) -> int:
+    return sum(rows * width for rows, width in layout)
+
+
+def layout_of(batch: Batch) -> Layout:
+    return tuple((group.shape[0], group.shape[1]) for group in batch.sequence_ids)
+
+
+def tally(batch: Batch) -> tuple[int, int, int]:
+    """A batch's examples, real tokens and computed tokens."""
+    sides = [*batch.sequence_ids, *([batch.target.slots] if batch.target else [])]
+    examples = np.unique(batch.examples)
+    real = sum(int(np.sum(np.asarray(side) != FILLER)) for side in sides)
+    return int(np.sum(examples != FILLER)), real, sum(int(np.prod(side.shape)) for side in sides)
+
+
+def padded_step(examples: np.ndarray, width: int, target: TargetLayout | None = None) -> Step:
+    """An ordinary padded batch: a row for each example."""
+    return Step(((len(examples), width),), examples, np.arange(len(examples)) * width, None, target)
+
+
+def row_starts(layout: Layout) -> np.ndarray:
+    widths = np.repeat([width for _, width in layout], [rows for rows, _ in layout])
+    return np.cumsum(widths) - widths
+
+
+def in_groups(flat: np.ndarray, layout: Layout) -> tuple[np.ndarray, ...]:
+    groups = np.split(flat, np.cumsum([rows * width for rows, width in layout])[:-1])
+    return tuple(group.reshape(shape) for group, shape in zip(groups, layout, strict=True))
+
+
+def assemble(tokens: Tokens, step: Step) -> Batch:
+    slots, firsts, lengths = _spans(tokens, step)
+    places, within = ranges(step.starts[slots], lengths), ranges(0 * firsts, lengths)
+    token_ids, segment_ids, positions, sequence_ids = np.zeros((4, size(step.layout)), np.int32)
+    token_ids[places] = tokens.ids[ranges(firsts, lengths)]
+    segment_ids[places] = within >= np.repeat(tokens.first_lengths[step.examples[slots]], lengths)
+    positions[places] = within
+    sequence_ids[:] = FILLER
+    sequence_ids[places] = np.repeat(slots, lengths)
+    return Batch(
+        token_ids,
+        segment_ids,
+        positions,
+        in_groups(sequence_ids, step.layout),
+        step.starts.astype(np.int32),
+        step.examples.astype(np.int32),
+        () if step.windows is None else step.windows.astype(np.int32),
+    )
+
+
+def laid_out(values: Tokens, step: Step, empty: int) -> np.ndarray:
+    """[T]: a value for each token, where `assemble` puts that token."""
+    slots, firsts, lengths = _spans(values, step)
+    flat = np.full(size(step.layout), empty, np.int32)
+    flat[ranges(step.starts[slots], lengths)] = values.ids[ranges(firsts, lengths)]
+    return flat
+
+
+def _spans(tokens: Tokens, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slots in use, where each one's tokens begin in `tokens.ids`, and how many they are."""
+    slots = np.flatnonzero(step.examples != FILLER)
+    firsts, lengths = tokens.starts[step.examples[slots]], tokens.lengths[step.examples[slots]]
+    if step.windows is None:
+        return slots, firsts, lengths
+    passed = step.windows[slots] * tokens.window
+    return slots, firsts + passed, np.minimum(lengths - passed, tokens.window)

@@ -1,0 +1,75 @@
+"""Texts that are past the maximum length: their head and tail, or overlapping windows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfbert._data.batching.tokens import Tokens, ranges
+
+_HEAD_SHARE = 4  # a quarter, which did best in Sun et al. (2019)
+# An encoder's text has one special token before it and one after.
+_FRAME = 2
+
+
+def head_and_tail(whole: Tokens, max_length: int) -> Tokens:
+    lengths = np.minimum(whole.lengths, max_length)
+    heads = np.minimum(lengths, 1 + (max_length - _FRAME) // _HEAD_SHARE)
+    firsts = np.stack([whole.starts, whole.starts + whole.lengths - (lengths - heads)], axis=1)
+    picked = ranges(firsts.ravel(), np.stack([heads, lengths - heads], axis=1).ravel())
+    starts = np.cumsum(lengths, dtype=np.int64) - lengths
+    return Tokens(whole.ids[picked], starts, lengths, lengths, whole.lengths > max_length)
+
+
+def in_windows(whole: Tokens, max_length: int, overlap: int) -> Tokens:
+    """Each example as its windows end to end. All but its last have `max_length` tokens.
+
+    A word belongs to the window in which it lies furthest from an edge.
+    """
+    if whole.lengths.max() <= max_length:
+        return whole
+    room, sizes = max_length - _FRAME, whole.lengths - _FRAME
+    counts = 1 + np.maximum(0, -(-(sizes - room) // (room - overlap)))
+    sequence_ids, numbers = np.repeat(np.arange(len(whole)), counts), ranges(0 * counts, counts)
+    offsets = numbers * (room - overlap)
+    widths = np.minimum(sizes[sequence_ids] - offsets, room) + _FRAME
+    picked, ends = ranges(whole.starts[sequence_ids] + offsets, widths), np.cumsum(widths)
+    picked[ends - widths] = whole.starts[sequence_ids]
+    picked[ends - 1] = (whole.starts + whole.lengths - 1)[sequence_ids]
+    words = None
+    if whole.words is not None:
+        within = ranges(0 * widths - 1, widths)
+        low = np.where(numbers > 0, overlap // 2, 0)
+        high = np.where(numbers < counts[sequence_ids] - 1, room - overlap + overlap // 2, room)
+        is_own = (within >= np.repeat(low, widths)) & (within < np.repeat(high, widths))
+        words = whole.words[picked] & is_own
+    lengths = np.bincount(sequence_ids, widths).astype(np.int32)
+    starts = np.cumsum(lengths, dtype=np.int64) - lengths
+    return Tokens(whole.ids[picked], starts, lengths, lengths, whole.truncated, max_length, words)
+
+
+def windows_apart(tokens: Tokens) -> tuple[Tokens, np.ndarray]:
+    """Every window as an example of its own, and how many each example has."""
+    if not tokens.window:
+        return tokens, np.ones(len(tokens), int)
+    counts = -(-tokens.lengths // tokens.window)
+    apart = tokens.take(np.repeat(np.arange(len(tokens)), counts))
+    passed = ranges(0 * counts, counts) * tokens.window
+    lengths = np.minimum(apart.lengths - passed, tokens.window)
+    return replace(apart, starts=apart.starts + passed, lengths=lengths, window=0), counts
+
+
+def window_slots(steps: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From the lengths of steps' examples to their windows' lengths, falling in each step.
+
+    Also returns each window's example among its step's, and its number in that example.
+    """
+    counts = -(-steps // window)
+    totals = counts.sum(axis=1)
+    at = np.repeat(np.arange(len(steps)), totals), ranges(0 * totals, totals)
+    lengths, slots, numbers = np.zeros((3, len(steps), totals.max()), np.int32)
+    slots[at] = np.repeat(np.tile(np.arange(steps.shape[1]), len(steps)), counts.ravel())
+    numbers[at] = ranges(0 * counts.ravel(), counts.ravel())
+    lengths[at] = np.minimum(steps[at[0], slots[at]] - numbers[at] * window, window)
+    order = np.argsort(-lengths, axis=1, kind="stable")
+    lengths, slots, numbers = (np.take_along_axis(x, order, 1) for x in (lengths, slots, numbers))
+    return lengths, slots, numbers

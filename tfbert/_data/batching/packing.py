@@ -1,0 +1,158 @@
+"""Deal lengths into steps of nearly equal size, and find one layout that holds every step.
+
+Everything here works on all steps at once, so time grows linearly with the examples.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from tfbert._data.batching.batch import Layout, size
+
+MULTIPLE = 8
+_BALANCING_ROUNDS = 24
+# A token in a row of this width costs twice what it would without attention.
+_ATTENTION_PARITY_WIDTH = 1024
+# A further width means more, smaller kernels and a longer compilation.
+_COST_OF_A_WIDTH = 0.02
+
+
+def deal(lengths: np.ndarray, batch_size: int) -> np.ndarray:
+    """Return [steps, batch_size] lengths, falling in each step. Zeros fill the last step."""
+    ordered = np.sort(lengths, kind="stable")[::-1].astype(np.int32)
+    full, rest = divmod(len(ordered), batch_size)
+    last = np.zeros((1 if rest else 0, batch_size), np.int32)
+    if rest:
+        picks = ((np.arange(rest) + 0.5) * len(ordered) / rest).astype(int)
+        last[0, :rest] = ordered[picks]
+        ordered = np.delete(ordered, picks)
+    steps = np.zeros((full, batch_size), np.int32)
+    totals = np.zeros(full, np.int64)
+    for slot, band in enumerate(ordered.reshape(batch_size, full)):
+        steps[np.argsort(totals, kind="stable"), slot] = band  # the longest to the lightest
+        totals += steps[:, slot]
+    _balance(steps, totals)
+    return np.concatenate([np.sort(steps, axis=1)[:, ::-1], last])
+
+
+def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
+    """Swap examples between heavy and light steps, to make up for the few very long texts."""
+    if len(steps) < 2:
+        return
+    rng = np.random.default_rng(0)
+    for _ in range(_BALANCING_ROUNDS):
+        order = np.argsort(totals, kind="stable")
+        count = min(len(steps) // 2, int((totals > totals.mean() + 1).sum()))
+        heavy, light = order[::-1][:count], order[:count]
+        partners = rng.permutation(steps.shape[1])
+        gains = steps[heavy] - steps[light][:, partners]
+        gaps = (totals[heavy] - totals[light])[:, None]
+        slots = np.abs(2 * gains - gaps).argmin(axis=1)
+        gain = gains[np.arange(count), slots]
+        gain = np.where((gain > 0) & (gain < gaps[:, 0]), gain, 0)
+        steps[heavy, slots] -= gain
+        steps[light, partners[slots]] += gain
+        totals[heavy] -= gain
+        totals[light] += gain
+
+
+def even_out(steps: np.ndarray, targets: np.ndarray) -> None:
+    """Swap examples between full steps until their targets weigh alike too.
+
+    `targets` lies like `steps`. No step's sources get heavier than the heaviest were.
+    """
+    rng, most = np.random.default_rng(0), steps.sum(axis=1).max(initial=0)
+    for _ in range(2 * _BALANCING_ROUNDS if (count := len(steps) // 2) else 0):
+        totals, room = targets.sum(axis=1), most - steps.sum(axis=1)
+        order = np.argsort(totals, kind="stable")
+        heavy, light = order[-count:], rng.permutation(order[:count])
+        gains, shifts = (side[heavy] - side[light] for side in (targets, steps))
+        gaps = (totals[heavy] - totals[light])[:, None]
+        fits = (shifts <= room[light, None]) & (-shifts <= room[heavy, None])
+        left = np.where(fits, np.abs(2 * gains - gaps), gaps)
+        helps = left.min(axis=1) < gaps[:, 0]
+        heavy, light, slots = heavy[helps], light[helps], left.argmin(axis=1)[helps]
+        for side in (steps, targets):
+            side[heavy, slots], side[light, slots] = side[light, slots], side[heavy, slots]
+    order = np.argsort(-steps, axis=1, kind="stable")
+    for side in (steps, targets):
+        side[:] = np.take_along_axis(side, order, axis=1)
+
+
+def share_out(steps: np.ndarray, parts: int) -> np.ndarray:
+    """Return [steps, parts, slots]: the slots of each step of `deal`, in parts of even weight.
+
+    Where the parts have room to spare, they name the slot after the last.
+    """
+    count, size = steps.shape
+    if parts == 1:
+        return np.broadcast_to(np.arange(size), (count, 1, size))
+    slots = np.full((count, parts, -(-size // parts)), size)
+    totals, every = np.zeros((count, parts), np.int64), np.arange(count)[:, None]
+    for turn, first in enumerate(range(0, size, parts)):
+        band = np.arange(first, min(first + parts, size))
+        lightest = np.argsort(totals, axis=1, kind="stable")[:, : len(band)]
+        slots[every, lightest, turn] = band
+        totals[every, lightest] += steps[:, band]
+    return slots
+
+
+def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarray]:
+    """Return a cheap layout that holds each step of `deal`, and every example's start in it."""
+    choices = _width_choices(round_up(int(steps.max()), multiple), multiple)
+    # The search sees a sample: the hardest steps, and an even spread of the others.
+    count = int(np.clip(2**16 // steps.shape[1] ** 2, 2, 64))
+    sample = np.concatenate(
+        [
+            steps.argmax(axis=0)[:count],
+            np.argsort(steps.sum(axis=1))[-count:],
+            np.linspace(0, len(steps) - 1, count).astype(int),
+        ]
+    )
+    sample = steps[np.unique(sample)]
+    ranked = sorted(choices, key=lambda widths: _cost(_fit(sample, widths)[0]))
+    finalists = ranked[: 2 if steps.size > 200_000 else 8]
+    return min((_fit(steps, widths) for widths in finalists), key=lambda fit: _cost(fit[0]))
+
+
+def round_up(length: int, multiple: int = MULTIPLE) -> int:
+    return -(-length // multiple) * multiple
+
+
+def _width_choices(widest: int, multiple: int) -> list[tuple[int, ...]]:
+    """Up to three rising widths. A row wider than any text helps when all texts are short."""
+    usual = (16, 24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 512, 1024, 2048)
+    narrow = [w for w in sorted({round_up(w, multiple) for w in usual}) if w < widest]
+    tops = [widest, widest + 8, widest + 16] + [w for w in (48, 64, 96, 128) if w > widest + 16]
+    tops = sorted({round_up(top, multiple) for top in tops})
+    choices = [(*lower, top) for top in tops for n in (0, 1) for lower in combinations(narrow, n)]
+    return choices + [(*lower, widest) for lower in combinations(narrow, 2)]
+
+
+def _cost(layout: Layout) -> float:
+    area = sum(rows * width * width for rows, width in layout)
+    return (size(layout) + area / _ATTENTION_PARITY_WIDTH) * (1 + _COST_OF_A_WIDTH * len(layout))
+
+
+def _fit(steps: np.ndarray, widths: tuple[int, ...]) -> tuple[Layout, np.ndarray]:
+    """Best fit, longest first. When one step needs a new row, every step gets it."""
+    every = np.arange(len(steps))
+    row_widths: list[int] = []
+    free = np.zeros(steps.shape, np.int32)
+    rows, offsets = np.zeros_like(free), np.zeros_like(free)
+    for slot, lengths in enumerate(steps.T):
+        stuck = free[:, : len(row_widths) + 1].max(axis=1) < lengths
+        if stuck.any():
+            longest = lengths[stuck].max()
+            free[:, len(row_widths)] = width = next(w for w in widths if w >= longest)
+            row_widths.append(width)
+        # As unsigned numbers, the rows that are too short come last.
+        row = (free[:, : len(row_widths)] - lengths[:, None]).view(np.uint32).argmin(axis=1)
+        rows[:, slot] = row
+        offsets[:, slot] = np.take(row_widths, row) - free[every, row]
+        free[every, row] -= lengths
+    order = np.argsort(np.negative(row_widths), kind="stable")
+    row_starts = np.zeros(len(order), np.int32)
+    row_starts[order] = np.cumsum(np.take(row_widths, order)) - np.take(row_widths, order)
+    layout = tuple((row_widths.count(w), w) for w in sorted(set(row_widths), reverse=True))
+    return layout, np.where(steps > 0, row_starts[rows] + offsets, 0)

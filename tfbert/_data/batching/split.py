@@ -1,0 +1,31 @@
+"""A seeded held-out part."""
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+
+
+def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to train on and those held out, with each stratum split by `share`.
+
+    Every stratum keeps a row for training, so no class is lost to the model.
+    """
+    rng = np.random.default_rng([seed, 0x5B117])
+    counts = np.bincount(strata)
+    spare = np.maximum(counts - 1, 0)
+    wanted = min(max(1, round(share * len(strata))), int(spare.sum()))
+    if not wanted:
+        raise TfbertError(
+            f"{len(strata)} rows are too few to hold some out. Give --eval, or set --holdout 0."
+        )
+    # Whole shares first; what is left goes to the strata that rounding shorted most.
+    held = np.minimum(np.floor(share * counts).astype(int), spare)
+    while (left := wanted - held.sum()) > 0:
+        order = np.lexsort((rng.random(len(counts)), held - share * counts))
+        held[order[held[order] < spare[order]][:left]] += 1
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    rank = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
+    is_held = np.zeros(len(strata), bool)
+    is_held[order] = rank < np.repeat(held, counts)
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)

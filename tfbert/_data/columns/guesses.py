@@ -1,0 +1,42 @@
+"""The one place where a guess about the data meets the data.
+
+Whatever guesses the columns, or what the labels mean, offers its readings here, the boldest first,
+each with what the data says against it. None is taken over an objection.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError
+
+Meaning = TypeVar("Meaning")
+
+
+@dataclass(frozen=True)
+class Guess(Generic[Meaning]):
+    meaning: Meaning
+    words: str  # completes "it is read as ..."
+    flag: str  # asks for this reading, whatever the data says
+    objection: str | None = None  # completes "it is not read so, because ..."
+
+
+def settle(subject: str, guesses: Iterable[Guess[Meaning]]) -> Meaning:
+    """Return the first reading without an objection, and say what it beat. Else ask the user."""
+    beaten: list[Guess[Meaning]] = []
+    for guess in guesses:
+        if guess.objection:
+            beaten.append(guess)
+            continue
+        if beaten:
+            warn(
+                f"{subject} is read as {guess.words}, and not as {beaten[0].words}, because "
+                f"{beaten[0].objection}. To read it so, set {beaten[0].flag}."
+            )
+        return guess.meaning
+    flags = " or ".join(dict.fromkeys(guess.flag for guess in beaten))
+    raise TfbertError(
+        f"{subject} could be read as {beaten[0].words}, but {beaten[0].objection}. "
+        f"Say which you mean with {flags}."
+    )

@@ -1,0 +1,97 @@
+"""Entities that are given by their places in a text, as annotation tools write them."""
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfbert._base.errors import TfbertError, clip
+from tfbert._data.columns.layouts.cells import parsed, parsed_column
+from tfbert._data.readers.table import TEXT, Table, is_list
+
+SPANS = pa.list_(
+    pa.struct([("start", pa.int64()), ("end", pa.int64()), ("label", TEXT), ("text", TEXT)])
+)
+_STARTS = ("start", "start_offset", "start_char", "startOffset", "begin")
+_ENDS = ("end", "end_offset", "end_char", "endOffset")
+_LABELS = ("label", "labels", "type", "entity", "entity_type", "entity_group", "tag")
+
+
+class Span(NamedTuple):
+    """`text[start:end]` is an entity of the type `label`."""
+
+    start: int
+    end: int
+    label: str
+    text: str | None  # those characters, where the tool has written them too
+
+
+def holds_spans(table: Table, index: int) -> bool:
+    return table.columns[index].type == SPANS
+
+
+def span_column(cells: list[list[Span]]) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.array(cells, SPANS)])
+
+
+def read_span_columns(table: Table) -> Table:
+    """Give every column of character spans the type SPANS."""
+    for index, name in enumerate(table.names):
+        # spaCy's tokens have places too, and their parts of speech look like labels.
+        if name == "tokens" or holds_spans(table, index) or not _starts_with_spans(table, index):
+            continue
+        cells = parsed_column(table, index)
+        spans = [_spans_of(table, row, name, cell) for row, cell in enumerate(cells)]
+        table = table.with_cells(index, span_column(spans))
+    return table
+
+
+def as_span(item: Any) -> Span | None:
+    """From `[start, end, label]`, or from a record with such fields. None if it is neither."""
+    text = None
+    if isinstance(item, dict):
+        fields = [_first_of(item, names) for names in (_STARTS, _ENDS, _LABELS)]
+        text = item.get("text")
+    elif isinstance(item, list | tuple) and len(item) == 3:
+        fields = list(item)
+    else:
+        return None
+    start, end, label = fields
+    if isinstance(label, list) and len(label) == 1:
+        label = label[0]
+    if not (_is_offset(start) and _is_offset(end) and isinstance(label, str) and label.strip()):
+        return None
+    return Span(int(start), int(end), label, text if isinstance(text, str) else None)
+
+
+def _starts_with_spans(table: Table, index: int) -> bool:
+    """Judge by the first cell that is not empty, since most rows may have no entity."""
+    column = table.columns[index]
+    if not (is_list(column) or column.type in (TEXT, pa.string())):
+        return False
+    for chunk in column.chunks:
+        for cell in map(parsed, (scalar.as_py() for scalar in chunk.drop_null())):
+            if cell:
+                return isinstance(cell, list) and as_span(cell[0]) is not None
+    return False
+
+
+def _spans_of(table: Table, row: int, name: str, cell: Any) -> list[Span]:
+    """Tools leave the field out where a text has no entity."""
+    spans = []
+    for item in cell if isinstance(cell, list) else filter(None, [cell]):
+        span = as_span(item)
+        if span is None:
+            raise TfbertError(
+                f"{table.at(row)}: {clip(str(item))} in column {name!r} is not a span. Give each "
+                "a start, an end and one label, or set --layout plain."
+            )
+        spans.append(span)
+    return spans
+
+
+def _first_of(record: dict[str, Any], names: tuple[str, ...]) -> Any:
+    return next((record[name] for name in names if record.get(name) is not None), None)
+
+
+def _is_offset(value: Any) -> bool:
+    return str(value).isascii() and str(value).isdecimal() and len(str(value)) < 12

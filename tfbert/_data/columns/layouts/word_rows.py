@@ -1,0 +1,145 @@
+"""A table with a word and its tag in each row, gathered into sentences."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError
+from tfbert._data.readers.conll import TAG
+from tfbert._data.readers.header import ID_NAME, TAG_NAME
+from tfbert._data.readers.table import LISTS, Table
+
+_WORD_NAME = re.compile(r"(?:word|token|form|char)s?|text")
+_GROUP_NAME = re.compile(
+    r"(?:sent(?:ence)?|doc(?:ument)?|paragraph)[ _#.-]*(?:id|idx|index|no|nr|num|number)?"
+)
+_NEARLY_ALL = 0.9
+
+
+def group_word_rows(
+    table: Table, text: tuple[str, ...], label: tuple[str, ...], is_wanted: bool
+) -> Table:
+    """Return a table of lists of words and of tags. Other tables come back as they are.
+
+    Unless tagging `is_wanted`, it takes tags such as B-LOC, or columns that are named as words,
+    tags and sentences.
+    """
+    is_nested = any(pa.types.is_nested(column.type) for column in table.columns)
+    if len(text) > 1 or len(label) > 1 or is_nested:
+        return table
+    tags = table.require(label[0], "--label") if label else _tag_column(table)
+    if tags is None or not _holds_single_words(table, tags):
+        return table
+    words = table.require(text[0], "--text") if text else _word_column(table, tags)
+    if words is None or words == tags or not _holds_single_words(table, words):
+        return table
+    if is_wanted or _holds_entity_tags(table, tags) or _names_words_of_sentences(table, words):
+        return _grouped(table, words, tags)
+    return table
+
+
+def _names_words_of_sentences(table: Table, words: int) -> bool:
+    """A column that holds the sentences themselves is the context of a word to be classified."""
+    names = [name.casefold() for name in table.names]
+    groups = [i for i, name in enumerate(names) if i != words and _GROUP_NAME.fullmatch(name)]
+    are_ids = all(len(cell.split()) <= 2 for index in groups for cell in _cells(table, index))
+    return bool(groups) and are_ids and names[words].startswith(("word", "token"))
+
+
+def _grouped(table: Table, words: int, tags: int) -> Table:
+    usable = np.ones(len(table), bool)
+    for reason, rows in table.faults.items():
+        warn(f"{table.source}: skipped {len(rows):,} with {reason}: {table.where(rows)}.")
+        usable[rows] = False
+    rows = np.flatnonzero(usable)
+    starts = _sentence_starts(table, rows, taken=(words, tags))
+    offsets = np.append(starts, len(rows)).astype(np.int32)
+
+    def lists(index: int) -> pa.ChunkedArray:
+        cells = table.strings(index).take(rows).combine_chunks()
+        return pa.chunked_array([pa.ListArray.from_arrays(offsets, cells)], LISTS)
+
+    firsts = rows[starts]
+    return replace(
+        table,
+        names=(table.name_of(words), table.name_of(tags)),
+        columns=(lists(words), lists(tags)),
+        how=f"{table.how}, a word a row",
+        places=table.places[firsts],
+        shards=tuple((int(np.searchsorted(firsts, row)), name) for row, name in table.shards),
+        faults={},
+    )
+
+
+def _sentence_starts(table: Table, rows: np.ndarray, taken: tuple[int, int]) -> np.ndarray:
+    """The places in `rows` where a sentence's id changes, or else that follow an empty line."""
+    others = [index for index in range(len(table.names)) if index not in taken]
+    for pattern in (_GROUP_NAME, ID_NAME, re.compile(r"\d+")):
+        named = [index for index in others if pattern.fullmatch(table.names[index].casefold())]
+        changes = [_changes(table.strings(index).take(rows).to_pylist()) for index in named]
+        # A column that changes on most rows numbers the words.
+        changes = [found for found in changes if 1 < len(found) <= len(rows) / 2]
+        if changes:
+            return np.unique(np.concatenate(changes))
+    gaps = np.flatnonzero(np.diff(table.places[rows]) != np.diff(rows)) + 1
+    if not gaps.size:
+        raise TfbertError(
+            f"{table.source} has a word in each row, and nothing that shows where sentences end. "
+            "Add a sentence_id column, or an empty line after each sentence. To take each row as "
+            "an example, set --layout plain."
+        )
+    return np.append(0, gaps)
+
+
+def _changes(cells: list[str]) -> np.ndarray:
+    """Where a run of one value begins. An empty cell continues the run."""
+    starts = [0]
+    current = cells[0]
+    for at, cell in enumerate(cells):
+        if cell and cell != current:
+            starts.append(at)
+            current = cell
+    return np.array(starts)
+
+
+def _tag_column(table: Table) -> int | None:
+    """The last column of tags such as B-LOC, or else the one that is named as tags."""
+    columns = range(len(table.names))
+    found = [index for index in columns if _holds_entity_tags(table, index)]
+    found = found or [i for i in columns if TAG_NAME.fullmatch(table.names[i].casefold())]
+    return found[-1] if found else None
+
+
+def _word_column(table: Table, tags: int) -> int | None:
+    others = [index for index in range(len(table.names)) if index != tags]
+    named = [index for index in others if _WORD_NAME.fullmatch(table.names[index].casefold())]
+    if named:
+        return named[0]
+
+    def variety(index: int) -> int:
+        return len({cell for cell in _cells(table, index) if any(map(str.isalpha, cell))})
+
+    return max(others, key=variety, default=None)
+
+
+def _holds_single_words(table: Table, index: int) -> bool:
+    cells = _cells(table, index)
+    # Chinese and Japanese have no spaces, but their words are short.
+    single = [
+        cell for cell in cells if len(cell.split()) == 1 and (cell.isascii() or len(cell) < 25)
+    ]
+    return len(single) > _NEARLY_ALL * len(cells)
+
+
+def _holds_entity_tags(table: Table, index: int) -> bool:
+    """Classes such as `E-commerce` look like tags too, but have no O beside them."""
+    cells = _cells(table, index)
+    tags = list(filter(TAG.fullmatch, cells))
+    return "O" in tags and len(tags) > _NEARLY_ALL * len(cells)
+
+
+def _cells(table: Table, index: int) -> list[str]:
+    return [str(cell).strip() for cell in table.sample(index, 1000) if cell is not None]

@@ -1,1 +1,0 @@
-"""A reader for each kind of source. Each checks what it opens, and gives `Chunks`."""

@@ -1,0 +1,1 @@
+"""From a file, a folder or a data set to a table."""

@@ -1,0 +1,108 @@
+"""A folder: a saved data set, shards, or a text file for each row under a folder for each class."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.readers import limits, tfds
+from tfbert._data.readers.encoding import describe_guess, detect_encoding, is_guess
+from tfbert._data.readers.file import damaged, inner_suffix, open_file
+from tfbert._data.readers.parts import choose_split, in_split, split_of
+from tfbert._data.readers.records import record_tables
+from tfbert._data.readers.shards import in_order, open_files
+from tfbert._data.readers.table import SCORING, TRAINING, Chunks, Reading, Table
+
+_TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx")
+_UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # as in the IMDB reviews
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
+
+
+def open_folder(folder: Path, reading: Reading) -> Chunks:
+    if tfds.is_prepared(folder):
+        return tfds.open_prepared(str(folder), folder, None, reading)
+    if (state := folder / "state.json").is_file():  # the datasets library's `save_to_disk`
+        with damaged(state, "JSON"):
+            names = [
+                Path(file["filename"]).name
+                for file in json.loads(state.read_bytes())["_data_files"]
+            ]
+        if names:
+            return open_files(str(folder), [folder / name for name in names], reading)
+    inner = sorted(path.name for path in _visible(folder) if path.is_dir())
+    splits = set(map(split_of, inner))
+    has_both = bool(splits & {*TRAINING} and splits & {*SCORING})
+    are_splits = has_both or (inner and {*map(str.casefold, inner)} <= {*TRAINING, *SCORING})
+    if are_splits or (folder / "dataset_dict.json").is_file():
+        split = choose_split(folder, inner, reading, f"{folder}/{{}}")
+        return open_folder(folder / split, reading)
+    files = in_order(_files(folder, 1))
+    tables = [file for file in files if inner_suffix(file) in _TABLES]
+    documents = [file for file in files if file.parent != folder or not inner]
+    if tables and len(tables) >= len(documents) / 2:
+        return _shards(folder, tables, len(files), reading)
+    if not documents:
+        raise TfbertError(f"{folder} holds no data. Give a file, or a folder for each class.")
+    return _documents(folder, documents, len(files), reading)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [p for p in folder.iterdir() if not p.name.startswith(".") and p.name not in _CLUTTER]
+
+
+def _files(folder: Path, depth: int) -> Iterator[Path]:
+    if depth > limits.NESTING:
+        raise TfbertError(f"{folder} lies over {limits.NESTING} folders deep. Check for a loop.")
+    for path in _visible(folder):
+        if path.is_dir():
+            yield from _files(path, depth + 1)
+        elif path.is_file():
+            yield path
+
+
+def _left_out(count: int) -> str:
+    return f", {count:,} other file{'s' * (count > 1)} in the folder left out" * bool(count)
+
+
+def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
+    names = [str(file.relative_to(folder)) for file in tables]
+    chosen = in_split(names, reading) if len(set(map(split_of, names))) > 1 else names
+    if len({(Path(name).parent, inner_suffix(Path(name))) for name in chosen}) != 1:
+        raise TfbertError(
+            f"{folder} holds {listing(names, most=4)}. Give the file you mean, or a pattern such "
+            f"as '{folder}/**/*{tables[0].suffix}'."
+        )
+    paths = [folder / name for name in chosen]
+    return open_files(str(folder), paths, reading, _left_out(total - len(paths)))
+
+
+def _documents(folder: Path, files: list[Path], total: int, reading: Reading) -> Chunks:
+    has_classes = files[0].parent != folder
+    how = ("a folder for each class" if has_classes else "a text in each file") + _left_out(
+        total - len(files)
+    )
+
+    guesses: set[str] = set()  # each is named once, though thousands of files may have it
+
+    def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
+        file, name = open_file(path), path.relative_to(folder)
+        if file.size > limits.CELL:
+            raise limits.large_cell(file)
+        encoding = detect_encoding(file, reading.encoding)
+        if is_guess(encoding, reading.encoding) and encoding not in guesses:
+            guesses.add(encoding)
+            warn(describe_guess(file, encoding))
+        with file.text(encoding, newline=None) as text:
+            fields: dict[str, str | None] = {"text": text.read().removesuffix("\n")}
+        if has_classes:
+            fields["label"] = None if name.parts[0] in _UNLABELLED else name.parts[0]
+        return number, file.size, fields | {"file": name.as_posix()}
+
+    def chunks() -> Iterator[Table]:
+        records = (record(number, path) for number, path in enumerate(files, start=1))
+        for table in record_tables(records, str(folder), how, "file"):
+            yield replace(table, shards=tuple(enumerate(table.columns[-1].to_pylist())))
+
+    return chunks

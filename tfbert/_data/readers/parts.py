@@ -1,0 +1,43 @@
+"""Which part to read, of a source that has several: a split, or a sheet."""
+
+import re
+
+from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._data.readers.table import SCORING, TRAINING, Reading
+
+
+def split_of(name: str) -> str | None:
+    """`train` for `train`, `SICK_train.txt` and `data/train-00001-of-00004.parquet`."""
+    words = re.findall("[a-z]+", name.casefold())
+    return next((word for word in words if word in TRAINING or word in SCORING), None)
+
+
+def in_split(names: list[str], reading: Reading) -> list[str]:
+    """The names that belong to the split that is wanted."""
+    for wanted in reading.splits:
+        if found := [name for name in names if split_of(name) == wanted]:
+            return found
+    return []
+
+
+def choose_split(source: object, names: list[str], reading: Reading, example: str) -> str:
+    """`example` shows how to name a split, at its {}."""
+    found = in_split(names, reading)
+    if len(found) == 1 or len(names) == 1:
+        return (found or names)[0]
+    raise TfbertError(
+        f"{source} has the splits {listing(names)}. Give the one you mean, as in "
+        f"{example.replace('{}', (found or names or ['train'])[0])}."
+    )
+
+
+def choose_sheet(source: object, names: list[str], reading: Reading, kind: str) -> str:
+    if reading.sheet:
+        found = [name for name in names if name.strip().casefold() == reading.sheet.casefold()]
+        problem = f"no {reading.sheet!r} among its {kind}.{nearest(reading.sheet, names)}"
+    else:
+        found = names if len(names) == 1 else in_split(names, reading)
+        problem = f"{len(names)} {kind}."
+    if len(found) != 1:
+        raise TfbertError(f"{source} has {problem} Set --sheet to one of {listing(names)}.")
+    return found[0]

@@ -1,0 +1,113 @@
+"""Tables from records: JSON's, and Python's lists, dicts and DataFrames."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfbert._base.errors import TfbertError, clip
+from tfbert._data.readers import limits
+from tfbert._data.readers.grid import batched
+from tfbert._data.readers.table import LISTS, TEXT, Table, join
+
+FROM_PYTHON = "from Python"
+_MOST_SPARSE_FIELDS = 100
+
+Record = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple or a text
+
+
+def from_python(data: Any) -> Table:
+    """A DataFrame, a dict of columns, or a list of texts, tuples or dicts."""
+    source = "the given data"
+    items: Iterable[Any]
+    if hasattr(data, "columns") and hasattr(data, "itertuples"):
+        if len(set(data.columns)) < len(data.columns):
+            raise TfbertError("the DataFrame has two columns of one name. Rename one of them.")
+        blanked = data.astype(object).where(data.notna(), None)
+        items = _zipped(list(data.columns), blanked.itertuples(index=False, name=None))
+    elif isinstance(data, Mapping):
+        sizes = {len(c) if _is_sequence(c) else None for c in data.values()}
+        if len(sizes) != 1 or None in sizes:
+            raise TfbertError("a dict of columns needs lists of one length as its values.")
+        items = _zipped(list(data), zip(*data.values(), strict=True))
+    elif isinstance(data, Iterable):
+        items = data
+    else:
+        raise TfbertError(f"cannot read a {type(data).__name__}; give a path, DataFrame or list.")
+    records = ((number, 0, item) for number, item in enumerate(items, start=1))
+    tables = list(record_tables(records, source, FROM_PYTHON, "row"))
+    if not any(table.names for table in tables):
+        raise TfbertError(f"{source} is empty. Give data with rows in it.")
+    return join(tables)
+
+
+def record_tables(records: Iterable[Record], source: str, how: str, unit: str) -> Iterator[Table]:
+    """A field of a nested object becomes a further column, such as `user.name`."""
+    for batch in batched(records, lambda record: record[1]):
+        columns = dict(_columns([_as_mapping(item) for _, _, item in batch], source, "", 1))
+        places = np.array([place for place, _, _ in batch])
+        yield Table(source, tuple(columns), tuple(columns.values()), how, places, unit)
+
+
+def _columns(
+    records: Sequence[Mapping[Any, Any]], source: str, prefix: str, depth: int
+) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    if depth > limits.NESTING:
+        raise limits.too_deep(source)
+    keys = dict.fromkeys(key for record in records for key in record)
+    limits.check_columns(source, len(keys))
+    nested = []
+    for key in keys:
+        name, values = f"{prefix}{key}", [record.get(key) for record in records]
+        kinds = set(map(type, values))
+        if dict in kinds:
+            nested.append((name, [value if type(value) is dict else {} for value in values]))
+            values = [None if type(value) is dict else value for value in values]
+        try:
+            name.encode()
+            array = pa.array(values, TEXT) if kinds <= {str, type(None)} else _array(values)
+        except RecursionError:
+            raise limits.too_deep(source) from None
+        except UnicodeError as error:
+            raise TfbertError(
+                f"column {name!a} of {source} holds broken Unicode, in "
+                f"{clip(ascii(getattr(error, 'object', '')))}. Mend or remove that text."
+            ) from None
+        yield name, pa.chunked_array([array])
+    count = len(keys)
+    for name, objects in nested:
+        fields = len({field for item in objects for field in item})
+        if fields > _MOST_SPARSE_FIELDS and 2 * sum(map(len, objects)) < fields * len(objects):
+            continue  # its keys are data, such as users' names
+        for column in _columns(objects, source, f"{name}.", depth + 1):
+            limits.check_columns(source, count := count + 1)
+            yield column
+
+
+def _zipped(names: list[Any], rows: Iterable[tuple[Any, ...]]) -> Iterator[dict[Any, Any]]:
+    return (dict(zip(names, row, strict=True)) for row in rows)
+
+
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+
+
+def _as_mapping(item: Any) -> Mapping[Any, Any]:
+    if type(item) is dict or isinstance(item, Mapping):
+        return item
+    return dict(enumerate(item)) if _is_sequence(item) else {0: item}
+
+
+def _array(values: list[Any]) -> pa.Array:
+    if not any(map(_is_sequence, values)):
+        return pa.array([_text(value) for value in values], TEXT)
+    lists = (v if _is_sequence(v) else None if _text(v) is None else [v] for v in values)
+    return pa.array([None if v is None else [_text(item) for item in v] for v in lists], LISTS)
+
+
+def _text(value: Any) -> str | None:
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return None
+    return value.decode() if isinstance(value, bytes) else str(value)

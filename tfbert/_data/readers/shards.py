@@ -1,0 +1,99 @@
+"""One file, known by its content, or several files that make one table."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.readers import arrow
+from tfbert._data.readers.conll import open_conll
+from tfbert._data.readers.delimited import open_delimited
+from tfbert._data.readers.encoding import find_encoding
+from tfbert._data.readers.file import ZIP, File, open_file
+from tfbert._data.readers.json_text import is_json, open_json
+from tfbert._data.readers.labelled_lines import open_labelled_lines
+from tfbert._data.readers.lines import open_lines
+from tfbert._data.readers.table import Chunks, Reading, Table
+from tfbert._data.readers.xlsx import open_xlsx
+
+_OTHERS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx",
+    b"x\x9c": "packed with zlib, as spaCy's DocBin is. Write a line of Doc.to_json for each text",
+    b"%PDF-": "a PDF. Save its data as CSV",
+    b"version https://git-lfs": "a Git LFS pointer, and not the data. Run git lfs pull",
+}
+
+
+def in_order(paths: Iterable[Path]) -> list[Path]:
+    """`part-2` comes before `part-10`."""
+    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+
+
+def open_files(source: str, paths: list[Path], reading: Reading, note: str = "") -> Chunks:
+    shards = [(path, open_one(open_file(path), reading)) for path in paths]
+    if len(paths) == 1:
+        return lambda: (replace(table, how=table.how + note) for table in shards[0][1]())
+    root = os.path.commonpath([path.absolute() for path in paths])
+
+    def chunks() -> Iterator[Table]:
+        first = None
+        for path, shard in shards:
+            name = str(path.absolute().relative_to(root))
+            for table in shard():
+                first = table if first is None else first
+                yield replace(
+                    _matched(table, first),
+                    source=source,
+                    how=f"{len(paths):,} files, {first.how}{note}",
+                    shards=((0, name),),
+                )
+
+    return chunks
+
+
+def open_one(file: File, reading: Reading) -> Chunks:
+    head = file.head(32)
+    for mark, words in _OTHERS.items():
+        if head.startswith(mark):
+            raise TfbertError(f"{file} is {words}.")
+    if head.startswith(arrow.PARQUET):
+        chunks = arrow.open_parquet(file)
+    elif head.startswith((arrow.ARROW_FILE, arrow.ARROW_STREAM)):
+        chunks = arrow.open_arrow(file)
+    elif head.startswith(ZIP):
+        chunks = open_xlsx(file, reading)
+    else:
+        encoding = find_encoding(file, reading.encoding)
+        if is_json(file, encoding):
+            chunks = open_json(file, encoding, reading)
+        else:
+            chunks = (
+                open_conll(file, encoding, reading)
+                or open_labelled_lines(file, encoding, reading)
+                or open_lines(file, encoding, reading)
+                or open_delimited(file, encoding, reading)
+            )
+    if not file.packing:
+        return chunks
+    return lambda: (replace(table, how=f"{file.packing}, {table.how}") for table in chunks())
+
+
+def _matched(table: Table, first: Table) -> Table:
+    """A later shard, under the first one's names."""
+    if table.class_names != first.class_names:
+        raise TfbertError(
+            f"{table.source} numbers its classes otherwise than {first.source}. Give shards of "
+            "one data set."
+        )
+    if set(table.names) == set(first.names) and len(table.names) == len(first.names):
+        return table
+    if table.names == tuple(map(str, range(len(first.names)))):  # cut from one file
+        return replace(table, names=first.names)
+    if "JSON" in table.how and set(table.names) & set(first.names):  # fields may be optional
+        return table
+    raise TfbertError(
+        f"{table.source} has the columns {listing(table.names)}, but {first.source} has "
+        f"{listing(first.names)}. Give files with the same columns, or set --header."
+    )

@@ -1,0 +1,151 @@
+"""From whatever the user gave as DATA to a table."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfbert._base.errors import TfbertError, nearest
+from tfbert._data.readers import limits, tfds
+from tfbert._data.readers.file import open_file
+from tfbert._data.readers.folders import open_folder
+from tfbert._data.readers.lines import open_line_pairs
+from tfbert._data.readers.records import from_python
+from tfbert._data.readers.shards import in_order, open_files, open_one
+from tfbert._data.readers.table import Chunks, Reading, Table, join
+
+STANDARD_INPUT = "-"
+_SAMPLE = "sample:"
+_SAMPLES = Path(__file__).parents[2] / "_samples"
+
+
+def read_table(data: Any, reading: Reading) -> Table:
+    return join(open_source(data, reading)())
+
+
+def open_source(data: Any, reading: Reading) -> Chunks:
+    """The chunks are never empty, and there is at least one."""
+    if not isinstance(data, str | os.PathLike):
+        table = replace(from_python(data), reading=reading)
+        return lambda: iter([table])
+    name = os.fspath(data)
+    with _reading(name):
+        paths = locate(name)
+        if name == STANDARD_INPUT:
+            name = "standard input"
+            chunks = open_one(open_file(Path(_saved(sys.stdin).name), name), reading)
+        elif not paths:
+            chunks = tfds.open_named(name, reading)
+        elif _sides(name):
+            chunks = open_line_pairs(name, paths, reading)
+        elif paths[0].is_dir():
+            chunks = open_folder(paths[0], reading)
+        else:
+            chunks = open_files(name, paths, reading)
+
+    def checked() -> Iterator[Table]:
+        rows = 0
+        with _reading(name):
+            for table in filter(len, chunks()):
+                _check_size(table)
+                rows += len(table)
+                yield replace(table, reading=reading)
+        if not rows:
+            raise TfbertError(f"{name} has no rows. Give data with rows in it.")
+
+    return checked
+
+
+def locate(name: str) -> list[Path]:
+    """The files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
+    if name == STANDARD_INPUT or name.startswith(tfds.PREFIX):
+        return []
+    if sides := _sides(name):
+        return sides
+    is_sample = name.startswith(_SAMPLE)
+    path = _SAMPLES / name.removeprefix(_SAMPLE) if is_sample else Path(os.path.expanduser(name))  # noqa: PTH111
+    if name and (path.is_file() or path.is_dir()):
+        return [path]
+    if name and path.exists():
+        raise TfbertError(f"{name} is not a regular file. Save the data to one first.")
+    if re.search(r"[*?\[]", name):
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        if files := in_order(match for match in matches if match.is_file()):
+            return files
+        raise TfbertError(f"no file matches {name}. Check the pattern.")
+    if "," in name and any(map(_is_file, parts := name.split(","))):
+        missing = [part for part in parts if not _is_file(part)] or [name]
+        raise TfbertError(f"there is no file {missing[0]}. Give two files, as SOURCES,TARGETS.")
+    beside = [file.name for file in path.parent.glob("*")]
+    raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
+
+
+@lru_cache(maxsize=1)
+def _saved(stream: TextIO | None) -> IO[bytes]:
+    """Copy a pipe to a temporary file, because a source is read more than once."""
+    if stream is None or stream.isatty():
+        raise TfbertError("nothing is piped to standard input. Pipe data in, or give a file.")
+    copy = tempfile.NamedTemporaryFile(prefix="tfbert-")  # noqa: SIM115  (it lasts until the exit)
+    shutil.copyfileobj(stream.buffer, copy)
+    copy.flush()
+    return copy
+
+
+def _sides(name: str) -> list[Path]:
+    """The two files of `SOURCES,TARGETS`."""
+    cuts = [] if os.path.lexists(name) else [i for i, mark in enumerate(name) if mark == ","]
+    halves = next((h for i in cuts if all(map(_is_file, h := (name[:i], name[i + 1 :])))), ())
+    return [Path(half).expanduser() for half in halves]
+
+
+def _is_file(name: str) -> bool:
+    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113  (these never raise)
+
+
+def portable(name: str) -> str:
+    """The same source, named so that it is found from any folder."""
+    if name.startswith(tfds.PREFIX):
+        return tfds.portable(name)
+    if name == STANDARD_INPUT:
+        raise TfbertError("a run must be able to read its data again. Save it to a file first.")
+    if name.startswith(_SAMPLE):
+        return name
+    if sides := _sides(name):
+        return ",".join(str(side.resolve()) for side in sides)
+    path = Path(name).expanduser()
+    return str(path.resolve() if path.exists() else glob.escape(str(Path.cwd())) / path)
+
+
+def write_parquet(table: Table, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table(list(table.columns), names=list(table.names)), path)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TfbertError(
+            f"cannot read {error.filename or name}: {error.strerror or error}. Check the file."
+        ) from None
+
+
+def _check_size(table: Table) -> None:
+    limits.check_columns(table.source, len(table.names))
+    for column in table.columns:
+        is_text = column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+        if is_text and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.CELL:
+            raise limits.large_cell(table.source)

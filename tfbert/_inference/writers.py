@@ -1,0 +1,102 @@
+"""Predictions out, a chunk at a time. A file appears only when it is whole."""
+
+import csv
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tfbert._base.console import output, say
+from tfbert._base.errors import TfbertError
+from tfbert._base.files import atomic, require_writable, to_json
+
+Chunks = Iterable[list[dict[str, Any]]]
+
+_ENTITY = {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0}
+_FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
+
+
+def check_target(path: Path, sources: list[Path]) -> Path:
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise TfbertError(
+            f"cannot write {path}. Give --out a file ending in {', '.join(_WRITERS)}."
+        )
+    if path.exists() and any(map(path.samefile, sources)):
+        raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
+    if any(source.resolve() in path.resolve().parents for source in sources):
+        raise TfbertError(f"{path} lies in the input folder. Choose an --out outside it.")
+    if path.is_file() or not path.exists():
+        require_writable(path.resolve().parent)
+    return path
+
+
+def write_records(chunks: Chunks, path: Path | None) -> None:
+    if path is None:
+        for chunk in chunks:
+            output("\n".join(map(to_json, chunk)))
+        return
+    write = _WRITERS[path.suffix.lower()]
+    try:
+        if path.exists() and not path.is_file():  # a named pipe or a device
+            write(chunks, path)
+        else:
+            with atomic(path) as spare:
+                write(chunks, spare)
+    except OSError as error:
+        raise TfbertError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
+    say("Saved", str(path))
+
+
+def _write_json_lines(chunks: Chunks, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for chunk in chunks:
+            file.writelines(to_json(record) + "\n" for record in chunk)
+
+
+def _write_csv(chunks: Chunks, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        for number, chunk in enumerate(chunks):
+            rows = [_flat(record) for record in chunk]
+            if number == 0:
+                writer.writerow(map(_as_text, rows[0]))
+            writer.writerows(map(_as_text, row.values()) for row in rows)
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in record.items():
+        if name == "scores":
+            row |= {f"score_{label}": score for label, score in value.items()}
+        elif isinstance(value, list):  # a word may hold any separator
+            row[name] = "|".join(value) if name == "labels" else to_json(value)
+        else:
+            row[name] = value
+    return row
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a label such as `=A1`."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _write_parquet(chunks: Chunks, path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for chunk in chunks:
+            if writer is None:
+                # An empty list of labels would not show its type.
+                sample = {k: [""] if isinstance(v, list) else v for k, v in chunk[0].items()}
+                sample |= (
+                    {"entities": [_ENTITY]} if isinstance(sample.get("entities"), list) else {}
+                )
+                schema = pa.Table.from_pylist([sample]).schema
+                writer = stack.enter_context(pq.ParquetWriter(path, schema))
+            writer.write_table(pa.Table.from_pylist(chunk, schema))
+
+
+_WRITERS = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}

@@ -1,1 +1,0 @@
-"""The run folder. No framework."""

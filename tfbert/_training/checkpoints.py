@@ -1,0 +1,126 @@
+"""A run's checkpoints. Each is one zip file, whose checksums show any damage."""
+
+import json
+import re
+import shutil
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfbert._base.console import warn
+from tfbert._base.errors import first_line
+from tfbert._base.files import atomic
+from tfbert._base.workers import Named, Workers
+from tfbert._config.run_config import RunConfig, require_format
+from tfbert._training.run_folder import RunFolder
+
+FORMAT_VERSION = 1
+_NAME = re.compile(r"step-(\d+)\.zip")
+_STATE, _HISTORY, _ARRAYS = "state.json", "history.jsonl", "arrays/"
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    state: dict[str, Any]
+
+    def arrays(self, group: str) -> Iterator[tuple[str, np.ndarray]]:
+        """One at a time, so that none is held twice."""
+        prefix = f"{_ARRAYS}{group}/"
+        with zipfile.ZipFile(self.path) as archive:
+            for name in archive.namelist():
+                if name.startswith(prefix):
+                    with archive.open(name) as member:
+                        array = np.lib.format.read_array(member, allow_pickle=False)
+                    yield name.removeprefix(prefix).removesuffix(".npy"), array
+
+
+@dataclass(frozen=True)
+class Relayed:
+    """The chief's checkpoint, for every worker. So they need no file system in common."""
+
+    state: dict[str, Any]
+    saved: Saved | None
+    workers: Workers
+
+    @classmethod
+    def of(cls, saved: Saved | None, workers: Workers) -> "Relayed | None":
+        state = workers.from_chief(saved and saved.state)
+        return cls(state, saved, workers) if state else None
+
+    def arrays(self, group: str) -> Named:
+        return self.workers.arrays_from_chief(self.saved.arrays(group) if self.saved else ())
+
+
+class Checkpoints:
+    def __init__(self, folder: RunFolder, config: RunConfig) -> None:
+        self._run, self._config = folder, config
+        self._last = time.monotonic()
+
+    def is_due(self, step: int) -> bool:
+        every, minutes = self._config.checkpoint_every, self._config.checkpoint_minutes
+        return (
+            bool(every and step % every == 0) or 0 < 60 * minutes <= time.monotonic() - self._last
+        )
+
+    def save(self, step: int, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
+        path = self._run.checkpoints / f"step-{step:08d}.zip"
+        with atomic(path) as spare, zipfile.ZipFile(spare, "w") as archive:
+            archive.writestr(_STATE, json.dumps({"format_version": FORMAT_VERSION, **state}))
+            archive.write(self._run.history, _HISTORY)
+            for group, arrays in groups.items():
+                for name, array in arrays:
+                    with archive.open(
+                        f"{_ARRAYS}{group}/{name}.npy", "w", force_zip64=True
+                    ) as file:
+                        np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
+            archive.comment = str(len(archive.namelist())).encode()  # the list has no checksum
+        for old in self._paths()[self._config.keep_checkpoints :]:
+            old.unlink()
+        self._last = time.monotonic()
+
+    def rewind(self) -> Saved | None:
+        """Return the newest whole checkpoint, and take the history back to it."""
+        for path in self._paths():
+            try:
+                state = _verified(path)
+            except Exception as error:  # zipfile has many ways to fail on damaged bytes
+                warn(f"{path} is damaged ({first_line(error)}), so the run goes on from before it.")
+                path.replace(path.with_suffix(".damaged"))
+                continue
+            require_format(state.get("format_version"), FORMAT_VERSION, path)
+            with (
+                zipfile.ZipFile(path) as archive,
+                archive.open(_HISTORY) as lines,
+                atomic(self._run.history) as spare,
+                spare.open("wb") as file,
+            ):
+                shutil.copyfileobj(lines, file)
+            return Saved(path, state)
+        self._run.history.write_bytes(b"")
+        return None
+
+    def finish(self) -> None:
+        """A finished run keeps its checkpoints only if they were asked for."""
+        for path in [] if self._config.checkpoint_every else self._paths():
+            path.unlink()
+
+    def _paths(self) -> list[Path]:
+        """The newest first."""
+        found = (_NAME.fullmatch(path.name) for path in self._run.checkpoints.glob("*"))
+        by_step = sorted(((int(name[1]), name[0]) for name in found if name), reverse=True)
+        return [self._run.checkpoints / name for _, name in by_step]
+
+
+def _verified(path: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        if broken := archive.testzip():
+            raise ValueError(f"{broken} fails its checksum")
+        if archive.comment != str(len(archive.namelist())).encode():
+            raise ValueError("its list of contents is cut short")
+        return dict(json.loads(archive.read(_STATE)))

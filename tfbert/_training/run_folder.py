@@ -1,0 +1,195 @@
+"""Where a run's files go, and how it is protected from other runs."""
+
+import json
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tfbert._base.errors import Diverged, TfbertError, listing
+from tfbert._base.files import remove, require_writable, to_json, user_path
+
+FORMAT_VERSION = 1  # of metrics.json and history.jsonl
+# metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
+_RESULTS = ("metrics.json", "report.html", "model")
+_ENTRIES = (*_RESULTS, "checkpoints", "tensorboard", "config.yaml", "history.jsonl")
+_INPUTS, _LOCK = "inputs", ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    overwrite: bool = False
+    resume: bool = False
+
+    @classmethod
+    def claim(
+        cls, out: str | os.PathLike[str] | None, model: str, overwrite: bool, resume: bool = False
+    ) -> "RunFolder":
+        """Check that a run may be written at `out`. Nothing is written yet."""
+        folder = cls(user_path(out) if out else _fresh_name(model), overwrite, resume)
+        require_writable(folder.path)
+        folder._require_idle()
+        folder._require_free()
+        return folder
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.jsonl"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def replaced(self) -> Path:
+        return self.path / ".replaced"
+
+    @property
+    def continues(self) -> bool:
+        """Whether this goes on with a run that has begun."""
+        return self.resume and self.config.exists()
+
+    @property
+    def resume_command(self) -> str:
+        return shlex.join(["tfbert", "train", "--out", str(self.path), "--resume"])
+
+    def holds(self, model: str) -> bool:
+        return user_path(model).resolve() in (own := self.path.resolve(), own / "model")
+
+    def input(self, name: str) -> Path:
+        """Where data that was given in memory is kept, so that the config can repeat the run."""
+        return self.path.resolve() / _INPUTS / f"{name}.parquet"
+
+    def log(self, line: dict[str, Any]) -> None:
+        """Append a line to the history, whole or not at all."""
+        size = self.history.stat().st_size
+        try:
+            with self.history.open("a", encoding="utf-8") as file:
+                file.write(to_json({"format_version": FORMAT_VERSION, **line}) + "\n")
+        except OSError:
+            os.truncate(self.history, size)
+            raise
+
+    def lines(self) -> list[dict[str, Any]]:
+        with self.history.open(encoding="utf-8") as file:
+            # A run may be writing its last line.
+            return [json.loads(line) for line in file if line.endswith("\n")]
+
+    @contextmanager
+    def writing(self, new_inputs: bool) -> Iterator[None]:
+        """An earlier run waits in `.replaced` until this one is whole, or has come to nothing."""
+        names = (*[_INPUTS] * new_inputs, *_ENTRIES)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with self._locked():
+                self._require_free()  # another process may have been here since the claim
+                self._clear(names)
+                is_lost = False
+                try:
+                    yield
+                except Diverged:
+                    is_lost = True
+                    raise
+                finally:
+                    if self.metrics.exists():
+                        remove(self.replaced)
+                    elif self.replaced.exists() and (is_lost or not self.can_go_on()):
+                        for name in names:
+                            remove(self.path / name)
+                        _move((_INPUTS, *_ENTRIES[::-1]), self.replaced, self.path)
+                        remove(self.replaced)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            fix = f"then: {self.resume_command}" if self.can_go_on() else "or choose another --out."
+            raise TfbertError(
+                f"cannot write the run in {self.path}: {error.strerror or error}. "
+                f"Free some space, {fix}"
+            ) from None
+
+    def _clear(self, names: tuple[str, ...]) -> None:
+        for folder in (self.path, self.checkpoints, self.path / _INPUTS):
+            for partial in folder.glob(".*.partial"):  # of a killed process
+                remove(partial)
+        if self.continues:
+            names = _RESULTS
+        elif self.metrics.exists() or (self.path / "model").exists():
+            # Without metrics.json, what waits aside is the older and whole one, or half of this.
+            if self.metrics.exists():
+                remove(self.replaced)
+            self.replaced.mkdir(exist_ok=True)
+            _move(names, self.path, self.replaced)
+        for name in names:
+            remove(self.path / name)
+        self.history.touch()
+
+    @property
+    def is_being_written(self) -> bool:
+        try:
+            self._require_idle()
+        except TfbertError:
+            return True
+        return False
+
+    def _require_idle(self) -> None:
+        if (self.path / _LOCK).exists():
+            with self._locked():
+                pass
+
+    def can_go_on(self) -> bool:
+        return any(self.checkpoints.glob("step-*.zip"))
+
+    def _require_free(self) -> None:
+        taken = [name for name in (*_ENTRIES, _INPUTS) if os.path.lexists(self.path / name)]
+        if taken and not self.history.exists():
+            raise TfbertError(
+                f"{self.path} holds {listing(taken)} but is not a run, so even --overwrite leaves "
+                "it alone. Choose another --out."
+            )
+        if taken and not (self.overwrite or self.resume):
+            fix = "--overwrite" if self.metrics.exists() else "--resume or --overwrite"
+            raise TfbertError(
+                f"{self.path} already holds a run. Choose another --out, or add {fix}."
+            )
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies."""
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout:
+            raise TfbertError(
+                f"another process is writing the run in {self.path}. Wait for it or stop it, or "
+                "choose another --out."
+            ) from None
+        with lock:
+            yield
+
+
+def _move(names: tuple[str, ...], source: Path, target: Path) -> None:
+    for name in names:
+        if (source / name).exists() and not (target / name).exists():
+            (source / name).rename(target / name)
+
+
+def _fresh_name(model: str) -> Path:
+    stem = re.sub(r"[^\w.-]", "-", Path(model).name) + time.strftime("-%Y%m%d-%H%M%S")
+    paths = (Path("runs", stem + (f"-{n}" if n > 1 else "")) for n in count(1))
+    return next(path for path in paths if not path.exists())

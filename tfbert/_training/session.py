@@ -1,0 +1,126 @@
+"""Attempts at a run, from its last checkpoint, until one fits in memory."""
+
+import gc
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError, WorkerLost
+from tfbert._base.files import write_text
+from tfbert._base.signals import Signals
+from tfbert._base.workers import Workers
+from tfbert._config.run_config import RunConfig, to_yaml
+from tfbert._engine.replicas import Replicated
+from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
+from tfbert._engine.trainer import Trainer
+from tfbert._families.family import Arrays
+from tfbert._memory.plan import MemoryPlan, Planner
+from tfbert._training.checkpoints import Checkpoints, Relayed
+from tfbert._training.full_disk import write_when_there_is_space
+from tfbert._training.loop import Loop
+from tfbert._training.origin import Origin
+from tfbert._training.results import write_results
+from tfbert._training.run_folder import RunFolder
+from tfbert._training.tensorboard import scalars
+
+
+@dataclass
+class Session:
+    planner: Planner
+    config: RunConfig
+    runtime: Runtime
+    folder: RunFolder
+    digests: dict[str, str]
+    callbacks: Sequence[Any]
+    signals: Signals
+    began: float
+    reload: Callable[[], Arrays]  # the starting tensors, which an attempt uses up
+    workers: Workers
+    strategy: Any
+
+    def complete(self, memory: MemoryPlan, tensors: Arrays) -> tuple[RunConfig, dict[str, Any]]:
+        """Return the settings as resolved, and the metrics."""
+        is_first = not self.folder.resume
+        while True:
+            config = replace(
+                self.config,
+                micro_batches=memory.micro_batches if memory.micro_batches > 1 else None,
+                recompute="on" if memory.recompute else self.config.recompute,
+            )
+            if self.workers.is_chief:
+                Origin(self.digests, memory).write(self.folder)
+                write_text(self.folder.config, to_yaml(config))
+            try:
+                return config, self._attempt(config, memory, tensors, is_first)
+            except OUT_OF_MEMORY:
+                pass  # the handler would keep the failed attempt's variables alive
+            gc.collect()
+            failed, memory, is_first = memory, self.planner.smaller(memory), False
+            problem = f"the {self.runtime.device} ran out of memory with {failed}"
+            if self.workers.count > 1:  # the others wait in a sum, and cannot be called back
+                flags = f"--micro-batches {memory.micro_batches}"
+                flags += " --recompute on" * memory.recompute
+                raise TfbertError(f"{problem}. Start all workers again with --resume {flags}.")
+            warn(f"{problem}; trying {memory}.")
+            tensors = self.reload()
+
+    def _attempt(
+        self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_first: bool
+    ) -> dict[str, Any]:
+        job, folder, workers = self.planner.job, self.folder, self.workers
+        checkpoints = Checkpoints(folder, config) if workers.is_chief else None
+        saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
+        work = job, self.runtime, tensors, memory
+        trainer = (
+            Replicated(*work, self.strategy, workers.rank) if self.strategy else Trainer(*work)
+        )
+        with ExitStack() as stack:
+            logs: list[Callable[[dict[str, Any]], None]] = [self._log] if workers.is_chief else []
+            if config.tensorboard and workers.is_chief:
+                logs.append(
+                    stack.enter_context(scalars(folder.path / "tensorboard", folder.lines()))
+                )
+
+            def log(line: dict[str, Any]) -> None:
+                for write in logs:
+                    write(line)
+
+            loop = Loop(trainer, log, self.callbacks, checkpoints, self.signals, workers)
+            loop.meter.began(perf_counter() - self.began)
+            if saved:
+                loop.restore(saved)
+                say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
+            elif not is_first:
+                say("Resume", "there is no checkpoint, so the run starts from its first step")
+            outcome = loop.run()
+        if not checkpoints:
+            return workers.from_chief(None)
+        write = partial(self._write_result, loop)
+        metrics = write_results(
+            folder, config, trainer, outcome, loop.meter, self.planner, workers.count, write
+        )
+        checkpoints.finish()
+        with suppress(WorkerLost):  # the run is whole
+            workers.from_chief(metrics)
+        return metrics
+
+    def _log(self, line: dict[str, Any]) -> None:
+        write_when_there_is_space(partial(self.folder.log, line), self.folder.path, self.signals)
+
+    def _write_result(self, loop: Loop, write: Callable[[], None]) -> None:
+        """If `write` fails, stop with a checkpoint. If even that fails, wait for space."""
+        try:
+            write()
+            return
+        except Exception as error:
+            failure = error
+        try:
+            loop.save_finished()
+        except OSError:
+            write_when_there_is_space(write, self.folder.path, self.signals)
+        else:
+            raise failure

@@ -1,0 +1,133 @@
+"""One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, astuple, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError
+from tfbert._base.files import atomic
+from tfbert._base.signals import deferred
+from tfbert._base.workers import ALONE, Workers, read_cluster
+from tfbert._checkpoints.folder import read_json
+from tfbert._config.run_config import RunConfig, make_config, read_settings
+from tfbert._data.readers.sources import write_parquet
+from tfbert._data.readers.table import Table
+from tfbert._families.family import Arrays
+from tfbert._memory.budget import find_budget, require_room_to_load
+from tfbert._memory.plan import MemoryPlan, Planner
+from tfbert._specs.job import Job, prepare
+from tfbert._training.origin import (
+    STARTING_MODEL,
+    Origin,
+    digests_of,
+    require_same_job,
+    require_same_settings,
+)
+from tfbert._training.run_folder import RunFolder
+
+
+def joined_workers(config: Any, out: Any, settings: dict[str, Any]) -> Workers:
+    """They meet before any other work, so that one's mistake reaches the others."""
+    if not (cluster := read_cluster()):
+        return ALONE
+    from tfbert._engine.cluster import join
+
+    # TensorFlow fixes its devices as it joins. A mistake in these files is named afterwards.
+    for file in (config, out and RunFolder(Path(out)).config):
+        with suppress(TfbertError):
+            settings = read_settings(file) | settings
+    return join(cluster, settings.get("device", "auto"))
+
+
+def train(
+    config: RunConfig,
+    folder: RunFolder,
+    tables: dict[str, Table],
+    callbacks: Sequence[Any],
+    workers: Workers,
+) -> tuple[RunConfig, dict[str, Any]]:
+    """Return the settings as resolved, and the metrics. Only the chief touches the folder."""
+    began = perf_counter()
+    with workers.together():
+        job = _prepared(config, folder, tables)
+        require_room_to_load(job.spec.bytes)
+        tensors = job.spec.tensors(config.seed)
+        digests = digests_of(job, tensors)
+
+        from tfbert._engine.replicas import strategy_for
+        from tfbert._engine.runtime import choose_runtime
+        from tfbert._training.session import Session
+
+        wanted = config.device, config.precision, config.xla
+        runtime = choose_runtime(*wanted, job.spec.takes_float16)
+    config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
+    require_same_job(config, digests, workers)
+    with workers.together():
+        goes_on = workers.is_chief and folder.continues
+        origin = _checked_origin(config, folder, digests) if goes_on else None
+    is_finished = goes_on and folder.metrics.exists()
+    if metrics := workers.from_chief(is_finished and read_json(folder.metrics)):
+        say("Resume", f"{folder.path} is finished already")
+        return make_config(folder.config, {}) if workers.is_chief else config, metrics
+
+    strategy = strategy_for(runtime, workers)
+    replicas = strategy.num_replicas_in_sync if strategy else 1
+    runtime.announce(job.plan.name, replicas)
+    budget = find_budget(runtime.device, config.memory_limit, job.spec.bytes)
+    sharing = replicas // workers.count if runtime.device == "CPU" else 1
+    planner = Planner(job, budget, runtime.compiles, replicas, sharing)
+    memory = _agreed_memory(planner, origin, workers)
+    job.describe(job.split(memory.parts))
+    planner.announce(memory)
+
+    def reload() -> Arrays:
+        moved = _prepared(config, folder, tables) if folder.holds(config.model) else job
+        return moved.spec.tensors(config.seed)
+
+    writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
+    with deferred() as signals, writing:
+        for name, table in tables.items() if workers.is_chief else ():
+            with atomic(folder.input(name)) as spare:
+                write_parquet(table, spare)
+        facts = planner, config, runtime, folder, digests, callbacks, signals, began, reload
+        try:
+            config, metrics = Session(*facts, workers, strategy).complete(memory, tensors)
+        except (KeyboardInterrupt, SystemExit):
+            if folder.can_go_on():
+                say("Stopped", f"to go on from the last checkpoint: {folder.resume_command}")
+            raise
+    say("Saved", str(folder.path) + " by the chief" * (not workers.is_chief))
+    if signals.received:  # while the results were written
+        raise signals.as_exception()
+    return config, metrics
+
+
+def _checked_origin(config: RunConfig, folder: RunFolder, digests: dict[str, str]) -> Origin | None:
+    require_same_settings(config, folder)
+    if origin := Origin.read(folder):
+        if folder.metrics.exists() and folder.holds(config.model):
+            digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
+        origin.require_same(digests, folder)
+    return origin
+
+
+def _agreed_memory(planner: Planner, origin: Origin | None, workers: Workers) -> MemoryPlan:
+    """All replicas run one shape, so the worker with the least room decides."""
+    stored = workers.from_chief(origin and asdict(origin.memory))
+    with workers.together():
+        own = planner.choose(MemoryPlan(**stored) if stored else None)
+    parts, recomputes, tokens, _ = zip(*workers.gather(astuple(own)), strict=True)
+    return MemoryPlan(max(parts), any(recomputes), min(tokens), own.replicas)
+
+
+def _prepared(config: RunConfig, folder: RunFolder, tables: dict[str, Table]) -> Job:
+    """A run that starts from the one it replaces finds that one set aside."""
+    is_unfinished = (folder.replaced / "model").exists() and not folder.metrics.exists()
+    if not (is_unfinished and folder.holds(config.model)):
+        return prepare(config, tables)
+    job = prepare(replace(config, model=str(folder.replaced / "model")), tables)
+    return replace(job, config=replace(job.config, model=str(folder.path.resolve())))
