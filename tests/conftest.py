@@ -1,29 +1,34 @@
 import gc
 import os
 import signal
-import tempfile
+import sys
 
 import pytest
 import support
 
-_CACHE = tempfile.TemporaryDirectory()
-os.environ["TFBERT_CACHE"] = _CACHE.name
-os.environ.pop("TF_XLA_FLAGS", None)  # a worker inherits the cache that its parent chose
+pytest_plugins = ["plugins.caches", "plugins.lazy_tensorflow"]
+
+os.environ.pop("TF_XLA_FLAGS", None)  # it could name another folder for compiled programs
 # Tiny models take far longer to compile than to run.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 )
 # The workers fill the cores already, and idle threads would spin on them.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive", TF_NUM_INTRAOP_THREADS="1")
+# Without bytecode files, every child process compiles tfbert's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A shell starts a background job with Ctrl-C ignored, and child processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-import tfbert._engine  # noqa: E402, F401  (TensorFlow must load with its settings)
 
 
 def pytest_collection_modifyitems(items):
     """The slow folders go first, so that no worker is left with one at the end."""
     items.sort(key=lambda item: item.path.parent.name not in ("runs", "parity", "export", "engine"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every later collection would walk the libraries' million objects
 
 
 def pytest_sessionfinish():
@@ -37,29 +42,14 @@ def optimized(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def checkpoint_of(tmp_path_factory):
-    """A family's tiny random model, as transformers saves it."""
-    root = tmp_path_factory.mktemp("checkpoints")
-
-    def make(family, head="text"):
-        if not (folder := root / f"{family}-{head}").exists():
-            support.save_tiny_checkpoint(family, folder, head)
-        return folder
-
-    return make
-
-
-@pytest.fixture(scope="session")
 def bert(checkpoint_of):
     return checkpoint_of("bert")
 
 
 @pytest.fixture(scope="session")
-def shallow(tmp_path_factory):
+def shallow(checkpoint_of):
     """A BERT of one layer, for tests that trace it again and again."""
-    folder = tmp_path_factory.mktemp("shallow")
-    support.save_tiny_checkpoint("bert", folder, num_hidden_layers=1)
-    return folder
+    return checkpoint_of("bert", num_hidden_layers=1)
 
 
 @pytest.fixture

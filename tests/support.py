@@ -8,6 +8,9 @@ import shutil
 import string
 import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -81,95 +84,155 @@ def relative_error(ours, theirs):
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
 
-def tiny_tokenizer(family):
+def _word_pieces(kind, specials):
     import transformers
 
-    words, letters = GOOD + BAD + PLAIN, list(string.ascii_lowercase)
-    if family in ("bert", "distilbert", "electra"):
-        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters]
-        tokens = dict.fromkeys(tokens + [f"##{letter}" for letter in letters])
-        kind = (
-            transformers.DistilBertTokenizer
-            if family == "distilbert"
-            else transformers.BertTokenizer
-        )
-        return kind(vocab={token: i for i, token in enumerate(tokens)})
-    specials = ["<s>", "<pad>", "</s>", "<unk>"]
-    if family in ("t5", "flan"):
-        pieces = [
-            "<pad>",
-            "</s>",
-            "<unk>",
-            "▁",
-            ":",
-            *(f"▁{w}" for w in [*words, *".,?!"]),
-            *letters,
-        ]
-        return transformers.T5Tokenizer(
-            vocab=[(piece, -1.0) for piece in pieces],
-            extra_ids=0,
-            clean_up_tokenization_spaces=True,
-        )
-    if family == "modernbert":
-        from tokenizers.normalizers import NFC
+    pieces = [*specials, *WORDS, *LETTERS, *(f"##{letter}" for letter in LETTERS)]
+    vocabulary = {piece: i for i, piece in enumerate(dict.fromkeys(pieces))}
+    return getattr(transformers, kind)(vocab=vocabulary)
 
-        fast = tiny_tokenizer("roberta").backend_tokenizer
-        fast.normalizer, names = NFC(), ["input_ids", "attention_mask"]
-        return transformers.PreTrainedTokenizerFast(
-            tokenizer_object=fast, pad_token="<pad>", unk_token="<unk>", model_input_names=names
-        )
-    if family == "roberta":
-        from tokenizers.pre_tokenizers import ByteLevel
 
-        merges = [("Ġ", "t"), ("h", "e"), ("Ġ", "a"), ("o", "o")]
-        tokens = [*specials, *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
-        vocabulary = {token: i for i, token in enumerate(tokens)}
-        return transformers.RobertaTokenizer(vocab=vocabulary, merges=merges)
-    pieces = [*specials, "▁", *(f"▁{word}" for word in words), *letters, "<mask>"]
-    vocabulary = [(piece, -1.0) for piece in pieces]
-    if family == "camembert":
-        return transformers.CamembertTokenizer(vocab=vocabulary, additional_special_tokens=[])
-    return transformers.XLMRobertaTokenizer(vocab=vocabulary)
+def _byte_pairs():
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    merges = [("Ġ", "t"), ("h", "e"), ("Ġ", "a"), ("o", "o")]
+    tokens = [*ROBERTA_SPECIALS, *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
+    vocabulary = {token: i for i, token in enumerate(tokens)}
+    return transformers.RobertaTokenizer(vocab=vocabulary, merges=merges)
+
+
+def _normalized_byte_pairs():
+    import transformers
+    from tokenizers.normalizers import NFC
+
+    backend = _byte_pairs().backend_tokenizer
+    backend.normalizer = NFC()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token="<pad>",
+        unk_token="<unk>",
+        model_input_names=["input_ids", "attention_mask"],
+    )
+
+
+def _unigrams(kind, pieces, **options):
+    import transformers
+
+    return getattr(transformers, kind)(vocab=[(piece, -1.0) for piece in pieces], **options)
+
+
+@dataclass(frozen=True)
+class Tiny:
+    """How to make a family's tiny checkpoint."""
+
+    tokenizer: Callable
+    fields: dict  # of its config.json
+    model_type: str | None = None  # if that is not its key in TINY
+
+
+WORDS = GOOD + BAD + PLAIN
+LETTERS = list(string.ascii_lowercase)
+BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+ROBERTA_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
+XLM_PIECES = [*ROBERTA_SPECIALS, "▁", *(f"▁{word}" for word in WORDS), *LETTERS, "<mask>"]
+T5_PIECES = ["<pad>", "</s>", "<unk>", "▁", ":", *(f"▁{w}" for w in [*WORDS, *".,?!"]), *LETTERS]
+
+# Axes differ in size, and settings from their defaults, so that a mix-up shows.
+_ENCODER = {
+    "hidden_size": 24,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "intermediate_size": 40,
+    "max_position_embeddings": 130,
+}
+_BERT = _ENCODER | {"layer_norm_eps": 1e-3, "hidden_act": "gelu", "type_vocab_size": 2}
+_ROBERTA = _BERT | {"type_vocab_size": 1}
+_T5 = {
+    "vocab_size": len(T5_PIECES) + 3,
+    "d_model": 24,
+    "d_kv": 6,
+    "d_ff": 40,
+    "num_layers": 3,
+    "num_decoder_layers": 2,
+    "num_heads": 3,
+    "relative_attention_num_buckets": 8,
+    "relative_attention_max_distance": 12,
+    "decoder_start_token_id": 0,
+}
+_bert_tokenizer = partial(_word_pieces, "BertTokenizer", BERT_SPECIALS)
+_t5_tokenizer = partial(
+    _unigrams, "T5Tokenizer", T5_PIECES, extra_ids=0, clean_up_tokenization_spaces=True
+)
+
+TINY = {
+    "bert": Tiny(_bert_tokenizer, _BERT | {"layer_norm_eps": 1e-12}),
+    "electra": Tiny(_bert_tokenizer, _BERT | {"embedding_size": 10}),
+    "distilbert": Tiny(
+        partial(_word_pieces, "DistilBertTokenizer", BERT_SPECIALS),
+        {
+            "dim": 24,
+            "n_layers": 2,
+            "n_heads": 3,
+            "hidden_dim": 40,
+            "activation": "relu",
+            "max_position_embeddings": 130,
+        },
+    ),
+    "roberta": Tiny(_byte_pairs, _ROBERTA),
+    "xlm-roberta": Tiny(
+        partial(_unigrams, "XLMRobertaTokenizer", XLM_PIECES),
+        _ROBERTA | {"hidden_act": "gelu_new"},
+    ),
+    "camembert": Tiny(
+        partial(_unigrams, "CamembertTokenizer", XLM_PIECES, additional_special_tokens=[]),
+        _ROBERTA,
+    ),
+    "modernbert": Tiny(
+        _normalized_byte_pairs,
+        {
+            **_ENCODER,
+            "num_hidden_layers": 3,
+            "max_position_embeddings": 1024,
+            "local_attention": 6,
+            "global_attn_every_n_layers": 2,
+            "classifier_pooling": "mean",
+            "pad_token_id": 1,
+            **{f"{name}_token_id": 2 for name in ("bos", "eos", "cls", "sep")},
+        },
+    ),
+    "mpnet": Tiny(
+        partial(_word_pieces, "MPNetTokenizer", [*ROBERTA_SPECIALS, "[UNK]", "<mask>"]),
+        _ENCODER | {"layer_norm_eps": 1e-3, "relative_attention_num_buckets": 32},
+    ),
+    "t5": Tiny(_t5_tokenizer, _T5 | {"tie_word_embeddings": True, "feed_forward_proj": "relu"}),
+    "flan": Tiny(
+        _t5_tokenizer,
+        _T5 | {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu"},
+        model_type="t5",
+    ),
+}
+
+
+def tiny_tokenizer(family):
+    return TINY[family].tokenizer()
 
 
 def save_tiny_checkpoint(family, folder, head="text", **changes):
-    """Axes differ in size, settings from their defaults, and biases and norms from 0 and 1."""
+    """Save a random model whose biases and norms differ from 0 and 1."""
     import torch
     import transformers
 
-    tokenizer = tiny_tokenizer(family)
-    fields = {"vocab_size": len(tokenizer), "max_position_embeddings": 130}
-    if family == "distilbert":
-        fields |= {"dim": 24, "n_layers": 2, "n_heads": 3, "hidden_dim": 40, "activation": "relu"}
-    elif family in ("t5", "flan"):
-        fields = {"vocab_size": len(tokenizer) + 3, "d_model": 24, "d_kv": 6, "d_ff": 40}
-        fields |= {"num_layers": 3, "num_decoder_layers": 2, "num_heads": 3}
-        fields |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
-        fields |= {"decoder_start_token_id": 0, "tie_word_embeddings": family == "t5"}
-        fields["feed_forward_proj"] = "relu" if family == "t5" else "gated-gelu"
-    elif family == "modernbert":
-        fields |= {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 3}
-        fields |= {"intermediate_size": 40, "local_attention": 6, "global_attn_every_n_layers": 2}
-        fields |= {"pad_token_id": 1, "classifier_pooling": "mean", "max_position_embeddings": 1024}
-        fields |= {f"{name}_token_id": 2 for name in ("bos", "eos", "cls", "sep")}
-    else:
-        fields |= {
-            "hidden_size": 24,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 3,
-            "intermediate_size": 40,
-            "layer_norm_eps": 1e-12 if family == "bert" else 1e-3,
-            "hidden_act": "gelu_new" if family == "xlm-roberta" else "gelu",
-            "type_vocab_size": 2 if family in ("bert", "electra") else 1,
-        }
-    if family == "electra":
-        fields["embedding_size"] = 10
-    if (kind := "t5" if family == "flan" else family) != "t5":
+    tiny = TINY[family]
+    tokenizer = tiny.tokenizer()
+    model_type = tiny.model_type or family
+    fields = {"vocab_size": len(tokenizer)} | tiny.fields
+    if model_type != "t5":
         fields["id2label"] = dict(enumerate(TAGS if head == "token" else LABELS))
-    config = transformers.AutoConfig.for_model(kind, **fields | changes)
+    config = transformers.AutoConfig.for_model(model_type, **fields | changes)
     torch.manual_seed(0)
-    model = _auto_class(kind, head == "token").from_config(config)
-    if family == "flan":
+    model = _auto_class(model_type, head == "token").from_config(config)
+    if fields.get("tie_word_embeddings") is False:
         model.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(model.lm_head.weight))
     with torch.no_grad():
         for parameter in model.parameters():

@@ -13,7 +13,6 @@ from support import run_command, write_csv
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._base.cache import cache_root
 
 LABELS = ("=<b>good</b>", "Très bad")
 QUICK = {"xla": "off", "precision": "float32", "max_steps": 2}
@@ -28,7 +27,7 @@ def history(run):
 
 
 @pytest.fixture(scope="module")
-def finished(bert, tmp_path_factory):
+def finished(bert, own_cache, tmp_path_factory):
     """A run made by the command, with torch absent."""
     folder = tmp_path_factory.mktemp("run")
     for name, count in (("train", 100), ("dev", 30)):
@@ -36,7 +35,15 @@ def finished(bert, tmp_path_factory):
         write_csv(folder / f"{name}.csv", ["id", "words", "mood"], rows)
     flags = "--train train.csv --eval dev.csv --out run"
     flags += " --epochs 12 --batch-size 16 --learning-rate 1e-2"
-    result = run_command("train", "--model", bert, *flags.split(), cwd=folder, without=["torch"])
+    result = run_command(
+        "train",
+        "--model",
+        bert,
+        *flags.split(),
+        cwd=folder,
+        without=["torch"],
+        TFBERT_CACHE=str(own_cache),
+    )
     assert result.returncode == 0, result.stderr
     return folder / "run", result
 
@@ -129,16 +136,20 @@ def test_predict_writes_a_record_for_each_row_in_each_format(finished, tmp_path,
     assert "1 of 23 texts, at 130 tokens" in notes
 
 
-def test_the_runs_config_repeats_it_exactly_once_a_damaged_program_is_dropped(finished, tmp_path):
+def test_the_runs_config_repeats_it_exactly_once_a_damaged_program_is_dropped(
+    finished, own_cache, tmp_path
+):
     run, _ = finished
-    for program in cache_root().glob("xla/*/*"):
+    for program in own_cache.glob("xla/*/*"):
         program.write_bytes(program.read_bytes()[:5000])
 
-    result = run_command("train", run / "config.yaml", "--out", tmp_path / "again")
+    result = run_command(
+        "train", run / "config.yaml", "--out", tmp_path / "again", TFBERT_CACHE=str(own_cache)
+    )
 
     assert result.returncode == 2
     assert "has been removed" in result.stderr
-    assert not list(cache_root().glob("xla/*/*"))
+    assert not list(own_cache.glob("xla/*/*"))
     assert (
         main(["train", str(run / "config.yaml"), "--out", str(tmp_path / "again"), "--overwrite"])
         == 0

@@ -1,7 +1,11 @@
+import logging
+import os
+
 import pytest
+import tensorflow as tf
 
 from tfbert._base.hardware import has_nvidia_gpu
-from tfbert._engine import runtime, tf
+from tfbert._engine import runtime
 
 
 @pytest.fixture
@@ -50,3 +54,8 @@ def test_a_card_is_found_without_its_driver(tmp_path):
     for vendor, found in (("0x8086", False), ("0x10de", True)):
         (device / "vendor").write_text(vendor + "\n")
         assert has_nvidia_gpu(tmp_path) is found
+
+
+def test_tensorflow_has_loaded_with_its_settings():
+    assert "tf_xla_persistent_cache_directory" in os.environ["TF_XLA_FLAGS"]
+    assert tf.get_logger().level == logging.ERROR

@@ -76,12 +76,12 @@ def test_shrinking_ends(job):
 
 
 def test_a_real_process_stays_under_its_limit_and_near_the_estimate(
-    long_texts, optimized, tmp_path
+    long_texts, optimized, own_cache, tmp_path
 ):
     flags = ["--model", support.PRETRAINED, "--train", long_texts, "--batch-size", 56]
     flags += ["--max-steps", 2, "--precision", "float32", "--memory-limit", "1.9GiB"]
 
-    done = support.run_command("train", *flags, "--out", tmp_path)
+    done = support.run_command("train", *flags, "--out", tmp_path, TFBERT_CACHE=str(own_cache))
 
     assert done.returncode == 0, done.stderr
     metrics = json.loads((tmp_path / "metrics.json").read_text())
