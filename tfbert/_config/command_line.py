@@ -1,17 +1,20 @@
-"""What the commands share: flags made from the settings, and how they end."""
+"""What the commands share: flags made from the settings, printed scores and exit statuses."""
 
 import argparse
 import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from tfbert._base.console import discard, fail, output
 from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
 from tfbert._base.signals import as_exceptions
-from tfbert._config.run_config import DEFAULTS, PREPROCESSING, RULES, checked
+from tfbert._config.rules import Rule
+from tfbert._config.settings import DEFAULTS, PREPROCESSING, RULES, checked
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
+# Help texts for the commands that load a trained model, whose own settings are the defaults.
 AS_IN_TRAINING = {
     name: f"{RULES[name].help.partition(' (default')[0]} (default: as in training)"
     for name in PREPROCESSING
@@ -19,71 +22,91 @@ AS_IN_TRAINING = {
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that knows RunConfig's settings, and raises TfbertError for a mistake."""
+
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(prog=f"tfbert {command}", description=description, allow_abbrev=False)
 
     def add_settings(self, names: Iterable[str], **helps: str) -> None:
+        """Add a flag for each setting. `helps` replaces the help text of some."""
         for name in names:
-            rule, default = RULES[name], DEFAULTS[name]
-            options: dict[str, Any] = {"help": helps.get(name, rule.help)}
-            if type(default) in (int, float):
-                options["help"] += f" (default: {default})"
+            rule = RULES[name]
+            flag = f"--{name.replace('_', '-')}"
+            help_text = helps.get(name, rule.help)
+            if type(DEFAULTS[name]) in (int, float):
+                help_text += f" (default: {DEFAULTS[name]})"
             if rule.kind == "switch":
-                options["action"] = argparse.BooleanOptionalAction
+                self.add_argument(flag, help=help_text, action=argparse.BooleanOptionalAction)
+            elif rule.kind == "list":
+                self.add_argument(flag, help=help_text, metavar=_metavar(rule), nargs="+")
             else:
-                options["metavar"] = (
-                    rule.metavar or "|".join(rule.choices) or ("N" if rule.kind == "whole" else "X")
-                )
-                options["nargs"] = "+" if rule.kind == "list" else None
-            self.add_argument(f"--{name.replace('_', '-')}", **options)
+                self.add_argument(flag, help=help_text, metavar=_metavar(rule))
 
     def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
-        arguments = list(sys.argv[1:] if arguments is None else arguments)
-        flags = [flag for action in self._actions for flag in action.option_strings]
-        for word in arguments[: arguments.index("--") if "--" in arguments else None]:
-            if (
-                word.startswith("--")
-                and " " not in word
-                and (flag := word.split("=")[0]) not in flags
-            ):
-                hint = nearest(flag, flags) or f" See {self.prog} --help."
+        """Parse `arguments`, or the process's own. Flags and positionals may come in any order."""
+        if arguments is None:
+            arguments = sys.argv[1:]
+        self._refuse_unknown_flags(arguments)
+        options, unexpected = self.parse_known_intermixed_args(arguments)
+        if unexpected:
+            self.error(f"unexpected {listing(unexpected)} (a pattern such as '*.csv' needs quotes)")
+        return options
+
+    def _refuse_unknown_flags(self, arguments: Sequence[str]) -> None:
+        known = [flag for action in self._actions for flag in action.option_strings]
+        for word in takewhile(lambda word: word != "--", arguments):
+            is_flag = word.startswith("--") and " " not in word
+            flag = word.partition("=")[0]
+            if is_flag and flag not in known:
+                hint = nearest(flag, known) or f" See {self.prog} --help."
                 raise TfbertError(f"unknown setting {flag}.{hint}")
-        found, others = self.parse_known_intermixed_args(arguments)
-        if others:
-            self.error(f"unexpected {listing(others)} (a pattern such as '*.csv' needs quotes)")
-        return found
 
     def error(self, message: str) -> NoReturn:
         raise TfbertError(f"{message}. See {self.prog} --help.")
 
 
+def _metavar(rule: Rule) -> str:
+    if rule.metavar:
+        return rule.metavar
+    if rule.choices:
+        return "|".join(rule.choices)
+    return "N" if rule.kind == "whole" else "X"
+
+
 def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
-    """The settings among `names` that were given as flags, checked."""
+    """Return the settings among `names` that were given as flags, checked."""
     values = {name: getattr(options, name) for name in names}
     return {name: checked(name, value) for name, value in values.items() if value is not None}
 
 
 def show_scores(scores: dict[str, Any]) -> None:
+    """Print a line for each score, to four decimals."""
     width = max([10, *map(len, scores)])
     for name, value in scores.items():
-        shown = f"{value:.4f}" if isinstance(value, float) else value
-        output(f"{name:<{width}} {listing(value) if isinstance(value, list) else shown}")
+        shown = listing(map(_rounded, value)) if isinstance(value, list) else _rounded(value)
+        output(f"{name:<{width}} {shown}")
+
+
+def _rounded(value: object) -> str:
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 def run(command: Callable[[], int | None]) -> int:
-    """Return the exit status. A mistake in the input gets a message and no traceback."""
+    """Run a command, and return its exit status. A mistake gets a message and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with as_exceptions():
-            status = command() or 0
+            return command() or 0
+    except (CheckFailed, WorkerLost) as error:
+        fail(str(error))
+        return 1
     except TfbertError as error:
         fail(str(error))
-        return 1 if isinstance(error, CheckFailed | WorkerLost) else 2
+        return 2
     except KeyboardInterrupt:
         fail("interrupted.")
         return 130
     except BrokenPipeError:  # as in `tfbert predict ... | head`
         discard(sys.stdout)
         return 141
-    return status
