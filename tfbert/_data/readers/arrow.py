@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,10 @@ from tfbert._data.readers import limits
 from tfbert._data.readers.file import File, damaged
 from tfbert._data.readers.table import TEXT, Chunks, Table
 
-PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+# The bytes that each format starts with.
+PARQUET = b"PAR1"
+ARROW_FILE = b"ARROW1"
+ARROW_STREAM = b"\xff\xff\xff\xff"
 _MOST_ROWS = 1 << 16
 _CHUNK_BYTES = 1 << 24
 
@@ -26,15 +29,17 @@ def open_parquet(file: File) -> Chunks:
         with damaged(file, "Parquet"), file.open() as stream:
             # Without these, it reads all of a row group, or of the file, ahead.
             parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
-            facts = parquet.metadata
-            limits.check_columns(file, facts.num_columns)
-            size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
+            metadata = parquet.metadata
+            limits.check_columns(file, metadata.num_columns)
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            size = sum(group.total_byte_size for group in groups)
             limits.check_expansion(file, file.size, size)
-            rows = int(np.clip(_CHUNK_BYTES * facts.num_rows // max(size, 1), 1, _MOST_ROWS))
+            rows = int(np.clip(_CHUNK_BYTES * metadata.num_rows // max(size, 1), 1, _MOST_ROWS))
             # Names that are numbers could be mistaken for the numbers that training keeps.
-            names = _class_names(parquet.schema_arrow)
             names = {
-                column: own for column, own in names.items() if not all(map(str.isdecimal, own))
+                column: classes
+                for column, classes in _class_names(parquet.schema_arrow).items()
+                if not all(map(str.isdecimal, classes))
             }
             for table in _tables(file, parquet.iter_batches(rows, use_threads=False), "Parquet"):
                 yield replace(_with_class_names(table, names), keeps_numbers=True)
@@ -45,7 +50,7 @@ def open_parquet(file: File) -> Chunks:
 def open_arrow(file: File) -> Chunks:
     def chunks() -> Iterator[Table]:
         with damaged(file, "Arrow"), file.open() as stream:
-            schema, batches = _ipc(stream, file.head(6) == ARROW_FILE)
+            schema, batches = _open_ipc(stream, is_indexed=file.head().startswith(ARROW_FILE))
             limits.check_columns(file, len(schema))
             names = _class_names(schema)
             for table in _tables(file, batches, "Arrow"):
@@ -54,7 +59,7 @@ def open_arrow(file: File) -> Chunks:
     return chunks
 
 
-def _ipc(stream: IO[bytes], is_indexed: bool) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+def _open_ipc(stream: IO[bytes], is_indexed: bool) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     if not is_indexed:
         reader = pa.ipc.open_stream(stream)
         return reader.schema, iter(reader)
@@ -63,22 +68,25 @@ def _ipc(stream: IO[bytes], is_indexed: bool) -> tuple[pa.Schema, Iterator[pa.Re
 
 
 def _tables(file: File, batches: Iterator[pa.RecordBatch], how: str) -> Iterator[Table]:
-    rows = size = 0
+    rows_read = 0
+    bytes_read = 0
     for batch in batches:
         # A row counts too, since a column of nulls takes no room.
-        size += batch.get_total_buffer_size() + 8 * batch.num_rows
-        limits.check_expansion(file, file.size, size)
+        bytes_read += batch.get_total_buffer_size() + 8 * batch.num_rows
+        limits.check_expansion(file, file.size, bytes_read)
         batch.validate(full=True)
-        found = list(_flat(file, list(zip(batch.schema.names, batch.columns, strict=True)), 1))
-        names, columns = tuple(n for n, _ in found), tuple(pa.chunked_array([c]) for _, c in found)
-        yield Table(str(file), names, columns, how, np.arange(batch.num_rows) + rows + 1)
-        rows += batch.num_rows
+        named_columns = list(zip(batch.schema.names, batch.columns, strict=True))
+        flat = list(_flatten(file, named_columns, depth=1))
+        names = tuple(name for name, _ in flat)
+        columns = tuple(pa.chunked_array([column]) for _, column in flat)
+        yield Table(str(file), names, columns, how, np.arange(batch.num_rows) + rows_read + 1)
+        rows_read += batch.num_rows
 
 
-def _flat(
+def _flatten(
     file: File, columns: list[tuple[str, pa.Array]], depth: int
 ) -> Iterator[tuple[str, pa.Array]]:
-    """A field of a struct becomes a further column, such as `user.name`."""
+    """Yield each column in a plain type, then each field of a struct, named as in `user.name`."""
     if depth > limits.NESTING:
         raise limits.too_deep(file)
     nested = []
@@ -89,36 +97,35 @@ def _flat(
         elif pa.types.is_string_view(kind):
             column = column.cast(TEXT)
         elif pa.types.is_floating(kind):
-            column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+            if pa.types.is_float16(kind):
+                column = column.cast(pa.float32())
             column = pc.if_else(pc.is_nan(column), None, column)
         elif pa.types.is_struct(kind):
-            nested += [(f"{name}.{f.name}", c) for f, c in zip(kind, column.flatten(), strict=True)]
+            for field, cells in zip(kind, column.flatten(), strict=True):
+                nested.append((f"{name}.{field.name}", cells))
         yield name, column
     if nested:
-        yield from _flat(file, nested, depth + 1)
+        yield from _flatten(file, nested, depth + 1)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
-    """As the datasets library notes them."""
-    found = {}
+    """Return the class names of each column, from the metadata of the datasets library."""
+    names_by_column = {}
     with suppress(KeyError, TypeError, ValueError, AttributeError):  # then there are none
-        for name, feature in json.loads(schema.metadata[b"huggingface"])["info"][
-            "features"
-        ].items():
-            inner: Any = (
-                feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-            )
-            if inner.get("_type") == "ClassLabel":
-                found[name] = tuple(map(str, inner["names"]))
-    return found
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for column, feature in features.items():
+            # A column of lists describes its items in one of two ways.
+            item = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if item.get("_type") == "ClassLabel":
+                names_by_column[column] = tuple(map(str, item["names"]))
+    return names_by_column
 
 
 def _with_class_names(table: Table, names: dict[str, tuple[str, ...]]) -> Table:
-    """In a column of classes, -1 means that the row has no label."""
-    columns = (
-        pc.if_else(pc.less(column, 0), None, column)
-        if name in names and pa.types.is_signed_integer(column.type)
-        else column
-        for name, column in zip(table.names, table.columns, strict=True)
-    )
+    """Attach the class names, and empty the cells that hold -1, which means "no label"."""
+    columns = []
+    for name, column in zip(table.names, table.columns, strict=True):
+        if name in names and pa.types.is_signed_integer(column.type):
+            column = pc.if_else(pc.less(column, 0), None, column)
+        columns.append(column)
     return replace(table, columns=tuple(columns), class_names=names)

@@ -4,13 +4,16 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
+from operator import getitem
 from typing import Any
 
-_ROWS = 4096
+_BATCH_ROWS = 4096
 
 
 def prepare(name: str, root: str) -> None:
+    """Download and prepare a data set under `root`, and print its folder."""
     import tensorflow_datasets as tfds
 
     builder = tfds.builder(name, data_dir=root)
@@ -19,12 +22,14 @@ def prepare(name: str, root: str) -> None:
 
 
 def copy(folder: str, split: str, target: str) -> None:
+    """Write one split of a prepared data set to the Arrow file `target`."""
     import numpy as np
     import pyarrow as pa
     import tensorflow_datasets as tfds
 
     builder = tfds.builder_from_directory(folder)
-    kinds, classes = {}, {}
+    kinds = {}
+    classes = {}
     for path, feature in _leaves(builder.info.features, ()):
         if len(feature.shape) > 1:  # an image, say
             continue
@@ -44,6 +49,7 @@ def copy(folder: str, split: str, target: str) -> None:
 
 
 def _leaves(feature: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each feature that holds values, with the keys that lead to it."""
     if type(feature).__name__ in ("FeaturesDict", "Translation"):
         for name, inner in feature.items():
             yield from _leaves(inner, (*path, name))
@@ -51,23 +57,33 @@ def _leaves(feature: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
         yield path, feature
 
 
-def _at(example: Any, path: tuple[str, ...]) -> Any:
-    return _at(example[path[0]], path[1:]) if path else example
+def _value_at(example: Any, path: tuple[str, ...]) -> Any:
+    return reduce(getitem, path, example)
 
 
 def _batches(builder: Any, split: str, paths: list[tuple[str, ...]]) -> Iterator[list[Any]]:
+    """Yield batches of rows in their stored order, each as a list of columns."""
     import tensorflow_datasets as tfds
 
     if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
         in_order = tfds.ReadConfig(interleave_cycle_length=1, try_autocache=False)
         rows = builder.as_dataset(split=split, read_config=in_order)
-        for batch in rows.map(lambda row: tuple(_at(row, p) for p in paths)).ragged_batch(_ROWS):
-            yield [c.to_list() if hasattr(c, "to_list") else c.numpy().tolist() for c in batch]
-    else:
-        examples = iter(builder.as_data_source(split=split))
-        while batch := list(islice(examples, _ROWS)):
-            cells = ([_at(row, path) for row in batch] for path in paths)
-            yield [[c.tolist() if hasattr(c, "tolist") else c for c in cs] for cs in cells]
+        rows = rows.map(lambda row: tuple(_value_at(row, path) for path in paths))
+        for batch in rows.ragged_batch(_BATCH_ROWS):
+            yield [_tensor_as_list(column) for column in batch]
+        return
+    examples = iter(builder.as_data_source(split=split))
+    while batch := list(islice(examples, _BATCH_ROWS)):
+        yield [[_as_python(_value_at(row, path)) for row in batch] for path in paths]
+
+
+def _tensor_as_list(tensor: Any) -> list[Any]:
+    is_ragged = hasattr(tensor, "to_list")
+    return tensor.to_list() if is_ragged else tensor.numpy().tolist()
+
+
+def _as_python(cell: Any) -> Any:
+    return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """CoNLL files: a word and its tags on each line, and a blank line after each sentence."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +12,27 @@ import pyarrow as pa
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers import limits
 from tfbert._data.readers.file import File
-from tfbert._data.readers.grid import batched
+from tfbert._data.readers.grid import Row, batched
 from tfbert._data.readers.header import TAG_NAME
 from tfbert._data.readers.table import LISTS, Chunks, Reading, Table
 
 TAG = re.compile(r"O|[BIMESLU]-\S+")
 _SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SAMPLE_LINES = 5000
-_USUAL = 0.9
-_CONLLU = 10  # columns
+_NEARLY_ALL = 0.9
+_BYTES_PER_WORD = 30  # roughly, with its tags
+_CONLLU_COLUMNS = 10
+_CONLLU_PART_OF_SPEECH = 3  # the index of that column
+# A contraction, whose words follow, or a word that is only implied.
+_CONLLU_NON_WORD_ID = re.compile(r"\d+[-.]\d+")
 
-Lines = Iterable[tuple[int, str]]
+Lines = Iterable[tuple[int, str]]  # each with its number
 
 
 @dataclass(frozen=True)
 class _Shape:
+    """How the lines of one file split into fields."""
+
     has_tabs: bool
     width: int
 
@@ -38,27 +44,29 @@ class _Shape:
             return [" ", *fields]
         return fields
 
-    def sentences(self, lines: Lines) -> Iterator[list[tuple[int, list[str]]]]:
-        rows: list[tuple[int, list[str]]] = []
+    def sentences(self, lines: Lines) -> Iterator[list[Row]]:
+        rows: list[Row] = []
         for number, line in lines:
             fields = self.fields(line)
             if not line or "-DOCSTART-" in (fields[0], fields[-1]):
-                yield from [rows] * bool(rows)
+                if rows:
+                    yield rows
                 rows = []
-            elif len(fields) == _CONLLU and re.fullmatch(r"\d+[-.]\d+", fields[0]):
-                continue  # a contraction, whose words follow, or a word that is only implied
+            elif len(fields) == _CONLLU_COLUMNS and _CONLLU_NON_WORD_ID.fullmatch(fields[0]):
+                continue
             elif rows or not self._is_comment(line, fields):
                 rows.append((number, fields))
-        yield from [rows] * bool(rows)
+        if rows:
+            yield rows
 
     def _is_comment(self, line: str, fields: list[str]) -> bool:
-        """A sentence may also begin with the word `#`."""
+        """Tell a comment from the first row of a sentence that begins with the word `#`."""
         is_row = (self.has_tabs and "\t" in line) or any(map(TAG.fullmatch, fields))
         return line.startswith("#") and not (is_row and len(fields) == self.width)
 
 
 def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
-    """None if the file is of another kind."""
+    """Open a CoNLL file. Return None if the file is of another kind."""
     if reading.delimiter or reading.header == "yes":
         return None
     file.require_short_lines()
@@ -69,66 +77,104 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
             yield from islice(numbered, reading.skip_lines or 0, None)
 
     sample = list(islice(lines(), _SAMPLE_LINES))
-    full = [line for _, line in sample if line and not line.startswith("#")]
-    shape = _Shape(2 * sum("\t" in line for line in full) > len(full), 0)
-    widths = Counter(len(shape.fields(line)) for line in full)
-    if not widths or not 2 <= (width := widths.most_common(1)[0][0]) <= limits.COLUMNS:
+    word_lines = [line for _, line in sample if line and not line.startswith("#")]
+    shape = _find_shape(word_lines)
+    if shape is None:
         return None
-    shape = _Shape(shape.has_tabs, width)
     sentences = list(shape.sentences(sample))
-    rows = [fields for sentence in sentences for _, fields in sentence if len(fields) == width]
-    is_csv = any(all(mark in line for line in full) for mark in ",;")
+    rows = [fields for _, fields in chain.from_iterable(sentences) if len(fields) == shape.width]
+    is_csv = any(all(mark in line for line in word_lines) for mark in ",;")
     is_expected = file.suffix in _SUFFIXES or (reading.wants_words and not is_csv)
-    if not (names := _names(rows, is_expected)):
-        return None
-    if len(sentences) < 2 and not is_expected:
+    names = _column_names(rows, is_expected)
+    if not names or (len(sentences) < 2 and not is_expected):
         return None
 
-    first = sentences[0][0][1]
-    has_header = len(first) == width and _is_header(first, rows[1:], names.index("tags"))
+    _, first = sentences[0][0]
+    has_header = len(first) == shape.width and _is_header(first, rows[1:], names.index("tags"))
 
     def chunks() -> Iterator[Table]:
         body = islice(lines(), 1, None) if has_header else lines()
-        for batch in batched(shape.sentences(body), lambda sentence: 30 * len(sentence)):
-            for number, fields in (row for sentence in batch for row in sentence):
-                if len(fields) != width:
-                    raise TfbertError(
-                        f"{file}, line {number}: it has {len(fields)} fields where other words "
-                        f"have {width}. Mend it, or set --delimiter if this is no CoNLL file."
-                    )
-            columns = tuple(
-                pa.chunked_array([[[row[i] for _, row in sentence] for sentence in batch]], LISTS)
-                for i in range(width)
-            )
+        for batch in batched(shape.sentences(body), lambda words: _BYTES_PER_WORD * len(words)):
+            _require_width(file, chain.from_iterable(batch), shape.width)
+            columns = tuple(_list_column(batch, index) for index in range(shape.width))
             places = np.array([sentence[0][0] for sentence in batch])
             yield Table(str(file), names, columns, f"CoNLL, {encoding}", places, "line")
 
     return chunks
 
 
+def _find_shape(lines: list[str]) -> _Shape | None:
+    """Return the shape that most lines have, or None if it cannot hold words and tags."""
+    if not lines:
+        return None
+    has_tabs = sum("\t" in line for line in lines) > len(lines) / 2
+    splitter = _Shape(has_tabs, width=0)
+    width = mode(len(splitter.fields(line)) for line in lines)
+    return _Shape(has_tabs, width) if 2 <= width <= limits.COLUMNS else None
+
+
+def _require_width(file: File, rows: Iterable[Row], width: int) -> None:
+    for number, fields in rows:
+        if len(fields) != width:
+            raise TfbertError(
+                f"{file}, line {number}: it has {len(fields)} fields where other words "
+                f"have {width}. Repair it, or set --delimiter if this is no CoNLL file."
+            )
+
+
+def _list_column(sentences: list[list[Row]], index: int) -> pa.ChunkedArray:
+    cells = [[fields[index] for _, fields in sentence] for sentence in sentences]
+    return pa.chunked_array([cells], LISTS)
+
+
 def _is_header(first: list[str], rows: list[list[str]], tags: int) -> bool:
-    """A first line such as `word tag`, above tags such as B-LOC."""
+    """Return whether the first line holds names, as `word tag` does above tags such as B-LOC."""
     is_named = TAG_NAME.fullmatch(first[tags].casefold()) is not None
     return is_named and all(TAG.fullmatch(row[tags]) for row in rows)
 
 
-def _names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
-    """`tokens`, `tags`, and numbers for the other columns. None at all if there are no tags."""
+def _column_names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
+    """Name the columns `tokens`, `tags`, and the rest by number. Return () if there are no tags."""
     columns = list(zip(*rows, strict=True))
-
-    def share(column: tuple[str, ...], pattern: str | re.Pattern[str]) -> float:
-        return sum(re.fullmatch(pattern, cell) is not None for cell in column) / len(column)
-
-    tagged = [i for i, column in enumerate(columns) if share(column, TAG) > _USUAL]
-    others = [i for i, c in enumerate(columns) if i not in tagged and share(c, r"\d+") < _USUAL]
-    if not tagged and is_expected and len(others) > 1:  # plain tags, such as parts of speech
-        is_first = len(others) == 2 and len(set(columns[others[0]])) < len(set(columns[others[1]]))
-        is_conllu = len(columns) == _CONLLU and 3 in others
-        tagged = [others.pop(0 if is_first else others.index(3) if is_conllu else -1)]
+    tagged = []
+    others = []
+    for index, column in enumerate(columns):
+        if _share(column, TAG) > _NEARLY_ALL:
+            tagged.append(index)
+        elif _share(column, r"\d+") < _NEARLY_ALL:
+            others.append(index)
+    if not tagged and is_expected and len(others) > 1:
+        tagged = [_plain_tag_column(columns, others)]
+        others.remove(tagged[0])
     if not tagged or not others:
         return ()
-    kinds = [{tag[2:] for tag in columns[i]} - {""} for i in tagged]
-    while len(tagged) > 1 and (not (last := kinds.pop()) or last & kinds[-1]):
-        tagged.pop()  # it holds the entities that are nested in the column before
-    named = {others[0]: "tokens", tagged[-1]: "tags"}
-    return tuple(named.get(i, str(i)) for i in range(len(columns)))
+    names = {others[0]: "tokens", _entity_column(columns, tagged): "tags"}
+    return tuple(names.get(index, str(index)) for index in range(len(columns)))
+
+
+def _share(cells: tuple[str, ...], pattern: str | re.Pattern[str]) -> float:
+    return sum(re.fullmatch(pattern, cell) is not None for cell in cells) / len(cells)
+
+
+def _plain_tag_column(columns: list[tuple[str, ...]], candidates: list[int]) -> int:
+    """Choose the column of tags that have no prefix, such as parts of speech."""
+    if len(candidates) == 2:
+        first, second = candidates
+        if len(set(columns[first])) < len(set(columns[second])):
+            return first
+    if len(columns) == _CONLLU_COLUMNS and _CONLLU_PART_OF_SPEECH in candidates:
+        return _CONLLU_PART_OF_SPEECH
+    return candidates[-1]
+
+
+def _entity_column(columns: list[tuple[str, ...]], tagged: list[int]) -> int:
+    """Choose the last column of tags that holds more than entities nested in the one before."""
+
+    def entity_types(index: int) -> set[str]:
+        return {tag[2:] for tag in columns[index]} - {""}
+
+    for index, before in pairwise(reversed(tagged)):
+        types = entity_types(index)
+        if types and types.isdisjoint(entity_types(before)):
+            return index
+    return tagged[0]

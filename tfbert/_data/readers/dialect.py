@@ -12,12 +12,16 @@ from tfbert._data.readers import limits
 from tfbert._data.readers.file import File
 from tfbert._data.readers.grid import Row
 
-NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", "@": "@"}
-_NEVER = "\uffff"  # these three are noncharacters, which no text holds
-_ESCAPED_QUOTE, _ESCAPED_DELIMITER = "\ufdd0", "\ufdd1"
+DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", "@": "@"}
+# These three are Unicode noncharacters, which no text holds.
+_NEVER = "\uffff"
+_ESCAPED_QUOTE = "\ufdd0"
+_ESCAPED_DELIMITER = "\ufdd1"
 
 
 class Inconsistent(Exception):
+    """A line does not fit the dialect that is being tried."""
+
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line} {problem}")
         self.line = line
@@ -39,30 +43,36 @@ class Dialect:
     delimiter: str | None  # None: a line is one field
     quote: str | None = None
     # How a quote inside a field is written. Where they are loose, some are not marked at all.
-    inner: Literal["doubled", "backslash", "loose"] = "doubled"
+    inner_quotes: Literal["doubled", "backslash", "loose"] = "doubled"
 
     def __str__(self) -> str:
         if self.delimiter is None:
             return "one column"
-        words = f"{NAMES.get(self.delimiter, repr(self.delimiter))}-separated"
+        words = f"{DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))}-separated"
         if self.quote != '"':
             words += f", quoted with {self.quote}" if self.quote else ", quoting off"
-        return words + ", backslash escapes" * (self.inner == "backslash")
+        if self.inner_quotes == "backslash":
+            words += ", backslash escapes"
+        return words
 
     def rows(self, width: int | None = None) -> Iterator[Row]:
-        """Every row. An empty one has no fields."""
+        """Yield every row. An empty one has no fields."""
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL))
         with self.file.text(self.encoding) as text:
             lines = islice(text, self.first_line - 1, None)
-            if self.inner == "loose":
+            if self.inner_quotes == "loose":
                 rows = self._loose(lines, width)
+            elif self.inner_quotes == "backslash":
+                rows = self._escaped(lines)
             else:
-                rows = self._escaped(lines) if self.inner == "backslash" else self._strict(lines)
+                rows = self._strict(lines)
             for line, fields in rows:
                 if any(map(str.strip, fields)) or (fields == [""] and self.quote):
                     yield line, fields
+                elif len(fields) > 1:
+                    yield line, Blank()
                 else:
-                    yield line, Blank() if len(fields) > 1 else []
+                    yield line, []
 
     def _reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(
@@ -75,14 +85,17 @@ class Dialect:
         )
 
     def _has_space_before_quotes(self) -> bool:
-        """Typed files put a space after every delimiter, the first line's too."""
+        """Return whether a space follows each delimiter of the first line, as in typed files."""
         with self.file.text(self.encoding) as text:
             first = next(islice(text, self.first_line - 1, None), "")
-        mark, bare = self.delimiter or _NEVER, "x".join(first.split(self.quote)[::2])
-        return 0 < bare.count(mark) == bare.count(mark + " ")
+        delimiter = self.delimiter or _NEVER
+        outside_quotes = "x".join(first.split(self.quote)[::2])
+        count = outside_quotes.count(delimiter)
+        return count > 0 and outside_quotes.count(delimiter + " ") == count
 
     def _strict(self, lines: Iterable[str]) -> Iterator[Row]:
-        reader, line = self._reader(lines), self.first_line
+        reader = self._reader(lines)
+        line = self.first_line
         try:
             for fields in reader:
                 yield line, fields
@@ -91,18 +104,23 @@ class Dialect:
             raise Inconsistent(line, f"has a broken quote or field ({error})") from None
 
     def _escaped(self, lines: Iterable[str]) -> Iterator[Row]:
-        # The csv module would also drop the backslash of C:\folder.
-        quote, mark = self.quote or _NEVER, self.delimiter or _NEVER
-        hidden = {quote: _ESCAPED_QUOTE, mark: _ESCAPED_DELIMITER, "\\": "\\"}
-        escape = re.compile(rf"\\([{re.escape(''.join(hidden))}])")
-        shown = str.maketrans(_ESCAPED_QUOTE + _ESCAPED_DELIMITER, quote + mark)
-        for line, fields in self._strict(escape.sub(lambda m: hidden[m[1]], x) for x in lines):
-            yield line, [field.translate(shown) for field in fields]
+        # The csv module's own escapes would also drop the backslash of C:\folder.
+        quote = self.quote or _NEVER
+        delimiter = self.delimiter or _NEVER
+        stand_ins = {quote: _ESCAPED_QUOTE, delimiter: _ESCAPED_DELIMITER, "\\": "\\"}
+        escape = re.compile(rf"\\([{re.escape(''.join(stand_ins))}])")
+        originals = str.maketrans(_ESCAPED_QUOTE + _ESCAPED_DELIMITER, quote + delimiter)
+        masked = (escape.sub(lambda match: stand_ins[match[1]], line) for line in lines)
+        for line, fields in self._strict(masked):
+            yield line, [field.translate(originals) for field in fields]
 
     def _loose(self, lines: Iterator[str], width: int | None) -> Iterator[Row]:
-        """Where a quote would run on into other rows, its line is read by itself."""
+        """Yield rows. Where a quote would run on into other rows, read its line by itself."""
         feed = _Feed(lines)
-        reader, line, budget = self._reader(feed), self.first_line, 4 * self.file.size + (1 << 20)
+        reader = self._reader(feed)
+        line = self.first_line
+        # Each broken quote may have the rest of the file read again, so that work is bounded.
+        budget = 4 * self.file.size + (1 << 20)
         while True:
             feed.taken.clear()
             try:
@@ -113,41 +131,47 @@ class Dialect:
             except csv.Error:
                 is_sound = False
             if not is_sound:
-                if (budget := budget - sum(map(len, feed.taken))) < 0:
+                budget -= sum(map(len, feed.taken))
+                if budget < 0:
                     raise Inconsistent(line, "has one of very many broken quotes")
-                feed.waiting.extendleft(reversed(feed.taken[1:]))
-                del feed.taken[1:]
+                feed.put_back_all_but_first()
                 fields = self._split_loosely(feed.taken[0].rstrip("\r\n"))
             yield line, fields
             line += len(feed.taken)
 
     def _split_loosely(self, line: str) -> Loose:
-        """A quote closes a field only at a delimiter, and one that never closes is text."""
-        mark, quote = self.delimiter or _NEVER, self.quote or _NEVER
+        """Split a line. A quote closes a field only at a delimiter, and an unclosed one is text."""
+        delimiter = self.delimiter or _NEVER
+        quote = self.quote or _NEVER
         fields = Loose()
         opened: list[str] = []
         quotes = 0
-        for piece in line.split(mark):
+        for piece in line.split(delimiter):
             if not (opened or piece.lstrip().startswith(quote)):
                 fields.append(piece)
                 continue
             opened.append(piece)
             quotes += piece.count(quote)
-            if piece.rstrip().endswith(quote) and not quotes % 2:
-                fields.append(mark.join(opened).strip()[1:-1].replace(2 * quote, quote))
+            if piece.rstrip().endswith(quote) and quotes % 2 == 0:
+                fields.append(delimiter.join(opened).strip()[1:-1].replace(2 * quote, quote))
                 opened = []
         fields.extend(opened)
         return fields
 
 
 class _Feed(Iterator[str]):
-    """Lines that can be put back."""
+    """An iterator over lines that remembers the ones it gave, and can take them back."""
 
     def __init__(self, lines: Iterator[str]) -> None:
         self._lines = lines
-        self.waiting: deque[str] = deque()
+        self._waiting: deque[str] = deque()
         self.taken: list[str] = []
 
     def __next__(self) -> str:
-        self.taken.append(self.waiting.popleft() if self.waiting else next(self._lines))
-        return self.taken[-1]
+        line = self._waiting.popleft() if self._waiting else next(self._lines)
+        self.taken.append(line)
+        return line
+
+    def put_back_all_but_first(self) -> None:
+        self._waiting.extendleft(reversed(self.taken[1:]))
+        del self.taken[1:]

@@ -48,7 +48,7 @@ def detect_encoding(file: File, given: str | None) -> str:
 
 
 def is_guess(encoding: str, given: str | None) -> bool:
-    """Unicode's encodings show themselves. Almost any bytes are valid in the others."""
+    """Return whether the encoding is uncertain: almost any bytes are valid in all but Unicode's."""
     return given in (None, WESTERN) and not encoding.startswith("utf")
 
 
@@ -56,7 +56,8 @@ def describe_guess(file: File, encoding: str) -> str:
     """Name the encoding, and quote a line by which the user can judge it."""
     with file.text(encoding, newline=None) as text:
         lines = enumerate(iter(partial(text.readline, BLOCK), ""), start=1)
-        number, line = next(((n, x) for n, x in lines if not x.isascii()), (1, ""))
+        non_ascii = ((number, line) for number, line in lines if not line.isascii())
+        number, line = next(non_ascii, (1, ""))
     first = next((at for at, letter in enumerate(line) if not letter.isascii()), 0)
     excerpt = clip(line[max(0, first - 20) :].strip())
     return (
@@ -86,15 +87,15 @@ def _detected(file: File, candidates: tuple[str, ...]) -> str:
 
 
 def _sample(file: File) -> bytes:
-    """The parts that are not ASCII, since a large file may have its first one anywhere."""
+    """Return the blocks that are not ASCII, since a large file may have its first one anywhere."""
     with file.open() as stream:
         blocks = iter(partial(stream.read, _SAMPLE_BLOCK), b"")
-        telling = (block for block in blocks if not block.isascii())
-        return b"".join(islice(telling, _SAMPLE_BLOCKS)) or file.head()
+        non_ascii = (block for block in blocks if not block.isascii())
+        return b"".join(islice(non_ascii, _SAMPLE_BLOCKS)) or file.head()
 
 
 def _is_damaged_utf8(sample: bytes) -> bool:
-    """In another encoding, the good letters of such a file would be garbled."""
+    """Return whether most non-ASCII letters are valid UTF-8, which other encodings would garble."""
     text = sample.decode("utf-8", "surrogateescape")
     good = re.findall("[^\x00-\x7f\udc80-\udcff]", text)
     bad = re.findall("[\udc80-\udcff]", text)

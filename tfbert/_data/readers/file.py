@@ -18,8 +18,10 @@ from tfbert._data.readers import limits
 
 BLOCK = 1 << 20
 ZIP = b"PK\x03\x04"
-PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zip")
-_PACKINGS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
+_HIDDEN_OR_FOLDER = re.compile(r"(^|/)[._]|/$")
+_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zip")
+# Each format's first bytes, as a pattern, and the function that opens it.
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh\d1AY&SY", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
@@ -32,7 +34,7 @@ class File:
     open: Callable[[], IO[bytes]]
     size: int  # unpacked
     suffix: str  # of what it holds
-    packing: str = ""
+    compression: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -45,48 +47,56 @@ class File:
         return io.TextIOWrapper(self.open(), encoding, newline=newline)
 
     def require_short_lines(self) -> None:
-        """A line is read whole, so one without an end would fill the memory."""
+        """Refuse a line so long that it would fill the memory, since a line is read whole."""
         if self.size <= limits.CELL:
             return
-        run = 0
+        line_size = 0
         with self.open() as file:
             while block := file.read(BLOCK):
-                run = 0 if b"\n" in block or b"\r" in block else run + len(block)
-                if run >= limits.CELL:
+                if b"\n" in block or b"\r" in block:
+                    line_size = 0
+                else:
+                    line_size += len(block)
+                if line_size >= limits.CELL:
                     raise limits.large_cell(self)
 
 
 def open_file(path: Path, name: str | None = None) -> File:
-    """`name` stands for the path in messages."""
+    """Open a file, or the one file that it holds compressed. Messages call it `name`."""
     size = path.stat().st_size
-    plain = File(name or str(path), lambda: path.open("rb"), size, path.suffix.lower())
-    head = plain.head(16)
-    for packing, (mark, opener) in _PACKINGS.items():
-        if re.match(mark, head):
-            return _unpacked(plain, partial(opener, path), inner_suffix(path), packing)
+    on_disk = File(name or str(path), lambda: path.open("rb"), size, path.suffix.lower())
+    head = on_disk.head(16)
+    for compression, (signature, opener) in _COMPRESSIONS.items():
+        if re.match(signature, head):
+            return _unpacked(on_disk, partial(opener, path), inner_suffix(path), compression)
     if not head.startswith(ZIP):
-        return plain
-    with damaged(plain, "zip or xlsx"), zipfile.ZipFile(path) as archive:
-        limits.check_expansion(plain, plain.size, sum(i.file_size for i in archive.infolist()))
-        names = [name for name in archive.namelist() if not re.search(r"(^|/)[._]|/$", name)]
+        return on_disk
+    with damaged(on_disk, "zip or xlsx"), zipfile.ZipFile(path) as archive:
+        unpacked_size = sum(member.file_size for member in archive.infolist())
+        limits.check_expansion(on_disk, on_disk.size, unpacked_size)
+        names = [name for name in archive.namelist() if not _HIDDEN_OR_FOLDER.search(name)]
     if "[Content_Types].xml" in names:  # a workbook
-        return plain
+        return on_disk
     if len(names) != 1:
         raise TfbertError(
-            f"{plain} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack it "
+            f"{on_disk} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack it "
             "and give one of them; save a spreadsheet as xlsx or CSV."
         )
-    return _unpacked(plain, partial(_member, path, names[0]), Path(names[0]).suffix.lower(), "zip")
+    return _unpacked(
+        on_disk, partial(_member, path, names[0]), Path(names[0]).suffix.lower(), "zip"
+    )
 
 
 def inner_suffix(path: Path) -> str:
-    """`.csv` for both `a.csv` and `a.csv.gz`."""
-    return (Path(path.stem) if path.suffix.lower() in PACKED_SUFFIXES else path).suffix.lower()
+    """Return `.csv` for both `a.csv` and `a.csv.gz`."""
+    if path.suffix.lower() in _COMPRESSED_SUFFIXES:
+        path = Path(path.stem)
+    return path.suffix.lower()
 
 
 @contextmanager
 def damaged(source: object, kind: str) -> Iterator[None]:
-    """Around a library's parser, which may raise anything on a broken file."""
+    """Report the file as damaged if a library's parser, which may raise anything, fails on it."""
     try:
         yield
     except TfbertError:
@@ -102,14 +112,18 @@ def _member(path: Path, name: str) -> IO[bytes]:
         return archive.open(name)
 
 
-def _unpacked(plain: File, opener: Callable[[], IO[bytes]], suffix: str, packing: str) -> File:
+def _unpacked(
+    on_disk: File, opener: Callable[[], IO[bytes]], suffix: str, compression: str
+) -> File:
     size = 0
-    with damaged(plain, packing), opener() as file:
+    with damaged(on_disk, compression), opener() as file:
         while block := file.read(BLOCK):
-            limits.check_expansion(plain, plain.size, size := size + len(block))
-    inner = File(plain.name, opener, size, suffix, packing)
+            size += len(block)
+            limits.check_expansion(on_disk, on_disk.size, size)
+    inner = File(on_disk.name, opener, size, suffix, compression)
     head = inner.head(512)
-    marks = [ZIP, *(mark for mark, _ in _PACKINGS.values())]
-    if head[257:262] == b"ustar" or any(re.match(mark, head) for mark in marks):
-        raise TfbertError(f"{plain} holds another archive. Unpack it first.")
+    signatures = [ZIP, *(signature for signature, _ in _COMPRESSIONS.values())]
+    is_tar = head[257:262] == b"ustar"
+    if is_tar or any(re.match(signature, head) for signature in signatures):
+        raise TfbertError(f"{on_disk} holds another archive. Unpack it first.")
     return inner

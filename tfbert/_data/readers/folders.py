@@ -23,29 +23,38 @@ _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 def open_folder(folder: Path, reading: Reading) -> Chunks:
     if tfds.is_prepared(folder):
         return tfds.open_prepared(str(folder), folder, None, reading)
-    if (state := folder / "state.json").is_file():  # the datasets library's `save_to_disk`
-        with damaged(state, "JSON"):
-            names = [
-                Path(file["filename"]).name
-                for file in json.loads(state.read_bytes())["_data_files"]
-            ]
-        if names:
-            return open_files(str(folder), [folder / name for name in names], reading)
-    inner = sorted(path.name for path in _visible(folder) if path.is_dir())
-    splits = set(map(split_of, inner))
-    has_both = bool(splits & {*TRAINING} and splits & {*SCORING})
-    are_splits = has_both or (inner and {*map(str.casefold, inner)} <= {*TRAINING, *SCORING})
-    if are_splits or (folder / "dataset_dict.json").is_file():
-        split = choose_split(folder, inner, reading, f"{folder}/{{}}")
+    if saved := _saved_dataset_files(folder):
+        return open_files(str(folder), saved, reading)
+    subfolders = sorted(path.name for path in _visible(folder) if path.is_dir())
+    if _are_splits(subfolders) or (folder / "dataset_dict.json").is_file():
+        split = choose_split(folder, subfolders, reading, f"{folder}/{{}}")
         return open_folder(folder / split, reading)
-    files = in_order(_files(folder, 1))
+    files = in_order(_files(folder, depth=1))
     tables = [file for file in files if inner_suffix(file) in _TABLES]
-    documents = [file for file in files if file.parent != folder or not inner]
+    documents = [file for file in files if file.parent != folder or not subfolders]
     if tables and len(tables) >= len(documents) / 2:
         return _shards(folder, tables, len(files), reading)
     if not documents:
         raise TfbertError(f"{folder} holds no data. Give a file, or a folder for each class.")
     return _documents(folder, documents, len(files), reading)
+
+
+def _saved_dataset_files(folder: Path) -> list[Path]:
+    """Return the files that the datasets library's `save_to_disk` wrote here, if it did."""
+    state = folder / "state.json"
+    if not state.is_file():
+        return []
+    with damaged(state, "JSON"):
+        entries = json.loads(state.read_bytes())["_data_files"]
+        return [folder / Path(entry["filename"]).name for entry in entries]
+
+
+def _are_splits(names: list[str]) -> bool:
+    """Return whether folders with these names are splits of a data set, and not its classes."""
+    splits = set(map(split_of, names))
+    if splits.intersection(TRAINING) and splits.intersection(SCORING):
+        return True
+    return bool(names) and all(name.casefold() in (*TRAINING, *SCORING) for name in names)
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -63,13 +72,18 @@ def _files(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def _left_out(count: int) -> str:
-    return f", {count:,} other file{'s' * (count > 1)} in the folder left out" * bool(count)
+    if count == 0:
+        return ""
+    files = "file" if count == 1 else "files"
+    return f", {count:,} other {files} in the folder left out"
 
 
 def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
     names = [str(file.relative_to(folder)) for file in tables]
-    chosen = in_split(names, reading) if len(set(map(split_of, names))) > 1 else names
-    if len({(Path(name).parent, inner_suffix(Path(name))) for name in chosen}) != 1:
+    has_splits = len(set(map(split_of, names))) > 1
+    chosen = in_split(names, reading) if has_splits else names
+    groups = {(path.parent, inner_suffix(path)) for path in map(Path, chosen)}
+    if len(groups) != 1:
         raise TfbertError(
             f"{folder} holds {listing(names, most=4)}. Give the file you mean, or a pattern such "
             f"as '{folder}/**/*{tables[0].suffix}'."
@@ -80,14 +94,14 @@ def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> C
 
 def _documents(folder: Path, files: list[Path], total: int, reading: Reading) -> Chunks:
     has_classes = files[0].parent != folder
-    how = ("a folder for each class" if has_classes else "a text in each file") + _left_out(
-        total - len(files)
-    )
+    how = "a folder for each class" if has_classes else "a text in each file"
+    how += _left_out(total - len(files))
 
     guesses: set[str] = set()  # each is named once, though thousands of files may have it
 
     def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
-        file, name = open_file(path), path.relative_to(folder)
+        file = open_file(path)
+        name = path.relative_to(folder)
         if file.size > limits.CELL:
             raise limits.large_cell(file)
         encoding = detect_encoding(file, reading.encoding)
@@ -103,6 +117,7 @@ def _documents(folder: Path, files: list[Path], total: int, reading: Reading) ->
     def chunks() -> Iterator[Table]:
         records = (record(number, path) for number, path in enumerate(files, start=1))
         for table in record_tables(records, str(folder), how, "file"):
-            yield replace(table, shards=tuple(enumerate(table.columns[-1].to_pylist())))
+            file_names = table.columns[-1].to_pylist()
+            yield replace(table, shards=tuple(enumerate(file_names)))
 
     return chunks

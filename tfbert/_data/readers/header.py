@@ -22,7 +22,7 @@ NUMBER = re.compile(r"[+-]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][+-]?\d++)?|\d++(?:,
 
 
 def is_surely_header(fields: list[str]) -> bool:
-    """Whether a row names columns, whatever stands below it."""
+    """Return whether a row names columns, whatever stands below it."""
     names = [field.strip().casefold() for field in fields if field.strip()]
     if any(len(name) > 40 or NUMBER.fullmatch(name) for name in names):
         return False
@@ -30,13 +30,15 @@ def is_surely_header(fields: list[str]) -> bool:
 
 
 def names_a_lone_column(name: str) -> bool:
-    """Whether a line is a name such as `review_text`. `Bad review` may as well be a text."""
+    """Return whether a line is a name such as `review_text`. `Bad review` may as well be a text."""
     return len(name.split()) == 1 and _is_known(name.strip().casefold())
 
 
 def _is_known(name: str) -> bool:
-    kinds = TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME, TOKEN_IDS_NAME
-    return len(name) <= 100 and len(name.split()) <= 2 and any(k.fullmatch(name) for k in kinds)
+    if len(name) > 100 or len(name.split()) > 2:
+        return False
+    patterns = (TEXT_NAME, LABEL_NAME, LIKELY_LABEL_NAME, ID_NAME, TOKEN_IDS_NAME)
+    return any(pattern.fullmatch(name) for pattern in patterns)
 
 
 def has_header(columns: list[list[str]]) -> bool:

@@ -18,7 +18,7 @@ from tfbert._data.readers.lines import open_lines
 from tfbert._data.readers.table import Chunks, Reading, Table
 from tfbert._data.readers.xlsx import open_xlsx
 
-_OTHERS = {
+_UNREADABLE_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx",
     b"x\x9c": "packed with zlib, as spaCy's DocBin is. Write a line of Doc.to_json for each text",
     b"%PDF-": "a PDF. Save its data as CSV",
@@ -27,22 +27,28 @@ _OTHERS = {
 
 
 def in_order(paths: Iterable[Path]) -> list[Path]:
-    """`part-2` comes before `part-10`."""
-    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+    """Sort paths so that `part-2` comes before `part-10`."""
+
+    def with_padded_numbers(path: Path) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+
+    return sorted(paths, key=with_padded_numbers)
 
 
 def open_files(source: str, paths: list[Path], reading: Reading, note: str = "") -> Chunks:
-    shards = [(path, open_one(open_file(path), reading)) for path in paths]
-    if len(paths) == 1:
-        return lambda: (replace(table, how=table.how + note) for table in shards[0][1]())
+    """Open files as one table. `note` is added to the description of their format."""
+    shards = [open_one(open_file(path), reading) for path in paths]
+    if len(shards) == 1:
+        return lambda: (replace(table, how=table.how + note) for table in shards[0]())
     root = os.path.commonpath([path.absolute() for path in paths])
 
     def chunks() -> Iterator[Table]:
         first = None
-        for path, shard in shards:
+        for path, shard in zip(paths, shards, strict=True):
             name = str(path.absolute().relative_to(root))
             for table in shard():
-                first = table if first is None else first
+                if first is None:
+                    first = table
                 yield replace(
                     _matched(table, first),
                     source=source,
@@ -54,10 +60,11 @@ def open_files(source: str, paths: list[Path], reading: Reading, note: str = "")
 
 
 def open_one(file: File, reading: Reading) -> Chunks:
+    """Open a file with the reader that its content calls for."""
     head = file.head(32)
-    for mark, words in _OTHERS.items():
-        if head.startswith(mark):
-            raise TfbertError(f"{file} is {words}.")
+    for signature, description in _UNREADABLE_FORMATS.items():
+        if head.startswith(signature):
+            raise TfbertError(f"{file} is {description}.")
     if head.startswith(arrow.PARQUET):
         chunks = arrow.open_parquet(file)
     elif head.startswith((arrow.ARROW_FILE, arrow.ARROW_STREAM)):
@@ -75,13 +82,13 @@ def open_one(file: File, reading: Reading) -> Chunks:
                 or open_lines(file, encoding, reading)
                 or open_delimited(file, encoding, reading)
             )
-    if not file.packing:
+    if not file.compression:
         return chunks
-    return lambda: (replace(table, how=f"{file.packing}, {table.how}") for table in chunks())
+    return lambda: (replace(table, how=f"{file.compression}, {table.how}") for table in chunks())
 
 
 def _matched(table: Table, first: Table) -> Table:
-    """A later shard, under the first one's names."""
+    """Return a later shard under the first one's column names, or refuse it if it differs."""
     if table.class_names != first.class_names:
         raise TfbertError(
             f"{table.source} numbers its classes otherwise than {first.source}. Give shards of "

@@ -4,8 +4,6 @@ import hashlib
 import json
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +12,14 @@ from typing import Any
 from tfbert._base.cache import cached
 from tfbert._base.console import stage
 from tfbert._base.errors import TfbertError, clip, listing, nearest, raise_write_failure
+from tfbert._base.processes import run_script
 from tfbert._data.readers.arrow import open_arrow
 from tfbert._data.readers.file import damaged, open_file
 from tfbert._data.readers.parts import choose_split
 from tfbert._data.readers.table import Chunks, Reading
 
 PREFIX = "tfds:"
+_SCRIPT = Path(__file__).with_name("ask_tfds.py")
 _NAME = re.compile(r"(?P<path>\w+(?:/[\w.+=-]+)?)(?::(?P<version>[\d*]+\.[\d*]+\.[\d*]+))?")
 
 
@@ -28,24 +28,30 @@ def is_prepared(folder: Path) -> bool:
 
 
 def portable(source: str) -> str:
-    name, at, split = source.removeprefix(PREFIX).partition("@")
-    return f"{PREFIX}{Path(name).resolve()}{at}{split}" if is_prepared(Path(name)) else source
+    """Return the source with its folder, if it names one, as an absolute path."""
+    name, separator, split = source.removeprefix(PREFIX).partition("@")
+    if not is_prepared(Path(name)):
+        return source
+    return f"{PREFIX}{Path(name).resolve()}{separator}{split}"
 
 
 def open_named(source: str, reading: Reading) -> Chunks:
+    """Open `tfds:NAME@SPLIT`, where NAME is a data set's name or a prepared folder."""
     name, _, split = source.removeprefix(PREFIX).partition("@")
-    if is_prepared(folder := Path(name).expanduser()):
+    folder = Path(name).expanduser()
+    if is_prepared(folder):
         return open_prepared(source, folder, split, reading)
-    if not (parts := _NAME.fullmatch(name)):
+    parts = _NAME.fullmatch(name)
+    if parts is None:
         raise TfbertError(
             f"{source} names no data set. Write it as in tfds:glue/sst2@train[:10%], or give a "
             "folder that TFDS prepared."
         )
     root = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
-    found = _find(root / parts["path"], parts["version"])
+    found = _find_prepared(root / parts["path"], parts["version"])
     if found is None and reading.download:
         with stage("Data", f"downloading and preparing {name}"):
-            found = Path(_child(source, "prepare", name, str(root)))
+            found = Path(_ask_tfds(source, "prepare", name, str(root)))
     if found is None:
         near = nearest(name, (path.name for path in root.glob("*")))
         raise TfbertError(
@@ -57,10 +63,10 @@ def open_named(source: str, reading: Reading) -> Chunks:
 
 def open_prepared(source: str, folder: Path, split: str | None, reading: Reading) -> Chunks:
     with damaged(folder, "TFDS metadata"):
-        splits = [
-            s["name"] for s in json.loads((folder / "dataset_info.json").read_bytes())["splits"]
-        ]
-        classes = list(_classes(json.loads((folder / "features.json").read_bytes())))
+        info = json.loads((folder / "dataset_info.json").read_bytes())
+        splits = [entry["name"] for entry in info["splits"]]
+        features = json.loads((folder / "features.json").read_bytes())
+        classes = list(_python_classes(features))
     # TFDS would import whatever module the file names.
     if foreign := [name for name in classes if not name.startswith("tensorflow_datasets.")]:
         raise TfbertError(
@@ -74,18 +80,19 @@ def open_prepared(source: str, folder: Path, split: str | None, reading: Reading
 
     def copy(entry: Path) -> None:
         with stage("Data", f"reading {source} through TFDS"):
-            _child(source, "copy", str(folder), split, str(entry / "rows.arrow"))
+            _ask_tfds(source, "copy", str(folder), split, str(entry / "rows.arrow"))
 
     chunks = open_arrow(open_file(cached(f"tfds-{key}", copy) / "rows.arrow"))
     how = f"TFDS {folder.name}, split {split}"
     return lambda: (replace(table, source=source, how=how) for table in chunks())
 
 
-def _find(folder: Path, version: str | None) -> Path | None:
-    """The newest prepared version, of the default config if none is named."""
-    if (note := folder / ".config" / "metadata.json").is_file():
-        with damaged(note, "JSON"):
-            folder /= json.loads(note.read_bytes())["default_config_name"]
+def _find_prepared(folder: Path, version: str | None) -> Path | None:
+    """Return the newest prepared version, of the default config if none is named."""
+    metadata = folder / ".config" / "metadata.json"
+    if metadata.is_file():
+        with damaged(metadata, "JSON"):
+            folder /= json.loads(metadata.read_bytes())["default_config_name"]
     found = [
         path
         for path in folder.glob(version or "*.*.*")
@@ -94,22 +101,23 @@ def _find(folder: Path, version: str | None) -> Path | None:
     return max(found, key=lambda path: list(map(int, path.name.split("."))), default=None)
 
 
-def _classes(node: Any) -> Iterator[str]:
+def _python_classes(node: Any) -> Iterator[str]:
+    """Yield the name of every Python class that a description of features refers to."""
     if isinstance(node, dict):
         for key, value in node.items():
             if key in ("pythonClassName", "python_class_name", "type") and isinstance(value, str):
                 yield value
-            yield from _classes(value)
+            yield from _python_classes(value)
     elif isinstance(node, list):
         for value in node:
-            yield from _classes(value)
+            yield from _python_classes(value)
 
 
-def _child(source: str, *arguments: str) -> str:
-    """Return the last line that it printed."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("ask_tfds.py")), *arguments]
-    child = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    last = (child.stdout.strip() or child.stderr.strip() or "it crashed").splitlines()[-1]
+def _ask_tfds(source: str, *arguments: str) -> str:
+    """Run TFDS in a child process, and return the last line that it printed."""
+    child = run_script(_SCRIPT, *arguments)
+    printed = child.stdout.strip() or child.stderr.strip() or "it crashed"
+    last = printed.splitlines()[-1]
     if child.returncode:
         raise_write_failure(last)
         raise TfbertError(

@@ -17,7 +17,8 @@ from tfbert._data.readers.grid import (
     Row,
     find_top,
     grid_tables,
-    warn_of_doubtful_header,
+    warn_of_uncertain_header,
+    with_width,
 )
 from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.parts import choose_sheet, in_split
@@ -27,42 +28,53 @@ _MOST_ROWS = 1 << 20  # Excel's own limit
 
 
 def open_xlsx(file: File, reading: Reading) -> Chunks:
-    warned: set[int] = set()  # a source is read more than once
     reading = replace(reading, may_be_lines=False)
-    warn_of_header = cache(warn_of_doubtful_header)
+    # A source is read more than once, and each warning is due only the first time.
+    warn_of_header = cache(warn_of_uncertain_header)
+    warned_rows: set[int] = set()
 
     def chunks() -> Iterator[Table]:
         with _workbook(file) as book:
-            used = {s.title: s for s in book.worksheets if next(_rows(s, 0), None)}
-            if not used:
-                raise TfbertError(f"{file} is empty. Give a file with rows in it.")
-            shown = [name for name, sheet in used.items() if sheet.sheet_state == "visible"]
-            tables = in_split(shown, reading) or [name for name in shown if _is_table(used[name])]
-            names = list(used) if reading.sheet else tables or shown or list(used)
-            name = choose_sheet(file, names, reading, "sheets")
-            rows = _rows(used[name], reading.skip_lines or 0)
-            if not (sample := list(islice(rows, SAMPLE_ROWS))):
+            sheets = {sheet.title: sheet for sheet in book.worksheets if any(_rows(sheet))}
+            name = _sheet_to_read(file, sheets, reading)
+            rows = _rows(sheets[name], reading.skip_lines or 0)
+            sample = list(islice(rows, SAMPLE_ROWS))
+            if not sample:
                 return
-            limits.check_columns(file, width := max(len(fields) for _, fields in sample))
-            padded = [(row, fields + [""] * (width - len(fields))) for row, fields in sample]
-            among = f" of {len(used)}" * (len(used) > 1)
-            top = find_top(padded, width, reading)
+            width = max(len(fields) for _, fields in sample)
+            limits.check_columns(file, width)
+            sample = [(number, with_width(fields, width)) for number, fields in sample]
+            top = find_top(sample, width, reading)
             warn_of_header(str(file), top, reading)
-            body: Iterator[Row] = chain(padded[top.rows :], _watched(rows, width, file, warned))
+            rest = _warning_of_wide_rows(rows, width, file, warned_rows)
+            body: Iterator[Row] = chain(sample[top.rows :], rest)
             if reading.for_prediction:
                 body = _with_blank_rows(body, top.line if top.names is None else top.line + 1)
+            among = f" of {len(sheets)}" if len(sheets) > 1 else ""
             yield from grid_tables(
                 body,
                 top,
                 width,
                 # Cells have fixed columns, so one past the table is a note beside it.
-                lambda fields: (fields + [""] * width)[:width],
+                lambda fields: with_width(fields, width),
                 source=str(file),
-                how=f"xlsx, sheet {name!r}{among}, {top.words('row')}",
+                how=f"xlsx, sheet {name!r}{among}, {top.describe('row')}",
                 unit="row",
             )
 
     return chunks
+
+
+def _sheet_to_read(file: File, sheets: dict[str, Any], reading: Reading) -> str:
+    """Return the sheet that was asked for, or else the one that plainly holds the data."""
+    if not sheets:
+        raise TfbertError(f"{file} is empty. Give a file with rows in it.")
+    names = list(sheets)
+    if not reading.sheet:
+        visible = [name for name in names if sheets[name].sheet_state == "visible"]
+        tables = in_split(visible, reading) or [name for name in visible if _is_table(sheets[name])]
+        names = tables or visible or names
+    return choose_sheet(file, names, reading, "sheets")
 
 
 def _with_blank_rows(rows: Iterator[Row], expected: int) -> Iterator[Row]:
@@ -73,7 +85,10 @@ def _with_blank_rows(rows: Iterator[Row], expected: int) -> Iterator[Row]:
         expected = number + 1
 
 
-def _watched(rows: Iterator[Row], width: int, file: File, warned: set[int]) -> Iterator[Row]:
+def _warning_of_wide_rows(
+    rows: Iterator[Row], width: int, file: File, warned: set[int]
+) -> Iterator[Row]:
+    """Yield the rows as they are, and warn of the first that reaches past the table."""
     for number, fields in rows:
         if len(fields) > width and not warned:
             warned.add(number)
@@ -95,13 +110,15 @@ def _workbook(file: File) -> Iterator[Any]:
 
 
 def _is_table(sheet: Any) -> bool:
-    """And not a page of notes."""
-    rows = [fields for _, fields in islice(_rows(sheet, 0), 20)]
+    """Tell a sheet of data from a page of notes."""
+    rows = [fields for _, fields in islice(_rows(sheet), 20)]
     has_texts = len(rows) > 1 and bool(TEXT_NAME.fullmatch(rows[0][-1].strip().casefold()))
-    return has_texts or sum(sum(map(bool, fields)) > 1 for fields in rows) > 2
+    wide_rows = [fields for fields in rows if len(list(filter(None, fields))) > 1]
+    return has_texts or len(wide_rows) > 2
 
 
-def _rows(sheet: Any, skipped: int) -> Iterator[Row]:
+def _rows(sheet: Any, skipped: int = 0) -> Iterator[Row]:
+    """Yield the rows that hold anything, without their empty last cells."""
     sheet.reset_dimensions()  # some programs write wrong ones
     for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
         if number > _MOST_ROWS:
