@@ -21,7 +21,7 @@ Texts = tuple[pa.ChunkedArray, ...]  # one column of texts, words or token ids, 
 
 @dataclass(frozen=True)
 class LabelColumn:
-    """Each distinct value is held once, so that work on labels does not grow with the rows."""
+    """A column of labels, with each distinct value held once so that work on them stays small."""
 
     name: str
     values: list[Any]  # text, or a tuple of texts where the column holds lists
@@ -31,13 +31,16 @@ class LabelColumn:
 
     @property
     def holds_single_choices(self) -> bool:
-        """Annotation tools write a list even where each text gets exactly one class."""
-        lists = [value for value in self.values if value is not None]
-        return self.is_annotation and all(type(v) is tuple and len(v) == 1 for v in lists)
+        """Whether each text has exactly one class, which an annotation tool wrote as a list."""
+        values = [value for value in self.values if value is not None]
+        are_single = all(type(value) is tuple and len(value) == 1 for value in values)
+        return self.is_annotation and are_single
 
 
 @dataclass(frozen=True)
 class Examples:
+    """The rows of a table that have a text, and a label if one is needed."""
+
     table: Table
     rows: np.ndarray  # each example's row in the table
     text_names: tuple[str, ...]
@@ -58,23 +61,46 @@ class Examples:
         return self.table.at(self.rows[example])
 
     def error(self, column: LabelColumn, code: int, problem: str) -> TfbertError:
-        """An error about a label, at the first place where it stands."""
-        return TfbertError(f"{self.where(int(np.argmax(column.codes == code)))}: {problem}")
+        """Return an error about a label, at the first place where it stands."""
+        first_example = int(np.argmax(column.codes == code))
+        return TfbertError(f"{self.where(first_example)}: {problem}")
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """The names that the source gives to the numbers in its one label column."""
-        return self.table.class_names.get(self.labels[0].name, ()) if len(self.labels) == 1 else ()
+        if len(self.labels) != 1:
+            return ()
+        return self.table.class_names.get(self.labels[0].name, ())
 
     def with_class_names(self) -> "Examples":
-        column, names = self.labels[0], {str(i): name for i, name in enumerate(self.class_names)}
-        values = [
-            tuple(names.get(v, v) for v in value)
-            if type(value) is tuple
-            else names.get(value, value)
-            for value in column.values
-        ]
-        return replace(self, labels=(replace(column, values=values),))
+        """Return the examples with the source's class names in place of its numbers."""
+        names = {str(number): name for number, name in enumerate(self.class_names)}
+
+        def named(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(named, value))
+            return names.get(value, value)
+
+        column = self.labels[0]
+        column = replace(column, values=list(map(named, column.values)))
+        return replace(self, labels=(column,))
+
+
+class _RowFilter:
+    """Sets a table's rows aside, each for the first reason that applies, and warns of them."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.usable = np.ones(len(table), bool)
+        self.skipped: dict[str, np.ndarray] = {}
+
+    def skip(self, reason: str, rows: np.ndarray, advice: str = "") -> None:
+        rows = rows[self.usable[rows]]
+        if rows.size:
+            where = self.table.where(rows)
+            warn(f"{self.table.source}: skipped {len(rows):,} with {reason}: {where}.{advice}")
+            self.skipped[reason] = rows
+            self.usable[rows] = False
 
 
 def select_examples(
@@ -91,59 +117,73 @@ def select_examples(
     In a column that `holds_lists`, an empty cell means that no label applies. A `label` of None
     asks for no labels. Where labels are texts, `NA` is a text like any other.
     """
-    text_at = text_columns(table, text, label or ())
-    label_at = [] if label is None else label_columns(table, label, text_at)
-    texts, usable, skipped = (cells or text_cells)(table, text_at), np.ones(len(table), bool), {}
-    labels = [_label_column(table, index) for index in label_at]
+    text_indices = text_columns(table, text, label or ())
+    label_indices = [] if label is None else label_columns(table, label, text_indices)
+    read_texts = cells or text_cells
+    texts = read_texts(table, text_indices)
+    labels = [_label_column(table, index) for index in label_indices]
 
-    def skip(reason: str, rows: np.ndarray, advice: str = "") -> None:
-        rows = rows[usable[rows]]
-        if rows.size:
-            where = table.where(rows)
-            warn(f"{table.source}: skipped {len(rows):,} with {reason}: {where}.{advice}")
-            skipped[reason] = rows
-            usable[rows] = False
-
-    for reason, rows in table.faults.items():
-        skip(reason, rows)
-    skip("no text", np.flatnonzero(lacks_text(texts)))
+    rows = _RowFilter(table)
+    for reason, faulty in table.faults.items():
+        rows.skip(reason, faulty)
+    rows.skip("no text", np.flatnonzero(lacks_text(texts)))
     if len(labels) > 1:
-        unscored = np.all([_holds(column, "-1", "-1.0") for column in labels], axis=0)
-        skip("-1 for every label", np.flatnonzero(unscored))
-        missing = [_holds(column, "", None, *missing_flags(table)) for column in labels]
-        skip("no label", np.flatnonzero(np.any(missing, axis=0)))
+        _skip_missing_flags(rows, labels)
     elif labels:
-        column = _filtered(labels[0], usable)
-        gaps: list[Any] = []
-        if not are_labels_texts or table.reading.missing_labels == "keep":
-            gaps += missing_spellings(table, column.name, column.values, column.codes)
-        advice = f" To take {listing(gaps)} as a label, set --missing-labels keep." if gaps else ""
-        if not holds_lists(_filtered(labels[0], usable & ~_holds(labels[0], *gaps))):
-            gaps += ["", None, ()]
-        skip("no label", np.flatnonzero(_holds(labels[0], *gaps)), advice)
-    if not usable.any():
+        _skip_missing_labels(rows, labels[0], holds_lists, are_labels_texts)
+    if not rows.usable.any():
         raise TfbertError(
             f"no row of {table.source} has text and a label. Check --text and --label."
         )
-    if skipped:
-        texts = tuple(column.filter(usable) for column in texts)
-        labels = [_filtered(column, usable) for column in labels]
-    names = tuple(map(table.name_of, text_at))
-    return Examples(table, np.flatnonzero(usable), names, texts, tuple(labels), skipped)
+    if rows.skipped:
+        texts = tuple(column.filter(rows.usable) for column in texts)
+        labels = [_filtered(column, rows.usable) for column in labels]
+    names = tuple(map(table.name_of, text_indices))
+    return Examples(table, np.flatnonzero(rows.usable), names, texts, tuple(labels), rows.skipped)
+
+
+def _skip_missing_flags(rows: _RowFilter, labels: list[LabelColumn]) -> None:
+    """Skip the rows that lack a value in several columns of 0 and 1."""
+    unscored = [_rows_with(column, ["-1", "-1.0"]) for column in labels]
+    rows.skip("-1 for every label", np.flatnonzero(np.all(unscored, axis=0)))
+    missing = [_rows_with(column, ["", None, *missing_flags(rows.table)]) for column in labels]
+    rows.skip("no label", np.flatnonzero(np.any(missing, axis=0)))
+
+
+def _skip_missing_labels(
+    rows: _RowFilter,
+    column: LabelColumn,
+    holds_lists: Callable[[LabelColumn], bool],
+    are_labels_texts: bool,
+) -> None:
+    """Skip the rows whose one label cell is empty, or holds a placeholder such as NA."""
+    missing: list[Any] = []
+    advice = ""
+    if not are_labels_texts or rows.table.reading.missing_labels == "keep":
+        usable = _filtered(column, rows.usable)
+        missing += missing_spellings(rows.table, usable.name, usable.values, usable.codes)
+    if missing:
+        advice = f" To take {listing(missing)} as a label, set --missing-labels keep."
+    labelled = _filtered(column, rows.usable & ~_rows_with(column, missing))
+    if not holds_lists(labelled):
+        missing += ["", None, ()]
+    rows.skip("no label", np.flatnonzero(_rows_with(column, missing)), advice)
 
 
 def text_cells(table: Table, columns: list[int]) -> Texts:
+    """Return the columns as text, or a lone column of token ids as lists of numbers."""
     if len(columns) == 1 and holds_ids(table, columns[0]):
         return (id_cells(table, columns[0]),)
     return tuple(map(table.strings, columns))
 
 
 def objects(values: list[Any]) -> np.ndarray:
-    """An array with one entry for each value, though those be sequences."""
+    """Return an array with one entry for each value, even if the values are sequences."""
     return np.fromiter(values, object, len(values))
 
 
 def lacks_text(texts: Texts) -> np.ndarray:
+    """Return, for each row, whether its text or either half of its pair is blank."""
     if is_list(texts[0]):
         return pc.list_value_length(texts[0]).to_numpy() == 0
     blanks = (pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)) for column in texts)
@@ -159,11 +199,7 @@ def _label_column(table: Table, index: int) -> LabelColumn:
             "choose another column with --label."
         )
     if is_list(column):
-        seen: dict[Any, int] = {}
-        cells = (cell for chunk in column.chunks for cell in chunk.to_pylist())
-        lists = (None if c is None else tuple(str(v) for v in c if v is not None) for c in cells)
-        codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in lists), np.int32)
-        values = list(seen)
+        values, codes = _encode_lists(column)
     else:
         coded = pc.utf8_trim_whitespace(table.strings(index)).combine_chunks().dictionary_encode()
         values = coded.dictionary.to_pylist()
@@ -171,13 +207,29 @@ def _label_column(table: Table, index: int) -> LabelColumn:
     return LabelColumn(name, values, codes, name in table.annotations, table.reading.thousands)
 
 
-def _holds(column: LabelColumn, *values: object) -> np.ndarray:
-    return np.array([value in values for value in column.values])[column.codes]
+def _encode_lists(column: pa.ChunkedArray) -> tuple[list[Any], np.ndarray]:
+    """Return a column's distinct lists, as tuples of text, and each row's index into those."""
+    code_of: dict[Any, int] = {}
+    codes = np.empty(len(column), np.int32)
+    cells = (cell for chunk in column.chunks for cell in chunk.to_pylist())
+    for row, cell in enumerate(cells):
+        value = None if cell is None else tuple(str(item) for item in cell if item is not None)
+        codes[row] = code_of.setdefault(value, len(code_of))
+    return list(code_of), codes
+
+
+def _rows_with(column: LabelColumn, values: list[Any]) -> np.ndarray:
+    """Return, for each row, whether its label is one of `values`."""
+    matches = np.array([value in values for value in column.values])
+    return matches[column.codes]
 
 
 def _filtered(column: LabelColumn, keep: np.ndarray) -> LabelColumn:
+    """Return the rows to `keep`, without the values that only other rows have."""
     if keep.all():
         return column
-    is_used = np.bincount(codes := column.codes[keep], minlength=len(column.values)) > 0
+    codes = column.codes[keep]
+    is_used = np.bincount(codes, minlength=len(column.values)) > 0
     values = [column.values[code] for code in np.flatnonzero(is_used)]
-    return replace(column, values=values, codes=(np.cumsum(is_used, dtype=np.int32) - 1)[codes])
+    new_codes = np.cumsum(is_used, dtype=np.int32) - 1
+    return replace(column, values=values, codes=new_codes[codes])

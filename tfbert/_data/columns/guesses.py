@@ -16,6 +16,8 @@ Meaning = TypeVar("Meaning")
 
 @dataclass(frozen=True)
 class Guess(Generic[Meaning]):
+    """One way to read the data, and what the data says against it."""
+
     meaning: Meaning
     words: str  # completes "it is read as ..."
     flag: str  # asks for this reading, whatever the data says
@@ -23,20 +25,20 @@ class Guess(Generic[Meaning]):
 
 
 def settle(subject: str, guesses: Iterable[Guess[Meaning]]) -> Meaning:
-    """Return the first reading without an objection, and say what it beat. Else ask the user."""
-    beaten: list[Guess[Meaning]] = []
+    """Return the first reading without an objection, and warn of a rejected one. Else refuse."""
+    rejected: list[Guess[Meaning]] = []
     for guess in guesses:
         if guess.objection:
-            beaten.append(guess)
+            rejected.append(guess)
             continue
-        if beaten:
+        if rejected:
             warn(
-                f"{subject} is read as {guess.words}, and not as {beaten[0].words}, because "
-                f"{beaten[0].objection}. To read it so, set {beaten[0].flag}."
+                f"{subject} is read as {guess.words}, and not as {rejected[0].words}, because "
+                f"{rejected[0].objection}. To read it so, set {rejected[0].flag}."
             )
         return guess.meaning
-    flags = " or ".join(dict.fromkeys(guess.flag for guess in beaten))
+    flags = " or ".join(dict.fromkeys(guess.flag for guess in rejected))
     raise TfbertError(
-        f"{subject} could be read as {beaten[0].words}, but {beaten[0].objection}. "
+        f"{subject} could be read as {rejected[0].words}, but {rejected[0].objection}. "
         f"Say which you mean with {flags}."
     )

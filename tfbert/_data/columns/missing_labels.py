@@ -28,9 +28,9 @@ def missing_spellings(
     """Return those of a column's distinct `values` that mean "no label". `codes` index them."""
     choice = table.reading.missing_labels
     texts = [value for value in values if isinstance(value, str) and value]
-    marks = _NOT_A_NUMBER if choice == "keep" else (*_PLACEHOLDERS, *_SPREADSHEET_ERRORS)
-    found = [text for text in texts if text in marks]
-    others = [text for text in texts if text not in marks]
+    placeholders = _NOT_A_NUMBER if choice == "keep" else (*_PLACEHOLDERS, *_SPREADSHEET_ERRORS)
+    found = [text for text in texts if text in placeholders]
+    others = [text for text in texts if text not in placeholders]
     are_numbers = len(others) > 1 and all(map(NUMBER.fullmatch, others))
     if choice == "keep":
         return found if are_numbers else []

@@ -30,11 +30,16 @@ _DATE = re.compile(
     rf"(?:{_DAY})(?:,?[ T]\d\d?:\d\d.{{0,16}})?|\w{{3}},? .{{6,12}} \d\d:\d\d:\d\d .{{3,12}}",
     re.IGNORECASE,
 )
+# A letter, and two words or three characters of a script that is written without spaces.
+_WORDS = re.compile(r"(?s)(?=.*[^\W\d]).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{3}).*")
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _FLAGS = {"true", "false", "yes", "no"}
 
 
 @dataclass(frozen=True)
 class Profile:
+    """A sample of one column's cells."""
+
     index: int
     name: str  # in lower case
     cells: list[str]  # those that are not blank
@@ -43,11 +48,13 @@ class Profile:
     is_nested: bool  # a field of another column, which counts only if no column will do
 
     def share(self, pattern: str | re.Pattern[str]) -> float:
+        """Return the share of the cells that match `pattern` in full."""
         matching = [cell for cell in self.cells if re.fullmatch(pattern, cell)]
         return len(matching) / max(1, len(self.cells))
 
     @property
     def variety(self) -> float:
+        """The number of distinct cells, as a share of all."""
         return len(set(self.cells)) / max(1, len(self.cells))
 
     @property
@@ -60,33 +67,36 @@ class Profile:
 
     @property
     def is_bookkeeping(self) -> bool:
+        """Whether the column holds ids, dates, masks or the like, and so no text or label."""
         if any(kind.fullmatch(self.name) for kind in (ID_NAME, MASK_NAME, TOKEN_IDS_NAME)):
             return True
         if self.holds_dates:
             return True
         if self.variety < 1 or len(self.cells) < 8 or self.is_named_as_label:
             return False
-        counts = all(map(str.isdecimal, self.cells)) and self.cells == sorted(self.cells, key=int)
-        return counts or self.share(_KEY) == 1
+        counts_up = all(map(str.isdecimal, self.cells)) and self.cells == sorted(
+            self.cells, key=int
+        )
+        return counts_up or self.share(_KEY) == 1
 
     @property
     def is_prose(self) -> bool:
-        # Scripts written without spaces count too.
-        wordy = r"(?s)(?=.*[^\W\d]).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{3}).*"
-        long = sum(map(len, self.cells)) > 30 * len(self.cells)
-        return not self.is_list and self.share(wordy) > 0.5 and (long or self.variety > 0.3)
+        if self.is_list or self.share(_WORDS) <= 0.5:
+            return False
+        are_long = sum(map(len, self.cells)) > 30 * len(self.cells)
+        return are_long or self.variety > 0.3
 
     @property
     def could_be_label(self) -> bool:
         if self.is_list:
             return True
-        measured = self.share(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?") > 0.5
+        holds_scores = self.share(_FRACTION) > 0.5
         repeats = self.variety <= 0.5 or (len(self.cells) < 20 and self.variety < 1)
-        return len(set(self.cells)) > 1 and (measured or repeats)
+        return len(set(self.cells)) > 1 and (holds_scores or repeats)
 
     @property
     def is_flag(self) -> bool:
-        """A few stray words do not hide it: they are named later, with their lines."""
+        """Whether the column holds 0 and 1, or yes and no. A few stray words are refused later."""
         cells = [unicodedata.normalize("NFKC", cell).lower() for cell in self.cells]
         numbers = {cell for cell in cells if NUMBER.fullmatch(cell)}
         if self.is_list or any("," in n or float(n) not in (-1, 0, 1) for n in numbers):
@@ -112,7 +122,7 @@ def profile(table: Table, index: int) -> Profile:
 
 
 def candidates(table: Table, taken: list[int]) -> list[Profile]:
-    """The columns that could be text or label: not taken or empty, and no ids, dates or records."""
+    """Return the columns that could be text or label: not taken, empty, ids, dates or records."""
     found = []
     for index, column in enumerate(table.columns):
         if index in taken or pa.types.is_struct(column.type):
@@ -125,9 +135,11 @@ def candidates(table: Table, taken: list[int]) -> list[Profile]:
 
 
 def _lowered(name: str) -> str:
-    """`PhraseId` is an id, but `classId` may be the label."""
+    """Return a name in lower case. `PhraseId` becomes an id, but `classId` may be the label."""
+    lowered = name[:200].casefold()
+    if not re.search(r"[a-z]I[dD]$", name):
+        return lowered
     stem = name[:200][:-2].casefold()
-    is_id = re.search(r"[a-z]I[dD]$", name) and not (
-        LABEL_NAME.fullmatch(stem) or LIKELY_LABEL_NAME.fullmatch(stem)
-    )
-    return f"{stem}_id" if is_id else name[:200].casefold()
+    if LABEL_NAME.fullmatch(stem) or LIKELY_LABEL_NAME.fullmatch(stem):
+        return lowered
+    return f"{stem}_id"

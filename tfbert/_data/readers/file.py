@@ -79,8 +79,8 @@ def open_file(path: Path, name: str | None = None) -> File:
         return on_disk
     if len(names) != 1:
         raise TfbertError(
-            f"{on_disk} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack it "
-            "and give one of them; save a spreadsheet as xlsx or CSV."
+            f"{on_disk} is an archive of {len(names):,} files ({listing(names, most=4)}). Unpack "
+            "it and give one of them; save a spreadsheet as xlsx or CSV."
         )
     return _unpacked(
         on_disk, partial(_member, path, names[0]), Path(names[0]).suffix.lower(), "zip"

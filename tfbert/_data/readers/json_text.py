@@ -4,9 +4,9 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
 from typing import Any
 
 from tfbert._base.errors import TfbertError
@@ -15,14 +15,15 @@ from tfbert._data.readers.file import File
 from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.json_cursor import DECODER, Cursor
 from tfbert._data.readers.parts import choose_sheet
-from tfbert._data.readers.records import record_tables
+from tfbert._data.readers.records import Record, record_tables
 from tfbert._data.readers.table import Chunks, Reading, Table, join
 
-_LINES = (".jsonl", ".ndjson")
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+# An object, an array of objects or of arrays, or one of spaCy's pairs of a text and annotations.
 _START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[\s*"|\s*\["[^\n]*",\s*\{"')
 _HEAD = 1 << 16
 
-Items = Callable[[Cursor], Iterator[Any]]
+Items = Callable[[Cursor], Iterator[Any]]  # yields a document's records
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,16 @@ class _Member:
     opening: str  # [ or {, or '' for a plain value
     size: int
     first: Any  # an array's first item, an object's first key, or the plain value
-    keys: int = 0  # a checksum of an object's keys
+    key_checksum: int = 0  # of an object's keys
+
+    @property
+    def is_list_of_records(self) -> bool:
+        return self.opening == "[" and type(self.first) is dict
 
 
 def is_json(file: File, encoding: str) -> bool:
     with file.text(encoding) as text:
-        return file.suffix in (*_LINES, ".json") or bool(_START.match(text.read(_HEAD)))
+        return file.suffix in (*_LINES_SUFFIXES, ".json") or bool(_START.match(text.read(_HEAD)))
 
 
 def open_json(file: File, encoding: str, reading: Reading) -> Chunks:
@@ -45,20 +50,26 @@ def open_json(file: File, encoding: str, reading: Reading) -> Chunks:
         head = text.read(_HEAD).lstrip()
     if not head:
         raise TfbertError(f"{file} is empty. Give a file with rows in it.")
-    first, _, rest = head.partition("\n")
-    is_one_line = False
-    with suppress(ValueError, RecursionError):
-        is_one_line = bool(DECODER.decode(first))
-    if (is_one_line and rest.strip()) or (file.suffix in _LINES and first.startswith('{"')):
+    if _is_json_lines(file, head):
         file.require_short_lines()
         return lambda: record_tables(_lines(file, encoding), str(file), "JSON Lines", "line")
     document = _Document(file, encoding)
     if head.startswith("["):
-        return document.records(lambda cursor: _each(cursor, cursor.items), "JSON")
-    return document.of_object(reading)
+        return document.records(_items_of_arrays, "JSON")
+    return document.open_object(reading)
 
 
-def _lines(file: File, encoding: str) -> Iterator[tuple[int, int, Any]]:
+def _is_json_lines(file: File, head: str) -> bool:
+    first, _, rest = head.partition("\n")
+    if file.suffix in _LINES_SUFFIXES and first.startswith('{"'):
+        return True
+    try:
+        return bool(DECODER.decode(first) and rest.strip())
+    except (ValueError, RecursionError):
+        return False
+
+
+def _lines(file: File, encoding: str) -> Iterator[Record]:
     with file.text(encoding, newline=None) as text:
         for number, line in enumerate(text, start=1):
             if line.isspace():
@@ -74,80 +85,96 @@ def _lines(file: File, encoding: str) -> Iterator[tuple[int, int, Any]]:
                 ) from None
 
 
-def _each(cursor: Cursor, read: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-    """`read` again and again, to the end of the file."""
+def _items_of_arrays(cursor: Cursor) -> Iterator[Any]:
+    """Yield the items of each array up to the end of the file."""
     while cursor.peek():
-        yield from read()
+        yield from cursor.items()
+
+
+def _top_values(cursor: Cursor) -> Iterator[Any]:
+    while cursor.peek():
+        yield cursor.value()
+
+
+def _numbered(cursor: Cursor, items: Iterable[Any]) -> Iterator[Record]:
+    """Give each item its number and its size, as `cursor` reads it."""
+    for number, item in enumerate(items, start=1):
+        yield number, cursor.size, item
 
 
 @dataclass(frozen=True)
 class _Document:
+    """A file that holds one JSON value, or several that are not one to a line."""
+
     file: File
     encoding: str
 
     def records(self, items: Items, how: str) -> Chunks:
         def chunks() -> Iterator[Table]:
-            with self.file.text(self.encoding, newline=None) as text:
-                cursor = Cursor(text, self.file)
-                records = ((n, cursor.size, x) for n, x in zip(count(1), items(cursor)))
+            with self._cursor() as cursor:
+                records = _numbered(cursor, items(cursor))
                 yield from record_tables(records, str(self.file), how, "record")
 
         return chunks
 
-    def of_object(self, reading: Reading) -> Chunks:
+    def open_object(self, reading: Reading) -> Chunks:
+        """Find the rows of a document that starts with an object."""
         members = self._members()
-        kinds = {member.opening for member in members.values()}
-        lists = [k for k, m in members.items() if m.opening == "[" and type(m.first) is dict]
-        is_wrapper = reading.sheet or any(_names_text(members[key].first) for key in lists)
+        openings = {member.opening for member in members.values()}
+        record_lists = [key for key, member in members.items() if member.is_list_of_records]
+        is_wrapper = reading.sheet or any(_names_text(members[key].first) for key in record_lists)
         is_record = _names_text(key for key, member in members.items() if not member.opening)
         if not members or (is_record and not is_wrapper):
-            return self.records(lambda c: _each(c, lambda: iter([c.value()])), "JSON")
-        if kinds == {"{"}:
-            are_columns = not next(iter(members)).isdecimal() and all(
-                str(member.first).isdecimal() for member in members.values()
-            )
-            if are_columns:
+            return self.records(_top_values, "JSON")
+        if openings == {"{"}:
+            has_row_numbers = all(str(member.first).isdecimal() for member in members.values())
+            first_key = next(iter(members))
+            if has_row_numbers and not first_key.isdecimal():
                 return self._columns(members)
-            return self.records(_keyed, "JSON, a record for each key")
+            return self.records(_keyed_records, "JSON, a record for each key")
         if "columns" in members and "data" in members:  # pandas's `split`
-            names = self._whole("columns")
-            return self.records(
-                lambda c: (self._named(names, row, c) for row in _under(c, "data")), "JSON"
-            )
-        if lists:
-            key = choose_sheet(self.file, lists, reading, "lists of records")
-            return self.records(lambda cursor: _under(cursor, key), f"JSON, under {key!r}")
+            names = self._column_names()
+            return self.records(partial(_named_rows, names=names), "JSON")
+        if record_lists:
+            key = choose_sheet(self.file, record_lists, reading, "lists of records")
+            return self._records_under(key)
         pairs = members.get("annotations")
         if pairs and type(pairs.first) is list and dict in map(type, pairs.first):
             # spaCy's (text, annotations) pairs, beside a list of the classes.
-            return self.records(lambda c: _under(c, "annotations"), "JSON, under 'annotations'")
-        if kinds == {"["}:
+            return self._records_under("annotations")
+        if openings == {"["}:
             return self._columns(members)
         return self.records(lambda cursor: iter([cursor.value()]), "JSON")
 
-    def _members(self) -> dict[str, _Member]:
-        """Empty if the file is one object after another."""
-        members: dict[str, _Member] = {}
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
         with self.file.text(self.encoding, newline=None) as text:
-            cursor = Cursor(text, self.file)
+            yield Cursor(text, self.file)
+
+    def _records_under(self, key: str) -> Chunks:
+        return self.records(partial(_items_under, wanted=key), f"JSON, under {key!r}")
+
+    def _members(self) -> dict[str, _Member]:
+        """Describe the top object's values. Return {} if the file is one object after another."""
+        members: dict[str, _Member] = {}
+        with self._cursor() as cursor:
             for key in cursor.names():
                 members[key] = _measure(cursor)
                 if len(members) > limits.COLUMNS:  # so these are rows
                     return members
             return {} if cursor.peek() else members
 
-    def _whole(self, key: str) -> list[str]:
-        table = join(self.records(lambda c: ({key: x} for x in _under(c, key)), "")())
+    def _column_names(self) -> list[str]:
+        def records(cursor: Cursor) -> Iterator[Any]:
+            return ({"columns": name} for name in _items_under(cursor, "columns"))
+
+        table = join(self.records(records, how="")())
         limits.check_columns(self.file, len(table))
         return table.strings(0).to_pylist()
 
-    def _named(self, names: list[str], row: Any, cursor: Cursor) -> Any:
-        if type(row) is list and len(row) != len(names):
-            raise cursor.error(f"a row has {len(row)} values for {len(names)} columns")
-        return dict(zip(names, row, strict=True)) if type(row) is list else row
-
     def _columns(self, members: dict[str, _Member]) -> Chunks:
-        if len({(member.size, member.keys) for member in members.values()}) > 1:
+        """Open an object that holds a column under each key."""
+        if len({(member.size, member.key_checksum) for member in members.values()}) > 1:
             raise TfbertError(
                 f"the columns of {self.file} do not have the same rows. Give each the same, or "
                 "write a list of records."
@@ -155,11 +182,10 @@ class _Document:
 
         def chunks() -> Iterator[Table]:
             columns = []
-            with self.file.text(self.encoding, newline=None) as text:
-                cursor = Cursor(text, self.file)
+            with self._cursor() as cursor:
                 for key in cursor.names():
-                    cells = ((n, cursor.size, {key: x}) for n, x in enumerate(_values(cursor), 1))
-                    if tables := list(record_tables(cells, str(self.file), "JSON", "record")):
+                    records = _numbered(cursor, ({key: cell} for cell in _values(cursor)))
+                    if tables := list(record_tables(records, str(self.file), "JSON", "record")):
                         columns.append(join(tables))
             if columns:
                 names = tuple(name for table in columns for name in table.names)
@@ -174,15 +200,22 @@ def _names_text(keys: Iterable[str]) -> bool:
 
 
 def _measure(cursor: Cursor) -> _Member:
-    opening, size, first, keys = cursor.peek(), 0, None, 0
+    """Move past the value that starts here, without holding all of it, and describe it."""
+    opening = cursor.peek()
     if opening not in ("[", "{"):
         return _Member("", 1, cursor.value())
-    for entry in cursor.items() if opening == "[" else cursor.names():
-        first, size = first if size else entry, size + 1
+    size = 0
+    first = None
+    key_checksum = 0
+    entries = cursor.items() if opening == "[" else cursor.names()
+    for entry in entries:
+        if size == 0:
+            first = entry
+        size += 1
         if opening == "{":
-            keys = zlib.crc32(ascii(entry).encode(), keys)
+            key_checksum = zlib.crc32(ascii(entry).encode(), key_checksum)
             cursor.value()
-    return _Member(opening, size, first, keys)
+    return _Member(opening, size, first, key_checksum)
 
 
 def _values(cursor: Cursor) -> Iterator[Any]:
@@ -191,7 +224,8 @@ def _values(cursor: Cursor) -> Iterator[Any]:
     return cursor.items()
 
 
-def _under(cursor: Cursor, wanted: str) -> Iterator[Any]:
+def _items_under(cursor: Cursor, wanted: str) -> Iterator[Any]:
+    """Yield the items of the array that the top object holds under the key `wanted`."""
     for key in cursor.names():
         if key == wanted:
             yield from cursor.items()
@@ -199,7 +233,17 @@ def _under(cursor: Cursor, wanted: str) -> Iterator[Any]:
             _measure(cursor)
 
 
-def _keyed(cursor: Cursor) -> Iterator[Any]:
+def _named_rows(cursor: Cursor, names: list[str]) -> Iterator[Any]:
+    for row in _items_under(cursor, "data"):
+        if type(row) is not list:
+            yield row
+        elif len(row) == len(names):
+            yield dict(zip(names, row, strict=True))
+        else:
+            raise cursor.error(f"a row has {len(row)} values for {len(names)} columns")
+
+
+def _keyed_records(cursor: Cursor) -> Iterator[Any]:
     for key in cursor.names():
         record = cursor.value()
         yield {"id": key, **record} if type(record) is dict else {"id": key, "value": record}

@@ -22,7 +22,7 @@ Fields = dict[str, Any]
 
 
 def open_labelled_lines(file: File, encoding: str, reading: Reading) -> Chunks | None:
-    """Return None if the file is of another kind."""
+    """Open a file of labelled lines. Return None if the file is of another kind."""
     if reading.layout == "plain" or reading.header == "yes" or reading.delimiter not in (None, " "):
         return None
     file.require_short_lines()
@@ -53,11 +53,11 @@ def open_labelled_lines(file: File, encoding: str, reading: Reading) -> Chunks |
 
 
 def _is_fasttext(sample: list[str]) -> bool:
-    """One label in a field of its own, on each line, is an ordinary tab-separated table."""
     labels = [_FASTTEXT_LABEL.findall(line) for line in sample]
     if all("\t" in line for line in sample) and all(len(found) <= 1 for found in labels):
-        return False
-    return len(list(filter(None, labels))) > _NEARLY_ALL * len(sample)
+        return False  # one label in a field of its own makes an ordinary tab-separated table
+    labelled_lines = sum(1 for found in labels if found)
+    return labelled_lines > _NEARLY_ALL * len(sample)
 
 
 def _fasttext_fields(line: str) -> Fields:
@@ -66,6 +66,7 @@ def _fasttext_fields(line: str) -> Fields:
 
 
 def _begins_with_labels(sample: list[str], reading: Reading) -> bool:
+    """Return whether the first word of each line is a label, and the rest its text."""
     rows = [line.split() for line in sample]
     if len({len(words) for words in rows}) < 2 or any("\t" in line for line in sample):
         return False

@@ -7,13 +7,13 @@ from tfbert._data.readers.table import SCORING, TRAINING, Reading
 
 
 def split_of(name: str) -> str | None:
-    """`train` for `train`, `SICK_train.txt` and `data/train-00001-of-00004.parquet`."""
+    """Return the split in a name: `train` for `SICK_train.txt` or `data/train-00001.parquet`."""
     words = re.findall("[a-z]+", name.casefold())
     return next((word for word in words if word in TRAINING or word in SCORING), None)
 
 
 def in_split(names: list[str], reading: Reading) -> list[str]:
-    """The names that belong to the split that is wanted."""
+    """Return the names that belong to the split that is wanted."""
     for wanted in reading.splits:
         if found := [name for name in names if split_of(name) == wanted]:
             return found
@@ -21,17 +21,21 @@ def in_split(names: list[str], reading: Reading) -> list[str]:
 
 
 def choose_split(source: object, names: list[str], reading: Reading, example: str) -> str:
-    """`example` shows how to name a split, at its {}."""
+    """Return the one split that is wanted. `example` shows how to name a split, at its {}."""
+    if len(names) == 1:
+        return names[0]
     found = in_split(names, reading)
-    if len(found) == 1 or len(names) == 1:
-        return (found or names)[0]
+    if len(found) == 1:
+        return found[0]
+    suggestions = found or names or ["train"]
     raise TfbertError(
         f"{source} has the splits {listing(names)}. Give the one you mean, as in "
-        f"{example.replace('{}', (found or names or ['train'])[0])}."
+        f"{example.replace('{}', suggestions[0])}."
     )
 
 
 def choose_sheet(source: object, names: list[str], reading: Reading, kind: str) -> str:
+    """Return the one sheet, or JSON key, that is wanted. Messages call the choices `kind`."""
     if reading.sheet:
         found = [name for name in names if name.strip().casefold() == reading.sheet.casefold()]
         problem = f"no {reading.sheet!r} among its {kind}.{nearest(reading.sheet, names)}"

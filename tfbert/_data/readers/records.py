@@ -19,7 +19,7 @@ Record = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple 
 
 
 def from_python(data: Any) -> Table:
-    """A DataFrame, a dict of columns, or a list of texts, tuples or dicts."""
+    """Return a table of a DataFrame, a dict of columns, or a list of texts, tuples or dicts."""
     source = "the given data"
     items: Iterable[Any]
     if hasattr(data, "columns") and hasattr(data, "itertuples"):
@@ -28,7 +28,7 @@ def from_python(data: Any) -> Table:
         blanked = data.astype(object).where(data.notna(), None)
         items = _zipped(list(data.columns), blanked.itertuples(index=False, name=None))
     elif isinstance(data, Mapping):
-        sizes = {len(c) if _is_sequence(c) else None for c in data.values()}
+        sizes = {len(cells) if _is_sequence(cells) else None for cells in data.values()}
         if len(sizes) != 1 or None in sizes:
             raise TfbertError("a dict of columns needs lists of one length as its values.")
         items = _zipped(list(data), zip(*data.values(), strict=True))
@@ -44,9 +44,10 @@ def from_python(data: Any) -> Table:
 
 
 def record_tables(records: Iterable[Record], source: str, how: str, unit: str) -> Iterator[Table]:
-    """A field of a nested object becomes a further column, such as `user.name`."""
+    """Yield tables of the records. A nested field becomes a further column, such as `user.name`."""
     for batch in batched(records, lambda record: record[1]):
-        columns = dict(_columns([_as_mapping(item) for _, _, item in batch], source, "", 1))
+        mappings = [_as_mapping(item) for _, _, item in batch]
+        columns = dict(_columns(mappings, source, prefix="", depth=1))
         places = np.array([place for place, _, _ in batch])
         yield Table(source, tuple(columns), tuple(columns.values()), how, places, unit)
 
@@ -60,30 +61,38 @@ def _columns(
     limits.check_columns(source, len(keys))
     nested = []
     for key in keys:
-        name, values = f"{prefix}{key}", [record.get(key) for record in records]
+        name = f"{prefix}{key}"
+        values = [record.get(key) for record in records]
         kinds = set(map(type, values))
         if dict in kinds:
             nested.append((name, [value if type(value) is dict else {} for value in values]))
             values = [None if type(value) is dict else value for value in values]
         try:
-            name.encode()
+            name.encode()  # fails on a lone surrogate
             array = pa.array(values, TEXT) if kinds <= {str, type(None)} else _array(values)
         except RecursionError:
             raise limits.too_deep(source) from None
         except UnicodeError as error:
             raise TfbertError(
                 f"column {name!a} of {source} holds broken Unicode, in "
-                f"{clip(ascii(getattr(error, 'object', '')))}. Mend or remove that text."
+                f"{clip(ascii(getattr(error, 'object', '')))}. Repair or remove that text."
             ) from None
         yield name, pa.chunked_array([array])
     count = len(keys)
     for name, objects in nested:
-        fields = len({field for item in objects for field in item})
-        if fields > _MOST_SPARSE_FIELDS and 2 * sum(map(len, objects)) < fields * len(objects):
-            continue  # its keys are data, such as users' names
+        if _keys_are_data(objects):
+            continue
         for column in _columns(objects, source, f"{name}.", depth + 1):
-            limits.check_columns(source, count := count + 1)
+            count += 1
+            limits.check_columns(source, count)
             yield column
+
+
+def _keys_are_data(objects: list[dict[Any, Any]]) -> bool:
+    """Return whether objects have many keys and share few, as when users' names are the keys."""
+    key_count = len({key for item in objects for key in item})
+    filled_cells = sum(map(len, objects))
+    return key_count > _MOST_SPARSE_FIELDS and filled_cells < key_count * len(objects) / 2
 
 
 def _zipped(names: list[Any], rows: Iterable[tuple[Any, ...]]) -> Iterator[dict[Any, Any]]:
@@ -95,7 +104,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _as_mapping(item: Any) -> Mapping[Any, Any]:
-    if type(item) is dict or isinstance(item, Mapping):
+    if type(item) is dict or isinstance(item, Mapping):  # the first test is much faster
         return item
     return dict(enumerate(item)) if _is_sequence(item) else {0: item}
 
@@ -103,8 +112,15 @@ def _as_mapping(item: Any) -> Mapping[Any, Any]:
 def _array(values: list[Any]) -> pa.Array:
     if not any(map(_is_sequence, values)):
         return pa.array([_text(value) for value in values], TEXT)
-    lists = (v if _is_sequence(v) else None if _text(v) is None else [v] for v in values)
-    return pa.array([None if v is None else [_text(item) for item in v] for v in lists], LISTS)
+    return pa.array([_text_list(value) for value in values], LISTS)
+
+
+def _text_list(value: Any) -> list[str | None] | None:
+    """Return a cell of a column of lists, where a lone value is a list of one."""
+    if _is_sequence(value):
+        return [_text(item) for item in value]
+    text = _text(value)
+    return None if text is None else [text]
 
 
 def _text(value: Any) -> str | None:

@@ -35,19 +35,19 @@ def read_table(data: Any, reading: Reading) -> Table:
 
 
 def open_source(data: Any, reading: Reading) -> Chunks:
-    """The chunks are never empty, and there is at least one."""
+    """Open any source of data. It gives at least one chunk, and no empty one."""
     if not isinstance(data, str | os.PathLike):
         table = replace(from_python(data), reading=reading)
         return lambda: iter([table])
     name = os.fspath(data)
-    with _reading(name):
+    with _reporting_os_errors(name):
         paths = locate(name)
         if name == STANDARD_INPUT:
             name = "standard input"
             chunks = open_one(open_file(Path(_saved(sys.stdin).name), name), reading)
         elif not paths:
             chunks = tfds.open_named(name, reading)
-        elif _sides(name):
+        elif _file_pair(name):
             chunks = open_line_pairs(name, paths, reading)
         elif paths[0].is_dir():
             chunks = open_folder(paths[0], reading)
@@ -56,7 +56,7 @@ def open_source(data: Any, reading: Reading) -> Chunks:
 
     def checked() -> Iterator[Table]:
         rows = 0
-        with _reading(name):
+        with _reporting_os_errors(name):
             for table in filter(len, chunks()):
                 _check_size(table)
                 rows += len(table)
@@ -68,13 +68,15 @@ def open_source(data: Any, reading: Reading) -> Chunks:
 
 
 def locate(name: str) -> list[Path]:
-    """The files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
+    """Return the files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
     if name == STANDARD_INPUT or name.startswith(tfds.PREFIX):
         return []
-    if sides := _sides(name):
-        return sides
-    is_sample = name.startswith(_SAMPLE)
-    path = _SAMPLES / name.removeprefix(_SAMPLE) if is_sample else Path(os.path.expanduser(name))  # noqa: PTH111
+    if pair := _file_pair(name):
+        return pair
+    if name.startswith(_SAMPLE):
+        path = _SAMPLES / name.removeprefix(_SAMPLE)
+    else:
+        path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises for an unknown user)
     if name and (path.is_file() or path.is_dir()):
         return [path]
     if name and path.exists():
@@ -84,11 +86,13 @@ def locate(name: str) -> list[Path]:
         if files := in_order(match for match in matches if match.is_file()):
             return files
         raise TfbertError(f"no file matches {name}. Check the pattern.")
-    if "," in name and any(map(_is_file, parts := name.split(","))):
+    parts = name.split(",")
+    if len(parts) > 1 and any(map(_is_file, parts)):
         missing = [part for part in parts if not _is_file(part)] or [name]
         raise TfbertError(f"there is no file {missing[0]}. Give two files, as SOURCES,TARGETS.")
     beside = [file.name for file in path.parent.glob("*")]
-    raise TfbertError(f"there is no file {name}.{nearest(path.name, beside) or ' Check the path.'}")
+    advice = nearest(path.name, beside) or " Check the path."
+    raise TfbertError(f"there is no file {name}.{advice}")
 
 
 @lru_cache(maxsize=1)
@@ -102,11 +106,15 @@ def _saved(stream: TextIO | None) -> IO[bytes]:
     return copy
 
 
-def _sides(name: str) -> list[Path]:
-    """The two files of `SOURCES,TARGETS`."""
-    cuts = [] if os.path.lexists(name) else [i for i, mark in enumerate(name) if mark == ","]
-    halves = next((h for i in cuts if all(map(_is_file, h := (name[:i], name[i + 1 :])))), ())
-    return [Path(half).expanduser() for half in halves]
+def _file_pair(name: str) -> list[Path]:
+    """Return the two files of `SOURCES,TARGETS`, whose own names may hold commas. Else []."""
+    if os.path.lexists(name):
+        return []
+    for comma in re.finditer(",", name):
+        halves = (name[: comma.start()], name[comma.end() :])
+        if all(map(_is_file, halves)):
+            return [Path(half).expanduser() for half in halves]
+    return []
 
 
 def _is_file(name: str) -> bool:
@@ -114,17 +122,19 @@ def _is_file(name: str) -> bool:
 
 
 def portable(name: str) -> str:
-    """The same source, named so that it is found from any folder."""
+    """Return a name for the same source that is found from any folder."""
     if name.startswith(tfds.PREFIX):
         return tfds.portable(name)
     if name == STANDARD_INPUT:
         raise TfbertError("a run must be able to read its data again. Save it to a file first.")
     if name.startswith(_SAMPLE):
         return name
-    if sides := _sides(name):
-        return ",".join(str(side.resolve()) for side in sides)
+    if pair := _file_pair(name):
+        return ",".join(str(file.resolve()) for file in pair)
     path = Path(name).expanduser()
-    return str(path.resolve() if path.exists() else glob.escape(str(Path.cwd())) / path)
+    if path.exists():
+        return str(path.resolve())
+    return str(glob.escape(str(Path.cwd())) / path)  # it is a pattern
 
 
 def write_parquet(table: Table, path: Path) -> None:
@@ -134,7 +144,7 @@ def write_parquet(table: Table, path: Path) -> None:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reporting_os_errors(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -146,6 +156,8 @@ def _reading(name: str) -> Iterator[None]:
 def _check_size(table: Table) -> None:
     limits.check_columns(table.source, len(table.names))
     for column in table.columns:
-        is_text = column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-        if is_text and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.CELL:
+        if column.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+            continue
+        longest = pc.max(pc.binary_length(column)).as_py() or 0
+        if longest > limits.CELL:
             raise limits.large_cell(table.source)

@@ -1,5 +1,6 @@
 """A table as it was read, before any column has a meaning."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ _PLACES_SHOWN = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The user's word on how a source is written; see RunConfig."""
+    """How to read a source: the user's settings (see RunConfig), then what the rows are for."""
 
     delimiter: str | None = None
     quoting: str = "auto"
@@ -68,7 +69,8 @@ class Table:
         shown = np.asarray(rows)[:_PLACES_SHOWN]
         places = self.places[shown].tolist()
         if self.shards:
-            files = np.searchsorted([first for first, _ in self.shards], shown, "right") - 1
+            first_rows = [row for row, _ in self.shards]
+            files = np.searchsorted(first_rows, shown, "right") - 1
             names = [self.shards[file][1] for file in files]
             if self.unit == "file":
                 return name_places("file", names, len(rows))
@@ -76,25 +78,28 @@ class Table:
         return name_places(self.unit, places, len(rows))
 
     def at(self, row: int) -> str:
+        """Name one row and its source, as a message begins."""
         return f"{self.source}, {self.where([row])}"
 
     def find(self, column: str) -> int | None:
-        """A column's index: by its exact name, then in any case, then as a 0-based number."""
-        loose = column.strip().casefold()
-        for found in (
-            [i for i, name in enumerate(self.names) if name == column],
-            [i for i, name in enumerate(self.names) if name.strip().casefold() == loose],
-        ):
-            if len(found) > 1:
-                raise TfbertError(
-                    f"{self.source} has {len(found)} columns named {column!r}. "
-                    f"Give the one you mean by its number: {listing(found)}."
-                )
-            if found:
-                return found[0]
-        return int(column) if column.isdecimal() and int(column) < len(self.names) else None
+        """Return a column's index: by its exact name, then in any case, then as a number."""
+        found = [index for index, name in enumerate(self.names) if name == column]
+        if not found:
+            loose = column.strip().casefold()
+            found = [i for i, name in enumerate(self.names) if name.strip().casefold() == loose]
+        if len(found) > 1:
+            raise TfbertError(
+                f"{self.source} has {len(found)} columns named {column!r}. "
+                f"Give the one you mean by its number: {listing(found)}."
+            )
+        if found:
+            return found[0]
+        if column.isdecimal() and int(column) < len(self.names):
+            return int(column)
+        return None
 
     def require(self, column: str, flag: str) -> int:
+        """Return a column's index, or refuse with advice on how to set `flag`."""
         index = self.find(column)
         if index is None:
             raise TfbertError(
@@ -104,12 +109,12 @@ class Table:
         return index
 
     def name_of(self, index: int) -> str:
-        """What to call a column so that `find` returns it."""
+        """Return what to call a column so that `find` finds it."""
         name = self.names[index]
         return name if name and self.names.count(name) == 1 else str(index)
 
     def strings(self, index: int) -> pa.ChunkedArray:
-        """A column as text, with '' for what is missing."""
+        """Return a column as text, with '' for what is missing."""
         return pc.fill_null(self.cast(index, TEXT), "")
 
     def cast(self, index: int, kind: pa.DataType) -> pa.ChunkedArray:
@@ -135,6 +140,10 @@ class Table:
     def with_cells(self, index: int, cells: pa.ChunkedArray) -> "Table":
         return replace(self, columns=(*self.columns[:index], cells, *self.columns[index + 1 :]))
 
+    def with_annotation(self, name: str) -> "Table":
+        """Mark the column `name` as one that the format itself gives as labels."""
+        return replace(self, annotations=(*self.annotations, name))
+
     def with_fault(self, reason: str, rows: list[int]) -> "Table":
         """Mark `rows` as unusable, for a reason that completes "skipped 3 with ..."."""
         if not rows:
@@ -142,26 +151,28 @@ class Table:
         return replace(self, faults={**self.faults, reason: np.array(rows)})
 
     def sample(self, index: int, count: int = 200) -> list[Any]:
-        """Cells from all over a column, since a file may be sorted. Faulty rows are left out."""
+        """Return cells from all over a column, which may be sorted. Faulty rows are left out."""
         rows = np.linspace(0, len(self) - 1, min(len(self), count)).astype(int)
         for faulty in self.faults.values():
             rows = np.setdiff1d(rows, faulty)
         cells = []
         start = 0
         for chunk in self.columns[index].chunks:  # `take` would first copy them into one piece
-            own = rows[(rows >= start) & (rows < start + len(chunk))] - start
-            start += len(chunk)
+            end = start + len(chunk)
+            rows_in_chunk = rows[(rows >= start) & (rows < end)] - start
             with suppress(ValueError, OverflowError):  # a date that Python cannot hold, say
-                cells += chunk.take(own).to_pylist()
+                cells += chunk.take(rows_in_chunk).to_pylist()
+            start = end
         return cells
 
     def with_columns(self, names: tuple[str, ...]) -> "Table":
-        """The columns `names`, in that order. Those that it lacks are empty."""
+        """Return a table of the columns `names`, in that order. Those that it lacks are empty."""
         if names == self.names:
             return self
-        own, empty = dict(zip(self.names, self.columns, strict=True)), pa.nulls(len(self))
-        columns = (own[name] if name in own else pa.chunked_array([empty]) for name in names)
-        return replace(self, names=names, columns=tuple(columns))
+        by_name = dict(zip(self.names, self.columns, strict=True))
+        empty = pa.chunked_array([pa.nulls(len(self))])
+        columns = tuple(by_name.get(name, empty) for name in names)
+        return replace(self, names=names, columns=columns)
 
 
 # A source that has been opened. Each call reads it from the start, a part at a time.
@@ -169,41 +180,52 @@ Chunks = Callable[[], Iterator[Table]]
 
 
 def join(parts: Iterable[Table]) -> Table:
+    """Return one table with the rows of all parts, and every column that any of them has."""
     tables = list(parts)
-    first, names = tables[0], tables[0].names
+    first = tables[0]
     if len(tables) == 1:
         return first
+    names = first.names
     if any(table.names != names for table in tables):
         names = tuple(dict.fromkeys(name for table in tables for name in table.names))
         check_columns(first.source, len(names))
         tables = [table.with_columns(names) for table in tables]
-    starts = np.cumsum([0, *map(len, tables)]).tolist()
-    placed = list(zip(starts, tables, strict=False))
-    faults = {
-        why: np.concatenate([at + t.faults[why] for at, t in placed if why in t.faults])
-        for why in dict.fromkeys(why for table in tables for why in table.faults)
-    }
+    faults = defaultdict(list)
+    shards: list[tuple[int, str]] = []
+    start = 0
+    for table in tables:
+        for reason, rows in table.faults.items():
+            faults[reason].append(start + rows)
+        shards.extend((start + row, name) for row, name in table.shards)
+        start += len(table)
     return replace(
         first,
         names=names,
-        columns=tuple(_joined(tables, index) for index in range(len(names))),
+        columns=tuple(_joined_column(tables, index) for index in range(len(names))),
         places=np.concatenate([table.places for table in tables]),
-        shards=tuple((at + row, name) for at, table in placed for row, name in table.shards),
-        faults=faults,
+        shards=tuple(shards),
+        faults={reason: np.concatenate(rows) for reason, rows in faults.items()},
     )
 
 
-def _joined(tables: list[Table], index: int) -> pa.ChunkedArray:
+def _joined_column(tables: list[Table], index: int) -> pa.ChunkedArray:
     kinds = {table.columns[index].type for table in tables} - {pa.null()}
-    has_lists = any(is_list(table.columns[index]) for table in tables)
-    kind = kinds.pop() if len(kinds) == 1 else LISTS if has_lists else TEXT
-    return pa.chunked_array([c for table in tables for c in table.cast(index, kind).chunks], kind)
+    if len(kinds) == 1:
+        kind = kinds.pop()
+    elif any(is_list(table.columns[index]) for table in tables):
+        kind = LISTS
+    else:
+        kind = TEXT
+    chunks = [chunk for table in tables for chunk in table.cast(index, kind).chunks]
+    return pa.chunked_array(chunks, kind)
 
 
 def name_places(unit: str, first: list[int] | list[str], count: int) -> str:
+    """Name the `first` few of `count` places, as in "lines 3, 8 and 20 more"."""
     shown = first[:_PLACES_SHOWN]
+    units = f"{unit}s" if count > 1 else unit
     more = f" and {count - len(shown):,} more" if count > len(shown) else ""
-    return f"{unit}{'s' * (count > 1)} {listing(shown)}{more}"
+    return f"{units} {listing(shown)}{more}"
 
 
 def is_list(column: pa.ChunkedArray) -> bool:

@@ -33,5 +33,7 @@ def arranged(
 
 def _with_annotations_for(table: Table, tagging: bool) -> Table:
     """Of an export with both spans and classes, keep the kind that the task needs."""
-    names = [n for n in table.annotations if holds_spans(table, table.names.index(n)) == tagging]
+    names = [
+        name for name in table.annotations if holds_spans(table, table.names.index(name)) == tagging
+    ]
     return replace(table, annotations=tuple(names))

@@ -18,7 +18,7 @@ _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 
 
 def parsed(cell: Any) -> Any:
-    """The list or dict that a cell holds, with its printed items parsed too. Else the cell."""
+    """Return the list or dict that a cell holds, with printed items parsed too, or the cell."""
     if isinstance(cell, list):
         return [_literal(item) for item in cell]
     return _literal(cell)
@@ -29,7 +29,7 @@ def parsed_column(table: Table, index: int) -> list[Any]:
 
 
 def holds_records(table: Table, index: int) -> bool:
-    """Whether a column's lists hold further lists or records, and so no labels or words."""
+    """Return whether a column's lists hold further lists or records, and so no labels or words."""
     if not is_list(table.columns[index]):
         return False
     first = next(filter(None, table.sample(index, 20)), [None])
@@ -37,15 +37,16 @@ def holds_records(table: Table, index: int) -> bool:
 
 
 def holds_printed_lists(table: Table, index: int) -> bool:
-    """Whether a column of text holds lists such as `['a', 'b']`, as pandas writes them to CSV."""
+    """Return whether a column of text holds lists such as `['a', 'b']`, as pandas writes them."""
     if is_list(table.columns[index]):
         return False
     cells = [str(cell).strip() for cell in table.sample(index) if cell]
-    return 2 * len(list(filter(_FLAT_LIST.fullmatch, cells))) > len(cells)
+    lists = list(filter(_FLAT_LIST.fullmatch, cells))
+    return len(lists) > len(cells) / 2
 
 
 def printed_list(cell: str) -> list[str] | None:
-    """The items of a printed list of strings or whole numbers. None if it is no such list."""
+    """Return the items of a printed list of strings or whole numbers, or None if it is not one."""
     if not _FLAT_LIST.fullmatch(cell.strip()):
         return None
     items = [_value(item) for item in _ITEM.findall(cell)]
@@ -53,7 +54,7 @@ def printed_list(cell: str) -> list[str] | None:
 
 
 def label_lists(cells: list[list[str] | None]) -> pa.ChunkedArray:
-    """A column of each row's labels. Where no row has several, one with none is unlabelled."""
+    """Return a column of lists of labels. Where no row has several, one with none is unlabelled."""
     if all(len(cell or ()) <= 1 for cell in cells):
         cells = [cell or None for cell in cells]
     return pa.chunked_array([cells], LISTS)

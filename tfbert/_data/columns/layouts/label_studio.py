@@ -28,12 +28,10 @@ def read_label_studio(table: Table, label: tuple[str, ...]) -> Table:
     kinds = _controls(table, annotations)
     answers = [[_answers(annotation) for annotation in row] for row in annotations]
     _warn_of_disagreement(table, answers)
-    columns = {
-        control: _column(
-            table, kind, [row[-1].get(control, []) if row else None for row in answers]
-        )
-        for control, kind in kinds.items()
-    }
+    columns = {}
+    for control, kind in kinds.items():
+        values = [row[-1].get(control, []) if row else None for row in answers]
+        columns[control] = _column(table, kind, values)
     if name in label:
         if len(columns) > 1:
             raise TfbertError(
@@ -54,7 +52,7 @@ def _holds_annotations(table: Table, index: int) -> bool:
 
 
 def _finished(cell: Any) -> list[dict[str, Any]]:
-    """A task's annotations that were not cancelled. The one that counts comes last."""
+    """Return a task's annotations that were not cancelled. The one that counts comes last."""
     annotations = [item for item in cell or () if isinstance(item, dict)]
     kept = [item for item in annotations if not (item.get("was_cancelled") or item.get("skipped"))]
     return sorted(kept, key=lambda item: bool(item.get("ground_truth")))
@@ -62,19 +60,20 @@ def _finished(cell: Any) -> list[dict[str, Any]]:
 
 def _results(annotation: dict[str, Any]) -> list[dict[str, Any]]:
     results = annotation.get("result")
-    return [
-        result
-        for result in (results if isinstance(results, list) else ())
-        if isinstance(result, dict)
-        and result.get("type") in _KINDS
-        and isinstance(result.get("value"), dict)
-        # A choice with a place belongs to one span, and not to the text.
-        and (result["type"] == "labels" or "start" not in result["value"])
-    ]
+    return list(filter(_is_usable, results)) if isinstance(results, list) else []
+
+
+def _is_usable(result: Any) -> bool:
+    if not isinstance(result, dict) or not isinstance(result.get("value"), dict):
+        return False
+    if result.get("type") not in _KINDS:
+        return False
+    # A choice with a place belongs to one span, and not to the text.
+    return result["type"] == "labels" or "start" not in result["value"]
 
 
 def _controls(table: Table, annotations: list[list[dict[str, Any]]]) -> dict[str, str]:
-    """The kind of each control, by its name."""
+    """Return the kind of each control, by its name."""
     kinds = {
         str(result.get("from_name")): result["type"]
         for row in annotations
@@ -113,21 +112,27 @@ def _warn_of_disagreement(table: Table, answers: list[list[Answers]]) -> None:
 
 
 def _column(table: Table, kind: str, rows: list[list[dict[str, Any]] | None]) -> pa.ChunkedArray:
-    """`rows` hold one control's values, and None where a task has no annotation."""
+    """Return one control's column. `rows` hold its values, or None for an unannotated task."""
     if kind == "labels":
         return span_column([_spans(table, row, values or []) for row, values in enumerate(rows)])
     field = "text" if kind == "textarea" else kind
-    cells = [[x for value in values or () for x in _items(value.get(field))] for values in rows]
+    cells: list[list[str] | None] = []
+    for values in rows:
+        if values is None:
+            cells.append(None)
+        else:
+            cells.append([item for value in values for item in _items(value.get(field))])
     if kind in ("choices", "taxonomy"):
-        return label_lists(
-            [None if row is None else cell for row, cell in zip(rows, cells, strict=True)]
-        )
-    return pa.chunked_array([["\n".join(cell) or None for cell in cells]], TEXT)
+        return label_lists(cells)
+    texts = ["\n".join(cell or ()) or None for cell in cells]
+    return pa.chunked_array([texts], TEXT)
 
 
 def _items(value: Any) -> list[str]:
-    """An item of a taxonomy is a path, from the top down."""
-    items = value if isinstance(value, list) else [] if value is None else [value]
+    """Return a value as a list of texts. An item of a taxonomy is a path, from the top down."""
+    if value is None:
+        return []
+    items = value if isinstance(value, list) else [value]
     return ["/".join(map(str, item)) if isinstance(item, list) else str(item) for item in items]
 
 
@@ -142,7 +147,7 @@ def _spans(table: Table, row: int, values: list[dict[str, Any]]) -> list[Any]:
 
 
 def _with_choices_as_lists(table: Table) -> Table:
-    """The short exports write one choice as it is, and several as `{"choices": [...]}`."""
+    """Read the short exports, which write one choice as it is and several as `{"choices": []}`."""
     for index, name in enumerate(table.names):
         cells = parsed_column(table, index)
         if f"{name}.choices" in table.names:
@@ -150,7 +155,12 @@ def _with_choices_as_lists(table: Table) -> Table:
             pairs = zip(cells, nested, strict=True)
             cells = [{"choices": several} if several else cell for cell, several in pairs]
         if any(isinstance(cell, dict) and "choices" in cell for cell in cells):
-            lists = [_items(c.get("choices") if isinstance(c, dict) else c or None) for c in cells]
-            table = table.with_cells(index, label_lists(list(lists)))
-            table = replace(table, annotations=(*table.annotations, table.name_of(index)))
+            table = table.with_cells(index, label_lists([_choices(cell) for cell in cells]))
+            table = table.with_annotation(table.name_of(index))
     return table
+
+
+def _choices(cell: Any) -> list[str]:
+    if isinstance(cell, dict):
+        return _items(cell.get("choices"))
+    return _items(cell) if cell else []

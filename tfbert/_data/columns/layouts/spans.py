@@ -1,5 +1,6 @@
 """Entities that are given by their places in a text, as annotation tools write them."""
 
+import re
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -46,7 +47,7 @@ def read_span_columns(table: Table) -> Table:
 
 
 def as_span(item: Any) -> Span | None:
-    """From `[start, end, label]`, or from a record with such fields. None if it is neither."""
+    """Return the span in `[start, end, label]` or in a record with such fields, or else None."""
     text = None
     if isinstance(item, dict):
         fields = [_first_of(item, names) for names in (_STARTS, _ENDS, _LABELS)]
@@ -58,7 +59,8 @@ def as_span(item: Any) -> Span | None:
     start, end, label = fields
     if isinstance(label, list) and len(label) == 1:
         label = label[0]
-    if not (_is_offset(start) and _is_offset(end) and isinstance(label, str) and label.strip()):
+    has_label = isinstance(label, str) and label.strip()
+    if not (has_label and _is_offset(start) and _is_offset(end)):
         return None
     return Span(int(start), int(end), label, text if isinstance(text, str) else None)
 
@@ -76,9 +78,11 @@ def _starts_with_spans(table: Table, index: int) -> bool:
 
 
 def _spans_of(table: Table, row: int, name: str, cell: Any) -> list[Span]:
-    """Tools leave the field out where a text has no entity."""
+    if not cell:  # tools leave the field out where a text has no entity
+        return []
+    items = cell if isinstance(cell, list) else [cell]
     spans = []
-    for item in cell if isinstance(cell, list) else filter(None, [cell]):
+    for item in items:
         span = as_span(item)
         if span is None:
             raise TfbertError(
@@ -94,4 +98,4 @@ def _first_of(record: dict[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _is_offset(value: Any) -> bool:
-    return str(value).isascii() and str(value).isdecimal() and len(str(value)) < 12
+    return re.fullmatch("[0-9]{1,11}", str(value)) is not None

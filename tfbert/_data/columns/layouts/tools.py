@@ -1,6 +1,6 @@
 """The classes in exports of spaCy, Prodigy and doccano. Their entities are ordinary spans."""
 
-from dataclasses import replace
+from itertools import compress
 
 import pyarrow as pa
 
@@ -8,36 +8,29 @@ from tfbert._data.columns.layouts.cells import label_lists
 from tfbert._data.columns.layouts.spans import holds_spans
 from tfbert._data.readers.table import LISTS, TEXT, Table, is_list
 
-_IS_ON = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+_ON = {"1", "1.0", "true"}
+_OFF = {"0", "0.0", "false", ""}
 _ANSWERS = {"accept", "reject", "ignore"}
 
 
 def read_spacy_categories(table: Table) -> Table:
     """Turn `cats`, an object with 0 or 1 for each category, into a list of those that apply."""
     name = next((name for name in table.names if name.rpartition(".")[2] == "cats"), None)
-    fields = [field for field in table.names if name and field.startswith(f"{name}.")]
-    if (
-        name is None
-        or not fields
-        or any(is_list(table.columns[table.names.index(f)]) for f in fields)
-    ):
+    if name is None:
         return table
-    columns = [table.strings(table.names.index(field)).to_pylist() for field in fields]
-    if not all(cell.casefold() in _IS_ON for column in columns for cell in column):
+    prefix = f"{name}."
+    indices = [index for index, field in enumerate(table.names) if field.startswith(prefix)]
+    if not indices or any(is_list(table.columns[index]) for index in indices):
         return table
-    categories = [field.removeprefix(f"{name}.") for field in fields]
+    columns = [table.strings(index).to_pylist() for index in indices]
+    if not {cell.casefold() for column in columns for cell in column} <= _ON | _OFF:
+        return table
+    categories = [table.names[index].removeprefix(prefix) for index in indices]
     rows = list(zip(*columns, strict=True))
-    cells = [
-        [
-            category
-            for category, cell in zip(categories, row, strict=True)
-            if _IS_ON[cell.casefold()]
-        ]
-        for row in rows
-    ]
+    cells = [list(compress(categories, (cell.casefold() in _ON for cell in row))) for row in rows]
     unlabelled = [number for number, row in enumerate(rows) if not any(row)]
     table = table.with_column(name, pa.chunked_array([cells], LISTS))
-    return _marked(table.with_fault("no annotation", unlabelled), name)
+    return table.with_fault("no annotation", unlabelled).with_annotation(name)
 
 
 def read_prodigy(table: Table) -> Table:
@@ -54,10 +47,10 @@ def read_prodigy(table: Table) -> Table:
     if "accept" in table.names or "spans" in table.names:
         for name in ("accept", "spans"):
             if name in table.names and any(table.columns[table.names.index(name)].to_pylist()):
-                table = _marked(table, name)
+                table = table.with_annotation(name)
     elif _asks_about_one_label(table):
         ignored = [row for row, answer in enumerate(answers) if answer == "ignore"]
-        return _marked(table.with_fault("the answer ignore", ignored), "answer")
+        return table.with_fault("the answer ignore", ignored).with_annotation("answer")
     others = [row for row, answer in enumerate(answers) if answer != "accept"]
     return table.with_fault("an answer other than accept", others)
 
@@ -69,7 +62,7 @@ def _asks_about_one_label(table: Table) -> bool:
 
 
 def read_doccano(table: Table) -> Table:
-    """doccano writes a list even for one class, and in CSV puts # between several."""
+    """Read doccano's classes: a list even for one class, or in CSV several with # between."""
     has_text = "text" in table.names or "data" in table.names
     if not (has_text and "label" in table.names and {"id", "Comments"}.intersection(table.names)):
         return table
@@ -83,15 +76,11 @@ def read_doccano(table: Table) -> Table:
         cells = [list(filter(None, cell.split("#"))) for cell in table.strings(index).to_pylist()]
     else:
         return table
-    return _marked(table.with_cells(index, label_lists(cells)), "label")
+    return table.with_cells(index, label_lists(cells)).with_annotation("label")
 
 
 def _joins_with_hashes(table: Table, index: int) -> bool:
-    """And not a class such as `C#`."""
+    """Return whether # stands between classes, and not at the end of one such as `C#`."""
     if is_list(table.columns[index]):
         return False
     return any("#" in cell.strip("#") for cell in table.strings(index).unique().to_pylist())
-
-
-def _marked(table: Table, name: str) -> Table:
-    return replace(table, annotations=(*table.annotations, name))

@@ -42,9 +42,10 @@ def group_word_rows(
 
 
 def _names_words_of_sentences(table: Table, words: int) -> bool:
-    """A column that holds the sentences themselves is the context of a word to be classified."""
+    """Return whether the column names say that each row is a word of a numbered sentence."""
     names = [name.casefold() for name in table.names]
     groups = [i for i, name in enumerate(names) if i != words and _GROUP_NAME.fullmatch(name)]
+    # A column that holds the sentences themselves is the context of a word to be classified.
     are_ids = all(len(cell.split()) <= 2 for index in groups for cell in _cells(table, index))
     return bool(groups) and are_ids and names[words].startswith(("word", "token"))
 
@@ -62,20 +63,20 @@ def _grouped(table: Table, words: int, tags: int) -> Table:
         cells = table.strings(index).take(rows).combine_chunks()
         return pa.chunked_array([pa.ListArray.from_arrays(offsets, cells)], LISTS)
 
-    firsts = rows[starts]
+    first_rows = rows[starts]
     return replace(
         table,
         names=(table.name_of(words), table.name_of(tags)),
         columns=(lists(words), lists(tags)),
         how=f"{table.how}, a word a row",
-        places=table.places[firsts],
-        shards=tuple((int(np.searchsorted(firsts, row)), name) for row, name in table.shards),
+        places=table.places[first_rows],
+        shards=tuple((int(np.searchsorted(first_rows, row)), name) for row, name in table.shards),
         faults={},
     )
 
 
 def _sentence_starts(table: Table, rows: np.ndarray, taken: tuple[int, int]) -> np.ndarray:
-    """The places in `rows` where a sentence's id changes, or else that follow an empty line."""
+    """Return the places in `rows` where a sentence's id changes, or else after empty lines."""
     others = [index for index in range(len(table.names)) if index not in taken]
     for pattern in (_GROUP_NAME, ID_NAME, re.compile(r"\d+")):
         named = [index for index in others if pattern.fullmatch(table.names[index].casefold())]
@@ -95,18 +96,18 @@ def _sentence_starts(table: Table, rows: np.ndarray, taken: tuple[int, int]) -> 
 
 
 def _changes(cells: list[str]) -> np.ndarray:
-    """Where a run of one value begins. An empty cell continues the run."""
+    """Return where each run of one value begins. An empty cell continues the run."""
     starts = [0]
     current = cells[0]
-    for at, cell in enumerate(cells):
+    for row, cell in enumerate(cells):
         if cell and cell != current:
-            starts.append(at)
+            starts.append(row)
             current = cell
     return np.array(starts)
 
 
 def _tag_column(table: Table) -> int | None:
-    """The last column of tags such as B-LOC, or else the one that is named as tags."""
+    """Return the last column of tags such as B-LOC, or else the one that is named as tags."""
     columns = range(len(table.names))
     found = [index for index in columns if _holds_entity_tags(table, index)]
     found = found or [i for i in columns if TAG_NAME.fullmatch(table.names[i].casefold())]
@@ -135,7 +136,7 @@ def _holds_single_words(table: Table, index: int) -> bool:
 
 
 def _holds_entity_tags(table: Table, index: int) -> bool:
-    """Classes such as `E-commerce` look like tags too, but have no O beside them."""
+    """Return whether a column holds tags. Classes such as `E-commerce` have no O beside them."""
     cells = _cells(table, index)
     tags = list(filter(TAG.fullmatch, cells))
     return "O" in tags and len(tags) > _NEARLY_ALL * len(cells)
