@@ -86,7 +86,7 @@ def test_unquoted_commas_in_every_text_are_joined(tmp_path):
         ("text,label", "the header again"),
     ],
 )
-def test_a_row_that_cannot_be_mended_is_counted(line, reason, tmp_path):
+def test_a_row_that_cannot_be_repaired_is_counted(line, reason, tmp_path):
     table = read(written(tmp_path, "text,label", *LINES, line, *LINES))
     examples = select_examples(table, (), (), lambda column: False)
     assert len(examples) == 2 * len(LINES)

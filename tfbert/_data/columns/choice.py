@@ -51,11 +51,22 @@ def text_columns(table: Table, given: tuple[str, ...], labels: tuple[str, ...] =
     ids = [i for i, name in enumerate(table.names) if TOKEN_IDS_NAME.fullmatch(name.casefold())]
     if not found and len(ids) == 1:
         return ids
+    if not found:
+        _refuse_empty_text_column(table)
     options = _names(table, found or free) or table.names
     raise TfbertError(
         f"cannot tell which column of {table.source} holds the text. Set --text to one of "
         f"{listing(options)}, or to two for a pair."
     )
+
+
+def _refuse_empty_text_column(table: Table) -> None:
+    for index, name in enumerate(table.names):
+        if TEXT_NAME.fullmatch(name.casefold()) and not profile(table, index).cells:
+            raise TfbertError(
+                f"column {name!r} of {table.source} is empty. Export the texts again, or set "
+                f"--text to another of its columns: {listing(table.names)}."
+            )
 
 
 def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers import limits
-from tfbert._data.readers.file import File
+from tfbert._data.readers.file import File, without_byte_order_marks
 from tfbert._data.readers.grid import Row, batched
 from tfbert._data.readers.header import TAG_NAME
 from tfbert._data.readers.table import LISTS, Chunks, Reading, Table
@@ -73,7 +73,8 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
 
     def lines() -> Iterator[tuple[int, str]]:
         with file.text(encoding, newline=None) as text:
-            numbered = enumerate((line.rstrip(" \t\n") for line in text), start=1)
+            stripped = (line.rstrip(" \t\n") for line in without_byte_order_marks(text))
+            numbered = enumerate(stripped, start=1)
             yield from islice(numbered, reading.skip_lines or 0, None)
 
     sample = list(islice(lines(), _SAMPLE_LINES))

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from tfbert._data.readers import limits
-from tfbert._data.readers.file import File
+from tfbert._data.readers.file import File, without_byte_order_marks
 from tfbert._data.readers.grid import Row
 
 DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", "@": "@"}
@@ -59,7 +59,7 @@ class Dialect:
         """Yield every row. An empty one has no fields."""
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL))
         with self.file.text(self.encoding) as text:
-            lines = islice(text, self.first_line - 1, None)
+            lines = without_byte_order_marks(islice(text, self.first_line - 1, None))
             if self.inner_quotes == "loose":
                 rows = self._loose(lines, width)
             elif self.inner_quotes == "backslash":

@@ -6,7 +6,7 @@ import io
 import lzma
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -92,6 +92,11 @@ def inner_suffix(path: Path) -> str:
     if path.suffix.lower() in _COMPRESSED_SUFFIXES:
         path = Path(path.stem)
     return path.suffix.lower()
+
+
+def without_byte_order_marks(lines: Iterable[str]) -> Iterator[str]:
+    """Yield lines without the marks that are left inside files that were joined end to end."""
+    return (line.removeprefix("\ufeff") for line in lines)
 
 
 @contextmanager

@@ -99,8 +99,18 @@ def _is_title(fields: list[str]) -> bool:
 
 def _starts_with_header(rows: list[Row], width: int) -> bool:
     first, *rest = (fields for _, fields in rows)
+    # Unquoted delimiters in a text leave the cells at a row's ends in place, so a class that
+    # stands there may recur in overlong rows alone.
+    for fields in rest:
+        if len(fields) > width and _share_an_end(first, fields):
+            return False
     table = [with_width(first, width), *(fields for fields in rest if len(fields) == width)]
     return has_header([list(column) for column in zip(*table, strict=True)])
+
+
+def _share_an_end(row: list[str], other: list[str]) -> bool:
+    """Return whether two different rows start with the same cell, or end with it."""
+    return row != other and any(row[end].strip() and row[end] == other[end] for end in (0, -1))
 
 
 def with_width(fields: list[str], width: int) -> list[str]:

@@ -12,7 +12,6 @@ from tfbert._data.readers.records import record_tables
 from tfbert._data.readers.table import Chunks, Reading, Table
 
 _SAMPLE_LINES = 2000
-_NEARLY_ALL = 0.9
 _FASTTEXT_LABEL = re.compile(r'(?<!\S)__label__([^\s,;|"]+)(?!\S)')
 # A number, or words that are joined as in `DESC:manner`. No sentence begins so on every line.
 _CODE = re.compile(r"[+-]?\d{1,3}|[^\W_]+(?:[:_][^\W_]+)+")
@@ -57,7 +56,7 @@ def _is_fasttext(sample: list[str]) -> bool:
     if all("\t" in line for line in sample) and all(len(found) <= 1 for found in labels):
         return False  # one label in a field of its own makes an ordinary tab-separated table
     labelled_lines = sum(1 for found in labels if found)
-    return labelled_lines > _NEARLY_ALL * len(sample)
+    return labelled_lines > len(sample) / 2
 
 
 def _fasttext_fields(line: str) -> Fields:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers.encoding import find_encoding
-from tfbert._data.readers.file import File, open_file
+from tfbert._data.readers.file import File, open_file, without_byte_order_marks
 from tfbert._data.readers.grid import batched, is_table_header
 from tfbert._data.readers.table import TEXT, Chunks, Reading, Table
 
@@ -20,7 +20,7 @@ def read_lines(file: File, encoding: str) -> Iterator[str]:
     # Corpora hold stray carriage returns, so those end a line only if nothing else does.
     newline = "\n" if b"\n" in file.head() else None
     with file.text(encoding, newline) as text:
-        yield from (line.rstrip("\r\n") for line in text)
+        yield from (line.rstrip("\r\n") for line in without_byte_order_marks(text))
 
 
 def open_lines(file: File, encoding: str, reading: Reading) -> Chunks | None:

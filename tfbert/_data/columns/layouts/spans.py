@@ -59,10 +59,11 @@ def as_span(item: Any) -> Span | None:
     start, end, label = fields
     if isinstance(label, list) and len(label) == 1:
         label = label[0]
-    has_label = isinstance(label, str) and label.strip()
-    if not (has_label and _is_offset(start) and _is_offset(end)):
+    start = _offset(start)
+    end = _offset(end)
+    if start is None or end is None or not isinstance(label, str) or not label.strip():
         return None
-    return Span(int(start), int(end), label, text if isinstance(text, str) else None)
+    return Span(start, end, label, text if isinstance(text, str) else None)
 
 
 def _starts_with_spans(table: Table, index: int) -> bool:
@@ -97,5 +98,7 @@ def _first_of(record: dict[str, Any], names: tuple[str, ...]) -> Any:
     return next((record[name] for name in names if record.get(name) is not None), None)
 
 
-def _is_offset(value: Any) -> bool:
-    return re.fullmatch("[0-9]{1,11}", str(value)) is not None
+def _offset(value: Any) -> int | None:
+    """Return a whole number, which pandas may have written as `4.0`, or None for anything else."""
+    match = re.fullmatch(r"([0-9]{1,11})(?:\.0+)?", str(value))
+    return int(match[1]) if match else None

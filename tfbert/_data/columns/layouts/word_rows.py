@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
@@ -16,6 +17,7 @@ _WORD_NAME = re.compile(r"(?:word|token|form|char)s?|text")
 _GROUP_NAME = re.compile(
     r"(?:sent(?:ence)?|doc(?:ument)?|paragraph)[ _#.-]*(?:id|idx|index|no|nr|num|number)?"
 )
+_SENTENCE_NAME = re.compile(rf"(?=sent){_GROUP_NAME.pattern}")
 _NEARLY_ALL = 0.9
 
 
@@ -59,15 +61,17 @@ def _grouped(table: Table, words: int, tags: int) -> Table:
     starts = _sentence_starts(table, rows, taken=(words, tags))
     offsets = np.append(starts, len(rows)).astype(np.int32)
 
-    def lists(index: int) -> pa.ChunkedArray:
-        cells = table.strings(index).take(rows).combine_chunks()
+    def lists(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        cells = column.take(rows).combine_chunks()
         return pa.chunked_array([pa.ListArray.from_arrays(offsets, cells)], LISTS)
 
+    word_lists = lists(table.strings(words))
+    tag_lists = lists(pc.utf8_trim_whitespace(table.strings(tags)))
     first_rows = rows[starts]
     return replace(
         table,
         names=(table.name_of(words), table.name_of(tags)),
-        columns=(lists(words), lists(tags)),
+        columns=(word_lists, tag_lists),
         how=f"{table.how}, a word a row",
         places=table.places[first_rows],
         shards=tuple((int(np.searchsorted(first_rows, row)), name) for row, name in table.shards),
@@ -77,22 +81,39 @@ def _grouped(table: Table, words: int, tags: int) -> Table:
 
 def _sentence_starts(table: Table, rows: np.ndarray, taken: tuple[int, int]) -> np.ndarray:
     """Return the places in `rows` where a sentence's id changes, or else after empty lines."""
-    others = [index for index in range(len(table.names)) if index not in taken]
+
+    def changes_in_columns(pattern: re.Pattern[str]) -> list[np.ndarray]:
+        return [
+            _changes(_ids(table, index, rows))
+            for index, name in enumerate(table.names)
+            if index not in taken and pattern.fullmatch(name.casefold())
+        ]
+
     for pattern in (_GROUP_NAME, ID_NAME, re.compile(r"\d+")):
-        named = [index for index in others if pattern.fullmatch(table.names[index].casefold())]
-        changes = [_changes(table.strings(index).take(rows).to_pylist()) for index in named]
         # A column that changes on most rows numbers the words.
-        changes = [found for found in changes if 1 < len(found) <= len(rows) / 2]
+        changes = [
+            starts for starts in changes_in_columns(pattern) if 1 < len(starts) <= len(rows) / 2
+        ]
         if changes:
             return np.unique(np.concatenate(changes))
     gaps = np.flatnonzero(np.diff(table.places[rows]) != np.diff(rows)) + 1
-    if not gaps.size:
-        raise TfbertError(
-            f"{table.source} has a word in each row, and nothing that shows where sentences end. "
-            "Add a sentence_id column, or an empty line after each sentence. To take each row as "
-            "an example, set --layout plain."
-        )
-    return np.append(0, gaps)
+    if gaps.size:
+        return np.append(0, gaps)
+    # With no other sign, a column named as the sentence's id counts however short the sentences.
+    for starts in changes_in_columns(_SENTENCE_NAME):
+        if 1 < len(starts) < len(rows):
+            return starts
+    raise TfbertError(
+        f"{table.source} has a word in each row, and nothing that shows where sentences end. "
+        "Add a sentence_id column, or an empty line after each sentence. To take each row as "
+        "an example, set --layout plain."
+    )
+
+
+def _ids(table: Table, index: int, rows: np.ndarray) -> list[str]:
+    """Return a column's cells in one spelling, so that ` 7`, `7` and `7.0` are the same id."""
+    cells = pc.utf8_trim_whitespace(table.strings(index).take(rows))
+    return pc.replace_substring_regex(cells, r"^(\d+)\.0$", r"\1").to_pylist()
 
 
 def _changes(cells: list[str]) -> np.ndarray:
