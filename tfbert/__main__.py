@@ -1,39 +1,56 @@
-"""`tfbert COMMAND`."""
+"""The `tfbert` command, which hands its arguments to one of the commands below."""
 
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NamedTuple
 
 from tfbert import __version__
 from tfbert._base.console import fail
 from tfbert._base.errors import nearest
 
+
+class _Command(NamedTuple):
+    module: str
+    purpose: str
+
+
 _COMMANDS = {
-    "train": ("train", "fine-tune a model on a labelled file"),
-    "evaluate": ("evaluate", "score a trained model on a labelled file"),
-    "predict": ("predict", "label texts with a trained model"),
-    "preview": ("preview", "show how data will be read"),
-    "doctor": ("doctor", "check this machine, and say what limits a run"),
-    "sweep": ("sweep", "train with many settings, and name the best"),
-    "compare": ("compare", "show runs side by side"),
-    "export": ("export.__main__", "write a model that runs without tfbert"),
-    "parity": ("parity.__main__", "compare results and speed with PyTorch"),
+    "train": _Command("tfbert.train", "fine-tune a model on a labelled file"),
+    "evaluate": _Command("tfbert.evaluate", "score a trained model on a labelled file"),
+    "predict": _Command("tfbert.predict", "label texts with a trained model"),
+    "preview": _Command("tfbert.preview", "show how data will be read"),
+    "doctor": _Command("tfbert.doctor", "check this machine, and say what limits a run"),
+    "sweep": _Command("tfbert.sweep", "train with many settings, and name the best"),
+    "compare": _Command("tfbert.compare", "show runs side by side"),
+    "export": _Command("tfbert.export.__main__", "write a model that runs without tfbert"),
+    "parity": _Command("tfbert.parity.__main__", "compare results and speed with PyTorch"),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if command in _COMMANDS:
-        return import_module(f"tfbert.{_COMMANDS[command][0]}").main(rest)
-    if command == "--version":
+    """Run the command that the first argument names, and return its exit status."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+    name, *rest = arguments or ["--help"]
+    if name in _COMMANDS:
+        return import_module(_COMMANDS[name].module).main(rest)
+    if name == "--version":
         print(f"tfbert {__version__}")
-    elif command in ("-h", "--help"):
-        lines = (f"  {name:<10}{purpose}" for name, (_, purpose) in _COMMANDS.items())
-        print("usage: tfbert COMMAND [--help]", "", *lines, sep="\n")
-    else:
-        fail(f"unknown command {command!r}.{nearest(command, _COMMANDS) or ' See tfbert --help.'}")
-        return 2
-    return 0
+        return 0
+    if name in ("-h", "--help"):
+        _print_usage()
+        return 0
+    hint = nearest(name, _COMMANDS) or " See tfbert --help."
+    fail(f"unknown command {name!r}.{hint}")
+    return 2
+
+
+def _print_usage() -> None:
+    print("usage: tfbert COMMAND [--help]")
+    print()
+    for name, command in _COMMANDS.items():
+        print(f"  {name:<10}{command.purpose}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._base.errors import TfbertError
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.config_files import make_config
+from tfbert._config.settings import RULES, RUNTIME
 
 __all__ = ["main"]
 
@@ -21,10 +23,10 @@ def _doctor(arguments: Sequence[str] | None) -> None:
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--profile", metavar="DIR", help="write a TensorFlow profiler trace there")
-    parser.add_settings(run_config.RULES)
+    parser.add_settings(RULES)
     options = parser.parse(arguments)
-    settings = command_line.given(options, run_config.RULES)
-    has_job = options.config or settings.keys() - {*run_config.RUNTIME}
+    settings = command_line.given(options, RULES)
+    has_job = bool(options.config) or any(name not in RUNTIME for name in settings)
     profile = files.user_path(options.profile) if options.profile else None
     if profile:
         if not has_job:
@@ -32,25 +34,26 @@ def _doctor(arguments: Sequence[str] | None) -> None:
                 "--profile traces a job's steps. Give a config, or --model and --train."
             )
         files.require_writable(profile, "--profile")
-    config = run_config.make_config(options.config, settings) if has_job else None
+    config = make_config(options.config, settings) if has_job else None
 
     from tfbert._specs.job import prepare
 
+    # Before TensorFlow loads, so that a mistake in the data is named at once.
     job = prepare(config) if config else None
 
-    from tfbert._doctor.machine import look_at_machine
+    from tfbert._doctor.machine import inspect_machine
+    from tfbert._doctor.report import describe_report
     from tfbert._doctor.timing import time_job
-    from tfbert._doctor.words import described
 
     device = config.device if config else settings.get("device", "auto")
-    report = {"format_version": _FORMAT_VERSION, **look_at_machine(device), "job": None}
+    report = {"format_version": _FORMAT_VERSION, **inspect_machine(device), "job": None}
     if job:
         try:
             report["job"] = time_job(job, report, profile)
         except TfbertError:  # the machine's facts may explain it
-            print(console.printable(described(report)), file=sys.stderr)
+            print(console.printable(describe_report(report)), file=sys.stderr)
             raise
-    console.output(files.to_json(report) if options.json else described(report))
+    console.output(files.to_json(report) if options.json else describe_report(report))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from tfbert._base import console, files
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.settings import PREPROCESSING, READING, RUNTIME
 
 __all__ = ["main"]
 
-_LOADING = ("revision", *run_config.PREPROCESSING, "memory_limit", *run_config.RUNTIME)
-_DATA = ("text", "label", *run_config.READING)
+_LOADING_SETTINGS = ("revision", *PREPROCESSING, "memory_limit", *RUNTIME)
+_DATA_SETTINGS = ("text", "label", *READING)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,15 +22,17 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument("model", metavar="MODEL", help=command_line.MODEL_HELP)
     parser.add_argument("--data", required=True, metavar="DATA", help="the labelled file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings((*_DATA, *_LOADING), **command_line.AS_IN_TRAINING)
+    parser.add_settings((*_DATA_SETTINGS, *_LOADING_SETTINGS), **command_line.AS_IN_TRAINING)
     options = parser.parse(arguments)
-    loading, data = command_line.given(options, _LOADING), command_line.given(options, _DATA)
+    loading = command_line.given(options, _LOADING_SETTINGS)
+    reading = command_line.given(options, _DATA_SETTINGS)
 
     from tfbert._api.model import load
     from tfbert._data.readers.sources import locate
 
-    locate(options.data)
-    scores = load(options.model, **loading).evaluate(options.data, **data)
+    locate(options.data)  # a missing file is named before the model loads
+    model = load(options.model, **loading)
+    scores = model.evaluate(options.data, **reading)
     if options.json:
         console.output(files.to_json(scores))
     else:

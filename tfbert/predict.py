@@ -1,20 +1,24 @@
 """Label, tag or rewrite texts with a trained model: a JSON record for each row, in order."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 
 from tfbert._base import files
 from tfbert._base.errors import TfbertError
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.settings import FILE_READING, PREPROCESSING, RUNTIME, checked
 
 __all__ = ["main"]
+
+_SETTINGS = ("text", *FILE_READING, "revision", *PREPROCESSING, "memory_limit", *RUNTIME)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     return command_line.run(lambda: _predict(arguments))
 
 
-def _predict(arguments: Sequence[str] | None) -> None:
+def _parser() -> command_line.Parser:
     parser = command_line.Parser("predict", __doc__)
     parser.add_argument("model", metavar="MODEL", help=command_line.MODEL_HELP)
     parser.add_argument("texts", nargs="*", default=[], metavar="TEXT", help="the texts to label")
@@ -37,21 +41,14 @@ def _predict(arguments: Sequence[str] | None) -> None:
     parser.add_argument(
         "--shard", default="0/1", metavar="K/N", help="take block K, from 0, of N equal blocks"
     )
-    names: tuple[str, ...] = (
-        "text",
-        *run_config.FILE_READING,
-        "revision",
-        *run_config.PREPROCESSING,
-        "memory_limit",
-    )
-    names += run_config.RUNTIME
-    parser.add_settings(names, **command_line.AS_IN_TRAINING)
-    options = parser.parse(arguments)
-    settings = command_line.given(options, names)
-    if bool(options.texts) == bool(options.data) or (
-        (options.text or options.id) and not options.data
-    ):
-        raise TfbertError("give either texts, or a file with --data and its column with --text.")
+    parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
+    return parser
+
+
+def _predict(arguments: Sequence[str] | None) -> None:
+    options = _parser().parse(arguments)
+    settings = command_line.given(options, _SETTINGS)
+    _require_one_input(options)
 
     from tfbert._data.readers.sources import locate
     from tfbert._inference.loaded_model import Inference, require_shard
@@ -60,26 +57,41 @@ def _predict(arguments: Sequence[str] | None) -> None:
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
     target = check_target(files.user_path(options.out), sources) if options.out else None
-    runtime = {name: settings.get(name, "auto") for name in run_config.RUNTIME}
+    runtime = {name: settings.get(name, "auto") for name in RUNTIME}
     model = Inference(
-        run_config.checked("model", options.model),
-        command_line.given(options, run_config.PREPROCESSING),
+        checked("model", options.model),
+        command_line.given(options, PREPROCESSING),
         revision=settings.get("revision"),
         memory_limit=settings.get("memory_limit"),
         **runtime,
     )
-    data, text = options.data or options.texts, settings.get("text", ())
+    data = options.data or options.texts
+    text_columns = settings.get("text", ())
     if options.texts and (options.pair or model.reads_pairs):
-        if len(data) % 2:
-            raise TfbertError(
-                f"this model reads pairs, and {len(data)} texts are given. Give two for each pair."
-            )
-        data, text = list(zip(data[::2], data[1::2], strict=True)), ("0", "1")
-    ids = tuple(options.id)
-    source = model.open(
-        data, command_line.given(options, run_config.FILE_READING), columns=(*text, *ids)
-    )
-    write_records(model.predict(source, text, ids, shard), target)
+        data = _as_pairs(options.texts)
+        text_columns = ("0", "1")
+    id_columns = tuple(options.id)
+    reading = command_line.given(options, FILE_READING)
+    source = model.open(data, reading, columns=(*text_columns, *id_columns))
+    write_records(model.predict(source, text_columns, id_columns, shard), target)
+
+
+def _require_one_input(options: argparse.Namespace) -> None:
+    """Check that there are texts or a file, but not both. Only a file has columns to name."""
+    if options.data:
+        is_valid = not options.texts
+    else:
+        is_valid = bool(options.texts) and not options.text and not options.id
+    if not is_valid:
+        raise TfbertError("give either texts, or a file with --data and its column with --text.")
+
+
+def _as_pairs(texts: list[str]) -> list[tuple[str, str]]:
+    if len(texts) % 2 == 1:
+        raise TfbertError(
+            f"this model reads pairs, and {len(texts)} texts are given. Give two for each pair."
+        )
+    return list(zip(texts[::2], texts[1::2], strict=True))
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 
 from tfbert._base import console, files
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.settings import READING, RunConfig
 
 __all__ = ["main"]
 
-_SETTINGS = (
-    *("text", "label", "label_names", "task", "eval", *run_config.READING),
-    *("model", "revision", "max_length", "long_texts", "overlap", "prefix", "batch_size"),
-)
+_DATA_SETTINGS = ("text", "label", "label_names", "task", "eval", *READING)
+_MODEL_SETTINGS = ("model", "revision", "max_length", "long_texts", "overlap", "prefix")
+_SETTINGS = (*_DATA_SETTINGS, *_MODEL_SETTINGS, "batch_size")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,21 +24,25 @@ def _preview(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_settings(_SETTINGS, eval="a file to be scored, to look for texts that both have")
     options = parser.parse(arguments)
+    # A config needs a model, but this placeholder is never opened.
     settings = {"model": "none", "train": options.data} | command_line.given(options, _SETTINGS)
 
     from tfbert._reports.preview import preview_lines
     from tfbert._training.preview import look_at
 
-    def tell(topic: str, text: str) -> None:
-        console.output(f"{topic:<10} {text}".rstrip())
-
-    config = run_config.RunConfig(**settings)
-    found = look_at(config, bool(options.model), console.say if options.json else tell)
+    config = RunConfig(**settings)
+    has_model = bool(options.model)
     if options.json:
-        console.output(files.to_json(found))
-        return
-    for line in preview_lines(found):
-        tell(*line)
+        findings = look_at(config, has_model, console.say)
+        console.output(files.to_json(findings))
+    else:
+        findings = look_at(config, has_model, _print_line)
+        for topic, text in preview_lines(findings):
+            _print_line(topic, text)
+
+
+def _print_line(topic: str, text: str) -> None:
+    console.output(f"{topic:<10} {text}".rstrip())
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Train with many settings, and name the best. After a stop, the same command goes on."""
+"""Train with many settings, and name the best. After a stop, the same command resumes."""
 
 import sys
 from collections.abc import Sequence
 
 from tfbert._base import console, files
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.settings import RULES
 
 __all__ = ["main"]
 
@@ -18,14 +19,14 @@ def _sweep(arguments: Sequence[str] | None) -> None:
     parser.add_argument("config", metavar="CONFIG.yaml", help="a config with a sweep section")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder of the trials")
     parser.add_argument("--storage", metavar="URL", help="an Optuna database (default: one in DIR)")
-    parser.add_argument("--resume", action="store_true", help="changes nothing: it always does")
+    parser.add_argument("--resume", action="store_true", help="no effect: a sweep always resumes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings(run_config.RULES)
+    parser.add_settings(RULES)
     options = parser.parse(arguments)
 
     from tfbert._experiments.space import read_space
 
-    space = read_space(options.config, command_line.given(options, run_config.RULES))
+    space = read_space(options.config, command_line.given(options, RULES))
 
     from tfbert._experiments.sweep import sweep
 

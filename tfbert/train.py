@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.config_files import make_config
+from tfbert._config.settings import RULES
 
 __all__ = ["main"]
 
@@ -18,12 +20,14 @@ def _train(arguments: Sequence[str] | None) -> None:
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="a file of settings")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
-    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    parser.add_settings(run_config.RULES)
+    parser.add_argument("--resume", action="store_true", help="resume the run in --out")
+    parser.add_settings(RULES)
     options = parser.parse(arguments)
-    settings = command_line.given(options, run_config.RULES)
-    if not (options.resume or os.environ.get("TF_CONFIG")):  # workers tell each other
-        run_config.make_config(options.config, settings)  # a mistake is named before NumPy loads
+    settings = command_line.given(options, RULES)
+    # Name a mistake before NumPy loads. A resumed run's settings are not all known yet, and a
+    # worker must first join the others, so that it can tell them.
+    if not (options.resume or os.environ.get("TF_CONFIG")):
+        make_config(options.config, settings)
 
     from tfbert._api.model import fit
 

@@ -8,7 +8,7 @@ import support
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._experiments.comparison_page import spelled
+from tfbert._experiments.comparison_page import describe_settings
 
 FIRST_RELEASE = Path(__file__).parent.parent / "stored/run-1"
 NAME = "<b>run\x1b[31m"
@@ -16,7 +16,8 @@ NAME = "<b>run\x1b[31m"
 
 @pytest.fixture(scope="module")
 def runs(shallow, checkpoint_of, tmp_path_factory):
-    folder, scored = tmp_path_factory.mktemp("runs"), support.reviews(20, 1)
+    folder = tmp_path_factory.mktemp("runs")
+    scored = support.reviews(20, 1)
     base = {"model": shallow, "train": support.reviews(40), "eval": scored, "metric": "loss"}
     base |= {"epochs": 2, "xla": "off", "precision": "float32"}
     changes = {
@@ -28,13 +29,13 @@ def runs(shallow, checkpoint_of, tmp_path_factory):
     return {name: tfbert.fit(**base | own, out=folder / name) for name, own in changes.items()}
 
 
-def compared(capsys, *paths):
+def compare(capsys, *paths):
     assert main(["compare", *(str(Path(path)) for path in paths), "--json"]) == 0
     return json.loads(capsys.readouterr().out)
 
 
-def test_seeds_form_a_row_and_other_settings_part_rows(runs, capsys):
-    found = compared(capsys, runs["a"], runs[NAME], runs["b"], runs["a"])
+def test_seeds_form_a_row_and_other_settings_separate_rows(runs, capsys):
+    found = compare(capsys, runs["a"], runs[NAME], runs["b"], runs["a"])
 
     losses = [runs[name].metrics["eval"]["loss"] for name in ("a", "b", NAME)]
     seeds, single = found["groups"]
@@ -43,20 +44,20 @@ def test_seeds_form_a_row_and_other_settings_part_rows(runs, capsys):
     assert seeds["scores"]["loss"]["mean"] == pytest.approx(statistics.mean(losses[:2]))
     assert seeds["scores"]["loss"]["std"] == pytest.approx(statistics.stdev(losses[:2]))
     assert single["scores"]["loss"]["std"] is None
-    assert found["best"] == (losses[2] < statistics.mean(losses[:2]))
+    assert found["best"] == (1 if losses[2] < statistics.mean(losses[:2]) else 0)
     assert found["warnings"] == []  # the same rows, under another tokenizer and in another order
 
 
 @pytest.mark.parametrize("other", ["other", FIRST_RELEASE])
 def test_scores_on_other_data_get_a_warning_and_no_best(other, runs, capsys):
-    found = compared(capsys, runs["a"], runs.get(other, other))
+    found = compare(capsys, runs["a"], runs.get(other, other))
     assert "were scored on different data" in found["warnings"][0]
     assert found["best"] is None
 
 
 def test_a_long_list_does_not_push_the_scores_out_of_sight():
     settings = {"label_names": tuple("abcdefgh"), "text": ("x", "y"), "label": ()}
-    assert spelled(settings) == "label_names a b c d e f and 2 more, text x y, label none"
+    assert describe_settings(settings) == "label_names a b c d e f and 2 more, text x y, label none"
 
 
 def test_the_table_and_the_page_keep_text_as_text(runs, tmp_path, capsys):

@@ -15,22 +15,23 @@ from tfbert._engine.runtime import choose_runtime
 _PACKAGES = ("tensorflow", "keras", "keras-hub", "transformers", "tokenizers", "numpy", "torch")
 
 
-def look_at_machine(device: str) -> dict[str, Any]:
+def inspect_machine(device: str) -> dict[str, Any]:
+    """Return the facts about this machine that `tfbert doctor --json` prints."""
     gpus = tf.config.get_visible_devices("GPU")
     # Asking for a GPU that is not there is refused later, once the reason has been shown.
     runtime = choose_runtime("auto" if device == "gpu" else device, "auto", "auto")
-    names = (tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus)
-    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    versions = {
+        "tfbert": __version__,
+        "python": platform.python_version(),
+        **{package: _version(package) for package in _PACKAGES},
+    }
     return {
-        "versions": {"tfbert": __version__, "python": platform.python_version()}
-        | {name: _version(name) for name in _PACKAGES},
+        "versions": versions,
         "cpu": hardware.cpu_name(),
         "cores": hardware.usable_cores(),
-        "threads": threads
-        or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
-        or hardware.usable_cores(),
+        "threads": _thread_count(),
         "free_memory_bytes": hardware.free_host_memory(),
-        "gpus": list(names),
+        "gpus": [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus],
         "has_nvidia_card": hardware.has_nvidia_gpu(),
         "why_no_gpu": None if gpus else why_no_gpu(),
         "device": runtime.device,
@@ -40,7 +41,7 @@ def look_at_machine(device: str) -> dict[str, Any]:
 
 
 def why_no_gpu() -> str:
-    """The first link that is missing, from the card to TensorFlow."""
+    """Name the first thing that is missing between the card and TensorFlow, and its fix."""
     if not hardware.has_nvidia_gpu():
         return "this machine shows no NVIDIA card. In Docker, start the container with --gpus all."
     if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
@@ -53,21 +54,28 @@ def why_no_gpu() -> str:
             "NVIDIA's driver is missing, since libcuda.so.1 does not load. Install it, or in "
             "Docker start the container with --gpus all."
         )
-    if not (driver := hardware.nvidia_smi("driver_version")):
+    driver = hardware.nvidia_smi("driver_version")
+    if not driver:
         return (
             "nvidia-smi gets no answer from the card. Check CUDA_VISIBLE_DEVICES, and restart the "
             "machine if its driver has just been updated."
         )
-    built = tf.sysconfig.get_build_info()
-    cuda = str(built.get("cuda_version", "")).partition(".")[0]
-    if not (
-        _version(f"nvidia-cudnn-cu{cuda}") or _loads(f"libcudnn.so.{built.get('cudnn_version')}")
-    ):
+    build = tf.sysconfig.get_build_info()
+    cuda = str(build.get("cuda_version", "")).partition(".")[0]
+    cudnn = build.get("cudnn_version")
+    if not (_version(f"nvidia-cudnn-cu{cuda}") or _loads(f"libcudnn.so.{cudnn}")):
         return 'the CUDA libraries are missing. Run pip install ".[gpu]" in tfbert\'s folder.'
     return (
         f"the card, its driver ({driver}) and the libraries are there. The driver may be too old "
         f"for CUDA {cuda}; TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason."
     )
+
+
+def _thread_count() -> int:
+    """Return how many threads TensorFlow uses within one operation."""
+    configured = tf.config.threading.get_intra_op_parallelism_threads()
+    from_environment = int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
+    return configured or from_environment or hardware.usable_cores()
 
 
 def _version(package: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What a run's folder says about it."""
+"""Read what a run's folder records about the run."""
 
 import hashlib
 import json
@@ -8,19 +8,24 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import user_path
-from tfbert._config.run_config import make_config, require_format
+from tfbert._config.config_files import make_config, require_format
 from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
 
 SWEEP_FILE = "sweep.json"
-TRIALS = "trial-*"
 
 
 @dataclass(frozen=True)
 class Record:
+    """A run's settings, final metrics and history."""
+
     path: Path
     settings: dict[str, Any]
     metrics: dict[str, Any]  # empty until the run is finished
     history: list[dict[str, Any]]
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.metrics)
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -33,33 +38,51 @@ class Record:
             raise TfbertError(f"{path} is not a run. Give folders that train or sweep wrote.")
         settings = asdict(make_config(folder.config, {}))
         try:
-            metrics = (
-                dict(json.loads(folder.metrics.read_bytes())) if folder.metrics.exists() else {}
-            )
+            metrics = _read_metrics(folder)
             history = folder.lines() if folder.history.exists() else []
         except (OSError, ValueError, TypeError) as error:
             raise TfbertError(
                 f"the run in {path} is damaged ({first_line(error)}). Leave it out."
             ) from None
-        require_format(
-            metrics.get("format_version", FORMAT_VERSION), FORMAT_VERSION, folder.metrics
-        )
+        version = metrics.get("format_version", FORMAT_VERSION)
+        require_format(version, FORMAT_VERSION, folder.metrics)
         settings["replicas"] = metrics.get("ran_with", {}).get("replicas", 1)
-        for name in ("train", "eval"):  # data that was given in memory has a path in each run
-            own = folder.input(name)
-            if own.exists() and Path(settings[name] or "").parts[-2:] == own.parts[-2:]:
-                with own.open("rb") as file:
-                    settings[name] = (
-                        f"in memory {hashlib.file_digest(file, 'sha256').hexdigest()[:6]}"
-                    )
+        for split in ("train", "eval"):
+            settings[split] = _comparable_source(settings[split], folder.input(split))
         return cls(path, settings, metrics, history)
 
 
 def read_records(names: list[str]) -> list[Record]:
-    """A sweep's folder stands for its trials. A run that is named twice counts once."""
+    """Read the named runs. A sweep stands for its trials, and a run named twice counts once."""
     paths: dict[Path, Path] = {}
-    for path in map(user_path, names):
-        trials = sorted(config.parent for config in path.glob(f"{TRIALS}/config.yaml"))
-        for run in trials if trials and (path / SWEEP_FILE).exists() else [path]:
-            paths.setdefault(run.resolve(), run)
+    for name in names:
+        for path in _runs_in(user_path(name)):
+            paths.setdefault(path.resolve(), path)
     return [Record.read(path) for path in paths.values()]
+
+
+def _runs_in(path: Path) -> list[Path]:
+    trials = sorted(config.parent for config in path.glob("trial-*/config.yaml"))
+    if trials and (path / SWEEP_FILE).exists():
+        return trials
+    return [path]
+
+
+def _read_metrics(folder: RunFolder) -> dict[str, Any]:
+    if not folder.metrics.exists():
+        return {}
+    return dict(json.loads(folder.metrics.read_bytes()))
+
+
+def _comparable_source(source: str | None, copy: Path) -> str | None:
+    """Return a name for a run's data that is equal in every run that had the same data.
+
+    Data that was given in memory is saved as `copy`, at another path in each run, so it is named
+    by its content.
+    """
+    is_copy = copy.exists() and Path(source or "").parts[-2:] == copy.parts[-2:]
+    if not is_copy:
+        return source
+    with copy.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return f"in memory {digest[:6]}"

@@ -1,4 +1,4 @@
-"""A sweep's config: the settings that stay, and the values to try for the others."""
+"""A sweep's search space: the settings that are fixed, and the values to try for the others."""
 
 import json
 import math
@@ -7,104 +7,136 @@ from itertools import product
 from typing import Any
 
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import (
-    DEFAULTS,
-    FITTING,
-    LOGGING,
-    RULES,
-    Rule,
-    checked,
-    make_config,
-    read_settings,
-    refuse_unknown,
-)
+from tfbert._config.config_files import make_config, read_settings
+from tfbert._config.rules import Rule
+from tfbert._config.settings import DEFAULTS, FITTING, LOGGING, RULES, checked, refuse_unknown
 
-_OPTIONS = {"trials": Rule("", "whole", least=1), "prune": Rule("", "switch")}
-_MOST_IN_A_GRID = 10_000
-_FIXED = ("metric", "eval", "holdout")  # trials must be scored alike
+_SWEEP_OPTIONS = {"trials": Rule("", "whole", least=1), "prune": Rule("", "switch")}
+_LARGEST_GRID = 10_000
+_NOT_SWEEPABLE = ("metric", "eval", "holdout")  # trials must be scored alike
 
-Values = dict[str, Any]
+Settings = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Space:
-    base: Values
+    fixed: Settings
     choices: dict[str, list[Any]]
-    ranges: dict[str, Values]  # each with low, high and log
+    ranges: dict[str, dict[str, Any]]  # each with low, high and log
     seeds: list[int]
-    trials: int | None  # how many settings a search draws; None for a grid
+    trials: int | None  # how many combinations a search draws; None for a grid
     prunes: bool
 
     @property
-    def grid(self) -> list[Values]:
+    def grid(self) -> list[Settings]:
+        """Every combination of the choices."""
         combinations = product(*self.choices.values())
         return [dict(zip(self.choices, values, strict=True)) for values in combinations]
 
     @property
-    def identity(self) -> Values:
+    def identity(self) -> dict[str, Any]:
         """What a resumed sweep may not change. It may get more seeds and trials."""
-        search = {"search": "grid" if self.trials is None else "Optuna"}
-        base = {name: v for name, v in self.base.items() if name not in (*LOGGING, *FITTING)}
-        return json.loads(json.dumps(base | self.choices | self.ranges | search))
+        may_change = (*LOGGING, *FITTING)
+        fixed = {name: value for name, value in self.fixed.items() if name not in may_change}
+        search = "grid" if self.trials is None else "Optuna"
+        identity = fixed | self.choices | self.ranges | {"search": search}
+        # Tuples become lists, as they are in the stored copy that this is compared with.
+        return json.loads(json.dumps(identity))
 
 
-def read_space(file: str, flags: Values) -> Space:
-    """A flag fixes its setting, even one that the file sweeps."""
-    base = read_settings(file, extra=("sweep",))
-    section = base.pop("sweep", None)
+def read_space(file: str, flags: Settings) -> Space:
+    """Read a config with a sweep section. A flag fixes its setting, even one that is swept."""
+    in_file = read_settings(file, extra=("sweep",))
+    swept = _sweep_section(in_file.pop("sweep", None), file)
+    options = {}
+    for name, rule in _SWEEP_OPTIONS.items():
+        if name in swept:
+            options[name] = rule.check(name, swept.pop(name))
+    trials = options.get("trials")
+    is_search = trials is not None
+
+    given = in_file | flags
+    fixed = {name: checked(name, value) for name, value in given.items() if value is not None}
+    choices = {}
+    ranges = {}
+    for name, values in swept.items():
+        if name in flags:
+            continue
+        if name in _NOT_SWEEPABLE:
+            raise TfbertError(
+                f"{name} cannot be swept, since the scores would not compare. Give it one value."
+            )
+        if isinstance(values, dict):
+            ranges[name] = _checked_range(name, values, is_search)
+        else:
+            choices[name] = _checked_choices(name, values)
+        fixed.pop(name, None)
+
+    fixed_seed = fixed.pop("seed", None)
+    given_seeds = choices.pop("seed", [fixed_seed])
+    seeds = [DEFAULTS["seed"] if seed is None else seed for seed in given_seeds]
+    space = Space(
+        fixed=fixed,
+        choices=choices,
+        ranges=ranges,
+        seeds=list(dict.fromkeys(seeds)),
+        trials=trials,
+        prunes=options.get("prune", is_search),
+    )
+    _require_valid_trials(space)
+    return space
+
+
+def _sweep_section(section: object, file: str) -> dict[str, Any]:
     if not (section and isinstance(section, dict)):
         raise TfbertError(
             f"{file} has nothing to sweep. Add a line such as "
             "'sweep: {learning_rate: [2e-5, 5e-5], seed: [1, 2]}'."
         )
-    section = {str(name).replace("-", "_"): value for name, value in section.items()}
-    refuse_unknown(section, [*RULES, *_OPTIONS], f" in the sweep of {file}")
-    options = {n: rule.check(n, section.pop(n)) for n, rule in _OPTIONS.items() if n in section}
-    base = {name: checked(name, v) for name, v in (base | flags).items() if v is not None}
-    choices, ranges = {}, {}
-    for name in (name for name in section if name not in flags):
-        if name in _FIXED:
-            raise TfbertError(
-                f"{name} cannot be swept, since the scores would not compare. Fix it."
-            )
-        if isinstance(given := section[name], dict):
-            ranges[name] = _range(name, given, is_search="trials" in options)
-        elif isinstance(given, list) and given:
-            values = (value if value is None else checked(name, value) for value in given)
-            choices[name] = list(dict.fromkeys(values))
-        else:
-            raise TfbertError(f"the sweep's {name} is {given!r}; give a list of values to try.")
-        base.pop(name, None)
-    seeds = choices.pop("seed", [base.pop("seed", None)])
-    seeds = list(dict.fromkeys(DEFAULTS["seed"] if seed is None else seed for seed in seeds))
-    trials = options.get("trials")
-    space = Space(base, choices, ranges, seeds, trials, options.get("prune", bool(trials)))
-    _require_runs(space)
-    return space
+    swept = {str(name).replace("-", "_"): values for name, values in section.items()}
+    refuse_unknown(swept, [*RULES, *_SWEEP_OPTIONS], f" in the sweep of {file}")
+    return swept
 
 
-def _range(name: str, given: Values, is_search: bool) -> Values:
+def _checked_choices(name: str, given: object) -> list[Any]:
+    """Return the distinct values to try. None among them leaves the setting at its default."""
+    if not (given and isinstance(given, list)):
+        raise TfbertError(f"the sweep's {name} is {given!r}; give a list of values to try.")
+    values = [None if value is None else checked(name, value) for value in given]
+    return list(dict.fromkeys(values))
+
+
+def _checked_range(name: str, given: dict[str, Any], is_search: bool) -> dict[str, Any]:
     if name == "seed" or RULES[name].kind not in ("whole", "number"):
         raise TfbertError(f"the sweep's {name} cannot be a range. Give a list of values to try.")
     if not is_search:
         raise TfbertError(
             f"a grid cannot hold the range of {name}. Give a list, or add trials: 20."
         )
-    if given.keys() - {"log"} != {"low", "high"} or not isinstance(given.get("log", False), bool):
+    log = given.get("log", False)
+    if given.keys() - {"log"} != {"low", "high"} or not isinstance(log, bool):
         raise TfbertError(f"give the range of {name} as {{low: X, high: Y}}, or with log: true.")
-    low, high, log = checked(name, given["low"]), checked(name, given["high"]), given.get("log")
-    if not low < high or (log and not low):
+    low = checked(name, given["low"])
+    high = checked(name, given["high"])
+    if not low < high or (log and low == 0):
         raise TfbertError(f"the range of {name} is empty or, with log, starts at 0. Raise an end.")
-    return {"low": low, "high": high, "log": bool(log)}
+    return {"low": low, "high": high, "log": log}
 
 
-def _require_runs(space: Space) -> None:
-    count = math.prod(map(len, space.choices.values()))
-    if not space.trials and count > _MOST_IN_A_GRID:
-        raise TfbertError(f"the grid has {count:,} settings. Add trials: 20, to search among them.")
-    some = {name: values[0] for name, values in space.choices.items()}
-    some |= {name: ends["low"] for name, ends in space.ranges.items()}
-    for values in [some] if space.trials else space.grid:
-        config = make_config(None, space.base | values)
+def _require_valid_trials(space: Space) -> None:
+    """Check every combination of a grid, or one of a search, before any trial starts."""
+    if space.trials:
+        example = {name: values[0] for name, values in space.choices.items()}
+        example |= {name: bounds["low"] for name, bounds in space.ranges.items()}
+        combinations = [example]
+    else:
+        count = math.prod(len(values) for values in space.choices.values())
+        if count > _LARGEST_GRID:
+            raise TfbertError(
+                f"the grid has {count:,} settings. Add trials: 20, to search among them."
+            )
+        combinations = space.grid
+    for settings in combinations:
+        config = make_config(None, space.fixed | settings)
         if not (config.eval or config.holdout):
             raise TfbertError("a sweep needs scores; give eval, or a holdout above 0.")

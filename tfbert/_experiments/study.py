@@ -1,4 +1,8 @@
-"""A sweep's state, in an Optuna store. Each of Optuna's trials is one attempt at a run."""
+"""A sweep's state, kept in an Optuna store.
+
+One of our trials is a run: a combination of settings with one seed. One of Optuna's trials is an
+attempt at such a run, and a run that failed may get another attempt.
+"""
 
 import json
 from dataclasses import dataclass
@@ -7,17 +11,23 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from tfbert._experiments.space import Space, Values
+from tfbert._experiments.space import Settings, Space
 from tfbert._tasks.base import is_lower_better
 
-_AT_RANDOM, _FINISHED_BEFORE_PRUNING = 5, 3
-_MOST_DRAWS = 20  # for each distinct setting; by then a small space is used up
+_RANDOM_STARTUP_TRIALS = 5
+_TRIALS_BEFORE_PRUNING = 3
+_MOST_DRAWS = 20  # for each distinct combination; by then a small space is used up
+
+# An attempt's stored attributes.
+_QUEUED_SEED = "planned"  # absent if the sampler drew the attempt
+_SEED = "seed"  # absent until the attempt has begun, and in a draw that repeats an earlier one
+_ERROR = "error"
 
 
 @dataclass(frozen=True)
 class Trial:
     name: str  # of its folder
-    values: Values
+    values: Settings
     seed: int
     state: str
     score: float | None
@@ -25,113 +35,162 @@ class Trial:
 
 
 class Study:
+    """Chooses each next trial, and records how it ends. One trial is open at a time."""
+
     def __init__(self, space: Space, url: str, name: str) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._space, self._storage = space, optuna.storages.RDBStorage(url)
+        self._space = space
+        self._storage = optuna.storages.RDBStorage(url)
         self._study = optuna.create_study(
             storage=self._storage,
             study_name=name,
-            direction="minimize" if is_lower_better(space.base.get("metric", "")) else "maximize",
-            pruner=optuna.pruners.MedianPruner(_FINISHED_BEFORE_PRUNING),
+            direction="minimize" if is_lower_better(space.fixed.get("metric", "")) else "maximize",
+            pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING),
             load_if_exists=True,
         )
-        # What failed under an earlier command gets another try, since its cause may be mended.
-        self._forgiven = {t.number for t in self._study.get_trials(states=[TrialState.FAIL])}
-        self._open: Any = None
+        # What failed under an earlier command gets another try, since its cause may be repaired.
+        failed = self._study.get_trials(states=[TrialState.FAIL])
+        self._to_retry = {attempt.number for attempt in failed}
+        self._current: Any = None  # the open attempt
 
     @property
     def trials(self) -> list[Trial]:
-        """The last attempt at each run."""
-        return [
-            Trial(
-                f"trial-{number:03d}",
-                {name: self._value(name, given) for name, given in trial.params.items()},
-                trial.user_attrs["seed"],
-                trial.state.name.lower().replace("fail", "failed"),
-                trial.value,
-                trial.user_attrs.get("error"),
-            )
-            for number, trial in enumerate(self._attempts().values(), start=1)
-        ]
+        """Every trial that has begun, as its last attempt left it."""
+        attempts = self._last_attempts().values()
+        return [self._as_trial(number, attempt) for number, attempt in enumerate(attempts, start=1)]
 
     def begin(self) -> Trial | None:
-        """The run to work on: one that was cut off, or else a new one."""
-        while trial := self._unfinished() or self._new():
-            for name, choices in self._space.choices.items():
-                trial.suggest_categorical(name, list(map(_param, choices)))
-            for name, ends in self._space.ranges.items():
-                is_whole = type(ends["low"]) is int
-                (trial.suggest_int if is_whole else trial.suggest_float)(name, **ends)
-            key = _key(trial.params, seed := trial.user_attrs.get("planned", self._space.seeds[0]))
-            before = self._attempts().get(key)
-            if before and before.number != trial.number and before.number not in self._forgiven:
-                # A search has drawn these values again.
-                is_whole = before.state == TrialState.COMPLETE
-                self._study.tell(trial, before.value if is_whole else None, before.state)
+        """Open the next trial: one that was interrupted, or else a new one. None at the end."""
+        while True:
+            attempt = self._interrupted_attempt() or self._new_attempt()
+            if attempt is None:
+                return None
+            self._suggest_values(attempt)
+            seed = attempt.user_attrs.get(_QUEUED_SEED, self._space.seeds[0])
+            key = _run_key(attempt.params, seed)
+            earlier = self._last_attempts().get(key)
+            if earlier and earlier.number != attempt.number and not self._needs_attempt(earlier):
+                # The sampler has drawn these values again, so it gets the result that is known.
+                score = earlier.value if earlier.state == TrialState.COMPLETE else None
+                self._study.tell(attempt, score, earlier.state)
                 continue
-            trial.set_user_attr("seed", seed)
-            self._open = trial
-            return self.trials[list(self._attempts()).index(key)]
-        return None
+            attempt.set_user_attr(_SEED, seed)
+            self._current = attempt
+            index = list(self._last_attempts()).index(key)
+            return self.trials[index]
 
     def should_prune(self, epoch: int, score: float) -> bool:
-        """Only a setting's first seed is judged, so that a mean is never of the lucky ones."""
-        if epoch not in self._study.trials[self._open.number].intermediate_values:
-            self._open.report(score, epoch)
-        is_first = self._open.user_attrs["seed"] == self._space.seeds[0]
-        return self._space.prunes and is_first and self._open.should_prune()
+        """Record an epoch's score, and return whether to end the open trial early.
 
-    def end(self, score: float | None = None, error: str | None = None) -> None:
-        """With neither, the run was pruned."""
-        if error:
-            self._open.set_user_attr("error", error)
-        state = TrialState.PRUNED if score is None else TrialState.COMPLETE
-        self._study.tell(self._open, score, TrialState.FAIL if error else state)
+        Only a combination's first seed is pruned, so that a mean is never of the lucky seeds alone.
+        """
+        if epoch not in self._study.trials[self._current.number].intermediate_values:
+            self._current.report(score, epoch)
+        is_first_seed = self._current.user_attrs[_SEED] == self._space.seeds[0]
+        return self._space.prunes and is_first_seed and self._current.should_prune()
 
-    def _attempts(self) -> dict[str, FrozenTrial]:
-        begun = (trial for trial in self._study.trials if "seed" in trial.user_attrs)
-        return {_key(trial.params, trial.user_attrs["seed"]): trial for trial in begun}
+    def complete(self, score: float) -> None:
+        self._study.tell(self._current, score, TrialState.COMPLETE)
 
-    def _unfinished(self) -> optuna.Trial | None:
-        for trial in self._study.get_trials(states=[TrialState.RUNNING]):
-            study = self._storage.get_study_id_from_name(self._study.study_name)
-            number = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
-            return optuna.Trial(self._study, number)
-        return self._study.ask() if self._study.get_trials(states=[TrialState.WAITING]) else None
+    def prune(self) -> None:
+        self._study.tell(self._current, state=TrialState.PRUNED)
 
-    def _new(self) -> optuna.Trial | None:
-        space, attempts, trials = self._space, self._attempts(), self._study.trials
-        settings = [trial.params for trial in attempts.values()]
-        if not space.trials:
-            settings = [{name: _param(value) for name, value in row.items()} for row in space.grid]
-        for params in settings:
-            for seed in space.seeds:
-                before = attempts.get(_key(params, seed))
-                if not before or before.number in self._forgiven:
-                    self._study.enqueue_trial(params, {"planned": seed})
+    def fail(self, error: str) -> None:
+        self._current.set_user_attr(_ERROR, error)
+        self._study.tell(self._current, state=TrialState.FAIL)
+
+    def _last_attempts(self) -> dict[str, FrozenTrial]:
+        """Return the last attempt at each run, in the order in which the runs first began."""
+        begun = [attempt for attempt in self._study.trials if _SEED in attempt.user_attrs]
+        return {_run_key(attempt.params, attempt.user_attrs[_SEED]): attempt for attempt in begun}
+
+    def _needs_attempt(self, last_attempt: FrozenTrial | None) -> bool:
+        return last_attempt is None or last_attempt.number in self._to_retry
+
+    def _interrupted_attempt(self) -> optuna.Trial | None:
+        """Return an attempt that an earlier command left running or queued."""
+        if running := self._study.get_trials(states=[TrialState.RUNNING]):
+            study_id = self._storage.get_study_id_from_name(self._study.study_name)
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(
+                study_id, running[0].number
+            )
+            return optuna.Trial(self._study, trial_id)
+        if self._study.get_trials(states=[TrialState.WAITING]):
+            return self._study.ask()
+        return None
+
+    def _new_attempt(self) -> optuna.Trial | None:
+        """Return the next seed of a known combination, or else a new draw of a search."""
+        last_attempts = self._last_attempts()
+        if self._space.trials:
+            combinations = [attempt.params for attempt in last_attempts.values()]
+        else:
+            combinations = [_as_params(settings) for settings in self._space.grid]
+        for params in combinations:
+            for seed in self._space.seeds:
+                last_attempt: Any = last_attempts.get(_run_key(params, seed))
+                if self._needs_attempt(last_attempt):
+                    self._study.enqueue_trial(params, {_QUEUED_SEED: seed})
                     return self._study.ask()
-                if before.state == TrialState.PRUNED:
+                if last_attempt.state == TrialState.PRUNED:
                     break
-        drawn = [trial for trial in trials if "planned" not in trial.user_attrs]
-        distinct = {_key(params, 0) for params in settings}
-        if len(distinct) >= (space.trials or 0) or len(drawn) >= _MOST_DRAWS * len(distinct) > 0:
+        distinct = {json.dumps(params, sort_keys=True) for params in combinations}
+        return self._draw(len(distinct))
+
+    def _draw(self, combinations_tried: int) -> optuna.Trial | None:
+        """Draw a combination, unless this is a grid or the search has tried enough."""
+        if not self._space.trials or combinations_tried >= self._space.trials:
+            return None
+        attempts = self._study.trials
+        draws = [attempt for attempt in attempts if _QUEUED_SEED not in attempt.user_attrs]
+        if combinations_tried and len(draws) >= _MOST_DRAWS * combinations_tried:
             return None
         # A seed for each draw, so that a resumed search draws what an unbroken one would.
-        seed = len(trials)
-        self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=_AT_RANDOM, seed=seed)
-        if drawn and "seed" not in drawn[-1].user_attrs:  # TPE would come to the same values again
+        seed = len(attempts)
+        last_draw_was_repeat = bool(draws) and _SEED not in draws[-1].user_attrs
+        if last_draw_was_repeat:  # TPE would come to the same values again
             self._study.sampler = optuna.samplers.RandomSampler(seed)
+        else:
+            self._study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=_RANDOM_STARTUP_TRIALS, seed=seed
+            )
         return self._study.ask()
 
-    def _value(self, name: str, param: Any) -> Any:
-        choices = self._space.choices.get(name, [param])
-        return next(choice for choice in choices if _param(choice) == param)
+    def _suggest_values(self, attempt: optuna.Trial) -> None:
+        """Fill in an attempt's parameters. Values that are queued or stored already stay."""
+        for name, choices in self._space.choices.items():
+            attempt.suggest_categorical(name, [_as_param(choice) for choice in choices])
+        for name, bounds in self._space.ranges.items():
+            if type(bounds["low"]) is int:
+                attempt.suggest_int(name, **bounds)
+            else:
+                attempt.suggest_float(name, **bounds)
+
+    def _as_trial(self, number: int, attempt: FrozenTrial) -> Trial:
+        return Trial(
+            name=f"trial-{number:03d}",
+            values={name: self._as_value(name, param) for name, param in attempt.params.items()},
+            seed=attempt.user_attrs[_SEED],
+            state="failed" if attempt.state == TrialState.FAIL else attempt.state.name.lower(),
+            score=attempt.value,
+            error=attempt.user_attrs.get(_ERROR),
+        )
+
+    def _as_value(self, name: str, param: Any) -> Any:
+        """Return the setting's value that Optuna stores as `param`."""
+        if name not in self._space.choices:
+            return param
+        return next(choice for choice in self._space.choices[name] if _as_param(choice) == param)
 
 
-def _param(value: Any) -> Any:
-    """Optuna stores no lists."""
+def _as_param(value: Any) -> Any:
+    """Return a setting's value in a form that Optuna can store, which a list is not."""
     return json.dumps(value) if isinstance(value, tuple) else value
 
 
-def _key(params: Values, seed: int) -> str:
+def _as_params(settings: Settings) -> dict[str, Any]:
+    return {name: _as_param(value) for name, value in settings.items()}
+
+
+def _run_key(params: dict[str, Any], seed: int) -> str:
     return json.dumps([params, seed], sort_keys=True)

@@ -1,9 +1,8 @@
-"""A sweep: its folder, its trials one after another, and its result."""
+"""Run a sweep's trials one after another, and write its results."""
 
 import math
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import require_writable, to_json, write_text
 from tfbert._base.signals import Signals, deferred
 from tfbert._checkpoints.folder import read_json
-from tfbert._config.run_config import make_config, require_format
-from tfbert._experiments.comparison import Comparison
-from tfbert._experiments.comparison_page import as_page, as_text, spelled
+from tfbert._config.config_files import make_config, require_format
+from tfbert._experiments.comparison import Comparison, spread_as_json
+from tfbert._experiments.comparison_page import as_page, as_text, describe_settings
 from tfbert._experiments.records import SWEEP_FILE, Record
 from tfbert._experiments.space import Space
 from tfbert._experiments.study import Study, Trial
@@ -27,27 +26,22 @@ from tfbert._experiments.trial import run_trial
 from tfbert._training.run_folder import RunFolder
 
 FORMAT_VERSION = 1  # of sweep.json, and of what the store's trials carry
-_LOCK = ".lock"
+_LOCK_FILE = ".lock"
 
 
 def sweep(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any], str]:
-    """Return what sweep.json holds, and a table."""
+    """Run or resume the sweep in `out`. Return what sweep.json holds, and a table of results."""
     require_writable(out)
-    is_used = any(not entry.name.startswith(".") for entry in out.glob("*"))
-    if is_used and not (out / SWEEP_FILE).exists():
+    has_files = any(not entry.name.startswith(".") for entry in out.glob("*"))
+    if has_files and not (out / SWEEP_FILE).exists():
         raise TfbertError(f"{out} is not empty, and is no sweep. Choose another --out.")
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with FileLock(out / _LOCK, timeout=0), deferred() as signals:
-            stored, study = _opened(space, out, storage)
-            while trial := study.begin():
-                _work_on(trial, space, study, RunFolder(out / trial.name), signals)
-                if signals.received:
-                    say("Stopped", "to go on, run the same command again")
-                    raise signals.as_exception()
-            if (tried := sum(t.seed == space.seeds[0] for t in study.trials)) < (space.trials or 0):
-                say("Search", f"it finds only {tried} distinct settings to try")
-            return _results(stored, study.trials, out)
+        with FileLock(out / _LOCK_FILE, timeout=0), deferred() as signals:
+            summary = _read_or_start_summary(space, out, storage)
+            study = _open_study(space, out, storage, summary)
+            _run_trials(space, study, out, signals)
+            return _write_results(summary, study.trials, out)
     except Timeout:
         raise TfbertError(f"another sweep is running in {out}. Wait for it, or stop it.") from None
     except (OSError, SQLAlchemyError) as error:
@@ -56,92 +50,148 @@ def sweep(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any],
         ) from None
 
 
-def _opened(space: Space, out: Path, storage: str | None) -> tuple[dict[str, Any], Study]:
-    """A store's address may hold a password, so it is not kept."""
-    path, now = out / SWEEP_FILE, space.identity | {"--storage": "given" if storage else None}
-    stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "settings": now}
-    stored = read_json(path) if path.exists() else stored | {"study": f"tfbert-{uuid.uuid4().hex}"}
-    require_format(stored.get("format_version"), FORMAT_VERSION, path)
-    before = stored.get("settings", {})
-    if changed := [name for name in before | now if before.get(name) != now.get(name)]:
-        changes = (f"{n} was {before.get(n)!r} and is now {now.get(n)!r}" for n in changed)
+def _read_or_start_summary(space: Space, out: Path, storage: str | None) -> dict[str, Any]:
+    """Return the content of sweep.json, checked against this command, or that of a new sweep."""
+    path = out / SWEEP_FILE
+    # A store's address may hold a password, so it is not kept.
+    settings = space.identity | {"--storage": "given" if storage else None}
+    if not path.exists():
+        study_name = f"tfbert-{uuid.uuid4().hex}"
+        return {"format_version": FORMAT_VERSION, "settings": settings, "study": study_name}
+    summary = read_json(path)
+    require_format(summary.get("format_version"), FORMAT_VERSION, path)
+    stored = summary.get("settings", {})
+    changes = [
+        f"{name} was {stored.get(name)!r} and is now {settings.get(name)!r}"
+        for name in stored | settings
+        if stored.get(name) != settings.get(name)
+    ]
+    if changes:
         raise TfbertError(
-            f"cannot go on with the sweep in {out}: {'; '.join(changes)}. Put that back, or choose "
+            f"cannot resume the sweep in {out}: {'; '.join(changes)}. Put that back, or choose "
             "another --out; compare reads several sweeps."
         )
-    if not storage:
-        write_text(path, to_json(stored, indent=2) + "\n")
-    own = URL.create("sqlite", database=str(out.absolute() / "sweep.db")).render_as_string()
+    return summary
+
+
+def _write_summary(summary: dict[str, Any], out: Path) -> None:
+    write_text(out / SWEEP_FILE, to_json(summary, indent=2) + "\n")
+
+
+def _open_study(space: Space, out: Path, storage: str | None, summary: dict[str, Any]) -> Study:
+    """Open the store, and mark `out` as a sweep's folder."""
+    if storage:
+        url = storage
+    else:
+        # First, since a folder with a store and no summary would be refused after a kill.
+        _write_summary(summary, out)
+        url = URL.create("sqlite", database=str(out.absolute() / "sweep.db")).render_as_string()
     try:
-        study = Study(space, storage or own, stored["study"])
+        study = Study(space, url, summary["study"])
     except (ImportError, RuntimeError) as error:
         raise TfbertError(f"cannot open the store: {first_line(error)}") from None
-    write_text(path, to_json(stored, indent=2) + "\n")
-    return stored, study
+    _write_summary(summary, out)
+    return study
 
 
-def _work_on(trial: Trial, space: Space, study: Study, folder: RunFolder, signals: Signals) -> None:
+def _run_trials(space: Space, study: Study, out: Path, signals: Signals) -> None:
+    while trial := study.begin():
+        _run_and_record(trial, space, study, RunFolder(out / trial.name), signals)
+        if signals.received:
+            say("Stopped", "to resume, run the same command again")
+            raise signals.as_exception()
+    first_seeds = [trial for trial in study.trials if trial.seed == space.seeds[0]]
+    if space.trials and len(first_seeds) < space.trials:
+        say("Search", f"it finds only {len(first_seeds)} distinct settings to try")
+
+
+def _run_and_record(
+    trial: Trial, space: Space, study: Study, folder: RunFolder, signals: Signals
+) -> None:
+    """Run one trial, and tell the study how it ended. A signal leaves it open, to be resumed."""
     values = trial.values | {"seed": trial.seed}
-    is_losing = _judge(study, folder)
-    with stage("Trial", f"{folder.path} ({spelled(values)})"):
-        error = run_trial(
-            space.base | values, folder, lambda: bool(signals.received) or is_losing()
-        )
+    watcher = _HistoryWatcher(study, folder)
+
+    def should_stop() -> bool:
+        return signals.received is not None or watcher.report_new_epochs()
+
+    with stage("Trial", f"{folder.path} ({describe_settings(values)})"):
+        error = run_trial(space.fixed | values, folder, should_stop)
     if folder.metrics.exists():
-        is_losing()  # the last epochs' scores count for later trials
+        watcher.report_new_epochs()  # the last epochs' scores count for later trials
         run = Record.read(folder.path)
-        if (score := run.scores.get(metric := run.settings["metric"])) is not None:
+        metric = run.settings["metric"]
+        score = run.scores.get(metric)
+        if score is not None:
             say("Score", f"{metric} {score:.4f}")
-            return study.end(score)
+            study.complete(score)
+            return
         error = f"its {metric} is undefined."
     if signals.received:
-        return None
+        return
     if error:
         warn(f"{trial.name} failed: {error} See {folder.path.with_suffix('.log')}.")
+        study.fail(error)
     else:
         say("Pruned", "it is behind the median of the finished trials")
-    return study.end(error=error)
+        study.prune()
 
 
-def _judge(study: Study, folder: RunFolder) -> Callable[[], bool]:
-    """Tells the study of each new epoch in a run's history."""
-    seen, judged = 0, set()
+class _HistoryWatcher:
+    """Follows a running trial's history, and reports each epoch's score to the study."""
 
-    def is_losing() -> bool:
-        nonlocal seen
-        verdicts = []
-        with suppress(FileNotFoundError):
-            if seen != (seen := folder.history.stat().st_size):
-                for line in folder.lines():
-                    if "eval" in line and line["epoch"] not in judged:
-                        judged.add(line["epoch"])
-                        score = line["eval"][make_config(folder.config, {}).metric]
-                        score = math.nan if score is None else score
-                        verdicts.append(study.should_prune(line["epoch"], score))
-        return any(verdicts)
+    def __init__(self, study: Study, folder: RunFolder) -> None:
+        self._study = study
+        self._folder = folder
+        self._bytes_seen = 0
+        self._epochs_reported: set[int] = set()
 
-    return is_losing
+    def report_new_epochs(self) -> bool:
+        """Report the epochs that ended since the last call. Return whether to prune the trial."""
+        should_prune = False
+        for line in self._lines_if_changed():
+            if "eval" not in line or line["epoch"] in self._epochs_reported:
+                continue
+            self._epochs_reported.add(line["epoch"])
+            score = line["eval"][make_config(self._folder.config, {}).metric]
+            if self._study.should_prune(line["epoch"], math.nan if score is None else score):
+                should_prune = True
+        return should_prune
+
+    def _lines_if_changed(self) -> list[dict[str, Any]]:
+        try:
+            size = self._folder.history.stat().st_size
+            if size == self._bytes_seen:
+                return []
+            self._bytes_seen = size
+            return self._folder.lines()
+        except FileNotFoundError:  # the trial has not begun to train
+            return []
 
 
-def _results(stored: dict[str, Any], trials: list[Trial], out: Path) -> tuple[dict[str, Any], str]:
-    done = {out / trial.name: trial for trial in trials if trial.state == "complete"}
-    summary = stored | {"trials": list(map(asdict, trials)), "best": None}
-    if not done:
-        write_text(out / SWEEP_FILE, to_json(summary, indent=2) + "\n")
+def _write_results(
+    summary: dict[str, Any], trials: list[Trial], out: Path
+) -> tuple[dict[str, Any], str]:
+    """Write sweep.json and the report. Return the former's content, and a table."""
+    summary = summary | {"trials": [asdict(trial) for trial in trials], "best": None}
+    complete = {out / trial.name: trial for trial in trials if trial.state == "complete"}
+    if not complete:
+        _write_summary(summary, out)
         raise TfbertError(f"every trial failed. The first: {trials[0].error}")
-    comparison = Comparison([Record.read(path) for path in done])
+    comparison = Comparison([Record.read(path) for path in complete])
     if best := comparison.best:
+        metric = comparison.metrics[0]
         summary["best"] = {
-            "settings": done[best.runs[0].path].values,
-            "metric": comparison.metrics[0],
-            **(best.score(comparison.metrics[0]) or {}),
+            "settings": complete[best.runs[0].path].values,
+            "metric": metric,
+            **(spread_as_json(best.score(metric)) or {}),
             "runs": [run.path.name for run in best.runs],
         }
-    write_text(out / SWEEP_FILE, to_json(summary, indent=2) + "\n")
+    _write_summary(summary, out)
     write_text(out / "report.html", as_page(comparison))
     for warning in comparison.warnings:
         warn(warning)
-    states = [trial.state for trial in trials]
-    counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
+    states = Counter(trial.state for trial in trials)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
     say("Saved", f"{out} (trials: {counts})")
     return summary, as_text(comparison)

@@ -1,0 +1,63 @@
+"""The doctor's findings, as lines for a person to read. No framework."""
+
+from typing import Any
+
+from tfbert._base.console import duration
+from tfbert._base.sizes import show_size
+
+
+def describe_report(report: dict[str, Any]) -> str:
+    """Return a line for each topic of the report that `tfbert doctor --json` prints."""
+    lines = _machine_lines(report)
+    if report["job"]:
+        lines |= _job_lines(report["job"])
+    return "\n".join(f"{topic:<10} {text}" for topic, text in lines.items())
+
+
+def _machine_lines(machine: dict[str, Any]) -> dict[str, str]:
+    versions = [
+        f"{package} {version or 'not installed'}"
+        for package, version in machine["versions"].items()
+    ]
+    bfloat16_speed = "is fast" if machine["bfloat16"] else "has no fast form"
+    return {
+        "Versions": ", ".join(versions),
+        "CPU": (
+            f"{machine['cpu']}; {machine['cores']} cores, {machine['threads']} threads; "
+            f"{show_size(machine['free_memory_bytes'])} of memory free"
+        ),
+        "GPU": ", ".join(map(str, machine["gpus"])) or f"none: {machine['why_no_gpu']}",
+        "Precision": (
+            f"bfloat16 {bfloat16_speed} on this {machine['device']}, so auto is "
+            f"{machine['fastest_precision']}"
+        ),
+    }
+
+
+def _job_lines(timings: dict[str, Any]) -> dict[str, str]:
+    memory = timings["memory"]
+    phases = [f"{name} {duration(seconds)}" for name, seconds in timings["seconds"].items()]
+    lines = {
+        "Input": f"{1000 * timings['input_seconds_per_step']:,.1f} ms for a step's data, alone",
+        "Step": f"{1000 * timings['step_seconds']:,.1f} ms, alone",
+        "Verdict": _verdict(timings),
+        "Padding": f"{timings['padding_share']:.0%} of the tokens that are computed",
+        "Memory": (
+            f"about {show_size(memory['estimated_bytes'])} of {memory['budget']}; {memory['plan']}"
+        ),
+        "Time": (
+            f"about {duration(timings['expected_seconds'])} for {timings['steps']:,} steps "
+            f"({', '.join(phases)})"
+        ),
+        "Change": timings["advice"],
+    }
+    if timings["profile"]:
+        lines["Trace"] = f"{timings['profile']}, for XProf or TensorBoard"
+    return lines
+
+
+def _verdict(timings: dict[str, Any]) -> str:
+    ratio = timings["step_seconds"] / timings["input_seconds_per_step"]
+    if timings["bottleneck"] == "input":
+        return f"the input limits this run; the model would wait {1 - ratio:.0%} of the time."
+    return f"the model limits this run; the input could go {ratio:,.1f} times as fast."
