@@ -17,9 +17,11 @@ MIRA = "Mira Holt moved to New York."
 
 def spans_of(row):
     """The text, and each entity's start, end and type."""
-    text, spans = "", []
+    text = ""
+    spans = []
     for word, tag in zip(row["tokens"], row["tags"], strict=True):
-        text += " " * bool(text)
+        if text:
+            text += " "
         if tag.startswith("B-"):
             spans.append([len(text), None, tag[2:]])
         text += word
@@ -131,14 +133,17 @@ def test_a_word_a_row_in_any_layout(seed, expected, bert, tmp_path):
                 "first row": ["" if at else f"Sentence: {number}"],
                 "per document": [
                     number // 2 if number < 30 else number,
-                    number % 2 * (number < 30),
+                    number % 2 if number < 30 else 0,
                 ],
                 "empty line": [],
             }
-            rows.append([*ids[marking], word, *["NN"] * has_more, tag])
-        rows += [[]] * (marking == "empty line")
+            cells = [word, "NN", tag] if has_more else [word, tag]
+            rows.append([*ids[marking], *cells])
+        if marking == "empty line":
+            rows.append([])
     names = {"per document": ["doc_id", "sent_id"], "empty line": []}.get(marking, ["Sentence #"])
-    header = [*names, "Word", *["POS"] * has_more, "Tag"] if has_header else None
+    names += ["Word", "POS", "Tag"] if has_more else ["Word", "Tag"]
+    header = names if has_header else None
     path = write_csv(tmp_path / "a.csv", header, rows, delimiter=rng.choice(",\t"))
 
     assert_same(job_for(bert, path), expected)
@@ -227,7 +232,8 @@ def test_label_studio_skips_what_is_unfinished_and_says_where_annotations_differ
     tasks[2]["annotations"].append({"result": [studio_choice("b")]})
     tasks[3]["annotations"].insert(0, {"result": [studio_choice("a")], "ground_truth": True})
     tasks[4]["annotations"][0]["result"] = []
-    (path := tmp_path / "a.json").write_text(json.dumps(tasks))
+    path = tmp_path / "a.json"
+    path.write_text(json.dumps(tasks))
 
     for flags in ({}, {"label": "annotations"}, {"label": "topic"}):
         found = previewed(path, **flags)
@@ -242,7 +248,8 @@ def test_label_studio_with_several_controls_asks_which(tmp_path):
         return [studio_choice("ab"[i % 2]), rating, *studio_spans(text, [(0, 1, "X")])]
 
     tasks = [studio_task(text, *results(i, text)) for i, text in enumerate(TEXTS)]
-    (path := tmp_path / "a.json").write_text(json.dumps(tasks))
+    path = tmp_path / "a.json"
+    path.write_text(json.dumps(tasks))
 
     with pytest.raises(TfbertError, match="topic, stars, ner. Choose with --label"):  # noqa: RUF043
         previewed(path)

@@ -36,7 +36,9 @@ def test_whatever_the_csv_module_writes_comes_back(seed, tmp_path):
         if header:
             writer.writerows([*rng.choice([[], [["Reviews of May"], []]]), header])
         for row in rows:
-            writer.writerows([row, *[[]] * (rng.random() < 0.05)])
+            writer.writerow(row)
+            if rng.random() < 0.05:
+                writer.writerow([])
 
     table = read(path)
 

@@ -163,8 +163,10 @@ def test_shards_are_read_in_order_and_rows_are_named_by_file(tmp_path, monkeypat
 
 def test_a_folder_for_each_class(tmp_path):
     for i, (text, label) in enumerate([*ROWS, ("", "pos"), ("no label", "unsup")]):
-        (folder := tmp_path / "train" / label).mkdir(parents=True, exist_ok=True)
-        (folder / f"{i}.txt").write_text(f"{text} é\n" * bool(text), ("utf-8", "cp1252")[i % 2])
+        folder = tmp_path / "train" / label
+        folder.mkdir(parents=True, exist_ok=True)
+        content = f"{text} é\n" if text else ""
+        (folder / f"{i}.txt").write_text(content, ("utf-8", "cp1252")[i % 2])
     (tmp_path / "train" / "README").write_text("about")
     (tmp_path / "train" / "pos" / ".DS_Store").write_bytes(bytes(9))
 
@@ -244,7 +246,8 @@ def test_records_are_found_beside_a_query_and_beside_fields_with_endless_keys(
 
 def test_splits_are_told_apart_before_classes_and_file_types(tmp_path):
     for split, label, count in (("train", "a", 2), ("train", "b", 2), ("test", "a", 1)):
-        (folder := tmp_path / "news" / f"by-date-{split}" / label).mkdir(parents=True)
+        folder = tmp_path / "news" / f"by-date-{split}" / label
+        folder.mkdir(parents=True)
         for i in range(count):
             (folder / str(i)).write_text(f"{label} text {i}")
     assert looked_at(tmp_path / "news")["labels"] == {"a": 2, "b": 2}

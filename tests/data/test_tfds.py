@@ -60,7 +60,8 @@ def test_a_data_set_that_names_other_code_is_refused(root, tmp_path):
 
 def test_download_has_tfds_prepare_the_data_set(tmp_path, monkeypatch):
     """TFDS builds Newsroom from files that its user supplies, so this needs no network."""
-    (manual := tmp_path / "downloads" / "manual").mkdir(parents=True)
+    manual = tmp_path / "downloads" / "manual"
+    manual.mkdir(parents=True)
     words = ("summary", "title", "url", "date", "density_bin", "coverage_bin", "compression_bin")
     others = dict.fromkeys(words, "x") | dict.fromkeys(("density", "coverage", "compression"), 0.5)
     for split in ("train", "dev", "test"):
