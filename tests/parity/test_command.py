@@ -6,7 +6,7 @@ import re
 import pytest
 import support
 
-from tfbert.parity import _accuracy
+from tfbert.parity import _accuracy, _harness
 from tfbert.parity.__main__ import main
 
 
@@ -17,6 +17,22 @@ def flags(shallow, tmp_path_factory):
     settings = "--max-length 32 --batch-size 8 --epochs 4 --learning-rate 1e-2 --precision float32"
     pace = "--rounds 2 --round-seconds 0.05"
     return ["--model", str(shallow), "--train", str(data), *settings.split(), *pace.split()]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def probe_the_machine_once():
+    """Only the first command starts a process to ask for the device, which never changes here."""
+    probe = _harness._probe_machine
+    answers = []
+
+    def first_answer(workspace):
+        if not answers:
+            answers.append(probe(workspace))
+        return answers[0]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_harness, "_probe_machine", first_answer)
+        yield
 
 
 @pytest.fixture
@@ -36,18 +52,19 @@ def report(out):
     return json.loads((out / "report.json").read_text())
 
 
-def test_an_interrupted_run_goes_on_to_a_whole_report(
+def test_an_interrupted_run_resumes_to_a_whole_report(
     flags, in_children, tmp_path, monkeypatch, capsys
 ):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     flags = [*flags, "--xla", "off"]
-    out, rivals = tmp_path / "out", "torch-posted,torch-default,torch-tuned,keras-stock"
+    out = tmp_path / "out"
+    rivals = "torch-posted,torch-default,torch-tuned,keras-stock"
     arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals]
     in_children("torch-default", "import os; os.kill(os.getpid(), 9)")
     with monkeypatch.context() as patch:
-        patch.setattr(_accuracy, "_pair", interrupt)
+        patch.setattr(_accuracy, "_fine_tune_both", interrupt)
         assert main(arguments) == 130
     partial = report(out)
     assert (partial["verdict"], partial["unfinished"]) == ("inconclusive", ["accuracy"])

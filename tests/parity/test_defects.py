@@ -11,45 +11,53 @@ from tokenizers import normalizers
 from tfbert._checkpoints import checkpoint, tokenizer
 from tfbert._engine import optimizer, tf, trainer
 from tfbert._models import attention, layers
-from tfbert.parity._arena import Arena
 from tfbert.parity._contenders import ours, pytorch
-from tfbert.parity._numerics import requests
-from tfbert.parity._tolerances import beside_noise, compare
+from tfbert.parity._numerics import trace_request
+from tfbert.parity._tolerances import compare, compare_beside_noise
+from tfbert.parity._workspace import Workspace
 
 SAMPLE = {"train": "sample:goemotions/dev.tsv", "label_names": "sample:goemotions/labels.txt"}
 QUICK = {"device": "cpu", "precision": "float32", "max_length": 64, "xla": "off"}
 
 
-def arena_for(model, folder, **settings):
+def workspace_for(model, folder, **settings):
     job = support.job_for(model, **SAMPLE | QUICK | settings)
-    arena = Arena(job, folder, folder, threads=2)
-    arena.write_data()
-    return arena
+    workspace = Workspace(job, folder, folder, threads=2)
+    workspace.write_inputs()
+    return workspace
 
 
-def trace(side, arena, precision="float32", **options):
-    name, path = (
-        ("tfbert", "torch-tuned")[side is pytorch],
-        arena.work / f"{side.__name__}-{precision}{options}",
-    )
-    contender = side.Contender(name, arena.spec, lambda step: None)
-    contender.trace(str(path), **requests(arena, precision)[side is pytorch], **options)
+def our_trace(workspace, precision="float32"):
+    path = workspace.work / f"ours-{precision}"
+    contender = ours.Contender("tfbert", workspace.spec, lambda step: None)
+    contender.trace(str(path), trace_request(workspace, precision))
     return path
 
 
-def first_divergence(stages):
-    return next((stage for stage in stages if stage["verdict"] != "match"), None)
+def their_trace(workspace, precision="float32", perturbed=False):
+    path = workspace.work / f"theirs-{precision}-{perturbed}"
+    contender = pytorch.Contender("torch-tuned", workspace.spec, lambda step: None)
+    contender.trace(str(path), trace_request(workspace, precision), perturbed)
+    return path
+
+
+def first_divergence(comparisons):
+    return next((each for each in comparisons if each.verdict != "match"), None)
 
 
 @pytest.fixture(scope="module")
 def pretrained(tmp_path_factory):
-    arena = arena_for(support.PRETRAINED, tmp_path_factory.mktemp("arena"))
-    return arena, trace(pytorch, arena)
+    return workspace_for(support.PRETRAINED, tmp_path_factory.mktemp("workspace"))
 
 
 @pytest.fixture(scope="module")
-def nudged(pretrained):
-    return trace(pytorch, pretrained[0], nudged=True)
+def reference(pretrained):
+    return their_trace(pretrained)
+
+
+@pytest.fixture(scope="module")
+def perturbed(pretrained):
+    return their_trace(pretrained, perturbed=True)
 
 
 def tanh_gelu(patch):
@@ -63,8 +71,14 @@ def norm_epsilon(patch):
 
 
 def transposed_weight(patch):
-    name, to_ours = "block_1.attention.out.kernel", trainer.to_ours
-    patch.setattr(trainer, "to_ours", lambda *a: (found := to_ours(*a)) | {name: found[name].T})
+    name = "block_1.attention.out.kernel"
+    to_ours = trainer.to_ours
+
+    def with_one_transposed(*arguments):
+        weights = to_ours(*arguments)
+        return weights | {name: weights[name].T}
+
+    patch.setattr(trainer, "to_ours", with_one_transposed)
 
 
 def leaking_attention(patch):
@@ -118,42 +132,41 @@ def cased_tokenizer(patch):
     ("plant", "stage", "worst"),
     [
         (cased_tokenizer, "token_ids", "token 1"),
-        (norm_epsilon, "embeddings", "embeddings"),
-        (tanh_gelu, "layer_0", "layer_0"),
-        (leaking_attention, "layer_0", "layer_0"),
-        (transposed_weight, "layer_1", "layer_1"),
+        (norm_epsilon, "embeddings", "embeddings output"),
+        (tanh_gelu, "layer_0", "layer_0 output"),
+        (leaking_attention, "layer_0", "layer_0 output"),
+        (transposed_weight, "layer_1", "layer_1 output"),
         (keras_adam_epsilon, "optimizer_steps", "bert."),
         (epsilon_before_correction, "optimizer_steps", "bert."),
         (decay_on_biases, "optimizer_steps", ".bias"),
         (clipping_per_tensor, "optimizer_steps", "."),
     ],
 )
-def test_a_planted_defect_is_named(plant, stage, worst, pretrained, nudged, monkeypatch):
-    arena, reference = pretrained
+def test_a_planted_defect_is_named(
+    plant, stage, worst, pretrained, reference, perturbed, monkeypatch
+):
     plant(monkeypatch)
 
-    found = first_divergence(beside_noise(trace(ours, arena), reference, nudged))
+    found = first_divergence(compare_beside_noise(our_trace(pretrained), reference, perturbed))
 
-    assert (found["stage"], found["verdict"]) == (stage, "differs")
-    assert worst in found["worst"]
+    assert (found.stage, found.verdict, found.worst) == (stage, "differs", worst)
 
 
-def test_a_gap_within_pytorchs_own_noise_is_inconclusive(pretrained, nudged, tmp_path):
-    reference, noisy = pretrained[1], tmp_path / "noisy"
+def test_a_gap_within_pytorchs_own_noise_is_inconclusive(reference, perturbed, tmp_path):
+    noisy = tmp_path / "noisy"
     tensors = load_file(reference)
     save_file(tensors | {"logits": tensors["logits"] * 1.001}, noisy)
 
-    found = first_divergence(beside_noise(noisy, reference, noisy))
+    found = first_divergence(compare_beside_noise(noisy, reference, noisy))
 
-    assert (found["stage"], found["verdict"]) == ("logits", "inconclusive")
-    assert first_divergence(beside_noise(noisy, reference, nudged))["verdict"] == "differs"
-    assert 0 < compare(nudged, reference)[1]["error"] < 1e-6
+    assert (found.stage, found.verdict) == ("logits", "inconclusive")
+    assert first_divergence(compare_beside_noise(noisy, reference, perturbed)).verdict == "differs"
+    assert 0 < compare(perturbed, reference)[1].error < 1e-6
 
 
-def test_with_no_defect_a_pretrained_model_matches(pretrained):
-    arena, reference = pretrained
-    stages = compare(trace(ours, arena), reference)
-    assert [stage["stage"] for stage in stages] == [
+def test_with_no_defect_a_pretrained_model_matches(pretrained, reference):
+    comparisons = compare(our_trace(pretrained), reference)
+    assert [comparison.stage for comparison in comparisons] == [
         "token_ids",
         "embeddings",
         "layer_0",
@@ -163,14 +176,14 @@ def test_with_no_defect_a_pretrained_model_matches(pretrained):
         "gradients",
         "optimizer_steps",
     ]
-    assert first_divergence(stages) is None
+    assert first_divergence(comparisons) is None
 
 
 # BERT is above, and CamemBERT is XLM-R under another name.
 @pytest.mark.parametrize("family", [f for f in support.ENCODERS if f not in ("bert", "camembert")])
 def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
-    arena = arena_for(checkpoint_of(family), tmp_path)
-    assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
+    workspace = workspace_for(checkpoint_of(family), tmp_path)
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
 @pytest.mark.parametrize(
@@ -188,18 +201,20 @@ def test_with_no_defect_every_kind_of_task_matches(family, task, settings, check
     reviews = [{"text": text, "label": label} for text, label in support.reviews(60)]
     rows = {"seq2seq": support.rewritten(60), "tagging": support.tagged(60)}.get(task, reviews)
     settings = settings | {"train": support.write_lines(tmp_path / "rows.jsonl", rows)}
-    arena = arena_for(checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings)
+    workspace = workspace_for(
+        checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings
+    )
 
-    assert arena.job.spec.task.name == task
-    assert first_divergence(compare(trace(ours, arena), trace(pytorch, arena))) is None
+    assert workspace.job.spec.task.name == task
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
-def test_bfloat16_is_judged_by_how_far_pytorchs_own_strays(pretrained, monkeypatch):
-    arena, reference = pretrained
-    theirs, mine = (trace(side, arena, "bfloat16") for side in (pytorch, ours))
+def test_bfloat16_is_judged_by_how_far_pytorchs_own_strays(pretrained, reference, monkeypatch):
+    theirs = their_trace(pretrained, "bfloat16")
+    mine = our_trace(pretrained, "bfloat16")
 
     assert first_divergence(compare(mine, reference, theirs)) is None
-    assert first_divergence(compare(mine, reference))["stage"] == "layer_0"
+    assert first_divergence(compare(mine, reference)).stage == "layer_0"
     leaking_attention(monkeypatch)
-    leaky = compare(trace(ours, arena, "bfloat16"), reference, theirs)
-    assert first_divergence(leaky)["stage"] == "layer_0"
+    leaky = compare(our_trace(pretrained, "bfloat16"), reference, theirs)
+    assert first_divergence(leaky).stage == "layer_0"

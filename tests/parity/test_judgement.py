@@ -1,4 +1,6 @@
 import base64
+import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,14 +10,38 @@ from scipy import stats
 from tfbert import TfbertError
 from tfbert._data.batching.plan import Sizes
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
-from tfbert.parity import _plots
+from tfbert.parity._messages import ReferenceOutputs
+from tfbert.parity._pages import plots
+from tfbert.parity._pages.page import write_report
+from tfbert.parity._predictions import compare_predictions
 from tfbert.parity._race import race
-from tfbert.parity._sampling import in_batches, into_rounds, real_share, spread
+from tfbert.parity._report import About, Hardware, JobFacts, Report
+from tfbert.parity._results import (
+    BothSides,
+    Failure,
+    FineTune,
+    Ladder,
+    NumericsPass,
+    OurResult,
+    RivalResult,
+    Speed,
+    Stages,
+    Turn,
+)
+from tfbert.parity._sampling import in_batches, into_rounds, real_share, sample_batches
 from tfbert.parity._store import Store
-from tfbert.parity._summary import break_even, summarize
-from tfbert.parity._tolerances import judged, relative_error
+from tfbert.parity._summary import Projection, break_even
+from tfbert.parity._tolerances import judge, relative_error
 from tfbert.parity._verdict import judge_scores
 
+ABOUT = About(
+    date="2026-01-01",
+    command="tfbert parity",
+    job=JobFacts(task="classification", train_rows=10, eval_rows=0, steps=10, real_tokens=90),
+    settings=dict.fromkeys(("model", "train", "batch_size", "max_length", "device", "precision")),
+    hardware=Hardware(processor="", cpu_has_bfloat16=False, threads=1, memory_gib=1, system=""),
+    versions={},
+)
 THEIRS = np.array([0.80, 0.85, 0.90, 0.82, 0.88])
 NOISE = np.array([1, -1, 0.5, -0.5, 0])
 
@@ -33,28 +59,30 @@ NOISE = np.array([1, -1, 0.5, -0.5, 0])
 )
 def test_the_verdict_follows_the_paired_interval(shift, noise, sign, verdict):
     ours = THEIRS + shift + noise * NOISE
-    result = judge_scores(ours, THEIRS, 0.01, sign)
-    assert result["verdict"] == verdict
+    result = judge_scores(ours, THEIRS, 0.01, higher_is_better=sign > 0)
+    assert result.verdict == verdict
     expected = stats.ttest_rel(sign * ours, sign * THEIRS).confidence_interval()
-    assert result["interval"] == pytest.approx(expected)
+    assert result.interval == pytest.approx(expected)
 
 
 def test_the_seeds_it_asks_for_would_settle_it_and_no_fewer():
-    needed = judge_scores(THEIRS + 0.02 * NOISE, THEIRS, 0.01, 1)["seeds_needed"]
+    needed = judge_scores(THEIRS + 0.02 * NOISE, THEIRS, 0.01, higher_is_better=True).seeds_needed
     for seeds, verdict in ((needed, "match"), (needed - 1, "inconclusive")):
         gains = stats.zscore(np.arange(seeds), ddof=1) * np.std(0.02 * NOISE, ddof=1)
-        assert judge_scores(gains, np.zeros(seeds), 0.01, 1)["verdict"] == verdict
+        assert judge_scores(gains, np.zeros(seeds), 0.01, higher_is_better=True).verdict == verdict
 
 
 @pytest.mark.parametrize("ours", [[0.9], [0.9, np.nan]])
 def test_one_seed_or_an_undefined_score_is_no_match(ours):
-    assert judge_scores(ours, [0.9] * len(ours), 0.01, 1)["verdict"] == "inconclusive"
+    assert (
+        judge_scores(ours, [0.9] * len(ours), 0.01, higher_is_better=True).verdict == "inconclusive"
+    )
 
 
 def test_a_result_that_is_not_a_number_never_matches():
     error = relative_error(np.array([np.nan]), np.array([1.0]))
-    assert judged("loss", ["loss"], [error], [1e-4])["verdict"] == "differs"
-    assert judged("loss", ["loss"], [0.0], [np.inf])["verdict"] == "inconclusive"
+    assert judge("loss", ["loss"], [error], [1e-4]).verdict == "differs"
+    assert judge("loss", ["loss"], [0.0], [np.inf]).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("count", [10, 60])
@@ -63,7 +91,7 @@ def test_the_timed_batches_are_a_fair_sample_of_an_epoch(seed, count):
     lengths = np.clip(np.random.default_rng(seed).lognormal(3.9, 0.9, 5000), 3, 256).astype(int)
     epoch = in_batches(np.argsort(lengths), 32)
 
-    sample = spread(epoch, lengths, count)
+    sample = sample_batches(epoch, lengths, count)
 
     assert lengths[sample].mean() == pytest.approx(lengths.mean(), rel=0.03)
     shares = [real_share(batches, Sizes(lengths)) for batches in (sample, epoch)]
@@ -78,42 +106,77 @@ def test_a_race_takes_turns_so_that_drift_cancels():
     def runner(name, speed):
         def turn(number):
             order.append(name)
-            return {"tokens": 100, "seconds": (1 + len(order) / 4) / speed}
+            return Turn(tokens=100, seconds=(1 + len(order) / 4) / speed)
 
         return turn
 
-    assert race(runner("a", 3), runner("b", 2), 4, "")["ratio"] == pytest.approx(1.5)
+    assert race(runner("a", 3), runner("b", 2), 4, "").ratio == pytest.approx(1.5)
     assert "".join(order) == "abbaabba"
 
 
+def rival_at(ratio):
+    """A rival that takes `ratio` seconds for the nine tokens that tfbert gets through in one."""
+    ours = Turn(seconds=1, tokens=9, computed_tokens=9)
+    theirs = replace(ours, seconds=ratio)
+    raced = race(lambda _: ours, lambda _: theirs, 1, "", examples=1)
+    return RivalResult(train=raced, predict=raced, startup_seconds=1, compile_seconds=0)
+
+
 def test_the_headline_is_against_the_fastest_rival_and_a_missing_stage_is_no_match():
-    def rival(ratio):
-        turns = [[{"tokens": 9, "computed_tokens": 9, "seconds": s}] for s in (1, ratio)]
-        raced = {"ratio": ratio, "round_ratios": [ratio], "turns": turns, "examples": 1}
-        return {"train": raced, "predict": raced, "startup_seconds": 1, "compile_seconds": 0}
+    rivals = {"slow": rival_at(8), "fast": rival_at(0.9), "broken": RivalResult(failed="no memory")}
+    ours = OurResult(
+        startup_seconds=2,
+        compile_seconds=20,
+        step_seconds=1,
+        peak_memory_bytes=1,
+        epoch_real_token_share=1,
+    )
+    speed = Speed(
+        verdict="match",
+        divergence=None,
+        check=judge("predictions", ["logits"], [0.0], [1e-4]),
+        rounds=1,
+        product_rate=54,
+        forward_flops_per_token=1,
+        mean_length=9,
+        timed_mean_length=9,
+        tfbert=ours,
+        rivals=rivals,
+    )
 
-    speed = {
-        "verdict": "match",
-        "rivals": {"slow": rival(8), "fast": rival(0.9), "broken": {"failed": "no memory"}},
-        "tfbert": {"startup_seconds": 2, "compile_seconds": 20},
-        "forward_flops_per_token": 1,
-        "product_rate": 54,
-    }
-    about = {"job": {"real_tokens": 90, "steps": 10}}
-
-    report = summarize(["speed", "accuracy"], {"speed": speed}, about)
+    report = json.loads(Report(ABOUT, Stages(speed=speed), unfinished=["accuracy"]).to_json())
 
     assert (report["verdict"], report["headline"]["train"]["rival"]) == ("inconclusive", "fast")
     found = report["contenders"]
     assert (found["slow"]["break_even_step"], found["fast"]["break_even_step"]) == (3, None)
     assert (found["tfbert"]["job_seconds"], found["tfbert"]["train_share_of_limit"]) == (32, 0.5)
     assert (found["broken"]["failed"], found["broken"]["train_ratio"]) == ("no memory", None)
-    assert break_even(found["tfbert"], found["slow"] | {"compile_seconds": 99}) == 0
+    assert break_even(Projection(22, 1, steps=10), Projection(100, 8, steps=10)) == 0
+
+
+def test_a_failed_stage_is_no_match_and_its_reason_is_in_the_report(tmp_path):
+    report = Report(ABOUT, Stages(numerics=Failure("torch-tuned failed: no memory")), [])
+
+    write_report(report, tmp_path)
+
+    assert Report.read(tmp_path / "report.json") == report
+    reason = "Inconclusive: in the numerics stage torch-tuned failed: no memory."
+    assert reason in (tmp_path / "report.md").read_text()
+
+
+def test_generated_texts_are_compared_up_to_their_first_difference():
+    theirs = ["a b c d", "a b c d"]
+
+    found = compare_predictions(["a b c d", "a x c d"], ReferenceOutputs(theirs, reduced=None))
+
+    assert (found.error, found.verdict) == (1 / 7, "differs")
+    assert compare_predictions(theirs, ReferenceOutputs(theirs, reduced=None)).verdict == "match"
 
 
 def test_a_log_axis_has_readable_numbers():
-    stages = [{"stage": name, "error": 1e-7, "tolerance": 1e-2} for name in "abc"]
-    plot = Plot("", partial(_plots.errors, [{"precision": "float32", "stages": stages}]))
+    comparisons = [judge(name, [name], [1e-7], [1e-2]) for name in "abc"]
+    only_pass = NumericsPass(precision="float32", stages=comparisons, losses=BothSides([], []))
+    plot = Plot("", partial(plots.errors, [only_pass]))
     assert "1e\u221205" in base64.b64decode(_svg(plot)).decode()
 
 
@@ -125,9 +188,31 @@ def test_users_text_stays_text_in_a_page():
 
 
 def test_stages_stored_before_a_setting_existed_are_kept(tmp_path):
-    Store(tmp_path, {"seed": 1}, overwrite=False).keep("numerics", lambda: {"verdict": "match"})
+    Store(tmp_path, {"seed": 1}, overwrite=False).get_or_measure(
+        "ladder", Ladder, lambda: Ladder([])
+    )
     job = {"seed": 1, "ragged": "mend", "class_weights": []}
 
-    assert Store(tmp_path, job, overwrite=False).has("numerics")
+    assert Store(tmp_path, job, overwrite=False).has("ladder")
     with pytest.raises(TfbertError, match="class_weights changed"):
         Store(tmp_path, job | {"class_weights": ["balanced"]}, overwrite=False)
+
+
+def test_a_stored_fine_tune_keeps_its_notes_and_its_undefined_scores(tmp_path):
+    notes = {"outputs_at_limit": 2, "thresholds": "tuned", "roc_auc_leaves_out": ["rare"]}
+    run = FineTune(scores={"roc_auc": np.nan} | notes, losses=[(1, np.inf)])
+
+    kept = Store(tmp_path, {}, overwrite=False).get_or_measure("run", FineTune, lambda: run)
+
+    stored = json.loads((tmp_path / "stages" / "run.json").read_text())["result"]
+    assert stored == {"scores": {"roc_auc": None} | notes, "losses": [[1, None]]}
+    assert np.isnan(kept.score("roc_auc"))
+    assert type(kept.scores["outputs_at_limit"]) is int
+
+
+def test_a_stored_result_of_the_wrong_shape_is_named(tmp_path):
+    store = Store(tmp_path, {}, overwrite=False)
+    store.get_or_measure("ladder", list[int], lambda: [1])
+
+    with pytest.raises(TfbertError, match=r"ladder\.json is damaged"):
+        store.get_or_measure("ladder", Ladder, lambda: Ladder([]))

@@ -1,54 +1,61 @@
-from contextlib import contextmanager
-from types import SimpleNamespace
+from itertools import pairwise
 
 import support
 
 from tfbert._engine import tf
-from tfbert.parity._arena import Arena
 from tfbert.parity._contenders.ours import Contender
 from tfbert.parity._ladder import run_ladder
 from tfbert.parity._race import Pace
+from tfbert.parity._workspace import Workspace
+
+
+class InThisProcess:
+    """Stands in for a child process, and keeps the mode in which it was asked to train."""
+
+    def __init__(self, spec):
+        self._contender = Contender("tfbert", spec, lambda step: None)
+        self.mode = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
+
+    def stop(self):
+        pass
+
+    def ask(self, method, kind, **arguments):
+        if method == "start_training":
+            self.mode = {name: arguments[name] for name in ("eager", "prefetch")}
+            self.mode |= arguments["settings"]
+        tf.config.run_functions_eagerly(self.mode["eager"])
+        try:
+            return getattr(self._contender, method)(**arguments)
+        finally:
+            tf.config.run_functions_eagerly(False)
 
 
 def test_each_rung_makes_one_change_and_races_the_one_before(
     shallow, reviews, tmp_path, monkeypatch
 ):
     job = support.job_for(shallow, reviews, batch_size=30, max_length=32, precision="float32")
-    states = []
+    processes = []
 
-    @contextmanager
-    def in_this_process(arena, name):
-        contender = Contender(name, arena.spec, lambda step: None)
+    def start(workspace, name):
+        processes.append(InThisProcess(workspace.spec))
+        return processes[-1]
 
-        def ask(method, **request):
-            if method == "start_training":
-                contender.eager = request["eager"]
-                states.append(
-                    {
-                        *request["settings"].items(),
-                        *[(k, request[k]) for k in ("eager", "prefetch")],
-                    }
-                )
-            tf.config.run_functions_eagerly(contender.eager)
-            try:
-                return getattr(contender, method)(**request)
-            finally:
-                tf.config.run_functions_eagerly(False)
+    monkeypatch.setattr(Workspace, "start", start)
 
-        yield SimpleNamespace(ask=ask, stop=lambda: None)
+    first, *rungs = run_ladder(Workspace(job, tmp_path, tmp_path, 2), Pace(2, 0)).rungs
 
-    monkeypatch.setattr(Arena, "start", in_this_process)
-
-    first, *rungs = run_ladder(Arena(job, tmp_path, tmp_path, 2), Pace(2, 0))["rungs"]
-
-    assert "float32" in rungs.pop(3)["skipped"]
-    assert [rung["name"] for rung in rungs] == [
-        "graph mode",
-        "prefetch",
-        "bucketing",
-        "XLA",
-        "packing",
-    ]
-    assert [rung["over"] for rung in rungs] == [rung["name"] for rung in (first, *rungs[:-1])]
-    assert [len(states[i + 1] - states[i]) for i in range(5)] == [1] * 5
-    assert all(len(rung["round_gains"]) == 2 for rung in rungs)
+    mixed_precision = rungs.pop(3)
+    assert "float32" in mixed_precision.skipped
+    names = [rung.name for rung in rungs]
+    assert names == ["graph mode", "prefetch", "bucketing", "XLA", "packing"]
+    assert [rung.over for rung in rungs] == [first.name, *names[:-1]]
+    changes = [upper.mode.items() - lower.mode.items() for lower, upper in pairwise(processes)]
+    assert [len(change) for change in changes] == [1] * 5
+    assert all(len(rung.round_gains) == 2 for rung in rungs)
+    assert all(rung.tokens_per_second > 0 for rung in (first, *rungs))

@@ -1,33 +1,36 @@
 """Compare tfbert with PyTorch on your model, data and machine: numbers, speed and accuracy."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfbert._base import console, files
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._config import command_line, run_config
+from tfbert._config.run_config import Rule
+from tfbert.parity._rivals import RIVALS, Rival
 
 __all__ = ["main"]
 
+
+class _NumberFlag(NamedTuple):
+    rule: Rule
+    default: int | None = None
+
+
 _STAGES = ("numerics", "speed", "accuracy")
-_RIVALS = ("torch-posted", "torch-default", "torch-tuned", "torch-compiled", "keras-stock")
-_STATUS = {"match": 0, "differs": 1, "inconclusive": 3}
-_NUMBERS = {
-    "seeds": (5, run_config.Rule("fine-tunes on each side, for accuracy", "whole", "N", least=1)),
-    "margin": (
-        None,
-        run_config.Rule("how much worse a score may be (default: 0.01)", "number", "X"),
+_EXIT_STATUS = {"match": 0, "differs": 1, "inconclusive": 3}
+_NUMBER_FLAGS = {
+    "seeds": _NumberFlag(Rule("fine-tunes on each side, for accuracy", "whole", "N", least=1), 5),
+    "margin": _NumberFlag(Rule("how much worse a score may be (default: 0.01)", "number", "X")),
+    "rounds": _NumberFlag(Rule("turns that each side takes in a race", "whole", "N", least=2), 5),
+    "round_seconds": _NumberFlag(
+        Rule("length of a turn, if steps are short enough", "number", "X"), 4
     ),
-    "rounds": (5, run_config.Rule("turns that each side takes in a race", "whole", "N", least=2)),
-    "round_seconds": (
-        4,
-        run_config.Rule("length of a turn, if steps are short enough", "number", "X"),
-    ),
-    "threads": (
-        None,
-        run_config.Rule("for every contender (default: one a core)", "whole", "N", least=1),
+    "threads": _NumberFlag(
+        Rule("for every contender (default: one per core)", "whole", "N", least=1)
     ),
 }
 
@@ -37,6 +40,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parity(arguments: list[str]) -> int:
+    given = _parser().parse(arguments)
+    numbers = {name: _checked_number(given, name) for name in _NUMBER_FLAGS}
+    stages = _chosen(given.stages, _STAGES, "stage")
+    if given.ladder:
+        stages.append("ladder")
+    rivals = _chosen_rivals(given.contenders)
+    if "speed" in stages and not rivals:
+        raise TfbertError(f"a race needs a rival. Give --contenders one of {listing(RIVALS)}.")
+    config = run_config.make_config(given.config, command_line.given(given, run_config.RULES))
+    if find_spec("torch") is None:
+        raise TfbertError(
+            "parity needs PyTorch. Install the parity extra, "
+            'with pip install ".[parity]" in tfbert\'s folder.'
+        )
+
+    from tfbert.parity._harness import Options, run_parity
+    from tfbert.parity._pages.wording import headline
+    from tfbert.parity._race import Pace
+
+    options = Options(
+        out=files.user_path(given.out),
+        stages=stages,
+        rivals=rivals,
+        seeds=numbers["seeds"],
+        margin=numbers["margin"],
+        pace=Pace(numbers["rounds"], numbers["round_seconds"]),
+        threads=numbers["threads"],
+        overwrite=given.overwrite,
+        arguments=arguments,
+    )
+    report = run_parity(config, options)
+    console.output(headline(report))
+    return _EXIT_STATUS[report.verdict]
+
+
+def _parser() -> command_line.Parser:
     parser = command_line.Parser("parity", __doc__)
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
     parser.add_argument("--out", required=True, metavar="DIR", help="the report's folder")
@@ -46,57 +85,34 @@ def _parity(arguments: list[str]) -> int:
     )
     parser.add_argument(
         "--contenders",
-        default=",".join(_RIVALS),
+        default=",".join(RIVALS),
         metavar="A,B",
-        help=f"of {listing(_RIVALS)} (default: all)",
+        help=f"of {listing(RIVALS)} (default: all)",
     )
     parser.add_argument("--ladder", action="store_true", help="also time each speed-up by itself")
-    for name, (default, rule) in _NUMBERS.items():
-        words = rule.help + (f" (default: {default})" if default else "")
-        parser.add_argument(
-            f"--{name.replace('_', '-')}", default=default, metavar=rule.metavar, help=words
-        )
+    for name, (rule, default) in _NUMBER_FLAGS.items():
+        flag = "--" + name.replace("_", "-")
+        help_text = rule.help if default is None else f"{rule.help} (default: {default})"
+        parser.add_argument(flag, default=default, metavar=rule.metavar, help=help_text)
     parser.add_settings(run_config.RULES)
-    given = parser.parse(arguments)
-    numbers: dict[str, Any] = {
-        name: None if (value := getattr(given, name)) is None else rule.check(name, value)
-        for name, (_, rule) in _NUMBERS.items()
-    }
-    stages = _chosen(given.stages, _STAGES, "stage")
-    rivals = [
-        n for n in _chosen(given.contenders, (*_RIVALS, "tfbert"), "contender") if n != "tfbert"
-    ]
-    if "speed" in stages and not rivals:
-        raise TfbertError(f"a race needs a rival. Give --contenders one of {listing(_RIVALS)}.")
-    config = run_config.make_config(given.config, command_line.given(given, run_config.RULES))
-    if find_spec("torch") is None:
-        raise TfbertError(
-            "parity needs PyTorch. Install the parity extra, "
-            'with pip install ".[parity]" in tfbert\'s folder.'
-        )
+    return parser
 
-    from tfbert.parity._harness import Options, run_parity
-    from tfbert.parity._page import headline
-    from tfbert.parity._race import Pace
 
-    options = Options(
-        out=files.user_path(given.out),
-        stages=stages + ["ladder"] * given.ladder,
-        rivals=rivals,
-        seeds=numbers["seeds"],
-        margin=numbers["margin"],
-        pace=Pace(numbers["rounds"], numbers["round_seconds"]),
-        threads=numbers["threads"],
-        overwrite=given.overwrite,
-        arguments=arguments,
-        given_paths={name: getattr(config, name) for name in ("model", "train", "eval")},
-    )
-    report = run_parity(config, options)
-    console.output(headline(report))
-    return _STATUS[report["verdict"]]
+def _checked_number(given: argparse.Namespace, name: str) -> Any:
+    value = getattr(given, name)
+    if value is None:
+        return None
+    return _NUMBER_FLAGS[name].rule.check(name, value)
+
+
+def _chosen_rivals(text: str) -> list[Rival]:
+    """Return the rivals that --contenders names. It may name tfbert too, which always runs."""
+    names = _chosen(text, (*RIVALS, "tfbert"), "contender")
+    return [RIVALS[name] for name in names if name in RIVALS]
 
 
 def _chosen(text: str, known: tuple[str, ...], kind: str) -> list[str]:
+    """Return the names in a comma-separated list, in the order of `known`."""
     names = [name.strip() for name in text.split(",")]
     for name in names:
         if name not in known:

@@ -1,6 +1,8 @@
 """The accuracy stage: full fine-tunes on both sides, paired by seed."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,15 +12,20 @@ from tfbert._base.console import progress, say
 from tfbert._base.errors import TfbertError
 from tfbert._specs.job import Job
 from tfbert._tasks.base import is_better
-from tfbert.parity._arena import Arena, batches_of, varied
-from tfbert.parity._results import as_results
+from tfbert.parity._messages import UnscoredFineTune
+from tfbert.parity._predictions import from_outputs
+from tfbert.parity._process import OnProgress
+from tfbert.parity._results import Accuracy, BothSides, FineTune
+from tfbert.parity._rivals import TORCH_TUNED
+from tfbert.parity._store import Store
 from tfbert.parity._verdict import judge_scores
+from tfbert.parity._workspace import Workspace, variant_batches
 
-_MARGIN = 0.01
-Keep = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
+_MARGIN = 0.01  # for a score that runs from 0 to 1
 
 
 def check_accuracy(job: Job) -> None:
+    """Refuse a job that gives this stage no score to compare."""
     if job.eval is None:
         raise TfbertError("the accuracy stage needs scores. Give --eval, or a holdout above 0.")
     if job.config.metric == "loss":
@@ -28,45 +35,80 @@ def check_accuracy(job: Job) -> None:
         )
 
 
-def run_accuracy(arena: Arena, count: int, margin: float | None, keep: Keep) -> dict[str, Any]:
-    """`keep` stores each seed's result, or returns the one it has."""
-    config, metric = arena.job.config, str(arena.job.config.metric)
-    seeds, pairs = [(config.seed + i) % 2**31 for i in range(count)], []
+def run_accuracy(
+    workspace: Workspace, seed_count: int, margin: float | None, store: Store
+) -> Accuracy:
+    """Fine-tune with each seed, unless `store` has its result, and test the scores."""
+    config = workspace.job.config
+    metric = str(config.metric)
+    seeds = [(config.seed + i) % 2**31 for i in range(seed_count)]
+    pairs = []
     for seed in seeds:
-        pairs.append(keep(f"accuracy-seed-{seed}", partial(_pair, arena, seed)))
-        both = ", ".join(f"{side} {_score(run, metric):.4f}" for side, run in pairs[-1].items())
-        say(f"Seed {seed}", f"{metric}: {both}")
-    scores = {side: [_score(pair[side], metric) for pair in pairs] for side in pairs[0]}
-    sign = 1 if is_better(metric, 1, 0) else -1
-    if margin is None:  # an error has the labels' scale, so its margin is relative
-        margin = _MARGIN if sign > 0 else _MARGIN * float(np.mean(scores["pytorch"]))
-        margin *= 100 if metric == "bleu" else 1
-    return judge_scores(scores["tfbert"], scores["pytorch"], margin, sign) | {
-        "metric": metric,
-        "seeds": seeds,
-        "scores": scores,
-        "losses": {side: run["losses"] for side, run in pairs[0].items()},
-    }
+        measure = partial(_fine_tune_both, workspace, seed)
+        pair = store.get_or_measure(f"accuracy-seed-{seed}", BothSides[FineTune], measure)
+        pairs.append(pair)
+        ours = pair.tfbert.score(metric)
+        theirs = pair.pytorch.score(metric)
+        say(f"Seed {seed}", f"{metric}: tfbert {ours:.4f}, pytorch {theirs:.4f}")
+
+    scores = BothSides(
+        tfbert=[pair.tfbert.score(metric) for pair in pairs],
+        pytorch=[pair.pytorch.score(metric) for pair in pairs],
+    )
+    higher_is_better = is_better(metric, 1, 0)
+    if margin is None:
+        margin = _default_margin(metric, higher_is_better, scores.pytorch)
+    test = judge_scores(scores.tfbert, scores.pytorch, margin, higher_is_better)
+    return Accuracy(
+        **vars(test),
+        metric=metric,
+        seeds=seeds,
+        scores=scores,
+        losses=BothSides(tfbert=pairs[0].tfbert.losses, pytorch=pairs[0].pytorch.losses),
+    )
 
 
-def _score(run: dict[str, Any], metric: str) -> float:
-    return float("nan") if run["scores"][metric] is None else run["scores"][metric]
+def _default_margin(metric: str, higher_is_better: bool, their_scores: list[float]) -> float:
+    if metric == "bleu":  # it runs from 0 to 100
+        return 100 * _MARGIN
+    if higher_is_better:
+        return _MARGIN
+    # An error has the labels' scale, so its margin is relative.
+    return _MARGIN * float(np.mean(their_scores))
 
 
-def _pair(arena: Arena, seed: int) -> dict[str, Any]:
-    job = varied(arena.job, None, {"seed": seed})
+def _fine_tune_both(workspace: Workspace, seed: int) -> BothSides[FineTune]:
+    job = workspace.job
+    with _show_steps(job, "tfbert", seed) as on_progress, workspace.start("tfbert") as process:
+        ours = process.ask("fine_tune", FineTune, on_progress, seed=seed)
+
+    head = workspace.write_head(seed)
+    batches = variant_batches(job, {"seed": seed})
+    with (
+        _show_steps(job, "torch", seed) as on_progress,
+        workspace.start(TORCH_TUNED.name) as process,
+    ):
+        theirs = process.ask(
+            "fine_tune", UnscoredFineTune, on_progress, seed=seed, head=head, batches=batches
+        )
+    return BothSides(tfbert=ours, pytorch=_scored(theirs, job))
+
+
+@contextmanager
+def _show_steps(job: Job, side: str, seed: int) -> Iterator[OnProgress]:
+    detail = f"steps of {side} with seed {seed}"
+    with progress("Accuracy", job.steps) as update:
+        update(0, detail)
+        yield lambda step: update(step, detail)
+
+
+def _scored(run: UnscoredFineTune, job: Job) -> FineTune:
     assert job.eval
-
-    def fine_tune(name: str, **request: Any) -> dict[str, Any]:
-        words = f"steps of {name.split('-')[0]} with seed {seed}"
-        with progress("Accuracy", job.steps) as update, arena.start(name) as worker:
-            update(0, words)
-            return worker.ask("fine_tune", lambda n: update(n, words), seed=seed, **request)
-
-    ours = fine_tune("tfbert")
-    theirs = fine_tune("torch-tuned", head=arena.write_head(seed), batches=batches_of(job))
-    if (logits := as_results(job.spec.task.head, theirs.pop("logits"))) is not None:
-        theirs["scores"] = job.spec.task.scores(logits, job.eval.targets)
+    task = job.spec.task
+    outputs = from_outputs(task.head, run.outputs)
+    scores: dict[str, Any]
+    if outputs is None:
+        scores = dict.fromkeys(task.metrics, math.nan)
     else:
-        theirs["scores"] = dict.fromkeys(job.spec.task.metrics)
-    return {"tfbert": ours, "pytorch": theirs}
+        scores = task.scores(outputs, job.eval.targets)
+    return FineTune(scores=scores, losses=run.losses)

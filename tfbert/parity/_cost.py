@@ -7,81 +7,104 @@ import numpy as np
 from tfbert._specs.job import Job
 from tfbert.parity import _numerics
 from tfbert.parity._race import Pace
+from tfbert.parity._rivals import TORCH_DEFAULT, TORCH_POSTED, Rival
 from tfbert.parity._sampling import in_batches, real_share
-
-PADDED_TO_LIMIT = ("torch-posted", "keras-stock")
-GROUPED = ("torch-tuned", "torch-compiled")
+from tfbert.parity._summary import FORWARD_PASSES
 
 # Rough figures, which serve only to size the rounds and to warn of a long wait.
-_SHARE_OF_LIMIT = 0.65
+_SHARE_OF_MATMUL_RATE = 0.65
 _SECONDS_TO_START = 12
-_SECONDS_A_STEP = 0.02
-_SECONDS_TO_COMPILE_A_LAYER = {"tfbert": 1.7, "torch-compiled": 15.0, "keras-stock": 2.0}
+_OVERHEAD_SECONDS_PER_STEP = 0.02
+_OUR_COMPILE_SECONDS_PER_LAYER = 1.7
+_SAMPLED_ROWS = 20_000
 
 
 def forward_flops(job: Job) -> float:
-    """Of a real token, in the products of a plain model with no padding."""
-    settings, sizes = job.spec.checkpoint.settings, job.plan.sizes
-    sources, inner = sizes.lengths.astype(float), settings.num_heads * settings.head_width
-    seen = np.minimum(sources, sizes.window or np.inf)
-    dense = 2 * settings.width * (4 * inner + (2 + settings.gated) * settings.ffn_width)
-    total = settings.num_layers * (sources * (dense + 4 * inner * seen)).sum()
-    if settings.decoder and (targets := sizes.targets) is not None:
-        own = targets * (dense + 4 * inner * (targets + sources))
-        across = 4 * settings.width * inner * (targets + sources)
-        total += settings.decoder.num_layers * (own + across).sum()
+    """Return the FLOPs per real token of a plain model's matrix multiplications, unpadded."""
+    settings = job.spec.checkpoint.settings
+    sizes = job.plan.sizes
+    sources = sizes.lengths.astype(float)
+    attended = np.minimum(sources, sizes.window or np.inf)
+    attention_width = settings.num_heads * settings.head_width
+    ffn_matrices = 3 if settings.gated else 2
+    dense = 2 * settings.width * (4 * attention_width + ffn_matrices * settings.ffn_width)
+    encoder_layer = sources * (dense + 4 * attention_width * attended)
+    total = settings.num_layers * encoder_layer.sum()
+
+    targets = sizes.targets
+    if settings.decoder and targets is not None:
+        decoder_layer = targets * (dense + 4 * attention_width * (targets + sources))
+        cross_projections = 4 * settings.width * attention_width * (targets + sources)
+        total += settings.decoder.num_layers * (decoder_layer + cross_projections).sum()
         total += 2.0 * settings.width * settings.vocab_size * targets.sum()
     return float(total / sizes.totals.sum())
 
 
-def epoch_share(job: Job, name: str) -> float:
-    """The share of real tokens in an epoch of a rival that does not group by length."""
-    lengths = job.train.tokens.lengths
-    rows = np.random.default_rng(0).permutation(len(lengths))[:20_000]
-    widths = (job.config.max_length, job.config.max_target_length) * (name in PADDED_TO_LIMIT)
-    return real_share(in_batches(rows, job.plan.batch_size), job.plan.sizes, widths)
+def shuffled_real_share(job: Job, rival: Rival) -> float:
+    """Return the share of real tokens in an epoch of a rival that does not group by length."""
+    rows = np.random.default_rng(0).permutation(len(job.train))[:_SAMPLED_ROWS]
+    batches = in_batches(rows, job.plan.batch_size)
+    if rival.pads_to_limit:
+        config = job.config
+        return real_share(batches, job.plan.sizes, config.max_length, config.max_target_length)
+    return real_share(batches, job.plan.sizes)
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """Each method returns a rough time in seconds."""
+
     job: Job
-    product_rate: float
+    matmul_rate: float  # FLOP/s
     pace: Pace
 
-    def step(self, name: str = "tfbert") -> float:
-        tokens = self.job.plan.sizes.totals.mean() * self.job.plan.batch_size
-        share = 1.0 if name in ("tfbert", *GROUPED) else epoch_share(self.job, name)
-        flops = 3 * forward_flops(self.job) * tokens / share
-        return _SECONDS_A_STEP + flops / self.product_rate / _SHARE_OF_LIMIT
+    def step(self, rival: Rival | None = None) -> float:
+        """Return the time of one training step of a rival, or of tfbert."""
+        plan = self.job.plan
+        tokens = plan.sizes.totals.mean() * plan.batch_size
+        if rival and not rival.is_tuned:
+            tokens /= shuffled_real_share(self.job, rival)
+        flops = FORWARD_PASSES["train"] * forward_flops(self.job) * tokens
+        return _OVERHEAD_SECONDS_PER_STEP + flops / self.matmul_rate / _SHARE_OF_MATMUL_RATE
 
-    def _start(self, name: str) -> float:
-        layers = self.job.spec.checkpoint.settings.num_layers
-        return _SECONDS_TO_START + layers * _SECONDS_TO_COMPILE_A_LAYER.get(name, 0)
+    def prediction_step(self, rival: Rival | None = None) -> float:
+        """Return the time to predict one batch."""
+        return self.step(rival) / FORWARD_PASSES["train"]
 
     def numerics(self) -> float:
-        size = self.job.plan.batch_size
-        steps = (_numerics.STEPS + 1) * min(size, _numerics.BATCH_SIZE) / size
-        once = 3 * self._start("tfbert") + steps * (self.step() + self.step("torch-default"))
-        return once * (1 if self.job.config.precision == "float32" else 3)
+        batch_size = self.job.plan.batch_size
+        share_of_batch = min(batch_size, _numerics.BATCH_SIZE) / batch_size
+        steps = (_numerics.STEPS + 1) * share_of_batch
+        in_float32 = 3 * self._start() + steps * self._step_of_both()
+        if self.job.config.precision == "float32":
+            return in_float32
+        return 3 * in_float32
 
-    def speed(self, rivals: list[str]) -> float:
-        def turn(name: str) -> float:
-            training = max(self.pace.seconds, self.step(name) * (2 if name in GROUPED else 1))
-            return 1.7 * training + self.step()  # with its prediction, and our turn
-
-        rounds = self.pace.rounds + 1
-        races = (
-            self._start(name) + rounds * turn(name) * (2 if name in GROUPED else 1)
-            for name in rivals
-        )
-        return 3 * self._start("tfbert") + sum(races)
+    def speed(self, rivals: list[Rival]) -> float:
+        rounds = self.pace.rounds + 1  # with the warm-up
+        seconds = 3 * self._start()
+        for rival in rivals:
+            least_steps = 2 if rival.is_tuned else 1
+            training = max(self.pace.seconds, least_steps * self.step(rival))
+            one_round = 1.7 * training + self.step()  # with its prediction, and tfbert's turn
+            if rival.is_tuned:  # tfbert's turns are then about as long as the rival's
+                one_round *= 2
+            seconds += self._start(rival) + rounds * one_round
+        return seconds
 
     def accuracy(self, seeds: int) -> float:
-        steps = self.job.steps * (self.step() + self.step("torch-default"))
-        return seeds * (self._start("tfbert") + _SECONDS_TO_START + 1.05 * steps)
+        training = self.job.steps * self._step_of_both()
+        return seeds * (self._start() + _SECONDS_TO_START + 1.05 * training)
 
     def ladder(self) -> float:
-        turns = 6 * max(self.pace.seconds, self.step("torch-posted")) + 6 * max(
-            self.pace.seconds, self.step()
-        )
-        return 10 * self._start("tfbert") + (self.pace.rounds + 0.5) * turns
+        padded_turn = max(self.pace.seconds, self.step(TORCH_POSTED))
+        unpadded_turn = max(self.pace.seconds, self.step())
+        one_round = 6 * padded_turn + 6 * unpadded_turn  # over all six races
+        return 10 * self._start() + (self.pace.rounds + 0.5) * one_round
+
+    def _start(self, rival: Rival | None = None) -> float:
+        per_layer = rival.compile_seconds_per_layer if rival else _OUR_COMPILE_SECONDS_PER_LAYER
+        return _SECONDS_TO_START + self.job.spec.checkpoint.settings.num_layers * per_layer
+
+    def _step_of_both(self) -> float:
+        return self.step() + self.step(TORCH_DEFAULT)

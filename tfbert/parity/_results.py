@@ -1,49 +1,231 @@
-"""A model's results as they pass between processes, and how far two sets of them lie apart."""
+"""What the contenders and the stages measure.
 
-from itertools import takewhile
-from typing import Any
+The names of the fields are the keys in report.json and in the files of stages/, so they are fixed.
+"""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
 
-from tfbert._data.columns.examples import objects
-from tfbert._tasks.seq2seq import Written
-from tfbert.parity._tolerances import STRAY_FACTOR, TOLERANCES, judged, relative_error
+from tfbert.parity._json import Measured, Omitted
 
-_FORKS, _LEAST_STRAY = 0.005, 0.01  # for each word of generated text
+T = TypeVar("T")
+Verdict = Literal["match", "differs", "inconclusive"]
+Work = Literal["train", "predict"]
+LossCurve = list[tuple[int, Measured]]  # pairs of a step and the mean loss since the pair before
+# For each text: a row of logits, a row for each word, or a generated text.
+Outputs = list[list[float]] | list[list[list[float]]] | list[str]
 
-
-def as_lists(results: np.ndarray) -> list[Any]:
-    return [row.text if isinstance(row, Written) else row.tolist() for row in results]
-
-
-def as_results(head: str, rows: list[Any]) -> np.ndarray | None:
-    """None if they are not finite."""
-    if head == "target":
-        return objects([Written(text, hit_limit=False) for text in rows])
-    arrays = [np.array(row, np.float32) for row in rows]
-    if not all(np.isfinite(array).all() for array in arrays):
-        return None
-    return objects(arrays) if head == "token" else np.array(arrays)
+WORKS: tuple[Work, ...] = ("train", "predict")
 
 
-def check(ours: list[Any], expected: dict[str, list[Any]]) -> dict[str, Any]:
-    """Speed means nothing unless the timed code gives the right answer."""
-    theirs = expected["float32"]
-    is_text = isinstance(theirs[0], str)
-    distance, limit = (_forks, _FORKS) if is_text else (_gap, TOLERANCES["logits"])
-    if "reduced" in expected:
-        limit += STRAY_FACTOR * max(distance(expected["reduced"], theirs), _LEAST_STRAY * is_text)
-    name = "texts' forks a word" if is_text else "logits"
-    return judged("predictions", [name], [distance(ours, theirs)], [limit])
+@dataclass(frozen=True)
+class BothSides(Generic[T]):
+    tfbert: T
+    pytorch: T
 
 
-def _gap(ours: list[Any], theirs: list[Any]) -> float:
-    return relative_error(*(np.concatenate(list(map(np.ravel, side))) for side in (ours, theirs)))
+@dataclass(frozen=True)
+class Failure:
+    """Stands in for the result of a stage in which a contender failed."""
+
+    failed: str
 
 
-def _forks(ours: list[str], theirs: list[str]) -> float:
-    """Once two texts part at a near tie, the rest says nothing. So this counts up to there."""
-    pairs = list(zip(ours, theirs, strict=True))
-    words = (zip(a.split(), b.split(), strict=False) for a, b in pairs)
-    shared = sum(len(list(takewhile(lambda two: two[0] == two[1], row))) + 1 for row in words)
-    return sum(a != b for a, b in pairs) / shared
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """How far tfbert is from PyTorch at one point of the computation, such as a layer."""
+
+    stage: str  # the name of that point
+    worst: str  # the tensor whose error is largest, relative to its tolerance
+    error: Measured
+    tolerance: Measured
+    compared: int  # tensors, or texts for token ids
+    failed: int  # of those compared
+    verdict: Verdict
+    pytorch_noise: Omitted[float] = None  # set where PyTorch's own rounding explains the error
+    precision: Omitted[str] = None  # set where the comparison is quoted as the first divergence
+
+
+# The numerics stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumericsSettings:
+    """The training settings that the numerics stage puts in place of the user's."""
+
+    learning_rate: float
+    weight_decay: float
+    clip_norm: float
+    warmup: float
+    dropout: float
+    batch_size: int
+    max_steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumericsPass:
+    """Every comparison in one precision."""
+
+    precision: str
+    stages: list[Comparison]
+    losses: BothSides[list[Measured]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numerics:
+    verdict: Verdict
+    divergence: Comparison | None
+    settings: NumericsSettings
+    passes: list[NumericsPass]
+
+
+# The speed stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """One contender's timed work in one round of a race."""
+
+    seconds: float
+    tokens: int | float = 0  # without padding; a rival leaves it to the parent to count them
+    computed_tokens: Omitted[int] = None  # with padding
+    compiled: Omitted[bool] = None  # whether the time includes a compilation
+    peak_memory_bytes: Omitted[int] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnWithOutputs(Turn):
+    """A turn of tfbert's prediction code."""
+
+    logits: Outputs | None  # None unless they were asked for
+
+
+@dataclass(frozen=True, kw_only=True)
+class Race:
+    """The turns of two contenders. In the speed stage tfbert is the first."""
+
+    ratio: float  # the first's rate over the second's
+    round_ratios: list[float]
+    rates: tuple[float, float]  # real tokens per second
+    turns: tuple[list[TurnWithOutputs | Turn], list[Turn]]
+    examples: int = 0  # that each side worked through, over all rounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class WarmUp:
+    """What it cost tfbert to reach a steady training step."""
+
+    startup_seconds: float
+    compile_seconds: float
+    step_seconds: float
+    peak_memory_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OurResult(WarmUp):
+    """What the speed stage measured of tfbert outside the races."""
+
+    epoch_real_token_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RivalResult:
+    """The races against one rival. If it failed, this holds what was measured until then."""
+
+    epoch_real_token_share: Omitted[float] = None
+    startup_seconds: Omitted[float] = None
+    train: Omitted[Race] = None
+    compile_seconds: Omitted[float] = None
+    peak_memory_bytes: Omitted[int] = None
+    predict: Omitted[Race] = None
+    failed: Omitted[str] = None
+
+    def race(self, work: Work) -> Race | None:
+        return self.train if work == "train" else self.predict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Speed:
+    verdict: Verdict
+    divergence: Comparison | None
+    check: Comparison  # of the timed prediction code's outputs
+    rounds: int
+    product_rate: float  # the best FLOP/s that a matrix multiplication reached
+    forward_flops_per_token: float
+    mean_length: float
+    timed_mean_length: float
+    tfbert: OurResult
+    rivals: dict[str, RivalResult]
+
+
+# The ladder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rung:
+    """tfbert's training step with one more speed-up than the rung before."""
+
+    name: str
+    gain: Omitted[float] = None
+    round_gains: Omitted[list[float]] = None
+    over: Omitted[str] = None  # the rung that it raced
+    tokens_per_second: Omitted[float] = None
+    skipped: Omitted[str] = None
+    failed: Omitted[str] = None
+
+
+@dataclass(frozen=True)
+class Ladder:
+    rungs: list[Rung]
+
+
+# The accuracy stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTune:
+    """One side's training run with one seed."""
+
+    scores: dict[str, int | Measured | str | list[str]]  # the metrics, and a task's notes on them
+    losses: LossCurve
+
+    def score(self, metric: str) -> float:
+        value = self.scores[metric]
+        assert isinstance(value, int | float)
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairedTest:
+    """Whether tfbert's scores are worse than PyTorch's by more than a margin."""
+
+    margin: Measured
+    difference: Measured  # the mean over the seeds; above 0 where tfbert is better
+    interval: tuple[float, float] | None = None
+    seeds_needed: int | None = None  # to settle an inconclusive test
+    verdict: Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy(PairedTest):
+    metric: str
+    seeds: list[int]
+    scores: BothSides[list[Measured]]
+    losses: BothSides[LossCurve]  # with the first seed
+
+
+StageResult = Numerics | Speed | Ladder | Accuracy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stages:
+    """Each stage's result, or None if it was not asked for or has not finished."""
+
+    numerics: Omitted[Numerics | Failure] = None
+    speed: Omitted[Speed | Failure] = None
+    ladder: Omitted[Ladder | Failure] = None
+    accuracy: Omitted[Accuracy | Failure] = None
+
+    def finished(self) -> dict[str, StageResult | Failure]:
+        """Return the results that there are, by the stage's name."""
+        return {name: result for name, result in vars(self).items() if result is not None}

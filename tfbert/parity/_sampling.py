@@ -1,28 +1,37 @@
-"""Which batches are timed. A short race must look like a whole epoch, to every contender."""
-
-from itertools import zip_longest
+"""Choose the batches to time. A short race must look like a whole epoch, to every contender."""
 
 import numpy as np
 
 from tfbert._data.batching.plan import Sizes
-from tfbert.parity._arena import Batches
+from tfbert.parity._spec import Batches
 
 
-def spread(batches: Batches, lengths: np.ndarray, count: int) -> Batches:
-    """`count` whole batches, one from each band of lengths, shortest first.
+def sample_batches(batches: Batches, lengths: np.ndarray, count: int) -> Batches:
+    """Return `count` full batches, one from each band of lengths, shortest first.
 
     Grouping a small sample by length would pad far more than grouping an epoch does. So the
     sample is made of an epoch's own groups: from each band, the one nearest the band's mean.
     """
-    size = max(map(len, batches))
-    full = sorted(
-        (batch for batch in batches if len(batch) == size), key=lambda b: lengths[b].sum()
-    )
-    totals = np.array([lengths[batch].sum() for batch in full])
+    size = max(len(batch) for batch in batches)
+    full = [batch for batch in batches if len(batch) == size]
+    full.sort(key=lambda batch: lengths[batch].sum())
     if count >= len(full):
         return [full[i * len(full) // count] for i in range(count)]
-    bands = np.split(np.arange(len(full)), np.arange(1, count) * len(full) // count)
-    return [full[band[np.abs(totals[band] - totals[band].mean()).argmin()]] for band in bands]
+
+    totals = np.array([lengths[batch].sum() for batch in full])
+    band_starts = np.arange(1, count) * len(full) // count
+    sample = []
+    for band in np.split(np.arange(len(full)), band_starts):
+        distances = np.abs(totals[band] - totals[band].mean())
+        sample.append(full[band[distances.argmin()]])
+    return sample
+
+
+def sample_rows(lengths: np.ndarray, count: int) -> list[int]:
+    """Return rows at evenly spaced ranks of length, shuffled."""
+    ranks = ((np.arange(count) + 0.5) * len(lengths) / count).astype(int)
+    rows = np.argsort(lengths, kind="stable")[ranks]
+    return np.random.default_rng(0).permutation(rows).tolist()
 
 
 def into_rounds(batches: Batches, rounds: int) -> list[Batches]:
@@ -30,7 +39,9 @@ def into_rounds(batches: Batches, rounds: int) -> list[Batches]:
     dealt: list[Batches] = [[] for _ in range(rounds)]
     for index, batch in enumerate(batches):
         lap, place = divmod(index, rounds)
-        dealt[rounds - 1 - place if lap % 2 else place].append(batch)
+        if lap % 2 == 1:
+            place = rounds - 1 - place
+        dealt[place].append(batch)
     return dealt
 
 
@@ -38,18 +49,26 @@ def in_batches(rows: np.ndarray, size: int) -> Batches:
     return [rows[start : start + size].tolist() for start in range(0, len(rows), size)]
 
 
-def evenly(lengths: np.ndarray, count: int) -> list[int]:
-    """Rows at evenly spaced ranks of length, shuffled."""
-    ranks = ((np.arange(count) + 0.5) * len(lengths) / count).astype(int)
-    return np.random.default_rng(0).permutation(np.argsort(lengths, kind="stable")[ranks]).tolist()
+def real_share(
+    batches: Batches, sizes: Sizes, width: int | None = None, target_width: int | None = None
+) -> float:
+    """Return the share of tokens that are not padding.
 
-
-def real_share(batches: Batches, sizes: Sizes, widths: tuple[int | None, ...] = ()) -> float:
-    """Of the tokens in batches that are padded to `widths`, or else to their longest."""
-    real = computed = 0
-    for lengths, width in zip_longest((sizes.lengths, sizes.targets), widths):
-        for own in () if lengths is None else (lengths[batch] for batch in batches):
-            longest = min(int(own.max()), sizes.window or int(own.max()))
-            rows = int(np.ceil(own / longest).sum())  # one for each window
-            real, computed = real + int(own.sum()), computed + rows * (width or longest)
+    Texts are padded to `width` and a decoder's targets to `target_width`. Where that is None,
+    they are padded to their batch's longest.
+    """
+    sides = [(sizes.lengths, width)]
+    if sizes.targets is not None:
+        sides.append((sizes.targets, target_width))
+    real = 0
+    computed = 0
+    for side_lengths, side_width in sides:
+        for batch in batches:
+            lengths = side_lengths[batch]
+            longest = int(lengths.max())
+            if sizes.window:
+                longest = min(longest, sizes.window)
+            windows = int(np.ceil(lengths / longest).sum())
+            real += int(lengths.sum())
+            computed += windows * (side_width or longest)
     return real / computed

@@ -1,4 +1,4 @@
-"""What a child process is told. The rivals get nothing else of tfbert's."""
+"""What a child process is told about the job. The rivals get nothing else of tfbert's."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -7,10 +7,15 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+Batches = list[list[int]]  # for each step, its rows of the training split
+Overrides = dict[str, Any]  # some of a RunConfig's settings, to use in place of the job's
+
 
 @dataclass(frozen=True)
 class Spec:
-    work: str  # a folder that holds the parts' texts and targets
+    """The job, in plain values. The parent writes it to a file that each child reads."""
+
+    work: str  # a folder that holds the splits' texts and targets
     checkpoint: str
     config: dict[str, Any]  # a RunConfig's settings
     problem_type: str
@@ -29,10 +34,17 @@ class Spec:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")
         return path
 
-    def texts(self, part: str, rows: list[int] | None = None) -> list[list[Any]]:
-        """One column of texts or of lists of words, or two for pairs."""
-        table = pq.read_table(Path(self.work, f"{part}.parquet"))
-        return [column.to_pylist() for column in (table if rows is None else table.take(rows))]
+    def texts(self, split: str, rows: list[int] | None = None) -> list[list[Any]]:
+        """Return one column of texts or of lists of words, or two columns for pairs."""
+        return self._columns(split, rows)
 
     def targets(self, rows: list[int] | None = None) -> list[Any]:
-        return self.texts("targets", rows)[0]
+        """Return the targets of the training split."""
+        (column,) = self._columns("targets", rows)
+        return column
+
+    def _columns(self, name: str, rows: list[int] | None) -> list[list[Any]]:
+        table = pq.read_table(Path(self.work, f"{name}.parquet"))
+        if rows is not None:
+            table = table.take(rows)
+        return [column.to_pylist() for column in table]

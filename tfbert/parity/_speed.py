@@ -1,6 +1,7 @@
 """The speed stage: tfbert races one rival at a time, in training and in prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,193 +9,214 @@ import numpy as np
 from tfbert._base.console import say, stage, warn
 from tfbert._base.files import remove
 from tfbert._specs.save import save_model
-from tfbert.parity._arena import Arena, Batches, batches_of, varied
-from tfbert.parity._cost import GROUPED, Estimate, epoch_share, forward_flops
-from tfbert.parity._products import numpy_rate
-from tfbert.parity._race import race
-from tfbert.parity._results import check
-from tfbert.parity._sampling import evenly, in_batches, into_rounds, real_share, spread
-from tfbert.parity._worker import Failed, Worker
+from tfbert.parity._cost import Estimate, forward_flops, shuffled_real_share
+from tfbert.parity._matmul import numpy_rate
+from tfbert.parity._messages import ReferenceOutputs
+from tfbert.parity._predictions import compare_predictions
+from tfbert.parity._process import ContenderError, ContenderProcess
+from tfbert.parity._race import computed_tokens, race, total_seconds
+from tfbert.parity._results import (
+    OurResult,
+    Race,
+    RivalResult,
+    Speed,
+    Turn,
+    TurnWithOutputs,
+    WarmUp,
+)
+from tfbert.parity._rivals import TORCH_TUNED, Rival
+from tfbert.parity._sampling import real_share, sample_rows
+from tfbert.parity._spec import Batches
+from tfbert.parity._workload import Workload, choose_workload
+from tfbert.parity._workspace import Workspace
 
 _TEXTS_CHECKED = 32
-_LEAST_PREDICTED_BATCHES, _LEAST_GENERATED = 4, 192
-_SECONDS_OF_A_FULL_WARM_UP = 30
+_MOST_SECONDS_OF_A_FULL_WARM_UP = 30
 # PyTorch gets what tfbert's allocator gives it: freed memory is kept for the next step.
 _POOLED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
 
-@dataclass(frozen=True)
-class _Course:
-    """What is timed."""
+def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> Speed:
+    job = workspace.job
+    lengths = job.train.tokens.lengths
+    head = workspace.write_head(job.config.seed)
+    model = workspace.work / "model"
+    checked_rows = sample_rows(lengths, _TEXTS_CHECKED)
+    # The rate drifts, so it is taken several times, in every framework, and the best counts.
+    matmul_rates = [estimate.matmul_rate]
 
-    epoch: Batches  # grouped by length
-    grouped: list[Batches]  # a sample of those, by round
-    rows: list[int]  # the sample's examples
-    ours: Batches  # the same examples, in tfbert's steps
-    predicted: list[int]
+    with stage("Speed", "choosing the batches"), workspace.start(TORCH_TUNED.name) as pytorch:
+        workload = choose_workload(job, estimate, pytorch.ask("grouped_batches", Batches))
+        reference = pytorch.ask("reference_outputs", ReferenceOutputs, head=head, rows=checked_rows)
+        matmul_rates.append(pytorch.ask("matmul_rate", float))
+        save_model(model, job.spec, job.spec.tensors(job.config.seed), job.usage)
+
+    results = {}
+    # Both sides start with empty caches, so that start-up and compilation are a first run's.
+    with workspace.start("tfbert", TFBERT_CACHE=str(workspace.work / "cold")) as ours:
+        with stage("Speed", "starting and compiling tfbert"):
+            settings = {"max_steps": job.steps}
+            warm_up = ours.ask("start_training", WarmUp, settings=settings, rows=workload.rows)
+            ours.tell("start_predicting", model=str(model))
+            rows = workload.predicted_rows + checked_rows
+            first_turn = ours.ask("predict", TurnWithOutputs, rows=rows, with_outputs=True)
+        for rival in rivals:
+            contest = _Contest(workspace, workload, head, ours, rival)
+            results[rival.name] = contest.run()
+            matmul_rates += contest.matmul_rates
+    remove(model)
+
+    assert first_turn.logits is not None
+    check = compare_predictions(first_turn.logits[-len(checked_rows) :], reference)
+    return Speed(
+        verdict=check.verdict,
+        divergence=replace(check, precision=job.config.precision) if check.failed else None,
+        check=check,
+        rounds=estimate.pace.rounds,
+        product_rate=max(matmul_rates),
+        forward_flops_per_token=forward_flops(job),
+        mean_length=float(lengths.mean()),
+        timed_mean_length=float(lengths[workload.rows].mean()),
+        tfbert=OurResult(**vars(warm_up), epoch_real_token_share=job.plan.real_token_share),
+        rivals=results,
+    )
 
 
-def run_speed(arena: Arena, rivals: list[str], estimate: Estimate) -> dict[str, Any]:
-    return _Races(arena, estimate).run(rivals)
+class _Contest:
+    """The two races between tfbert and one rival: in training, then in prediction."""
 
+    def __init__(
+        self,
+        workspace: Workspace,
+        workload: Workload,
+        head: str,
+        ours: ContenderProcess,
+        rival: Rival,
+    ) -> None:
+        self._workspace = workspace
+        self._job = workspace.job
+        self._workload = workload
+        self._head = head
+        self._ours = ours
+        self._rival = rival
+        self._rounds = workload.estimate.pace.rounds
+        self._result = RivalResult()  # grows, so that a failure keeps what was measured before it
+        self.matmul_rates: list[float] = []
 
-class _Races:
-    def __init__(self, arena: Arena, estimate: Estimate) -> None:
-        self._arena, self._job, self._estimate, self._pace = (
-            arena,
-            arena.job,
-            estimate,
-            estimate.pace,
-        )
-        self._lengths, self._size = arena.job.train.tokens.lengths, arena.job.plan.batch_size
-        self._head = arena.write_head(arena.job.config.seed)
-        self._product_rates = [estimate.product_rate]
-
-    def run(self, rivals: list[str]) -> dict[str, Any]:
-        arena, job, model = self._arena, self._job, self._arena.work / "model"
-        checked = evenly(self._lengths, _TEXTS_CHECKED)
-        with stage("Speed", "choosing the batches"), arena.start("torch-tuned") as reference:
-            self._course = self._lay_out(reference.ask("grouped_batches"))
-            expected = reference.ask("reference_logits", head=self._head, rows=checked)
-            self._product_rates.append(reference.ask("product_rate"))
-            save_model(model, job.spec, job.spec.tensors(job.config.seed), job.usage)
-        # Both sides start cold, so that start-up and compilation are a first run's.
-        with arena.start("tfbert", TFBERT_CACHE=str(arena.work / "cold")) as self._ours:
-            with stage("Speed", "starting and compiling tfbert"):
-                settings = {"max_steps": job.steps}
-                ours = self._ours.ask("start_training", rows=self._course.rows, settings=settings)
-                self._ours.ask("start_predicting", model=str(model))
-                first = self._ours.ask(
-                    "predict", rows=self._course.predicted + checked, with_logits=True
-                )
-            found = {name: self._rival(name) for name in rivals}
-        remove(model)
-        judged = check(first["logits"][-len(checked) :], expected)
-        return {
-            "verdict": judged["verdict"],
-            "divergence": judged | {"precision": job.config.precision}
-            if judged["failed"]
-            else None,
-            "check": judged,
-            "rounds": self._pace.rounds,
-            "product_rate": max(self._product_rates),
-            "forward_flops_per_token": forward_flops(job),
-            "mean_length": float(self._lengths.mean()),
-            "timed_mean_length": float(self._lengths[self._course.rows].mean()),
-            "tfbert": ours | {"epoch_real_token_share": job.plan.real_token_share},
-            "rivals": found,
-        }
-
-    def _lay_out(self, epoch: Batches) -> _Course:
-        step, rounds = self._estimate.step(), self._pace.rounds
-        # Two a round at least, so that each round has a short batch and a long one.
-        sample = spread(epoch, self._lengths, rounds * self._pace.steps(step, least=2))
-        rows = [row for batch in sample for row in batch]
-        ours = batches_of(varied(self._job, rows, {"max_steps": len(sample)}), rows)
-        ordered = in_batches(np.argsort(self._lengths, kind="stable"), self._size)
-        count = self._pace.steps(step / 3, least=_LEAST_PREDICTED_BATCHES)
-        if self._job.spec.task.head == "target":  # or the race would be all beginning and end
-            count = -(-_LEAST_GENERATED // self._size)
-        predicted = np.random.default_rng(0).permutation(
-            np.ravel(spread(ordered, self._lengths, count))
-        )
-        return _Course(epoch, into_rounds(sample, rounds), rows, ours, predicted.tolist())
-
-    def _rival(self, name: str) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        environment = {"TORCHINDUCTOR_CACHE_DIR": str(self._arena.work / "inductor")}
+    def run(self) -> RivalResult:
+        """Return what was measured. Only a failure of tfbert's own process is raised."""
+        name = self._rival.name
         try:
-            with self._arena.start(
-                name, **environment, **_POOLED_MEMORY if name in GROUPED else {}
-            ) as rival:
-                self._training(rival, found)
-                self._prediction(rival, found)
-                self._product_rates.append(self._ours.ask("product_rate"))
-                if name in GROUPED:
-                    self._product_rates.append(rival.ask("product_rate"))
-        except Failed as failure:
-            if failure.name != name:
+            with self._start_rival() as theirs:
+                training = self._race_in_training(theirs)
+                prediction = self._race_in_prediction(theirs)
+                self.matmul_rates.append(self._ours.ask("matmul_rate", float))
+                if self._rival.is_tuned:
+                    self.matmul_rates.append(theirs.ask("matmul_rate", float))
+        except ContenderError as error:
+            if error.name != name:
                 raise
-            warn(str(failure))
-            return found | {"failed": failure.reason}
+            warn(str(error))
+            return replace(self._result, failed=error.reason)
         if self._job.config.device == "cpu":
-            self._product_rates.append(numpy_rate())
-        train, predict = (f"{found[work]['ratio']:.2f}x" for work in ("train", "predict"))
-        say("Speed", f"tfbert trains at {train} and predicts at {predict} the rate of {name}")
-        return found
+            self.matmul_rates.append(numpy_rate())
+        say(
+            "Speed",
+            f"tfbert trains at {training.ratio:.2f}x and predicts at {prediction.ratio:.2f}x "
+            f"the rate of {name}",
+        )
+        return self._result
 
-    def _training(self, rival: Worker, found: dict[str, Any]) -> None:
-        course, rounds, name = self._course, self._pace.rounds, rival.name
-        if name in GROUPED:
-            turns = course.grouped
-            # Trainer runs the longest batch first, which sets the peak of memory.
-            warm_up = [
-                max(course.epoch, key=lambda b: len(b) * self._lengths[b].max()),
-                turns[0][0],
-            ]
-            found["epoch_real_token_share"] = real_share(course.epoch, self._job.plan.sizes)
-        else:
-            count = self._pace.steps(self._estimate.step(name), most=len(course.ours) // rounds)
-            turns = [course.ours[i * count : (i + 1) * count] for i in range(rounds)]
-            warm_up = turns[0][:1]
-            found["epoch_real_token_share"] = epoch_share(self._job, name)
-        timed = [batch for turn in turns for batch in turn]
-        if len(timed) * self._estimate.step(name) < _SECONDS_OF_A_FULL_WARM_UP:
-            warm_up += timed  # kernels may be tuned for each new shape
+    def _start_rival(self) -> ContenderProcess:
+        environment = {"TORCHINDUCTOR_CACHE_DIR": str(self._workspace.work / "inductor")}
+        if self._rival.is_tuned:
+            environment |= _POOLED_MEMORY
+        return self._workspace.start(self._rival.name, **environment)
+
+    def _record(self, **measured: Any) -> None:
+        self._result = replace(self._result, **measured)
+
+    def _race_in_training(self, theirs: ContenderProcess) -> Race:
+        name = self._rival.name
+        rounds = self._workload.training_rounds(self._rival)
+        timed_batches = [batch for batches in rounds for batch in batches]
+        warm_up_batches = self._warm_up_batches(timed_batches)
+        self._record(epoch_real_token_share=self._epoch_real_token_share())
         with stage("Speed", f"starting and warming up {name}"):
-            found |= rival.ask("start_training", head=self._head)
-            unsteady = [rival.ask("train", batches=warm_up)]
-        self._ours.ask("rewind")
+            self._record(startup_seconds=theirs.ask("start_training", float, head=self._head))
+            discarded = [theirs.ask("train", Turn, batches=warm_up_batches)]
+        self._ours.tell("rewind")
 
-        def theirs(number: int) -> dict[str, Any]:
-            turn = _steady(rival, unsteady, "train", batches=turns[number])
-            return turn | {
-                "tokens": int(self._job.plan.sizes.totals[np.concatenate(turns[number])].sum())
-            }
+        def our_turn(number: int) -> Turn:
+            return self._ours.ask("train", Turn, steps=len(rounds[number]))
+
+        def their_turn(number: int) -> Turn:
+            batches = rounds[number]
+            turn = _steady_turn(lambda: theirs.ask("train", Turn, batches=batches), discarded)
+            tokens = self._job.plan.sizes.totals[np.concatenate(batches)].sum()
+            return replace(turn, tokens=int(tokens))
+
+        examples = sum(len(batch) for batch in timed_batches)
+        result = race(our_turn, their_turn, self._rounds, f"training against {name}", examples)
+        _, their_turns = result.turns
+        compile_seconds = _extra_seconds(discarded, their_turns) if self._rival.compiles else 0.0
+        self._record(
+            train=result,
+            compile_seconds=compile_seconds,
+            peak_memory_bytes=their_turns[-1].peak_memory_bytes,
+        )
+        return result
+
+    def _epoch_real_token_share(self) -> float:
+        if self._rival.is_tuned:
+            return real_share(self._workload.grouped_epoch, self._job.plan.sizes)
+        return shuffled_real_share(self._job, self._rival)
+
+    def _warm_up_batches(self, timed_batches: Batches) -> Batches:
+        batches = [timed_batches[0]]
+        if self._rival.is_tuned:
+            # Trainer runs the largest batch first, which sets the peak of memory.
+            batches.insert(0, self._workload.largest_batch())
+        seconds = len(timed_batches) * self._workload.estimate.step(self._rival)
+        if seconds < _MOST_SECONDS_OF_A_FULL_WARM_UP:
+            batches += timed_batches  # kernels may be tuned for each new shape
+        return batches
+
+    def _race_in_prediction(self, theirs: ContenderProcess) -> Race:
+        name = self._rival.name
+        rows = self._workload.prediction_rows(self._rival)
+        tokens = int(self._job.train.tokens.lengths[rows].sum())
+        with stage("Speed", f"warming up {name} for prediction"):
+            theirs.tell("start_predicting", head=self._head)
+            theirs.ask("predict", Turn, rows=rows)
+            self._ours.ask("predict", Turn, rows=rows)
+
+        def take_turn(process: ContenderProcess, kind: type[Turn]) -> Turn:
+            turn = _steady_turn(lambda: process.ask("predict", kind, rows=rows), discarded=[])
+            return replace(turn, tokens=tokens)
 
         result = race(
-            lambda n: self._ours.ask("train", steps=len(turns[n])),
-            theirs,
-            rounds,
-            f"training against {name}",
-        )
-        done = result["turns"][1]
-        usual = sum(turn["seconds"] for turn in done) / sum(
-            turn["computed_tokens"] for turn in done
-        )
-        extra = sum(turn["seconds"] - usual * turn["computed_tokens"] for turn in unsteady)
-        found |= {
-            "train": result | {"examples": sum(map(len, timed))},
-            "compile_seconds": max(0.0, extra)
-            if name in ("torch-compiled", "keras-stock")
-            else 0.0,
-            "peak_memory_bytes": done[-1]["peak_memory_bytes"],
-        }
-
-    def _prediction(self, rival: Worker, found: dict[str, Any]) -> None:
-        name, rows = rival.name, self._course.predicted
-        if name not in GROUPED:
-            count = self._pace.steps(self._estimate.step(name) / 3, most=len(rows) // self._size)
-            rows = evenly(self._lengths, count * self._size)
-        with stage("Speed", f"warming up {name} for prediction"):
-            rival.ask("start_predicting", head=self._head)
-            for worker in (rival, self._ours):
-                worker.ask("predict", rows=rows)
-        tokens = {"tokens": int(self._lengths[rows].sum())}
-        found["predict"] = race(
-            lambda _: _steady(self._ours, [], "predict", rows=rows) | tokens,
-            lambda _: _steady(rival, [], "predict", rows=rows) | tokens,
-            self._pace.rounds,
+            lambda _: take_turn(self._ours, TurnWithOutputs),
+            lambda _: take_turn(theirs, Turn),
+            self._rounds,
             f"prediction against {name}",
-        ) | {"examples": len(rows) * self._pace.rounds}
+            examples=len(rows) * self._rounds,
+        )
+        self._record(predict=result)
+        return result
 
 
-def _steady(
-    worker: Worker, unsteady: list[dict[str, Any]], method: str, **request: Any
-) -> dict[str, Any]:
-    """A turn in which something was compiled is taken again."""
-    turn = worker.ask(method, **request)
-    if turn.get("compiled"):
-        unsteady.append(turn)
-        turn = worker.ask(method, **request)
+def _steady_turn(take_turn: Callable[[], Turn], discarded: list[Turn]) -> Turn:
+    """Take a turn. If it compiled something, add it to `discarded` and take it again."""
+    turn = take_turn()
+    if turn.compiled:
+        discarded.append(turn)
+        turn = take_turn()
     return turn
+
+
+def _extra_seconds(discarded: list[Turn], steady: list[Turn]) -> float:
+    """Return how much longer the discarded turns took than they would have at the steady rate."""
+    seconds_per_token = total_seconds(steady) / computed_tokens(steady)
+    expected = seconds_per_token * computed_tokens(discarded)
+    return max(0.0, total_seconds(discarded) - expected)

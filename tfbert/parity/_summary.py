@@ -1,103 +1,197 @@
-"""From the stages' results to report.json."""
+"""Gather what the stages measured of each contender, and project the whole job's time."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from tfbert.parity._store import FORMAT_VERSION
-from tfbert.parity._verdict import overall
+from tfbert.parity._race import computed_tokens, token_rate, total_seconds
+from tfbert.parity._results import WORKS, Accuracy, Race, RivalResult, Speed, Stages, Turn, Work
+from tfbert.parity._rivals import TORCH_TUNED
 
-WORK = ("train", "predict")
-_BLANK = dict.fromkeys(
-    ("train_tokens_per_second", "predict_tokens_per_second", "peak_memory_bytes")
-)
-
-
-def summarize(asked: list[str], stages: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
-    """A stage that has not finished, or failed, makes a match inconclusive."""
-    judged = [stages.get(name, {}) for name in asked if name != "ladder"]
-    divergence = next(filter(None, (stage.get("divergence") for stage in judged)), None)
-    first = divergence["stage"] if divergence else None
-    if first is None and stages.get("accuracy", {}).get("verdict") == "differs":
-        first = "accuracy"
-    contenders = _contenders(
-        stages.get("speed", {}), about["job"]["real_tokens"], about["job"]["steps"]
-    )
-    for side, scores in stages.get("accuracy", {}).get("scores", {}).items():
-        name = "tfbert" if side == "tfbert" else "torch-tuned"
-        contenders.setdefault(name, _blank_rival())["scores"] = scores
-    return {
-        "format_version": FORMAT_VERSION,
-        "verdict": overall(stage.get("verdict", "inconclusive") for stage in judged),
-        "first_divergence": first,
-        "divergence": divergence,
-        "unfinished": [name for name in asked if name not in stages],
-        "headline": {work: _headline(contenders, work) for work in WORK},
-        "contenders": contenders,
-        "stages": stages,
-        **about,
-    }
+# A backward pass is twice the arithmetic of a forward pass.
+FORWARD_PASSES: dict[Work, int] = {"train": 3, "predict": 1}
 
 
-def _blank_rival() -> dict[str, Any]:
-    return _BLANK | {"scores": [], "train_ratio": None, "predict_ratio": None}
+@dataclass(frozen=True)
+class Throughput:
+    tokens_per_second: float
+    examples_per_second: float
+    share_of_limit: float | None = None  # of the best matrix multiplication's rate; only tfbert's
 
 
-def _contenders(speed: dict[str, Any], tokens: float, steps: int) -> dict[str, dict[str, Any]]:
-    ours: dict[str, Any] = _BLANK | {"scores": []} | speed.get("tfbert", {})
-    contenders = {"tfbert": ours}
-    rivals = speed.get("rivals", {})
-    for name, found in rivals.items():
-        rival = contenders[name] = _blank_rival() | {
-            k: v for k, v in found.items() if k not in WORK
-        }
-        for work in filter(found.get, WORK):
-            rival |= _rates(work, found[work], side=1)
-            rival[f"{work}_ratio"] = found[work]["ratio"]
-            rival[f"{work}_ratio_range"] = [f(found[work]["round_ratios"]) for f in (min, max)]
-    for work in WORK:
-        if closest := _headline(contenders, work):
-            ours |= _rates(work, rivals[closest["rival"]][work], side=0)
-            flops = speed["forward_flops_per_token"] * (3 if work == "train" else 1)
-            ours[f"{work}_share_of_limit"] = (
-                ours[f"{work}_tokens_per_second"] * flops / speed["product_rate"]
-            )
-    if rate := ours["train_tokens_per_second"]:
-        for entry in contenders.values():
-            # By its ratio and not its rate, since the machine's speed drifts between races.
-            if ratio := entry.get("train_ratio", 1.0):
-                entry["step_seconds"] = tokens / steps / rate * ratio
-                entry["job_seconds"] = _overhead(entry) + steps * entry["step_seconds"]
-                if entry is not ours:
-                    entry["break_even_step"] = break_even(ours, entry)
-    return contenders
+@dataclass(frozen=True)
+class Ratio:
+    """One contender's rate over another's: in a whole race, and in its worst and best round."""
+
+    overall: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, overall: float, by_round: list[float]) -> Self:
+        return cls(overall, min(by_round), max(by_round))
 
 
-def _rates(work: str, race: dict[str, Any], side: int) -> dict[str, float]:
-    turns = race["turns"][side]
-    seconds, tokens = (sum(turn[key] for turn in turns) for key in ("seconds", "tokens"))
-    rates = {
-        f"{work}_tokens_per_second": tokens / seconds,
-        f"{work}_examples_per_second": race["examples"] / seconds,
-    }
-    if work == "train":
-        rates["timed_real_token_share"] = tokens / sum(turn["computed_tokens"] for turn in turns)
-    return rates
+@dataclass(frozen=True)
+class Projection:
+    """How long a contender would take to train, without evaluation."""
+
+    overhead_seconds: float  # start-up and compilation
+    step_seconds: float
+    steps: int
+
+    @property
+    def job_seconds(self) -> float:
+        return self.seconds_until(self.steps)
+
+    def seconds_until(self, step: float) -> float:
+        return self.overhead_seconds + step * self.step_seconds
 
 
-def _headline(contenders: dict[str, dict[str, Any]], work: str) -> dict[str, Any] | None:
-    """Against the fastest of the others: the one with the lowest ratio."""
-    ratios = {name: e[f"{work}_ratio"] for name, e in contenders.items() if e.get(f"{work}_ratio")}
-    if not ratios:
+@dataclass(frozen=True)
+class ContenderSummary:
+    """A field is None or empty where the stage that measures it did not run or finish."""
+
+    name: str
+    scores: list[float] = field(default_factory=list)  # by seed
+    throughputs: dict[Work, Throughput] = field(default_factory=dict)
+    ratios: dict[Work, Ratio] = field(default_factory=dict)  # tfbert's rate over this rival's
+    startup_seconds: float | None = None
+    compile_seconds: float | None = None
+    step_seconds: float | None = None  # in tfbert's warm-up
+    peak_memory_bytes: int | None = None
+    timed_real_token_share: float | None = None
+    epoch_real_token_share: float | None = None
+    projection: Projection | None = None
+    break_even_step: int | None = None
+    failed: str | None = None
+
+    @property
+    def is_rival(self) -> bool:
+        return self.name != "tfbert"
+
+
+def summarize_contenders(
+    stages: Stages, real_tokens: float, steps: int
+) -> dict[str, ContenderSummary]:
+    """Return a summary by name, tfbert's first. `real_tokens` and `steps` are the whole job's."""
+    summaries = {"tfbert": ContenderSummary("tfbert")}
+    if isinstance(stages.speed, Speed):
+        summaries["tfbert"] = _our_summary(stages.speed)
+        for name, result in stages.speed.rivals.items():
+            summaries[name] = _rival_summary(name, result)
+        summaries = _with_projections(summaries, real_tokens, steps)
+    if isinstance(stages.accuracy, Accuracy):
+        scores = stages.accuracy.scores
+        for name, own_scores in (("tfbert", scores.tfbert), (TORCH_TUNED.name, scores.pytorch)):
+            summary = summaries.get(name, ContenderSummary(name))
+            summaries[name] = replace(summary, scores=own_scores)
+    return summaries
+
+
+def fastest_rival(speed: Speed, work: Work) -> str | None:
+    """Return the name of the rival against which tfbert's ratio is lowest."""
+    races = _finished_races(speed, work)
+    return min(races, key=lambda name: races[name].ratio, default=None)
+
+
+def break_even(ours: Projection, theirs: Projection) -> int | None:
+    """Return the step from which tfbert stays ahead, or None if there is none."""
+    gain_per_step = theirs.step_seconds - ours.step_seconds
+    if gain_per_step <= 0:
         return None
-    name = min(ratios, key=ratios.__getitem__)
-    return {"rival": name, "ratio": ratios[name], "range": contenders[name][f"{work}_ratio_range"]}
+    head_start = ours.overhead_seconds - theirs.overhead_seconds
+    return max(0, math.ceil(head_start / gain_per_step))
 
 
-def _overhead(entry: dict[str, Any]) -> float:
-    return entry["startup_seconds"] + entry["compile_seconds"]
+def _finished_races(speed: Speed, work: Work) -> dict[str, Race]:
+    races = {name: result.race(work) for name, result in speed.rivals.items()}
+    return {name: race for name, race in races.items() if race}
 
 
-def break_even(ours: dict[str, Any], rival: dict[str, Any]) -> int | None:
-    """The step from which tfbert stays ahead, or None if there is none."""
-    gain = rival["step_seconds"] - ours["step_seconds"]
-    return max(0, math.ceil((_overhead(ours) - _overhead(rival)) / gain)) if gain > 0 else None
+def _our_summary(speed: Speed) -> ContenderSummary:
+    """Summarize tfbert, with its rates from the races against the fastest rivals."""
+    throughputs = {}
+    timed_share = None
+    for work in WORKS:
+        rival = fastest_rival(speed, work)
+        if rival is None:
+            continue
+        race = _finished_races(speed, work)[rival]
+        turns, _ = race.turns
+        flops_per_token = speed.forward_flops_per_token * FORWARD_PASSES[work]
+        share_of_limit = token_rate(turns) * flops_per_token / speed.product_rate
+        throughputs[work] = _throughput(turns, race.examples, share_of_limit)
+        if work == "train":
+            timed_share = _real_token_share(turns)
+    return ContenderSummary(
+        "tfbert",
+        throughputs=throughputs,
+        startup_seconds=speed.tfbert.startup_seconds,
+        compile_seconds=speed.tfbert.compile_seconds,
+        step_seconds=speed.tfbert.step_seconds,
+        peak_memory_bytes=speed.tfbert.peak_memory_bytes,
+        timed_real_token_share=timed_share,
+        epoch_real_token_share=speed.tfbert.epoch_real_token_share,
+    )
+
+
+def _rival_summary(name: str, result: RivalResult) -> ContenderSummary:
+    throughputs = {}
+    ratios = {}
+    timed_share = None
+    for work in WORKS:
+        race = result.race(work)
+        if race is None:
+            continue
+        _, turns = race.turns
+        throughputs[work] = _throughput(turns, race.examples)
+        ratios[work] = Ratio.of(race.ratio, race.round_ratios)
+        if work == "train":
+            timed_share = _real_token_share(turns)
+    return ContenderSummary(
+        name,
+        throughputs=throughputs,
+        ratios=ratios,
+        startup_seconds=result.startup_seconds,
+        compile_seconds=result.compile_seconds,
+        peak_memory_bytes=result.peak_memory_bytes,
+        timed_real_token_share=timed_share,
+        epoch_real_token_share=result.epoch_real_token_share,
+        failed=result.failed,
+    )
+
+
+def _throughput(
+    turns: Sequence[Turn], examples: int, share_of_limit: float | None = None
+) -> Throughput:
+    return Throughput(token_rate(turns), examples / total_seconds(turns), share_of_limit)
+
+
+def _real_token_share(turns: Sequence[Turn]) -> float:
+    return sum(turn.tokens for turn in turns) / computed_tokens(turns)
+
+
+def _with_projections(
+    summaries: dict[str, ContenderSummary], real_tokens: float, steps: int
+) -> dict[str, ContenderSummary]:
+    """Add a projection for each contender that finished a training race."""
+    ours = summaries["tfbert"]
+    if "train" not in ours.throughputs:
+        return summaries
+    our_step_seconds = real_tokens / steps / ours.throughputs["train"].tokens_per_second
+    our_projection = Projection(_overhead_seconds(ours), our_step_seconds, steps)
+    projected = summaries | {"tfbert": replace(ours, projection=our_projection)}
+    for name, rival in summaries.items():
+        if "train" in rival.ratios:
+            # By its ratio and not its rate, since the machine's speed drifts between races.
+            step_seconds = our_step_seconds * rival.ratios["train"].overall
+            projection = Projection(_overhead_seconds(rival), step_seconds, steps)
+            step = break_even(our_projection, projection)
+            projected[name] = replace(rival, projection=projection, break_even_step=step)
+    return projected
+
+
+def _overhead_seconds(contender: ContenderSummary) -> float:
+    return (contender.startup_seconds or 0.0) + (contender.compile_seconds or 0.0)

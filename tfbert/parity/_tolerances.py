@@ -1,12 +1,25 @@
-"""Compare two traces, stage by stage, in the order in which a fault would spread."""
+"""Compare two traces, point by point, in the order in which a fault would spread.
 
-from collections.abc import Callable, Iterator
+A trace is a safetensors file in which a contender has recorded a short training run:
+
+    ids, segments, lengths    the tokenized texts, end to end
+    states/N                  the first step's hidden states, from the embeddings on
+    logits, loss              of the first step
+    gradients/TENSOR          of the first step, under transformers' names
+    losses                    of every step
+    updates/TENSOR            how far each weight moved over all the steps
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import safe_open
+
+from tfbert.parity._results import Comparison, Verdict
 
 # Of |ours - theirs| / |theirs|, in float32. docs/parity.md gives the reasons.
 TOLERANCES = {
@@ -17,114 +30,162 @@ TOLERANCES = {
     "losses": 1e-3,
     "updates": 1e-2,
 }
-# Reduced precision may stray from float32 this many times as far as PyTorch's own does.
-STRAY_FACTOR = 3.0
-# Softmax ignores the key bias, so its true gradient is zero and Adam only amplifies its rounding.
-_NOISE = ("attention.self.key.bias", "attention.k_lin.bias")
+# In reduced precision, a tolerance grows by this many times PyTorch's own error against float32.
+NOISE_FACTOR = 3.0
+# These tensors are not compared. Softmax ignores the key bias, so its true gradient is zero and
+# Adam only amplifies its rounding.
+_KEY_BIASES = ("attention.self.key.bias", "attention.k_lin.bias")
 
-Read = Callable[[str], np.ndarray]
+ReadTensor = Callable[[str], np.ndarray]
 
 
 def relative_error(ours: np.ndarray, theirs: np.ndarray) -> float:
     if ours.shape != theirs.shape or not np.isfinite(ours).all():
-        return float("inf")
-    gap, size = (
-        float(np.sqrt(np.square(x).sum(dtype=np.float64))) for x in (ours - theirs, theirs)
-    )
-    return gap / size if size else float("inf") if gap else 0.0
+        return math.inf
+    gap = _norm(ours - theirs)
+    size = _norm(theirs)
+    if size == 0:
+        return math.inf if gap else 0.0
+    return gap / size
 
 
-def compare(ours: Path, reference: Path, their_reduced: Path | None = None) -> list[dict[str, Any]]:
-    """One entry for each stage, with its worst tensor. `reference` is PyTorch in float32."""
+def compare(ours: Path, reference: Path, noisy: Path | None = None) -> list[Comparison]:
+    """Compare our trace with `reference`, which is PyTorch's in float32.
+
+    `noisy` is another of PyTorch's, as in reduced precision. Its errors widen the tolerances.
+    """
     with ExitStack() as stack:
-        files = [
-            stack.enter_context(safe_open(p, "np")) for p in (ours, reference, their_reduced) if p
-        ]
-        mine, theirs, *reduced = (file.get_tensor for file in files)
-        stages = [_token_ids(mine, theirs)]
-        floor = 0.0
-        for stage, keys in _stages(list(files[1].keys())):
-            errors = [relative_error(mine(key), theirs(key)) for key in keys]
-            limits = np.array([TOLERANCES[key.split("/")[0]] for key in keys])
-            if reduced:
-                strays = np.array([relative_error(reduced[0](key), theirs(key)) for key in keys])
-                # One number can land close by luck, so the loss inherits the logits' stray.
-                floor = max(float(np.median(strays)), floor if stage == "loss" else 0.0)
-                limits = limits + STRAY_FACTOR * np.maximum(strays, floor)
-            stages.append(judged(stage, [_name(key, stage) for key in keys], errors, limits))
-        return stages
+        reference_file = stack.enter_context(safe_open(reference, "np"))
+        read_reference = reference_file.get_tensor
+        read_ours = stack.enter_context(safe_open(ours, "np")).get_tensor
+        read_noisy = stack.enter_context(safe_open(noisy, "np")).get_tensor if noisy else None
+
+        def errors_of(read: ReadTensor, keys: list[str]) -> np.ndarray:
+            return np.array([relative_error(read(key), read_reference(key)) for key in keys])
+
+        comparisons = [_compare_token_ids(read_ours, read_reference)]
+        previous_noise = 0.0
+        for stage, keys in _keys_by_stage(list(reference_file.keys())):
+            tolerances = np.array([TOLERANCES[key.split("/")[0]] for key in keys])
+            if read_noisy:
+                noise = errors_of(read_noisy, keys)
+                least_noise = float(np.median(noise))
+                if stage == "loss":  # one number can land close by luck, so use the logits' too
+                    least_noise = max(least_noise, previous_noise)
+                tolerances = tolerances + NOISE_FACTOR * np.maximum(noise, least_noise)
+                previous_noise = least_noise
+            names = [_shown_name(key, stage) for key in keys]
+            comparisons.append(judge(stage, names, errors_of(read_ours, keys), tolerances))
+        return comparisons
 
 
-def beside_noise(ours: Path, reference: Path, nudged: Path) -> list[dict[str, Any]]:
-    """As `compare`, given how far PyTorch moves when only its weights' last bits do.
+def compare_beside_noise(ours: Path, reference: Path, perturbed: Path) -> list[Comparison]:
+    """Compare as `compare` does, given PyTorch's trace with its weights' last bits changed.
 
     A gap that such noise explains shows no fault. It shows no match either.
     """
-    pairs = zip(compare(ours, reference), compare(ours, reference, nudged), strict=True)
-    return [
-        strict | {"verdict": "inconclusive", "pytorch_noise": own["error"]}
-        if (strict["verdict"], wide["verdict"]) == ("differs", "match")
-        else strict
-        for (strict, wide), own in zip(pairs, compare(nudged, reference), strict=True)
-    ]
+    strict_comparisons = compare(ours, reference)
+    lenient_comparisons = compare(ours, reference, perturbed)
+    noise_comparisons = compare(perturbed, reference)
+    comparisons = []
+    for strict, lenient, noise in zip(
+        strict_comparisons, lenient_comparisons, noise_comparisons, strict=True
+    ):
+        if strict.verdict == "differs" and lenient.verdict == "match":
+            comparisons.append(replace(strict, verdict="inconclusive", pytorch_noise=noise.error))
+        else:
+            comparisons.append(strict)
+    return comparisons
 
 
-def judged(stage: str, names: list[str], errors: Any, limits: Any) -> dict[str, Any]:
-    errors, limits = np.asarray(errors), np.asarray(limits)
-    # Where PyTorch itself overflowed, the limit is infinite and nothing has been shown.
-    known = np.isfinite(limits)
-    worst = int(np.argmax(np.where(known, errors, 0) / np.where(known, limits, 1)))
-    failures = int(np.sum(known & ~(errors <= limits)))
-    return {
-        "stage": stage,
-        "worst": names[worst],
-        "error": float(errors[worst]),
-        "tolerance": float(limits[worst]),
-        "compared": int(known.sum()),
-        "failed": failures,
-        "verdict": "differs" if failures else "match" if known.all() else "inconclusive",
-    }
+def judge(
+    stage: str,
+    names: list[str],
+    errors: Sequence[float] | np.ndarray,
+    tolerances: Sequence[float] | np.ndarray,
+) -> Comparison:
+    """Hold each tensor's error against its tolerance, and name the worst."""
+    errors = np.asarray(errors)
+    tolerances = np.asarray(tolerances)
+    # Where PyTorch itself overflowed, the tolerance is infinite and nothing has been shown.
+    comparable = np.isfinite(tolerances)
+    shares_of_tolerance = np.where(comparable, errors, 0) / np.where(comparable, tolerances, 1)
+    worst = int(np.argmax(shares_of_tolerance))
+    within = errors <= tolerances  # false for NaN
+    failed = int(np.sum(comparable & ~within))
+
+    verdict: Verdict = "match"
+    if failed:
+        verdict = "differs"
+    elif not comparable.all():
+        verdict = "inconclusive"
+    return Comparison(
+        stage=stage,
+        worst=names[worst],
+        error=float(errors[worst]),
+        tolerance=float(tolerances[worst]),
+        compared=int(comparable.sum()),
+        failed=failed,
+        verdict=verdict,
+    )
 
 
-def _stages(keys: list[str]) -> Iterator[tuple[str, list[str]]]:
-    def tensors(kind: str) -> list[str]:
-        return [key for key in keys if key.startswith(f"{kind}/") and not key.endswith(_NOISE)]
+def _norm(array: np.ndarray) -> float:
+    return float(np.sqrt(np.square(array).sum(dtype=np.float64)))
 
-    for i in range(len(tensors("states"))):
-        yield f"layer_{i - 1}" if i else "embeddings", [f"states/{i}"]
+
+def _keys_by_stage(keys: list[str]) -> Iterator[tuple[str, list[str]]]:
+    def under(folder: str) -> list[str]:
+        inside = [key for key in keys if key.startswith(f"{folder}/")]
+        return [key for key in inside if not key.endswith(_KEY_BIASES)]
+
+    yield "embeddings", ["states/0"]
+    for index in range(1, len(under("states"))):
+        yield f"layer_{index - 1}", [f"states/{index}"]
     yield "logits", ["logits"]
     yield "loss", ["loss"]
-    yield "gradients", tensors("gradients")
-    yield "optimizer_steps", ["losses", *tensors("updates")]
+    yield "gradients", under("gradients")
+    yield "optimizer_steps", ["losses", *under("updates")]
 
 
-def _name(key: str, stage: str) -> str:
-    return f"{stage} output" if key.startswith("states/") else key.split("/")[-1]
+def _shown_name(key: str, stage: str) -> str:
+    if key.startswith("states/"):
+        return f"{stage} output"
+    return key.split("/")[-1]
 
 
-def _token_ids(mine: Read, theirs: Read) -> dict[str, Any]:
-    def rows(read: Read) -> list[np.ndarray]:
-        return np.split(
-            np.stack([read("ids"), read("segments")], 1), np.cumsum(read("lengths"))[:-1]
-        )
+def _compare_token_ids(read_ours: ReadTensor, read_theirs: ReadTensor) -> Comparison:
+    texts = list(zip(_tokenized_texts(read_ours), _tokenized_texts(read_theirs), strict=True))
+    wrong = [(ours, theirs) for ours, theirs in texts if not np.array_equal(ours, theirs)]
+    return Comparison(
+        stage="token_ids",
+        worst=_first_difference(*wrong[0]) if wrong else "ids and segments",
+        error=len(wrong) / len(texts),
+        tolerance=0.0,
+        compared=len(texts),
+        failed=len(wrong),
+        verdict="differs" if wrong else "match",
+    )
 
-    pairs = list(zip(rows(mine), rows(theirs), strict=True))
-    wrong = [(a, b) for a, b in pairs if not np.array_equal(a, b)]
-    worst = "ids and segments"
-    if wrong:
-        a, b = wrong[0]
-        at = next(
-            (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if any(x != y)),
-            min(len(a), len(b)),
-        )
-        shown = (f"{x[at, 0]} in segment {x[at, 1]}" if at < len(x) else "absent" for x in (a, b))
-        worst = "a text whose token {} is {} for tfbert and {} for transformers".format(at, *shown)
-    return {
-        "stage": "token_ids",
-        "worst": worst,
-        "error": len(wrong) / len(pairs),
-        "tolerance": 0.0,
-        "compared": len(pairs),
-        "failed": len(wrong),
-        "verdict": "differs" if wrong else "match",
-    }
+
+def _tokenized_texts(read: ReadTensor) -> list[np.ndarray]:
+    """Return an array for each text, with a row for each token: its id and its segment."""
+    tokens = np.stack([read("ids"), read("segments")], axis=1)
+    return np.split(tokens, np.cumsum(read("lengths"))[:-1])
+
+
+def _first_difference(ours: np.ndarray, theirs: np.ndarray) -> str:
+    position = 0
+    while position < min(len(ours), len(theirs)) and (ours[position] == theirs[position]).all():
+        position += 1
+
+    def token_in(text: np.ndarray) -> str:
+        if position == len(text):
+            return "absent"
+        token_id, segment = text[position]
+        return f"{token_id} in segment {segment}"
+
+    return (
+        f"a text whose token {position} is {token_in(ours)} for tfbert and {token_in(theirs)} "
+        "for transformers"
+    )

@@ -1,48 +1,58 @@
-"""What the evidence allows one to say."""
+"""Turn measurements into a verdict: match, differs or inconclusive."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tfbert.parity._results import PairedTest, Verdict
+
 CONFIDENCE = 0.95
-_MOST_SEEDS = 1000
+MOST_SEEDS = 1000
 
 
-def overall(verdicts: Iterable[str]) -> str:
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    """Return the worst of some verdicts. With none at all, nothing has been shown."""
     found = set(verdicts)
-    return "differs" if "differs" in found else "match" if found == {"match"} else "inconclusive"
+    if "differs" in found:
+        return "differs"
+    if found == {"match"}:
+        return "match"
+    return "inconclusive"
 
 
 def judge_scores(
-    ours: list[float], theirs: list[float], margin: float, sign: int
-) -> dict[str, Any]:
-    """A paired test of being no worse. `sign` is -1 where a lower score is better."""
-    gains = sign * (np.array(ours, float) - np.array(theirs, float))
-    result: dict[str, Any] = {
-        "margin": margin,
-        "difference": float(gains.mean()),
-        "interval": None,
-        "seeds_needed": None,
-    }
+    ours: list[float], theirs: list[float], margin: float, higher_is_better: bool
+) -> PairedTest:
+    """Test, on scores that are paired by seed, whether ours are worse by more than `margin`."""
+    gains = np.array(ours, float) - np.array(theirs, float)
+    if not higher_is_better:
+        gains = -gains
+    mean = float(gains.mean())
+    test = PairedTest(margin=margin, difference=mean, verdict="inconclusive")
     if not np.isfinite(gains).all():
-        return result | {"verdict": "inconclusive"}
+        return test
     if len(gains) < 2:  # one seed shows no spread
-        return result | {"verdict": "inconclusive", "seeds_needed": 2}
-    mean, spread = gains.mean(), gains.std(ddof=1)
-    low, high = mean - _reach(spread, len(gains)), mean + _reach(spread, len(gains))
-    result["interval"] = [float(low), float(high)]
-    if low >= -margin or high < -margin:
-        return result | {"verdict": "match" if low >= -margin else "differs"}
-    counts = np.arange(len(gains) + 1, _MOST_SEEDS + 1)
-    enough = counts[_reach(spread, counts) < abs(mean + margin)]
-    return result | {
-        "verdict": "inconclusive",
-        "seeds_needed": int(enough[0]) if enough.size else None,
-    }
+        return replace(test, seeds_needed=2)
+
+    deviation = float(gains.std(ddof=1))
+    half_width = float(_half_width(deviation, len(gains)))
+    low = mean - half_width
+    high = mean + half_width
+    test = replace(test, interval=(low, high))
+    if low >= -margin:
+        return replace(test, verdict="match")
+    if high < -margin:
+        return replace(test, verdict="differs")
+
+    seed_counts = np.arange(len(gains) + 1, MOST_SEEDS + 1)
+    enough = seed_counts[_half_width(deviation, seed_counts) < abs(mean + margin)]
+    return replace(test, seeds_needed=int(enough[0]) if enough.size else None)
 
 
-def _reach(spread: float, seeds: Any) -> Any:
+def _half_width(deviation: float, seeds: int | np.ndarray) -> Any:
+    """Return half the width of the t interval around a mean over `seeds` seeds."""
     from scipy import stats
 
-    return stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * spread / np.sqrt(seeds)
+    return stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * deviation / np.sqrt(seeds)

@@ -7,35 +7,57 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import TextIO
+
+from pydantic import validate_call
 
 from tfbert._base.errors import TfbertError, first_line
+from tfbert.parity._json import to_plain
+from tfbert.parity._process import OnProgress
+from tfbert.parity._rivals import RIVALS
 from tfbert.parity._spec import Spec
+
+_MODULES = {"torch": "pytorch", "keras": "keras_stock"}  # by a rival's framework
 
 
 def main(name: str, spec_path: str) -> None:
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever a library prints goes to the log
-    with suppress(OSError):  # if memory runs out, the system should pick this process
+    replies = _take_standard_output()
+    with suppress(OSError):  # if memory runs out, the system should end this process
         Path("/proc/self/oom_score_adj").write_text("1000")
-    module = {"tfbert": "ours", "torch": "pytorch", "keras": "keras_stock"}[name.split("-")[0]]
+
+    def reply(**content: object) -> None:
+        print(json.dumps(content), file=replies, flush=True)
+
     contender = None
-
-    def report(**reply: object) -> None:
-        print(json.dumps(reply), file=replies, flush=True)
-
     for line in sys.stdin:
-        method, arguments = json.loads(line)
+        method_name, arguments = json.loads(line)
         try:
-            if contender is None:
-                kind = import_module(f"{__package__}.{module}").Contender
-                contender = kind(name, Spec.read(Path(spec_path)), lambda n: report(progress=n))
-            report(result=getattr(contender, method)(**arguments))
+            if contender is None:  # made here, so that a failure to start is a reply too
+                spec = Spec.read(Path(spec_path))
+                contender = _make_contender(name, spec, lambda step: reply(progress=step))
+            # validate_call turns the JSON arguments into the types that the method declares.
+            method = validate_call(getattr(contender, method_name))
+            reply(result=to_plain(method(**arguments)))
+        except TfbertError as error:
+            traceback.print_exc()
+            reply(error=str(error), is_user_error=True)
         except Exception as error:  # the parent shows any failure, with its reason
             traceback.print_exc()
-            if isinstance(error, TfbertError):
-                report(error=str(error), is_mistake=True)
-            else:
-                report(error=f"{type(error).__name__}: {first_line(error)}", is_mistake=False)
+            reply(error=f"{type(error).__name__}: {first_line(error)}", is_user_error=False)
+
+
+def _take_standard_output() -> TextIO:
+    """Return the pipe to the parent, and send whatever a library prints to the log instead."""
+    pipe = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return pipe
+
+
+def _make_contender(name: str, spec: Spec, on_progress: OnProgress) -> object:
+    """Import only this contender's module, so that the process holds one framework."""
+    module_name = "ours" if name == "tfbert" else _MODULES[RIVALS[name].framework]
+    module = import_module(f"{__package__}.{module_name}")
+    return module.Contender(name, spec, on_progress)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """A PyTorch fine-tune from transformers' own parts, in the order in which Trainer uses them."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,35 +8,22 @@ import transformers
 from safetensors.torch import load_file
 
 from tfbert.parity._contenders.torch_tasks import Inputs, Texts, kind_for
-from tfbert.parity._spec import Spec
-
-
-@dataclass(frozen=True)
-class Style:
-    """How one rival is set up."""
-
-    pads_to_limit: bool = False
-    tuned: bool = False
-    compiled: bool = False
-
-
-STYLES = {
-    "torch-posted": Style(pads_to_limit=True),
-    "torch-default": Style(),
-    "torch-tuned": Style(tuned=True),
-    "torch-compiled": Style(tuned=True, compiled=True),
-}
+from tfbert.parity._rivals import Rival
+from tfbert.parity._spec import Overrides, Spec
 
 
 def device_for(spec: Spec) -> torch.device:
-    if spec.config["device"] == "gpu" and not torch.cuda.is_available():
+    if spec.config["device"] != "gpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
         raise RuntimeError(
             "tfbert runs on the GPU, but this torch has no CUDA; install one that has"
         )
-    return torch.device("cuda" if spec.config["device"] == "gpu" else "cpu")
+    return torch.device("cuda")
 
 
-def load_model(spec: Spec, head: str, dropout: float | None) -> Any:
+def load_model(spec: Spec, head: str, dropout: float | None = None) -> Any:
+    """Return transformers' model of the checkpoint, with the weights in the file `head`."""
     config = transformers.AutoConfig.from_pretrained(spec.checkpoint, trust_remote_code=False)
     if spec.outputs:
         config.id2label = {i: str(i) for i in range(spec.outputs)}
@@ -46,7 +32,8 @@ def load_model(spec: Spec, head: str, dropout: float | None) -> Any:
         config.problem_type = spec.problem_type
     if dropout is not None:
         config.update({name: dropout for name in config.to_dict() if "dropout" in name})
-    model = getattr(transformers, kind_for(spec).model_class).from_pretrained(
+    model_class = getattr(transformers, kind_for(spec).model_class)
+    model = model_class.from_pretrained(
         spec.checkpoint,
         config=config,
         dtype=torch.float32,
@@ -55,87 +42,107 @@ def load_model(spec: Spec, head: str, dropout: float | None) -> Any:
         weights_only=True,
         trust_remote_code=False,
     )
-    if unknown := model.load_state_dict(load_file(head), strict=False).unexpected_keys:
-        raise ValueError(f"transformers' model has no {unknown}")
+    loaded = model.load_state_dict(load_file(head), strict=False)
+    if loaded.unexpected_keys:
+        raise ValueError(f"transformers' model has no {loaded.unexpected_keys}")
     return model.to(device_for(spec))
 
 
+def task_for(spec: Spec, rival: Rival) -> Texts:
+    """Return what tokenizes, pads and decodes for the job's task, padding as the rival does."""
+    device = device_for(spec)
+    padding = {
+        "padding": "max_length" if rival.pads_to_limit else "longest",
+        "max_length": spec.config["max_length"] if rival.pads_to_limit else None,
+        "pad_to_multiple_of": 8 if rival.is_tuned and device.type == "cuda" else None,
+    }
+    return kind_for(spec)(spec, device, padding)
+
+
+class Training:
+    """A model with its optimizer, schedule and loss scaler."""
+
+    def __init__(
+        self, spec: Spec, rival: Rival, head: str, settings: Overrides, steps: int
+    ) -> None:
+        config = spec.config | settings
+        torch.manual_seed(config["seed"])
+        self.config = config
+        self.model = load_model(spec, head, config["dropout"]).train()
+        self.task = task_for(spec, rival)
+        self._device = self.model.device
+        self._forward = torch.compile(self.model, dynamic=True) if rival.compiles else self.model
+        self._dtype = getattr(torch, config["precision"]) if rival.is_tuned else torch.float32
+        self._weighted_loss = _weighted_loss(spec, self._device)
+
+        self._optimizer = torch.optim.AdamW(
+            _parameter_groups(self.model, config["weight_decay"]),
+            lr=config["learning_rate"],
+            fused=None if rival.pads_to_limit else True,  # torch-posted keeps PyTorch's default
+        )
+        warmup_steps = math.ceil(config["warmup"] * steps)
+        self._schedule = transformers.get_linear_schedule_with_warmup(
+            self._optimizer, warmup_steps, steps
+        )
+        self.scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+
+    def autocast(self) -> Any:
+        if self._dtype == torch.float32:
+            return torch.autocast(self._device.type, enabled=False)
+        return torch.autocast(self._device.type, self._dtype)
+
+    def backward(self, inputs: Inputs, **options: Any) -> Any:
+        """Compute one batch's scaled gradients, and return the model's outputs."""
+        self.model.zero_grad()
+        with self.autocast():
+            outputs = self.task.forward(self._forward, inputs, **options)
+        if self._weighted_loss:
+            logits = outputs.logits.float()
+            labels = inputs["labels"]
+            if logits.ndim > 2:  # a label for each token
+                logits = logits.flatten(0, 1)
+                labels = labels.flatten()
+            outputs.loss = self._weighted_loss(logits, labels)
+        self.scaler.scale(outputs.loss).backward()
+        return outputs
+
+    def step(self, inputs: Inputs) -> torch.Tensor:
+        """Train on one batch, and return its loss."""
+        loss = self.backward(inputs).loss.detach()
+        self.scaler.unscale_(self._optimizer)
+        if self.config["clip_norm"]:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config["clip_norm"])
+        scale_before = self.scaler.get_scale()
+        self.scaler.step(self._optimizer)
+        self.scaler.update()
+        was_skipped = self.scaler.get_scale() < scale_before
+        if not was_skipped:
+            self._schedule.step()
+        return loss
+
+
+def _parameter_groups(model: Any, weight_decay: float) -> list[dict[str, Any]]:
+    """Return the parameters that Trainer decays, and the others."""
+    # Trainer's method uses nothing of its instance.
+    decayed_names = transformers.Trainer.get_decay_parameter_names(None, model)
+    decayed = []
+    others = []
+    for name, parameter in model.named_parameters():
+        if name in decayed_names:
+            decayed.append(parameter)
+        else:
+            others.append(parameter)
+    return [
+        {"params": decayed, "weight_decay": weight_decay},
+        {"params": others, "weight_decay": 0.0},
+    ]
+
+
 def _weighted_loss(spec: Spec, device: torch.device) -> Any:
+    """Return the loss with class weights, which transformers' models lack, or None."""
     if spec.class_weights is None:
         return None
     weights = torch.tensor(spec.class_weights, device=device)
     if spec.problem_type == "multi_label_classification":
         return torch.nn.BCEWithLogitsLoss(pos_weight=weights)
     return torch.nn.CrossEntropyLoss(weight=weights)
-
-
-def texts_for(spec: Spec, style: Style) -> Texts:
-    device = device_for(spec)
-    padding = {
-        "padding": "max_length" if style.pads_to_limit else "longest",
-        "max_length": spec.config["max_length"] if style.pads_to_limit else None,
-        "pad_to_multiple_of": 8 if style.tuned and device.type == "cuda" else None,
-    }
-    return kind_for(spec)(spec, device, padding)
-
-
-class Training:
-    def __init__(
-        self, spec: Spec, style: Style, head: str, settings: dict[str, Any], steps: int
-    ) -> None:
-        self.config = config = spec.config | settings
-        torch.manual_seed(config["seed"])
-        self.model = load_model(spec, head, config["dropout"]).train()
-        self._forward = torch.compile(self.model, dynamic=True) if style.compiled else self.model
-        self._precision = getattr(torch, config["precision"]) if style.tuned else torch.float32
-        self._texts = texts_for(spec, style)
-        # Trainer's method uses nothing of its instance.
-        decaying = transformers.Trainer.get_decay_parameter_names(None, self.model)
-        named = list(self.model.named_parameters())
-        groups = [
-            {
-                "params": [p for n, p in named if n in decaying],
-                "weight_decay": config["weight_decay"],
-            },
-            {"params": [p for n, p in named if n not in decaying], "weight_decay": 0.0},
-        ]
-        fused = None if style.pads_to_limit else True
-        self._optimizer = torch.optim.AdamW(groups, lr=config["learning_rate"], fused=fused)
-        warmup = math.ceil(config["warmup"] * steps)
-        self._schedule = transformers.get_linear_schedule_with_warmup(
-            self._optimizer, warmup, steps
-        )
-        self._device = self.model.device
-        self._weighted_loss = _weighted_loss(spec, self._device)
-        self.scaler = torch.amp.GradScaler(
-            self._device.type, enabled=self._precision == torch.float16
-        )
-
-    def autocast(self) -> Any:
-        is_reduced = self._precision != torch.float32
-        return torch.autocast(
-            self._device.type, self._precision if is_reduced else None, is_reduced
-        )
-
-    def backward(self, inputs: Inputs, **options: Any) -> Any:
-        self.model.zero_grad()
-        with self.autocast():
-            outputs = self._texts.forward(self._forward, inputs, **options)
-        if self._weighted_loss:
-            logits, labels = outputs.logits.float(), inputs["labels"]
-            flat = (logits.flatten(0, 1), labels.flatten()) if logits.ndim > 2 else (logits, labels)
-            outputs.loss = self._weighted_loss(*flat)
-        self.scaler.scale(outputs.loss).backward()
-        return outputs
-
-    def step(self, inputs: Inputs) -> torch.Tensor:
-        loss = self.backward(inputs).loss.detach()
-        self.scaler.unscale_(self._optimizer)
-        if self.config["clip_norm"]:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config["clip_norm"])
-        scale = self.scaler.get_scale()
-        self.scaler.step(self._optimizer)
-        self.scaler.update()
-        if self.scaler.get_scale() >= scale:  # a skipped step leaves the schedule alone
-            self._schedule.step()
-        return loss

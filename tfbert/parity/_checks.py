@@ -1,0 +1,55 @@
+"""Refuse a job that the two sides cannot run alike, and warn of settings that parity ignores."""
+
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._config.run_config import DEFAULTS, RunConfig
+from tfbert._data.columns.token_ids import are_ids
+from tfbert._specs.job import Job
+from tfbert.parity._rivals import KERAS_STOCK, Rival
+
+_ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds")
+
+
+def check_config(config: RunConfig) -> None:
+    if config.lora_rank or config.freeze_layers or config.freeze_embeddings:
+        raise TfbertError("parity trains every weight. Remove lora_rank and the freeze settings.")
+    ignored = [
+        name for name in _ONLY_FOR_TRAIN if getattr(config, name) not in (DEFAULTS[name], False)
+    ]
+    if ignored:
+        warn(f"parity takes whole steps and writes no run, so it ignores {listing(ignored)}.")
+
+
+def check_job(job: Job) -> None:
+    splits = [split for split in (job.train, job.eval) if split]
+    if any(are_ids(split.source[0]) for split in splits):
+        raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
+    if job.spec.task.head == "token" and any(split.tokens.window for split in splits):
+        raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
+
+
+def warn_of_early_stopping(config: RunConfig) -> None:
+    if config.early_stopping or config.keep_best:
+        warn(
+            "both sides train every step and keep the last, whatever early_stopping and keep_best "
+            "say."
+        )
+
+
+def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]:
+    """Return the rivals that have a model for the job."""
+    if KERAS_STOCK not in rivals or _keras_hub_can_run(job):
+        return rivals
+    others = [rival for rival in rivals if rival != KERAS_STOCK]
+    if needs_one and not others:
+        raise TfbertError("keras-stock has no model for this job. Choose other --contenders.")
+    say("Rivals", "keras-stock has no model for this job, and is left out")
+    return others
+
+
+def _keras_hub_can_run(job: Job) -> bool:
+    return (
+        job.spec.task.head == "text"
+        and not job.spec.checkpoint.settings.norm_first
+        and job.preprocessor.long_texts == "head"
+    )

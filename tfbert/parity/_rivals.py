@@ -1,0 +1,48 @@
+"""The contenders that tfbert races, and how each is set up."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rival:
+    name: str
+    description: str  # for the report
+    framework: Literal["torch", "keras"] = "torch"
+    pads_to_limit: bool = False  # and not to each batch's longest text
+    is_tuned: bool = False  # it has tfbert's precision, and batches of texts of similar length
+    compiles: bool = False
+    compile_seconds_per_layer: float = 0.0  # a rough figure, for the estimate of the wait
+
+
+TORCH_POSTED = Rival(
+    name="torch-posted", description="float32, padded to max_length", pads_to_limit=True
+)
+TORCH_DEFAULT = Rival(
+    name="torch-default", description="float32, padded to each batch's longest, fused AdamW"
+)
+TORCH_TUNED = Rival(
+    name="torch-tuned",
+    description="our precision, SDPA, fused AdamW, batches grouped or sorted by length",
+    is_tuned=True,
+)
+TORCH_COMPILED = Rival(
+    name="torch-compiled",
+    description="torch-tuned under torch.compile",
+    is_tuned=True,
+    compiles=True,
+    compile_seconds_per_layer=15.0,
+)
+KERAS_STOCK = Rival(
+    name="keras-stock",
+    description="KerasHub's classifier under fit, at our precision, padded to max_length",
+    framework="keras",
+    pads_to_limit=True,
+    compiles=True,
+    compile_seconds_per_layer=2.0,
+)
+
+RIVALS = {
+    rival.name: rival
+    for rival in (TORCH_POSTED, TORCH_DEFAULT, TORCH_TUNED, TORCH_COMPILED, KERAS_STOCK)
+}
