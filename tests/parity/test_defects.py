@@ -131,15 +131,20 @@ def cased_tokenizer(patch):
 @pytest.mark.parametrize(
     ("plant", "stage", "worst"),
     [
-        (cased_tokenizer, "token_ids", "token 1"),
+        (
+            cased_tokenizer,
+            "token_ids",
+            "a text whose token 1 is 100 in segment 0 for tfbert and 10166 in segment 0 "
+            "for transformers",
+        ),
         (norm_epsilon, "embeddings", "embeddings output"),
         (tanh_gelu, "layer_0", "layer_0 output"),
         (leaking_attention, "layer_0", "layer_0 output"),
         (transposed_weight, "layer_1", "layer_1 output"),
-        (keras_adam_epsilon, "optimizer_steps", "bert."),
-        (epsilon_before_correction, "optimizer_steps", "bert."),
-        (decay_on_biases, "optimizer_steps", ".bias"),
-        (clipping_per_tensor, "optimizer_steps", "."),
+        (keras_adam_epsilon, "optimizer_steps", "bert.pooler.dense.weight"),
+        (epsilon_before_correction, "optimizer_steps", "bert.pooler.dense.weight"),
+        (decay_on_biases, "optimizer_steps", "bert.encoder.layer.1.attention.output.dense.bias"),
+        (clipping_per_tensor, "optimizer_steps", "bert.pooler.dense.bias"),
     ],
 )
 def test_a_planted_defect_is_named(
