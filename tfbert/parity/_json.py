@@ -24,7 +24,9 @@ def to_plain(value: object, kind: Any = None) -> Any:
 
     `kind` is its type, which is needed only where that has parameters, as in `BothSides[int]`.
     """
-    return _adapter(kind or type(value)).dump_python(value)
+    if kind is None:
+        kind = type(value)
+    return _adapter(kind).dump_python(value)
 
 
 def from_plain(kind: type[T], plain: Any) -> T:
