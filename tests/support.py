@@ -14,9 +14,9 @@ from functools import partial
 
 import numpy as np
 
-from tfbert._checkpoints.checkpoint import FAMILIES
 from tfbert._config.run_config import RunConfig
-from tfbert._specs.job import prepare
+from tfbert._families.registry import FAMILIES
+from tfbert._training.prepare import prepare
 
 PRETRAINED = "google/bert_uncased_L-2_H-128_A-2"
 LABELS = ("positive", "negative", "neutral")

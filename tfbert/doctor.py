@@ -36,7 +36,7 @@ def _doctor(arguments: Sequence[str] | None) -> None:
         files.require_writable(profile, "--profile")
     config = make_config(options.config, settings) if has_job else None
 
-    from tfbert._specs.job import prepare
+    from tfbert._training.prepare import prepare
 
     # Before TensorFlow loads, so that a mistake in the data is named at once.
     job = prepare(config) if config else None

@@ -51,7 +51,8 @@ def _predict(arguments: Sequence[str] | None) -> None:
     _require_one_input(options)
 
     from tfbert._data.readers.sources import locate
-    from tfbert._inference.loaded_model import Inference, require_shard
+    from tfbert._inference.loaded_model import Inference
+    from tfbert._inference.selection import require_shard
     from tfbert._inference.writers import check_target, write_records
 
     shard = require_shard(options.shard)

@@ -12,7 +12,7 @@ import tfbert
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._specs.model_spec import ModelSpec, trained
-from tfbert._tasks import Classification
+from tfbert._tasks.classification.task import Classification
 
 
 def with_tensors(bert, folder, change, **fields):
@@ -23,7 +23,9 @@ def with_tensors(bert, folder, change, **fields):
 
 def test_head_rows_follow_their_label_names(bert):
     old = load_file(bert / "model.safetensors")
-    spec = ModelSpec(open_checkpoint(str(bert)), Classification(("Neutral", "other", "POSITIVE")))
+    spec = ModelSpec(
+        open_checkpoint(str(bert)), Classification.with_names(("Neutral", "other", "POSITIVE"))
+    )
 
     tensors = spec.tensors(0)
 
@@ -36,7 +38,7 @@ def test_head_rows_follow_their_label_names(bert):
 
 
 def test_a_head_that_fits_no_label_is_new_and_says_so(bert, capsys):
-    spec = ModelSpec(open_checkpoint(str(bert)), Classification(("0", "1", "2")))
+    spec = ModelSpec(open_checkpoint(str(bert)), Classification.with_names(("0", "1", "2")))
     spec.describe_head()
     names = ["classifier.weight", "classifier.bias"]
     assert (spec.account()["new"], spec.account()["ignored"]) == (names, sorted(names))
@@ -52,7 +54,7 @@ def test_old_and_bare_names_load_and_every_tensor_is_accounted_for(bert, tmp_pat
         return renamed | {"cls.predictions.bias": np.zeros(3, np.float32)}
 
     folder = with_tensors(bert, tmp_path / "m", old_style, architectures=None)
-    spec = ModelSpec(open_checkpoint(folder), Classification(("a", "b")))
+    spec = ModelSpec(open_checkpoint(folder), Classification.with_names(("a", "b")))
     account, tensors = spec.account(), spec.tensors(0)
 
     assert account["ignored"] == ["cls.predictions.bias"]

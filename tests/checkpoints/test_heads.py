@@ -15,7 +15,10 @@ import tfbert
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks import Classification, Multilabel, Regression, Tagging
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.regression.task import Regression
+from tfbert._tasks.tagging.task import Tagging
 
 STORED = Path(__file__).parents[1] / "stored" / "one-logit-1"
 NUMBER = {"problem_type": "regression"}
@@ -39,11 +42,11 @@ ZERO = {}
 
 
 def classes(*labels, numbered=False):
-    return Classification(labels, numbered)
+    return Classification.with_names(labels, numbered)
 
 
 def flags(*labels):
-    return Multilabel(labels)
+    return Multilabel.with_names(labels)
 
 
 # A kept output is the number of a stored one, or a sum of stored ones with their factors.
@@ -62,24 +65,24 @@ PAIRINGS = [
     ("reranker", classes("0", "1", "2"), [NEW] * 3, "more than two classes"),
     ("reranker", flags("relevant"), [0], "kept for relevant"),
     ("reranker", flags("0", "1"), [NEW, NEW], "is dropped"),
-    ("reranker", Regression(("score",)), [0], "kept for score"),
-    ("reranker", Tagging(("0", "1")), [NEW, NEW], "labels whole texts, and is dropped"),
+    ("reranker", Regression.with_names(("score",)), [0], "kept for score"),
+    ("reranker", Tagging.with_names(("0", "1")), [NEW, NEW], "labels whole texts, and is dropped"),
     ("regression", classes("0", "1"), [ZERO, 0], "logit of '1'"),
-    ("regression", Regression(("score",)), [0], "kept for score"),
+    ("regression", Regression.with_names(("score",)), [0], "kept for score"),
     ("one flag", classes("0", "1"), [ZERO, 0], "logit of '1'"),
     ("one flag", classes("Toxic", "wholesome"), [0, ZERO], "logit of 'Toxic'"),
     ("one flag", flags("insult", "toxic"), [NEW, 0], "kept for toxic; new for insult"),
     ("one flag", flags("polite"), [NEW], "none of the labels"),
-    ("one flag", Regression(("toxic",)), [NEW], "does not predict a number"),
-    ("numbers", Regression(("arousal",)), [1], "kept for arousal; dropped for valence"),
-    ("numbers", Regression(("score",)), [NEW], "give the label column its name"),
+    ("one flag", Regression.with_names(("toxic",)), [NEW], "does not predict a number"),
+    ("numbers", Regression.with_names(("arousal",)), [1], "kept for arousal; dropped for valence"),
+    ("numbers", Regression.with_names(("score",)), [NEW], "give the label column its name"),
     ("numbers", classes("arousal", "valence"), [NEW, NEW], "not logits"),
     ("numbers", flags("arousal", "valence"), [NEW, NEW], "not logits"),
     ("classes", classes("Negative", "mixed"), [1, NEW], "new for mixed; dropped for positive"),
     ("classes", classes("0", "1", "2"), [NEW] * 3, "--label-names"),
     ("classes", flags("negative", "positive"), [NEW, NEW], "--head by_name"),
-    ("classes", Regression(("positive",)), [NEW], "do not predict a number"),
-    ("classes", Tagging(("negative", "positive")), [NEW, NEW], "labels whole texts"),
+    ("classes", Regression.with_names(("positive",)), [NEW], "do not predict a number"),
+    ("classes", Tagging.with_names(("negative", "positive")), [NEW, NEW], "labels whole texts"),
     ("two classes", flags("toxic"), [{0: 1, 1: -1}], "log-odds of 'toxic'"),
     ("two classes", flags("spam"), [NEW], "is dropped"),
     ("two unnamed", classes("0", "1"), [0, 1], "kept for 0, 1"),
@@ -94,11 +97,11 @@ PAIRINGS = [
     ("flags", flags("insult", "threat"), [1, NEW], "new for threat; dropped for toxic"),
     ("flags", flags("insult"), [1], "kept for insult"),
     ("flags", classes("insult", "toxic"), [1, 0], "kept for insult, toxic"),
-    ("flags", Regression(("toxic",)), [NEW], "do not predict a number"),
+    ("flags", Regression.with_names(("toxic",)), [NEW], "do not predict a number"),
     ("unnamed flags", flags("0", "1"), [0, 1], "kept for 0, 1"),
     ("unnamed flags", classes("0", "1"), [NEW, NEW], "is dropped"),
-    ("tags", Tagging(("O", "B-GOOD", "B-ODD")), [0, 3, NEW], "new for B-ODD"),
-    ("tags", Tagging(("O", "B-ODD")), [NEW, NEW], "none of the entity types"),
+    ("tags", Tagging.with_names(("O", "B-GOOD", "B-ODD")), [0, 3, NEW], "new for B-ODD"),
+    ("tags", Tagging.with_names(("O", "B-ODD")), [NEW, NEW], "none of the entity types"),
     ("tags", classes("O", "B-BAD"), [NEW, NEW], "labels words, and is dropped"),
     ("multiple choice", classes("0", "1"), [NEW, NEW], "a head for multiple choice"),
 ]
@@ -150,7 +153,9 @@ def test_a_reranker_starts_with_its_own_probabilities(with_head, tmp_path):
     spec = job_for(with_head["reranker"], data, prior_bias=True).spec
 
     probabilities = softmax(features @ head_of(spec.tensors(0)).T, axis=1)
-    np.testing.assert_allclose(probabilities[:, spec.task.labels.index("1")], expit(relevance))
+    np.testing.assert_allclose(
+        probabilities[:, spec.task.labels.names.index("1")], expit(relevance)
+    )
 
 
 def test_the_setting_keeps_by_name_or_starts_anew(with_head, checkpoint_of, tmp_path, capsys):

@@ -8,8 +8,8 @@ from support import job_for, reviews, rewritten, tagged, write_csv, write_lines
 
 from tfbert import RunConfig
 from tfbert._config.run_config import make_config, over_stored_run, to_yaml
-from tfbert._specs.job import prepare
 from tfbert._specs.save import save_model
+from tfbert._training.prepare import prepare
 
 TEXTS = [text for text, _ in reviews(30)]
 WINDOWS = {"max_length": 16, "long_texts": "windows", "overlap": 2}
@@ -144,10 +144,10 @@ def test_label_names_are_inherited_by_the_same_numbers_alone(run_of, labelled, c
     run = run_of(labelled(0, 1, 2), label_names=names)
 
     same = further(run, labelled(2, 1, 0)).spec
-    assert (same.task.labels, same.kept) == (names, [0, 1, 2])
+    assert (same.task.labels.names, same.kept) == (names, [0, 1, 2])
     assert "Dropped" not in capsys.readouterr().err
     fewer = further(run, labelled(0, 1)).spec
-    assert (fewer.task.labels, fewer.kept) == (("0", "1"), [None, None])
+    assert (fewer.task.labels.names, fewer.kept) == (("0", "1"), [None, None])
     assert "Dropped    the run's label_names" in capsys.readouterr().err
 
 
@@ -156,10 +156,10 @@ def test_thresholds_are_tuned_again_or_kept_or_said_to_be_dropped(run_of, labell
     data = labelled("b;c", "b", "c")
 
     assert further(run, data, holdout=0.2).config.tune_thresholds is True
-    assert further(run, data).spec.task.thresholds == (0.7, 0.5)
+    assert further(run, data).spec.task.labels.thresholds == (0.7, 0.5)
     assert "Dropped" not in capsys.readouterr().err
     declined = further(run, data, holdout=0.2, tune_thresholds=False)
-    assert (declined.config.tune_thresholds, declined.spec.task.thresholds) == (False, ())
+    assert (declined.config.tune_thresholds, declined.spec.task.labels.thresholds) == (False, ())
     assert "Dropped    the run's tuned thresholds" in capsys.readouterr().err
 
 
@@ -171,5 +171,5 @@ def test_an_older_run_that_started_from_a_run_resumes_as_it_began(run_of, labell
     settings = over_stored_run(stored, asdict(RunConfig(model=run, train=data)))
     job = prepare(make_config(None, settings))
 
-    assert (job.config.head, job.spec.task.labels) == ("by_name", ("0", "1"))
+    assert (job.config.head, job.spec.task.labels.names) == ("by_name", ("0", "1"))
     assert windows_of(job) == [130, "head", None]

@@ -70,4 +70,4 @@ def test_t5_for_sources_and_targets(checkpoint_of, tmp_path):
     sources = tokenizer([f"a story: {row['source']}" for row in rows], truncation=True)
     assert sources["input_ids"] == rows_of(job.train.tokens)
     targets = tokenizer(text_target=[row["target"] for row in rows])
-    assert targets["input_ids"] == rows_of(job.train.labels)
+    assert targets["input_ids"] == rows_of(job.train.token_targets)

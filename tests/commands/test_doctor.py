@@ -6,10 +6,10 @@ from support import job_for
 
 from tfbert.__main__ import main
 from tfbert._base import hardware
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._doctor import machine, timing
 from tfbert._doctor.advice import best_change
 from tfbert._engine import tf
-from tfbert._specs.tokenized_split import TokenizedSplit
 
 
 @pytest.fixture

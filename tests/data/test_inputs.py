@@ -14,7 +14,7 @@ from tables import TEXTS, previewed
 from tfbert import RunConfig, TfbertError
 from tfbert.__main__ import main
 from tfbert._config.run_config import make_config, with_first_release_rules
-from tfbert._specs.job import prepare
+from tfbert._training.prepare import prepare
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 STORED = Path(__file__).parents[1] / "stored"
@@ -84,7 +84,7 @@ def test_a_run_of_the_first_release_keeps_the_rows_it_began_with(stored, checkpo
     job = prepare(make_config(None, with_first_release_rules(stored["settings"]) | settings))
 
     assert len(job.train) == stored["rows"]
-    assert job.train.digest(repr(job.spec.task.labels)) == stored["digest"]
+    assert job.train.digest(repr(job.spec.task.labels.names)) == stored["digest"]
 
 
 def test_fields_past_the_last_column_lose_no_row(capsys):
@@ -166,7 +166,9 @@ def test_an_eval_file_keeps_just_the_placeholders_that_training_did(bert, tmp_pa
     train = labelled(tmp_path, ["NA", "EU", "APAC"] * 4)
     rows = zip(TEXTS, ["EU"] * 5 + ["NA"] + ["-"] * 6, strict=True)
     job = job_for(bert, train, eval=write_csv(tmp_path / "b.csv", ["text", "label"], rows))
-    assert [job.spec.task.labels[target] for target in job.eval.targets] == ["EU"] * 5 + ["NA"]
+    assert [job.spec.task.labels.names[target] for target in job.eval.targets] == ["EU"] * 5 + [
+        "NA"
+    ]
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -8,8 +8,8 @@ from tfbert._data.batching.long_texts import head_and_tail, in_windows, windows_
 from tfbert._data.batching.plan import Sizes, make_plan
 from tfbert._data.batching.rows import prediction_steps, trimmed
 from tfbert._data.batching.split import hold_out
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
-from tfbert._specs.tokenized_split import TokenizedSplit
 
 
 def random_tokens(rng, count, limit):

@@ -42,9 +42,9 @@ def test_a_prepared_data_set_gives_its_slices_and_label_names(root, monkeypatch)
 
     task, train, scored = read_labelled(config, {})
 
-    assert task.labels == tuple(NAMES)
+    assert task.labels.names == tuple(NAMES)
     assert train.texts[0].to_pylist() == [text for text, _ in ROWS[:40]]
-    assert task.targets(scored).tolist() == [int(y.split(",")[0]) for _, y in ROWS[160:]]
+    assert task.labels.targets(scored).tolist() == [int(y.split(",")[0]) for _, y in ROWS[160:]]
     assert len(read(f"tfds:{root}/emotions/first/1.0.0@validation")) == 40
     with pytest.raises(TfbertError, match=r"Did you mean 'emotions'.*--download"):
         read("tfds:emotion")

@@ -112,7 +112,7 @@ def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_
 
     with torch.no_grad():
         expected = model(**torch_inputs(tokenizer, job.train.source[0].to_pylist())).logits
-    found = Predictor(trainer.model, trainer.runtime).logits(job.train.tokens)
+    found = Predictor(trainer.model, trainer.runtime).outputs(job.train.tokens)
 
     np.testing.assert_allclose(found, expected, atol=1e-5)
     for layer in ("intermediate", "output"):
@@ -123,7 +123,7 @@ def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_
 def test_prediction_shrinks_its_batches_when_the_device_runs_out(bert, reviews, capsys):
     job = job_for(bert, reviews)
     trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
-    expected = Predictor(trainer.model, trainer.runtime).logits(job.train.tokens)
+    expected = Predictor(trainer.model, trainer.runtime).outputs(job.train.tokens)
     predictor = Predictor(trainer.model, trainer.runtime)
     forward, most = predictor._forward, 300
 
@@ -133,8 +133,8 @@ def test_prediction_shrinks_its_batches_when_the_device_runs_out(bert, reviews, 
         return forward(batch)
 
     predictor._forward = limited
-    np.testing.assert_allclose(predictor.logits(job.train.tokens), expected, atol=1e-6)
+    np.testing.assert_allclose(predictor.outputs(job.train.tokens), expected, atol=1e-6)
     assert "trying batches of 256 tokens" in capsys.readouterr().err
     most = 1
     with pytest.raises(TfbertError, match="even for one text"):
-        predictor.logits(job.train.tokens)
+        predictor.outputs(job.train.tokens)

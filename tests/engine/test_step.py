@@ -16,9 +16,9 @@ def trainer_for(job, precision="float32", xla="on"):
 
 
 def loss_and_gradient(trainer, batch, targets):
-    loss, _, gradients = trainer.runtime.function(trainer.backward)(batch, targets)
+    loss, _, gradients = trainer.runtime.function(trainer.replica.backward)(batch, targets)
     flat = np.concatenate([np.ravel(gradients[name]) for name in sorted(gradients)])
-    return float(loss), flat / float(trainer.loss_scale)
+    return float(loss.total / loss.divisor), flat / float(trainer.replica.loss_scale)
 
 
 @pytest.mark.parametrize("batching", ["pack", "bucket", "fixed"])
@@ -71,7 +71,9 @@ def test_the_compiled_cpu_gradients_equal_plain_ones(precision, limit, bert, rev
 
 def test_no_block_multiplies_by_a_transposed_left_operand_on_a_cpu(bert, reviews):
     trainer = trainer_for(job_for(bert, reviews))
-    program = trainer._program.experimental_get_compiler_ir(*next(trainer.batches(0)))("hlo")
+    program = trainer.training_step.program.experimental_get_compiler_ir(*next(trainer.batches(0)))(
+        "hlo"
+    )
     assert len(re.findall(r" dot\(", program)) > 20
     assert "lhs_contracting_dims={0}" not in program
 
@@ -79,7 +81,7 @@ def test_no_block_multiplies_by_a_transposed_left_operand_on_a_cpu(bert, reviews
 def test_float16_skips_an_overflow_and_lowers_its_scale(bert, reviews):
     job = job_for(bert, reviews, warmup=0)
     trainer = trainer_for(job, "float16")
-    trainer._scale.value.assign(2.0**40)
+    trainer.replica._scale.value.assign(2.0**40)
     batch = next(trainer.batches(0))
 
     assert trainer.step(batch)["skipped"]
@@ -90,7 +92,11 @@ def test_float16_skips_an_overflow_and_lowers_its_scale(bert, reviews):
     taken = [result for result in results if not result["skipped"]]
     reference = trainer_for(job, xla="off")
     assert float(taken[0]["learning_rate"]) == pytest.approx(job.config.learning_rate)
-    assert 0.3 < taken[0]["gradient_norm"] / reference.step(batch)["gradient_norm"] < 3
+    # Dropout depends on the step's number, which the skipped steps have advanced.
+    skipped = 1 + [bool(result["skipped"]) for result in results].index(False)
+    reference.restore([("step", np.int64(skipped))])
+    expected = float(reference.step(batch)["gradient_norm"])
+    assert float(taken[0]["gradient_norm"]) == pytest.approx(expected, rel=0.02)
     assert all(np.isfinite(array).all() for array in trainer.tensors().values())
 
 
@@ -103,5 +109,7 @@ def test_unused_embedding_rows_only_decay(bert, reviews):
     trainer.step(next(trainer.batches(0)))
 
     unused = np.setdiff1d(np.arange(len(first)), job.train.tokens.ids)
-    assert len(trainer.model.named["embeddings.tokens.table"].value.numpy()) < len(first) / 2
+    assert (
+        len(trainer.model.named_weights["embeddings.tokens.table"].value.numpy()) < len(first) / 2
+    )
     np.testing.assert_allclose(trainer.tensors()[name][unused], 0.95 * first[unused], rtol=1e-6)

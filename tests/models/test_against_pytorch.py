@@ -19,9 +19,10 @@ from support import (
 
 import tfbert
 from tfbert._data.batching.batch import assemble
+from tfbert._engine.build import load_network
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
-from tfbert._models.build import load_network
+from tfbert._models.network import Outputs, run_stages
 
 LOSSES = {
     "bert": (["label"], lambda rng: [rng.choice(LABELS)]),
@@ -53,9 +54,12 @@ def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tm
         inputs = torch_inputs(tokenizer, *texts[step.examples].T.tolist())
         expected = reference(**inputs, output_hidden_states=True)
 
-    states, logits = tf.function(
-        lambda batch: (model.encoder(batch, None, False), model(batch).logits), jit_compile=True
-    )(assemble(job.train.tokens, step))
+    @tf.function(jit_compile=True)
+    def run(batch):
+        by_stage = run_stages(model.encoder.stages(batch, None))
+        return Outputs(None, by_stage).hidden_states, model(batch).logits
+
+    states, logits = run(assemble(job.train.tokens, step))
 
     np.testing.assert_allclose(logits, expected.logits, rtol=0, atol=1e-4)
     for ours, theirs in zip(states, expected.hidden_states, strict=True):

@@ -7,7 +7,7 @@ from support import edited_copy, in_torch, torch_inputs
 
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._models.build import load_network
+from tfbert._engine.build import load_network
 from tfbert._models.padded import padded_model
 from tfbert._specs.model_spec import trained
 
@@ -65,7 +65,7 @@ def test_fields_that_leave_the_logits_alone_are_accepted(family, fields, checkpo
     edited = edited_copy(original, tmp_path / "model", **fields)
 
     np.testing.assert_array_equal(logits_in_torch(edited)[1], logits_in_torch(original)[1])
-    assert open_checkpoint(str(edited)).settings == open_checkpoint(str(original)).settings
+    assert open_checkpoint(str(edited)).architecture == open_checkpoint(str(original)).architecture
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tfbert._data.batching.batch import Batch
-from tfbert._models.dropout import drop_features, kept_links, token_keys
+from tfbert._models.dropout import drop_features, kept_links, token_seeds
 
 ROWS, WIDTH, FEATURES = 16, 64, 256
 
@@ -13,7 +13,7 @@ def keys(seed=0, step=0, first_example=0):
     positions = np.tile(np.arange(WIDTH, dtype=np.int32), ROWS)
     sequence_ids = (np.repeat(slots, WIDTH).reshape(ROWS, WIDTH),)
     batch = Batch(None, None, positions, sequence_ids, None, slots + first_example)
-    return token_keys(batch, tf.constant(seed), tf.constant(step))
+    return token_seeds(batch, tf.constant(seed), tf.constant(step))
 
 
 def features(site="a", rate=0.1, **where):

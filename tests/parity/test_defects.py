@@ -66,8 +66,12 @@ def tanh_gelu(patch):
 
 def norm_epsilon(patch):
     family = checkpoint.FAMILIES["bert"]
-    wrong = replace(family, settings=lambda f: replace(family.settings(f), norm_epsilon=1e-5))
-    patch.setitem(checkpoint.FAMILIES, "bert", wrong)
+
+    def read_config(fields):
+        architecture = family.read_config(fields)
+        return replace(architecture, norm=replace(architecture.norm, epsilon=1e-5))
+
+    patch.setitem(checkpoint.FAMILIES, "bert", replace(family, read_config=read_config))
 
 
 def transposed_weight(patch):
@@ -85,7 +89,7 @@ def leaking_attention(patch):
     def whole_row(asking, asked):
         return ops.equal(asking.sequence_ids[:, :, None] < 0, asked.sequence_ids[:, None] < 0)
 
-    patch.setattr(attention, "visible", whole_row)
+    patch.setattr(attention, "same_sequence", whole_row)
 
 
 def keras_adam_epsilon(patch):

@@ -12,19 +12,20 @@ import support
 from sklearn import metrics
 
 import tfbert
-from tfbert._reports.mistakes import Scored, mistakes
+from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._reports.mistake_sections import Scored
 from tfbert._reports.page import Grid, Text, to_html
-from tfbert._specs.tokenized_split import TokenizedSplit
-from tfbert._tasks import Classification, Multilabel, Regression
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.regression.task import Regression
 
 MARKUP = "<script>alert(1)</script><img src=x> $a^2$ 中"
 
 
 def blocks_for(task, logits, targets):
     texts = (pa.chunked_array([[f"{i} {MARKUP}" for i in range(len(targets))]]),)
-    return mistakes(
-        Scored(task, TokenizedSplit(None, targets, texts, np.arange(len(targets))), logits)
-    )
+    split = TokenizedSplit(None, targets, texts, np.arange(len(targets)))
+    return task.scores.report(Scored(split, logits, task.columns.as_text))
 
 
 def grids(blocks):
@@ -36,7 +37,7 @@ def case(kind):
     logits = rng.normal(0, 2, (200, 3)).astype(np.float32)
     noisy = logits + rng.normal(0, 1.5, logits.shape)
     if kind is Regression:
-        return Regression(labels[:1]), logits[:, :1], noisy[:, :1].astype(np.float32)
+        return Regression.with_names(labels[:1]), logits[:, :1], noisy[:, :1].astype(np.float32)
     return kind(labels), logits, noisy > 1 if kind is Multilabel else noisy.argmax(axis=1)
 
 
@@ -68,26 +69,28 @@ def test_scores_per_label_are_scikit_learns(kind):
 
 def test_the_calibration_error():
     logits = np.log([[0.85, 0.15]] * 10 + [[0.35, 0.65]] * 30)
-    blocks = blocks_for(Classification(("a", "b")), logits, np.array([0] * 5 + [1] * 35))
+    blocks = blocks_for(Classification.with_names(("a", "b")), logits, np.array([0] * 5 + [1] * 35))
     assert any("off by 0.350" in block.text for block in blocks if isinstance(block, Text))
 
 
 @pytest.mark.parametrize("kind", [Classification, Multilabel, Regression])
 def test_a_model_that_ignores_the_text_is_warned_of(kind):
     task, logits, targets = case(kind)
-    constant = np.broadcast_to(task.prior(targets), logits.shape)
+    constant = np.broadcast_to(task.labels.prior(targets), logits.shape)
 
-    assert task.against_guessing(logits, targets, targets) is None
-    assert "no better than" in task.against_guessing(constant, targets, targets)
+    assert task.scores.against_guessing(logits, targets, targets) is None
+    assert "no better than" in task.scores.against_guessing(constant, targets, targets)
 
 
 def test_no_threshold_beats_a_tuned_one():
     task, logits, targets = case(Multilabel)
     targets[:, 2] = False
-    tuned = task.tuned(logits, targets)
+    tuned = task.with_labels(thresholds=task.scores.tuned_thresholds(logits, targets))
 
-    assert tuned.thresholds[2] == 0.5
-    for values, truth, cut in zip(logits.T[:2], targets.T, tuned.cuts, strict=False):
+    assert tuned.labels.thresholds[2] == 0.5
+    for values, truth, cut in zip(
+        logits.T[:2], targets.T, tuned.labels.logit_thresholds, strict=False
+    ):
         best = max(metrics.f1_score(truth, values >= other) for other in values)
         assert metrics.f1_score(truth, values > cut) == pytest.approx(best)
 

@@ -112,7 +112,7 @@ def test_signals_save_at_once_and_all_state_goes_on(settings, tmp_path, capsys, 
             signal.raise_signal(signal.SIGINT)
             return logits(*arguments)
 
-        patch.setattr(Predictor, "logits", interrupted)
+        patch.setattr(Predictor, "outputs", interrupted)
         assert main(["train", "--out", str(out), "--resume"]) == 130
     assert f"from step {whole.metrics['steps'] - 3} " in capsys.readouterr().err
     run = tfbert.fit(out=out, resume=True)

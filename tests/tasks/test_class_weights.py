@@ -28,7 +28,7 @@ def test_the_weighted_loss_is_pytorchs(labels, given, weights, bert, tmp_path):
     weights = torch.tensor(weights, dtype=torch.float32)
 
     for batch, targets in trainer.batches(0):
-        loss, outputs, _ = trainer.backward(batch, targets)
+        loss, outputs, _ = trainer.replica.backward(batch, targets)
 
         real = batch.examples.numpy() >= 0
         logits, targets = (torch.tensor(x.numpy()[real]) for x in (outputs.logits, targets))
@@ -36,4 +36,4 @@ def test_the_weighted_loss_is_pytorchs(labels, given, weights, bert, tmp_path):
             expected = torch.nn.CrossEntropyLoss(weights)(logits, targets.long())
         else:
             expected = torch.nn.BCEWithLogitsLoss(pos_weight=weights)(logits, targets.float())
-        assert float(loss) == pytest.approx(expected.item(), rel=1e-5)
+        assert float(loss.total / loss.divisor) == pytest.approx(expected.item(), rel=1e-5)

@@ -10,9 +10,10 @@ from support import in_torch, job_for, rewritten, torch_inputs, write_lines
 import tfbert
 from tfbert.__main__ import main
 from tfbert._data.readers.records import from_python
-from tfbert._specs.job import prepare
 from tfbert._tasks.labelled import read_labelled
-from tfbert._tasks.seq2seq import Seq2Seq, Written
+from tfbert._tasks.seq2seq.labels import GeneratedText
+from tfbert._tasks.seq2seq.task import Seq2Seq
+from tfbert._training.prepare import prepare
 
 ROWS = rewritten(70, seed=5)
 SOURCES = [row["source"] for row in ROWS]
@@ -105,7 +106,7 @@ def test_line_aligned_files_are_the_same_job_as_columns(run, tmp_path, capsys):
         ("t5", {"precision": "float16"}, "bfloat16"),
         ("t5", {"long_texts": "windows"}, "seq2seq does not have"),
         ("t5", {"prefix": "very " * 9, "max_length": 8}, "prefix alone"),
-        ("t5", {"task": "classification"}, "seq2seq"),
+        ("t5", {"task": "classification"}, "only writes text"),
         ("bert", {"task": "seq2seq"}, "T5"),
         ("bert", {"task": "classification", "beams": 2}, "only for seq2seq"),
     ],
@@ -151,5 +152,5 @@ def test_a_runs_prefix_stays_unless_it_is_emptied(run, tmp_path):
 
 
 def test_rouge_on_another_script_gets_a_warning(capsys):
-    Seq2Seq(()).scores([Written("это тест", False)], ["это тест"])
+    Seq2Seq.with_names(()).scores.compute([GeneratedText("это тест", False)], ["это тест"])
     assert "--metric bleu" in capsys.readouterr().err

@@ -8,7 +8,7 @@ from support import BAD, GOOD, TAGS, in_torch, job_for, tagged, write_lines
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._tasks import Tagging
+from tfbert._tasks.tagging.task import Tagging
 
 ROWS = tagged(40, seed=3)
 
@@ -78,7 +78,7 @@ def test_a_conll_file_in_any_dialect_is_the_same_job(seed, bert, tmp_path):
 
     assert found.spec.task == expected.spec.task
     assert found.train.digest() == expected.train.digest()
-    labels = found.train.labels.of(0)
+    labels = found.train.token_targets.of(0)
     np.testing.assert_array_equal(labels[:4], [-100, 0, 0, 0])
 
 
@@ -130,5 +130,8 @@ def test_published_layouts(name, sentence, tags, tmp_path, capsys):
 
 
 def test_plain_tags_join_only_beside_an_o():
-    assert Tagging(("O", "PLACE")).entities([1, 1, 0]) == [("PLACE", 0, 1)]
-    assert Tagging(("VERB", "NOUN")).entities([1, 1]) == [("NOUN", 0, 0), ("NOUN", 1, 1)]
+    assert Tagging.with_names(("O", "PLACE")).labels.entities([1, 1, 0]) == [("PLACE", 0, 1)]
+    assert Tagging.with_names(("VERB", "NOUN")).labels.entities([1, 1]) == [
+        ("NOUN", 0, 0),
+        ("NOUN", 1, 1),
+    ]

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from tfbert._base.errors import TfbertError
 from tfbert._config.run_config import (
-    PREPROCESSING,
     READING,
     RunConfig,
     checked,
@@ -18,7 +17,8 @@ from tfbert._config.run_config import (
     refuse_unknown,
 )
 from tfbert._data.readers.records import from_python
-from tfbert._inference.loaded_model import Inference, require_file, require_shard
+from tfbert._inference.loaded_model import Inference, require_file
+from tfbert._inference.selection import require_shard
 from tfbert._training.origin import resumed_settings
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.train import joined_workers, train
@@ -37,12 +37,12 @@ class Model:
 
     @property
     def task(self) -> str:
-        return self._inference.spec.task.name
+        return self._inference.task.name
 
     @property
     def labels(self) -> tuple[str, ...]:
         """In the order of the logits."""
-        return self._inference.spec.task.labels
+        return self._inference.task.labels.names
 
     def predict(
         self,
@@ -117,7 +117,7 @@ class Model:
     def keras_model(self) -> "keras.Model":
         """A float32 copy, from padded token ids to logits."""
         import tfbert._engine  # noqa: F401  (TensorFlow must load with its settings)
-        from tfbert._models.build import load_network
+        from tfbert._engine.build import load_network
         from tfbert._models.padded import padded_model
 
         spec = self._inference.spec
@@ -152,14 +152,16 @@ def fit(
     goes on, and supplies the settings that are not given.
     """
     if isinstance(config, RunConfig):
-        settings, config = asdict(config) | settings, None
+        settings = asdict(config) | settings
+        config = None
     workers = joined_workers(config, out if resume else None, settings)
     if resume:
-        settings, config = resumed_settings(out, overwrite, config, settings, workers), None
+        settings = resumed_settings(out, overwrite, config, settings, workers)
+        config = None
     given = {
-        name: data
+        name: settings[name]
         for name in ("train", "eval")
-        if not isinstance(data := settings.get(name), str | os.PathLike | None)
+        if not isinstance(settings.get(name), str | os.PathLike | None)
     }
     folder = RunFolder(Path(), overwrite, resume)
     with workers.together():
@@ -188,14 +190,27 @@ def load(
     beams: int | None = None,
 ) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
-    values = max_length, long_texts, overlap, prefix, max_target_length, beams
-    preprocessor = {
-        n: checked(n, v) for n, v in zip(PREPROCESSING, values, strict=True) if v is not None
-    }
-    runtime = checked("device", device), checked("precision", precision), checked("xla", xla)
-    revision = None if revision is None else checked("revision", revision)
-    limit = None if memory_limit is None else checked("memory_limit", memory_limit)
-    return Model(Inference(checked("model", model), preprocessor, *runtime, revision, limit))
+    preprocessing = _checked_if_given(
+        max_length=max_length,
+        long_texts=long_texts,
+        overlap=overlap,
+        prefix=prefix,
+        max_target_length=max_target_length,
+        beams=beams,
+    )
+    inference = Inference(
+        checked("model", model),
+        preprocessing,
+        device=checked("device", device),
+        precision=checked("precision", precision),
+        xla=checked("xla", xla),
+        **_checked_if_given(revision=revision, memory_limit=memory_limit),
+    )
+    return Model(inference)
+
+
+def _checked_if_given(**settings: Any) -> dict[str, Any]:
+    return {name: checked(name, value) for name, value in settings.items() if value is not None}
 
 
 def _id_columns(given: Columns | None) -> tuple[str, ...]:
@@ -206,4 +221,4 @@ def _id_columns(given: Columns | None) -> tuple[str, ...]:
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:
     refuse_unknown(given, READING)
-    return {name: checked(name, value) for name, value in given.items() if value is not None}
+    return _checked_if_given(**given)

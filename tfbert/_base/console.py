@@ -22,6 +22,8 @@ from tfbert._base.errors import TfbertError, is_disk_full
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 15
 
+Tell = Callable[[str, str], None]  # takes a topic and a line, as `say` does
+
 
 class _Log:
     """Standard error. A log that cannot be written is no reason to stop the work."""

@@ -10,15 +10,15 @@ from tfbert._checkpoints.preset import Preset
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.tokenizer_fit import lower_cases
 from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 
 def guess_model_type(config: dict[str, Any], families: Mapping[str, Family]) -> str | None:
     """Configs from before 2020 name none. A wrong guess fails on the tensors' names."""
-    if named := re.match(r"\['(?:TF)?(\w+?)(?:For|Model)", str(config.get("architectures"))):
-        kinds = (
-            kind for kind, f in families.items() if f.architecture.startswith(f"{named[1]}For")
-        )
-        return next(kinds, named[1].lower())
+    named = re.match(r"\['(?:TF)?(\w+?)(?:For|Model)", str(config.get("architectures")))
+    if named:
+        by_prefix = {family.class_prefix: name for name, family in families.items()}
+        return by_prefix.get(named[1], named[1].lower())
     return "bert" if config.get("type_vocab_size") == 2 else None
 
 
@@ -29,9 +29,10 @@ def assumptions(
     stored: Mapping[str, Stored],
     tokenizer: CheckpointTokenizer,
 ) -> Iterator[str]:
-    if "head.dense" not in family.modules:  # T5 came after these gaps were closed
+    if SEQUENCE_CLASSIFICATION not in family.heads:
         return
-    dense, logits = (family.modules[name][0] + ".weight" for name in ("head.dense", "head.logits"))
+    dense = family.heads[SEQUENCE_CLASSIFICATION]["head.dense"][0] + ".weight"
+    logits = family.logits_tensor(SEQUENCE_CLASSIFICATION)
     if "model_type" not in model_folder.config():
         yield f"the config names no model_type, so it is taken as {config['model_type']}"
     if isinstance(model_folder, Preset):
@@ -44,9 +45,6 @@ def assumptions(
     if not (model_folder.tokenizer_folder() / "tokenizer_config.json").is_file():
         case = "is lower-cased" if lower_cases(tokenizer.cut_at(None)) else "keeps its capitals"
         yield f"there is no tokenizer_config.json, so text {case}, with the usual special tokens"
-    if (
-        "pooler" in dense
-        and dense not in stored
-        and "Token" not in str(config.get("architectures"))
-    ):
+    is_tagger = family.stored_head(config) == TOKEN_CLASSIFICATION
+    if "pooler" in dense and dense not in stored and not is_tagger:
         yield "there is no pooler, so a head for whole texts gets a new one"

@@ -35,6 +35,8 @@ def other_head(
     """
     classes = config.get("architectures") or []
     name = listing(classes if isinstance(classes, list) else [classes])
+    if name == "T5WithLMHeadModel":  # the old name of T5ForConditionalGeneration
+        return None
     is_classifier = "Sequence" in name or "Token" in name
     if "modules.json" in files and not is_classifier:
         return "a pooling head for sentence embeddings (sentence-transformers)"

@@ -17,6 +17,7 @@ from tfbert._checkpoints.folder import ModelFolder, read_json
 from tfbert._checkpoints.formats.hdf5 import list_datasets
 from tfbert._checkpoints.formats.stored import Stored, reading
 from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 
 _ROBERTA = {"hidden_act": "gelu", "layer_norm_eps": 1e-5, "type_vocab_size": 1}
 # What each backbone fixes in its code.
@@ -140,7 +141,7 @@ class Preset(ModelFolder):
         is_roberta = "Roberta" in read_json(self.folder / "config.json")["class_name"]
         if is_roberta and tensors:  # which has a segment table in transformers
             shape = (1, self.config().get("hidden_size", 768))
-            name = family.modules["embeddings.segments"][0] + ".weight"
+            name = family.body["embeddings.segments"][0] + ".weight"
             zeros = partial(np.zeros, shape, np.float32)
             tensors.append(replace(tensors[0], name=name, shape=shape, dtype="float32", load=zeros))
         return tensors
@@ -176,7 +177,8 @@ class Preset(ModelFolder):
 def _renamed(tensors: list[Stored], family: Family, is_task: bool) -> Iterator[Stored]:
     paths = [re.sub(r"(^|/)_+", r"\1", tensor.name).rpartition("/vars/") for tensor in tensors]
     dense = sorted({path for path, _, _ in paths if re.search(r"(^|/)dense(_\d)?$", path)})
-    heads = _DENSE_LAYERS.get("task" if is_task else family.prefix, ())
+    heads = _DENSE_LAYERS.get("task" if is_task else family.tensor_prefix, ())
+    modules = {**family.body, **family.heads[SEQUENCE_CLASSIFICATION]}
     others = dict(zip(dense[::-1], heads, strict=False))
     for tensor, (path, _, number) in zip(tensors, paths, strict=True):
         layer, part, block = others.get(path), 0, _BLOCK.search(path)
@@ -184,10 +186,10 @@ def _renamed(tensors: list[Stored], family: Family, is_task: bool) -> Iterator[S
             layer, part = f"block_{{i}}.{_IN_BLOCKS[block[2]][0]}", _IN_BLOCKS[block[2]][1]
         elif not block and not is_task:
             layer = layer or _IN_BACKBONE.get(path.rpartition("/")[2])
-        if not layer or layer not in family.modules or number not in ("0", "1"):
+        if not layer or layer not in modules or number not in ("0", "1"):
             yield tensor
             continue
-        module = family.modules[layer][part].format(i=block and (block[1] or 0))
+        module = modules[layer][part].format(i=block and (block[1] or 0))
         name = f"{module}.{'weight' if number == '0' else 'bias'}"
         yield tensor.changed(name, _arrangement(layer, number == "1", family))
 
@@ -197,7 +199,7 @@ def _arrangement(layer: str, is_bias: bool, family: Family) -> Callable[[np.ndar
     kind = layer.rpartition(".")[2]
     if is_bias or kind == "norm":
         return lambda array: array.reshape(-1)
-    if kind == "positions" and family.prefix == "roberta.":
+    if kind == "positions" and family.tensor_prefix == "roberta.":
         return lambda array: np.concatenate([np.zeros_like(array[:_SKIPPED_POSITIONS]), array])
     if kind in ("tokens", "positions", "segments"):
         return np.asarray

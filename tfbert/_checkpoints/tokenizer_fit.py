@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
-from tfbert._families.family import Architecture
+from tfbert._families.architecture import Architecture
 
 _SPARE_ROWS = 128  # tables are often rounded up for speed
 _CASED_SHARE = 0.02
@@ -16,26 +16,28 @@ _WORDS_TO_JUDGE = 100
 
 def check_fit(
     tokenizer: CheckpointTokenizer,
-    settings: Architecture,
+    architecture: Architecture,
     config: dict[str, Any],
     source: str,
-    trusted: bool,
+    is_trusted: bool,
 ) -> None:
+    rows = architecture.embeddings.vocab_size
     fast = tokenizer.cut_at(None)
     vocabulary = fast.get_vocab()
     size = max(vocabulary.values()) + 1
     misfit = f"the tokenizer of {source} does not fit its weights"
     fix = "Copy in the tokenizer files that the weights were trained with"
-    sizes = f"its vocabulary has {size:,} tokens, and the embeddings {settings.vocab_size:,} rows"
-    if size > settings.vocab_size:
+    sizes = f"its vocabulary has {size:,} tokens, and the embeddings {rows:,} rows"
+    if size > rows:
         raise TfbertError(f"{misfit}: {sizes}. {fix}.")
     if not fast.num_special_tokens_to_add(False):
         raise TfbertError(f"{misfit}: it adds no start token, which the head reads. {fix}.")
-    doubt = sizes if settings.vocab_size - size > _SPARE_ROWS else _wrong_case(fast, vocabulary)
+    doubt = sizes if rows - size > _SPARE_ROWS else _wrong_case(fast, vocabulary)
     # BERT only keeps its pad row still, but RoBERTa counts positions from it.
-    if settings.positions_follow_pad and tokenizer.pad_id != settings.pad_id:
-        doubt = f"it pads with id {tokenizer.pad_id}, and the config with {settings.pad_id}"
-    if doubt and not trusted:
+    learned = architecture.positions.learned
+    if learned and learned.padding_id not in (None, tokenizer.pad_id):
+        doubt = f"it pads with id {tokenizer.pad_id}, and the config with {learned.padding_id}"
+    if doubt and not is_trusted:
         raise TfbertError(
             f"{misfit}: {doubt}. {fix}, or, if these are, "
             'add "trust_tokenizer": true to config.json.'
@@ -57,7 +59,8 @@ def has_capitals(vocabulary: dict[str, int]) -> bool | None:
 
 
 def _wrong_case(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> str | None:
-    if (is_cased := has_capitals(vocabulary)) is None:
+    is_cased = has_capitals(vocabulary)
+    if is_cased is None:
         return None
     lowers = lower_cases(tokenizer)
     if is_cased and lowers:

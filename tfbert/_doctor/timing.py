@@ -19,6 +19,7 @@ from tfbert._engine.trainer import Trainer
 from tfbert._memory.budget import find_budget
 from tfbert._memory.plan import Planner
 from tfbert._specs.job import Job
+from tfbert._training.describe import describe_job
 
 _SECONDS = 3.0  # for each timing, if its steps are short enough
 _MOST_STEPS = 200
@@ -35,7 +36,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
     planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose()
     runtime.announce(job.plan.name)
-    job.describe(job.split(memory.micro_batches))
+    describe_job(job, job.split_plan(memory.micro_batches))
     try:
         trainer = Trainer(job, runtime, job.spec.tensors(config.seed), memory)
         start_seconds = process_age()

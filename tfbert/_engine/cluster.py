@@ -17,7 +17,7 @@ from tensorflow.python.eager import context
 from tfbert._base.console import fail, stage
 from tfbert._base.errors import TfbertError, WorkerLost
 from tfbert._base.workers import Cluster, Named, Workers
-from tfbert._engine.replicas import summed
+from tfbert._engine.strategy import summed
 
 _SECONDS_TO_JOIN = 600
 _SECONDS_OF_SILENCE = 30  # after which a worker counts as dead

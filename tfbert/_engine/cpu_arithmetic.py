@@ -12,13 +12,18 @@ from tfbert._models.arithmetic import Arithmetic, using
 
 WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 
+_NORMAL_DENSITY_AT_ZERO = 0.3989422804014327
+
 
 def arithmetic_for(runtime: Runtime) -> Arithmetic:
     return CpuArithmetic() if runtime.device == "CPU" and runtime.compiles else Arithmetic()
 
 
 def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
-    """Prediction needs it too: after a transpose of its own, a product runs in float32."""
+    """Return `body`, run with the device's arithmetic.
+
+    Prediction needs it too: XLA multiplies in float32 after a transpose that stands by itself.
+    """
 
     def run(*inputs: Any) -> Any:
         with using(arithmetic_for(runtime)):
@@ -33,13 +38,14 @@ class CpuArithmetic(Arithmetic):
     def __init__(self) -> None:
         self._gradients: list[Callable[[tf.Tensor], object]] = []
 
-    def product(self, left: tf.Tensor, right: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+    def matmul(self, left: tf.Tensor, right: tf.Tensor, transposed: bool = False) -> tf.Tensor:
         """XLA has fast kernels for `a @ b` and `a @ b.T`, but not for a gradient's `a.T @ b`."""
 
         @self._custom_gradient
         def multiply(left: tf.Tensor, right: tf.Tensor) -> WithGradient:
             def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-                first, second = (upstream, left) if transposed else (left, upstream)
+                first = upstream if transposed else left
+                second = left if transposed else upstream
                 if first.shape[-1] > second.shape[-1]:  # copy the smaller operand
                     of_right = tf.linalg.matrix_transpose(_pinned(_flipped(second) @ first))
                 else:
@@ -56,25 +62,25 @@ class CpuArithmetic(Arithmetic):
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 x, upstream = xla.optimization_barrier(values, upstream)
                 cdf = 0.5 * (1 + tf.math.erf(x * 0.5**0.5))
-                return upstream * (cdf + x * tf.exp(-0.5 * x * x) * 0.3989422804014327)
+                return upstream * (cdf + x * tf.exp(-0.5 * x * x) * _NORMAL_DENSITY_AT_ZERO)
 
             return Arithmetic.gelu(self, values), gradient
 
         return gelu(values)
 
-    def moved(self, values: tf.Tensor, sources: tf.Tensor, inverse: tf.Tensor) -> tf.Tensor:
+    def move_rows(self, values: tf.Tensor, sources: tf.Tensor, inverse: tf.Tensor) -> tf.Tensor:
         """The gradient is a gather too, where TensorFlow would scatter."""
 
         @self._custom_gradient
         def move(values: tf.Tensor) -> WithGradient:
-            moved = Arithmetic.moved(self, values, sources, inverse)
-            return moved, lambda upstream: Arithmetic.moved(self, upstream, inverse, sources)
+            moved = Arithmetic.move_rows(self, values, sources, inverse)
+            return moved, lambda upstream: Arithmetic.move_rows(self, upstream, inverse, sources)
 
         return move(values)
 
-    def normalize(self, values: tf.Tensor, epsilon: float, centres: bool) -> tf.Tensor:
+    def normalize(self, values: tf.Tensor, epsilon: float, subtracts_mean: bool) -> tf.Tensor:
         def less_mean(values: tf.Tensor) -> tf.Tensor:
-            return values - tf.reduce_mean(values, -1, True) if centres else values
+            return values - tf.reduce_mean(values, -1, True) if subtracts_mean else values
 
         @self._custom_gradient
         def normalize(values: tf.Tensor) -> WithGradient:
@@ -107,5 +113,5 @@ def _flipped(values: tf.Tensor) -> tf.Tensor:
 
 
 def _pinned(values: tf.Tensor) -> tf.Tensor:
-    """Lay `values` out in memory as they stand, where XLA would fold a transpose into a product."""
+    """Lay `values` out in memory as they stand, so that XLA cannot fold a transpose away."""
     return tf.reshape(xla.optimization_barrier(tf.reshape(values, [-1]))[0], values.shape)

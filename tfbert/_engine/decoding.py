@@ -19,6 +19,8 @@ from tfbert._models.padded import as_batch
 
 CHUNK = 16
 _UNSEEN = -1e9
+# The columns of a step's state. Those from WRITERS on are one for each position.
+TOKEN, POSITION, SOURCE_LENGTH, WRITERS = range(4)
 
 # From a chunk's columns [C] to their rows of a cache [n, C], and what their scores gain [n, C, H].
 Chunk = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
@@ -34,13 +36,20 @@ class Decoding:
         longest: tuple[int, int],
     ) -> None:
         """`longest` are the widest source and the longest output."""
-        self._model, self._runtime, self.slots, self.beams = model, runtime, slots, beams
+        self._model = model
+        self._runtime = runtime
+        self.slots = slots
+        self.beams = beams
         self._source_room, self.room = (round_up(length, CHUNK) for length in longest)
-        self._heads = model.settings.num_heads, model.settings.head_width
+        attention = model.architecture.attention
+        self._heads = (attention.num_heads, attention.head_width)
+
+        def cache(rows: int) -> tf.Variable:
+            return tf.Variable(tf.zeros((rows, attention.width), runtime.precision))
 
         def caches(rows: int) -> list[list[tf.Variable]]:
-            shape, kind = (rows, self._heads[0] * self._heads[1]), runtime.precision
-            return [[tf.Variable(tf.zeros(shape, kind)) for _ in "kv"] for _ in model.blocks]
+            """Return each block's keys and values."""
+            return [[cache(rows), cache(rows)] for _ in model.blocks]
 
         with runtime.scope():
             self._sources = caches(slots * self._source_room)
@@ -71,7 +80,7 @@ class Decoding:
         return ids.numpy(), scores.numpy()
 
     def _encode(self, ids: tf.Tensor, mask: tf.Tensor) -> list[tf.Tensor]:
-        memory = self._model.encoder(as_batch(ids, mask), None, False)[-1]
+        memory = self._model.encoder(as_batch(ids, mask))
         return [
             tf.reshape(tf.cast(block.kv(memory), self._runtime.precision), (*ids.shape, -1))
             for block in self._model.blocks
@@ -83,8 +92,11 @@ class Decoding:
             _write(caches, places, tf.gather(values, where[0]))
 
     def _step(self, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        model, rows = self._model, tf.range(self.slots * self.beams)
-        tokens, positions, lengths, writers = state[:, 0], state[:, 1], state[:, 2], state[:, 3:]
+        model = self._model
+        rows = tf.range(self.slots * self.beams)
+        positions = state[:, POSITION]
+        lengths = state[:, SOURCE_LENGTH]
+        writers = state[:, WRITERS:]
 
         def own(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             offsets = columns - positions[:, None]
@@ -95,7 +107,8 @@ class Decoding:
             gains = tf.where(columns < lengths[:: self.beams, None], 0.0, _UNSEEN)
             return tf.range(self.slots)[:, None] * self._source_room + columns, gains[..., None]
 
-        hidden, inner = model.embed(tokens), self._heads[0] * self._heads[1]
+        hidden = model.embed(state[:, TOKEN])
+        inner = model.architecture.attention.width
         for block, written, sources in zip(model.blocks, self._written, self._sources, strict=True):
             query, kv = tf.split(block.qkv(block.attention_norm(hidden)), [inner, 2 * inner], 1)
             _write(written, rows * self.room + positions, kv)
@@ -122,20 +135,28 @@ class Decoding:
         """A softmax that is summed a chunk at a time. `sharing` rows read the same tokens."""
         query = tf.reshape(query, (-1, sharing, 1, *self._heads))
 
-        def add(start: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            (top, total, context), (places, gains) = sums, chunk(start + tf.range(CHUNK))
+        def add(
+            start: tf.Tensor, top: tf.Tensor, total: tf.Tensor, context: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            """`top` is the highest score so far. `total` and `context` are relative to it."""
+            places, gains = chunk(start + tf.range(CHUNK))
             found = (tf.cast(tf.gather(cache, places), tf.float32) for cache in caches)
-            keys, values = (tf.reshape(x, (-1, 1, CHUNK, *self._heads)) for x in found)
+            keys, values = (tf.reshape(each, (-1, 1, CHUNK, *self._heads)) for each in found)
             scores = tf.reduce_sum(query * keys, -1) + gains[:, None]  # [n, sharing, C, H]
             new_top = tf.maximum(top, tf.reduce_max(scores, 2))
-            kept, weights = tf.exp(top - new_top), tf.exp(scores - new_top[:, :, None])
+            kept = tf.exp(top - new_top)
+            weights = tf.exp(scores - new_top[:, :, None])
             # Spelled out, since XLA sums over a middle axis slowly on a CPU.
-            pairs = zip(*(tf.unstack(x, axis=2) for x in (weights[..., None], values)), strict=True)
-            context = tf.add_n([context * kept[..., None], *(w * value for w, value in pairs)])
+            pairs = zip(
+                tf.unstack(weights[..., None], axis=2), tf.unstack(values, axis=2), strict=True
+            )
+            weighted = [weight * value for weight, value in pairs]
+            context = tf.add_n([context * kept[..., None], *weighted])
             return start + CHUNK, new_top, total * kept + tf.reduce_sum(weights, 2), context
 
-        longest, zeros = tf.reduce_max(lengths), tf.zeros_like(query[:, :, 0])
-        first = tf.constant(0), zeros[..., 0] + _UNSEEN, zeros[..., 0], zeros
+        longest = tf.reduce_max(lengths)
+        zeros = tf.zeros_like(query[:, :, 0])
+        first = (tf.constant(0), zeros[..., 0] + _UNSEEN, zeros[..., 0], zeros)
         _, _, total, context = tf.while_loop(lambda start, *_: start < longest, add, first)
         return tf.reshape(context / total[..., None], (self.slots * self.beams, -1))
 

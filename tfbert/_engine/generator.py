@@ -1,112 +1,145 @@
 """Outputs for many sources. A text that ends gives its slot to the next, so no row idles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfbert._base.console import stage
-from tfbert._data.batching.batch import FILLER, assemble, padded_step
+from tfbert._data.batching.batch import FILLER, Batch, assemble, padded_step
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.rows import generation_rows, source_width
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._engine.cpu_arithmetic import with_arithmetic
-from tfbert._engine.decoding import Decoding
-from tfbert._engine.predictor import Predictor
+from tfbert._engine.decoding import POSITION, SOURCE_LENGTH, TOKEN, WRITERS, Decoding
+from tfbert._engine.predictor import Advance, Finished, Predictor
 from tfbert._engine.runtime import Runtime, abandon
 from tfbert._engine.search import Search
 from tfbert._models.encoder_decoder import EncoderDecoder
-from tfbert._models.losses import summed_loss
-from tfbert._specs.tokenized_split import TokenizedSplit
-from tfbert._tasks import Task
+from tfbert._models.losses import SummedLoss
+from tfbert._models.network import Network
 from tfbert._tasks.preprocessor import Preprocessor
-from tfbert._tasks.seq2seq import Written
+from tfbert._tasks.seq2seq.labels import GeneratedText
+from tfbert._tasks.seq2seq.preprocessor import Seq2SeqPreprocessor
+from tfbert._tasks.task import Task
 
 _ENCODED_TOKENS = 512  # in a batch of sources
 
 
+class _Source(NamedTuple):
+    example: int
+    encoded: Any  # the keys and values of the batch that it was encoded in
+    row: int  # in that batch
+
+
 class Generator(Predictor):
+    """Gives a GeneratedText for each source."""
+
+    wants_cast_kernels = True
+
     def __init__(
-        self, model: EncoderDecoder, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+        self,
+        model: EncoderDecoder,
+        runtime: Runtime,
+        most_tokens: int,
+        preprocessor: Seq2SeqPreprocessor,
     ) -> None:
         super().__init__(model, runtime, most_tokens)
-        self._feeding, self._decoder = preprocessor, model.decoder
-        self._beams, self._limit = preprocessor.beams or 1, preprocessor.max_target_length or 1
+        self._encoder_decoder = model
+        self._preprocessor = preprocessor
+        self._decoder = model.decoder
+        self._beams = preprocessor.beams or 1
+        self._limit = preprocessor.max_target_length or 1
         self._decoding: Decoding | None = None
-        self._loss_program = runtime.function(with_arithmetic(runtime, self._summed_loss))
+        self._loss_program = runtime.function(with_arithmetic(runtime, self._batch_loss))
 
-    def logits(
-        self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
-    ) -> np.ndarray:
-        """A `Written` for each source."""
+    @classmethod
+    def create(
+        cls, model: Network, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+    ) -> Predictor:
+        assert isinstance(model, EncoderDecoder)
+        assert isinstance(preprocessor, Seq2SeqPreprocessor)
+        return cls(model, runtime, most_tokens, preprocessor)
+
+    def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
         outputs = np.empty(len(tokens), object)
-        for examples, (ids,) in self._retrying(tokens, self._generate):
-            hit_limit = ids[-1] != self._decoder.end_id
-            outputs[examples[0]] = Written(self._feeding.decoded(ids), hit_limit)
+        for (example,), (ids,) in self._retrying(tokens, self._generate):
+            hit_limit = bool(ids[-1] != self._decoder.end_id)
+            outputs[example] = GeneratedText(self._preprocessor.decode(ids), hit_limit)
             advance(1)
         return outputs
 
-    def loss_sums(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> list[float]:
-        sizes, sums = part.sizes(multiple=8), np.zeros(2)
-        count = int(np.clip(self._most_tokens // 2 // sizes.totals.mean(), 1, len(part)))
-        epoch = make_plan("pack", sizes, count, self._feeding.max_length, 0).epoch(0)
-        is_long = self._runtime.xla == "on" or sizes.totals.sum() >= self.patience
-        for step in map(epoch.step, range(len(epoch.examples))):
-            program = self._loss_program if is_long else self._summed_loss
-            sums += self._runtime.call(program, *self._on_device(part.batch(step)))
-        return sums.tolist()
+    def summed_loss(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> SummedLoss:
+        """The loss is of the right targets, so it needs a pass of its own."""
+        sizes = split.sizes(multiple=8)
+        batch_size = int(np.clip(self._most_tokens // 2 // sizes.totals.mean(), 1, len(split)))
+        plan = make_plan("pack", sizes, batch_size, self._preprocessor.max_length, seed=0)
+        epoch = plan.epoch(0)
+        repays_compiling = self._runtime.xla == "on" or sizes.totals.sum() >= self.patience
+        program = self._loss_program if repays_compiling else self._batch_loss
+        sums = np.zeros(2)
+        for index in range(len(epoch.examples)):
+            batch, targets = self._on_device(split.batch(epoch.step(index)))
+            sums += self._runtime.call(program, batch, targets)
+        return SummedLoss(*sums.tolist())
 
-    def _summed_loss(self, batch: Any, labels: Any) -> Any:
-        return summed_loss("generation", self._model(batch).logits, labels, labels >= 0)
+    def _batch_loss(self, batch: Batch, targets: Any) -> SummedLoss:
+        return self._model.summed_loss(batch, self._model(batch).logits, targets)
 
     def _shrink(self) -> None:
         abandon(self._decoding.caches if self._decoding else ())
         self._decoding = None
         super()._shrink()
 
-    def _generate(self, tokens: Tokens) -> Iterator[tuple[np.ndarray, Any]]:
-        beams, slots = self._beams, generation_rows(self._most_tokens, self._beams) // self._beams
+    def _generate(self, tokens: Tokens) -> Finished:
+        beams = self._beams
+        slots = generation_rows(self._most_tokens, beams) // beams
         if not self._decoding:
-            longest = source_width(self._feeding.max_length), self._limit
-            self._decoding = Decoding(self._model, self._runtime, slots, beams, longest)
-        decoding, rows = self._decoding, np.arange(slots * beams).reshape(slots, beams)
-        state = np.zeros((slots, beams, 3 + decoding.room), np.int32)
-        state[..., 2] = 1
+            longest = (source_width(self._preprocessor.max_length), self._limit)
+            self._decoding = Decoding(self._encoder_decoder, self._runtime, slots, beams, longest)
+        decoding = self._decoding
+        rows = np.arange(slots * beams).reshape(slots, beams)
+        state = np.zeros((slots, beams, WRITERS + decoding.room), np.int32)
+        state[..., SOURCE_LENGTH] = 1  # an idle slot attends to one token
         waiting = self._encoded(tokens, decoding)
         searches: dict[int, tuple[int, Search]] = {}  # by slot, with each one's example
         while True:
-            for slot in sorted(set(range(slots)) - searches.keys()):
-                if not (source := next(waiting, None)):
-                    break
-                example, encoded, row = source
-                decoding.admit(encoded, row, slot)
-                searches[slot] = example, Search(beams, self._decoder.end_id, self._limit)
-                state[slot, :, :3] = self._decoder.start_id, 0, tokens.lengths[example]
-                state[slot, :, 3:] = rows[slot, :, None]
+            idle = [slot for slot in range(slots) if slot not in searches]
+            for slot, source in zip(idle, waiting, strict=False):
+                decoding.admit(source.encoded, source.row, slot)
+                searches[slot] = (source.example, Search(beams, self._decoder.end_id, self._limit))
+                state[slot, :, TOKEN] = self._decoder.start_id
+                state[slot, :, SOURCE_LENGTH] = tokens.lengths[source.example]
+                state[slot, :, WRITERS:] = rows[slot, :, None]
             if not searches:
                 return
+
             with self._first_time("the decoder's step"):
                 results = decoding.step(state.reshape(slots * beams, -1))
             ids, scores = (result.reshape(slots, beams, -1) for result in results)
             self._require_finite(scores[list(searches)])
             for slot, (example, search) in list(searches.items()):
-                if output := search.advance(ids[slot], scores[slot]):
+                output = search.advance(ids[slot], scores[slot])
+                if output:
                     del searches[slot]
-                    state[slot, :, 1:3] = 0, 1
+                    state[slot, :, POSITION] = 0
+                    state[slot, :, SOURCE_LENGTH] = 1
                     yield np.array([example]), [output]
-                    continue
-                past = slice(3, 3 + len(search.outputs[0]))
-                state[slot, :, past] = state[slot, search.parents, past]
-                state[slot, :, 0] = [output[-1] for output in search.outputs]
-                state[slot, :, 1] += 1
+                else:
+                    past = slice(WRITERS, WRITERS + len(search.outputs[0]))
+                    state[slot, :, past] = state[slot, search.parents, past]
+                    state[slot, :, TOKEN] = [so_far[-1] for so_far in search.outputs]
+                    state[slot, :, POSITION] += 1
 
-    def _encoded(self, tokens: Tokens, decoding: Decoding) -> Iterator[tuple[int, Any, int]]:
-        """Each example, longest first, with its batch's keys and values and its row in those."""
+    def _encoded(self, tokens: Tokens, decoding: Decoding) -> Iterator[_Source]:
+        """Encode the sources, the longest first."""
         order = np.argsort(-tokens.lengths, kind="stable")
         widths = np.array([source_width(length) for length in tokens.lengths[order].tolist()])
         for width in np.unique(widths)[::-1].tolist():
-            alike, rows = order[widths == width], max(1, _ENCODED_TOKENS // width)
+            alike = order[widths == width]
+            rows = max(1, _ENCODED_TOKENS // width)
             for start in range(0, len(alike), rows):
                 examples = alike[start : start + rows]
                 filled = np.pad(examples, (0, rows - len(examples)), constant_values=FILLER)
@@ -114,17 +147,10 @@ class Generator(Predictor):
                 with self._first_time(f"the encoder on sources of up to {width} tokens"):
                     mask = (batch.sequence_ids[0] != FILLER).astype(np.int32)
                     encoded = decoding.encode(batch.token_ids.reshape(rows, width), mask)
-                yield from ((int(example), encoded, row) for row, example in enumerate(examples))
+                for row, example in enumerate(examples):
+                    yield _Source(example, encoded, row)
 
     def _first_time(self, what: str) -> AbstractContextManager[None]:
         is_new = what not in self.compiled and self._runtime.compiles
         self.compiled.add(what)
         return stage("Compiling", what) if is_new else nullcontext()
-
-
-def predictor_for(
-    model: Any, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
-) -> Predictor:
-    if isinstance(model, EncoderDecoder):
-        return Generator(model, runtime, most_tokens, preprocessor)
-    return Predictor(model, runtime, most_tokens)

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfbert._data.batching.batch import FILLER, Batch, assemble
 from tfbert._data.batching.plan import BucketPlan, Epoch, Plan
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
-from tfbert._specs.tokenized_split import TokenizedSplit
 
 _PREFETCHED = 4
 _PARALLEL_CALLS = 2
@@ -19,18 +19,18 @@ Steps = Sequence[int]
 
 
 def epoch_dataset(
-    plan: Plan, number: int, part: TokenizedSplit, steps: Steps | None = None
+    plan: Plan, number: int, split: TokenizedSplit, steps: Steps | None = None
 ) -> tf.data.Dataset:
     """With `steps`, only those of the epoch, in that order."""
     whole = plan.epoch(number)
     chosen = range(len(whole.examples)) if steps is None else steps
     epoch = Epoch(whole.examples[chosen], lambda index: whole.step(chosen[index]))
     with tf.device("/CPU:0"):
-        if isinstance(plan, BucketPlan) and plan.name == "bucket" and not part.labels:
-            dataset = _bucketed(plan, epoch, part.tokens, part.targets)
+        if isinstance(plan, BucketPlan) and plan.name == "bucket" and not split.token_targets:
+            dataset = _bucketed(plan, epoch, split.tokens, split.targets)
         else:
-            first = part.batch(epoch.step(0))
-            dataset = _numpy_map(lambda i: part.batch(epoch.step(i)), first, len(chosen))
+            first = split.batch(epoch.step(0))
+            dataset = _numpy_map(lambda i: split.batch(epoch.step(i)), first, len(chosen))
         options = tf.data.Options()
         # Closing an iterator waits for the autotuner's thread, at times for many seconds.
         options.autotune.enabled = False
@@ -42,7 +42,10 @@ def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
     elements = iter(dataset)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, elements, None)
-        while (element := coming.result()) is not None:
+        while True:
+            element = coming.result()
+            if element is None:
+                return
             coming = pool.submit(next, elements, None)
             yield element
 
@@ -50,16 +53,18 @@ def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
 def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
     """`function(0)`, `function(1)` ..., made in parallel. Each looks like `example`."""
     arrays = tf.nest.flatten(example)
+    dtypes = [array.dtype for array in arrays]
 
+    def as_list(index: np.ndarray) -> list[np.ndarray]:
+        return tf.nest.flatten(function(int(index)))
+
+    @tf.autograph.experimental.do_not_convert
     def load(index: tf.Tensor) -> Any:
-        flat = tf.numpy_function(
-            lambda i: tf.nest.flatten(function(int(i))), [index], [a.dtype for a in arrays], False
-        )
+        flat = tf.numpy_function(as_list, [index], dtypes, stateful=False)
         for tensor, array in zip(flat, arrays, strict=True):
             tensor.set_shape([None] * array.ndim)
         return tf.nest.pack_sequence_as(example, flat)
 
-    load = tf.autograph.experimental.do_not_convert(load)
     return tf.data.Dataset.range(count).map(load, _PARALLEL_CALLS, deterministic=True)
 
 
@@ -70,7 +75,8 @@ def _bucketed(
 
     def load(index: int) -> dict[str, np.ndarray]:
         step = epoch.step(index)
-        batch, (shape,) = assemble(tokens, step), step.layout
+        batch = assemble(tokens, step)
+        (shape,) = step.layout
         # A filler row claims its bucket's width, to land there.
         lengths = np.where(step.examples == FILLER, shape[1], tokens.lengths[step.examples])
         return {
@@ -88,14 +94,16 @@ def _bucketed(
 
     @tf.autograph.experimental.do_not_convert
     def flatten(rows: dict[str, tf.Tensor]) -> tuple[Batch, tf.Tensor]:
-        slots, columns = tf.range(plan.batch_size), tf.range(tf.shape(rows["ids"])[1])
-        real = (columns < rows["length"][:, None]) & (rows["example"][:, None] != FILLER)
-        flat = (
-            tf.reshape(x, [-1]) for x in (rows["ids"], rows["segments"], tf.where(real, columns, 0))
-        )
-        sequence_ids = (tf.where(real, slots[:, None], FILLER),)
-        batch = Batch._make(
-            (*flat, sequence_ids, slots * tf.size(columns), rows["example"], (), ())
+        slots = tf.range(plan.batch_size)
+        columns = tf.range(tf.shape(rows["ids"])[1])
+        is_real = (columns < rows["length"][:, None]) & (rows["example"][:, None] != FILLER)
+        batch = Batch(
+            token_ids=tf.reshape(rows["ids"], [-1]),
+            segment_ids=tf.reshape(rows["segments"], [-1]),
+            positions=tf.reshape(tf.where(is_real, columns, 0), [-1]),
+            sequence_ids=(tf.where(is_real, slots[:, None], FILLER),),
+            starts=slots * tf.size(columns),
+            examples=rows["example"],
         )
         return batch, rows["target"]
 

@@ -15,38 +15,59 @@ from tfbert._base.hardware import usable_cores
 from tfbert._data.batching.batch import FILLER, Batch, Layout, Step, assemble, size
 from tfbert._data.batching.long_texts import windows_apart
 from tfbert._data.batching.rows import prediction_steps, trimmed
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
-from tfbert._models.losses import summed_loss
-from tfbert._specs.tokenized_split import TokenizedSplit
-from tfbert._tasks import Task
+from tfbert._models.losses import SummedLoss, sum_losses
+from tfbert._models.network import Network
+from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.task import Task
 
-_TOKENS_A_CORE, _LEAST_TOKENS, _MOST_TOKENS = 256, 512, MOST_SCORING_TOKENS  # in a batch
+_TOKENS_A_CORE = 256  # in a batch
+_LEAST_TOKENS = 512
 _NARROW = 512  # a model well below this width fits more tokens
-_AT_ONCE = 2
+_STEPS_AT_ONCE = 2
 _TOKENS_THAT_REPAY_COMPILING = 50_000
-_FULL = 0.85
+_FULL_SHARE = 0.85
+
+Advance = Callable[[int], None]  # hears how many more texts are done
+Finished = Iterator[tuple[np.ndarray, Any]]  # some examples at a time, with their results
 
 
 def batch_tokens(runtime: Runtime, width: int) -> int:
     """On a CPU, a small batch keeps its activations in the cores' caches."""
     if runtime.device != "CPU":
-        return _MOST_TOKENS
+        return MOST_SCORING_TOKENS
     fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
     fitting *= max(1, _NARROW // width)
-    return int(np.clip(fitting, _LEAST_TOKENS, _MOST_TOKENS))
+    return int(np.clip(fitting, _LEAST_TOKENS, MOST_SCORING_TOKENS))
 
 
 class Predictor:
-    def __init__(self, model: Any, runtime: Runtime, most_tokens: int = _MOST_TOKENS) -> None:
-        self._model, self._runtime, self._most_tokens = model, runtime, most_tokens
+    """Gives a row of logits for each text. Heads with other outputs have subclasses."""
+
+    # Whether it runs the model so often for each text that the kernels are best cast once.
+    wants_cast_kernels = False
+
+    def __init__(
+        self, model: Network, runtime: Runtime, most_tokens: int = MOST_SCORING_TOKENS
+    ) -> None:
+        self._model = model
+        self._runtime = runtime
+        self._most_tokens = most_tokens
         self._program = runtime.function(with_arithmetic(runtime, self._forward))
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
+
+    @classmethod
+    def create(
+        cls, model: Network, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+    ) -> "Predictor":
+        return cls(model, runtime, most_tokens)
 
     @property
     def state(self) -> list[Any]:
@@ -56,45 +77,39 @@ class Predictor:
     def restore(self, state: list[Any]) -> None:
         self._work = Counter({tuple(map(tuple, layout)): work for layout, work in state})
 
-    def logits(
-        self, tokens: Tokens, advance: Callable[[int], None] = lambda count: None
-    ) -> np.ndarray:
-        """[texts, outputs], or for tagging [words, outputs] for each text.
-
-        `advance` hears how many more texts are done.
-        """
-        apart, counts = windows_apart(tokens)
-        ends = np.cumsum(counts)
-        is_last = np.isin(np.arange(len(apart)), ends - 1)
-        shape = (len(apart), self._model.outputs)
-        found = (
-            np.empty(shape, np.float32) if tokens.words is None else np.empty(len(apart), object)
-        )
-        for rows, results in self._retrying(apart, self._by_example):
+    def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
+        """Return the model's output for each text, in the form that its task's labels take."""
+        windows, counts = windows_apart(tokens)
+        is_last_of_text = np.isin(np.arange(len(windows)), np.cumsum(counts) - 1)
+        found = self._empty_outputs(len(windows))
+        for rows, results in self._retrying(windows, self._by_example):
             found[rows] = results
-            if done := int(is_last[rows].sum()):
+            done = int(is_last_of_text[rows].sum())
+            if done:
                 advance(done)
-        if not tokens.window:
-            return found
-        if tokens.words is None:
-            return (np.add.reduceat(found, ends - counts) / counts[:, None]).astype(np.float32)
-        return objects([np.concatenate(list(parts)) for parts in np.split(found, ends[:-1])])
+        return self._join_windows(found, counts) if tokens.window else found
 
-    def loss_sums(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> list[float]:
-        """The loss's sum, and its count."""
-        logits, targets = map(tf.constant, task.flat(logits, part.targets))
-        real = tf.ones(len(targets), tf.bool)
-        return list(map(float, summed_loss(task.problem_type, logits, targets, real)))
+    def summed_loss(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> SummedLoss:
+        logits, targets = map(tf.constant, task.labels.loss_rows(outputs, split.targets))
+        rows = self._model.row_losses(logits, targets, class_weights=None)
+        return SummedLoss(*map(float, sum_losses(rows, tf.ones(len(targets), tf.bool))))
 
-    def scores(self, task: Task, part: TokenizedSplit, logits: np.ndarray) -> dict[str, Any]:
-        return scores_from(task, part, logits, self.loss_sums(task, part, logits))
+    def scores(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> dict[str, Any]:
+        return scores_from(task, split, outputs, self.summed_loss(task, split, outputs))
 
-    def _retrying(
-        self, tokens: Tokens, work: Callable[[Tokens], Iterator[tuple[np.ndarray, Any]]]
-    ) -> Iterator[tuple[np.ndarray, Any]]:
-        """`work` yields some examples with their results. It shrinks if memory runs out."""
+    def _empty_outputs(self, count: int) -> np.ndarray:
+        return np.empty((count, self._model.outputs), np.float32)
+
+    def _join_windows(self, outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return the mean of each text's windows. `counts` says how many each has."""
+        starts = np.cumsum(counts) - counts
+        return (np.add.reduceat(outputs, starts) / counts[:, None]).astype(np.float32)
+
+    def _retrying(self, tokens: Tokens, work: Callable[[Tokens], Finished]) -> Finished:
+        """Do `work` on all texts, in smaller batches whenever memory runs out."""
         is_done = np.zeros(len(tokens), bool)
-        while (rest := np.flatnonzero(~is_done)).size:
+        while not is_done.all():
+            rest = np.flatnonzero(~is_done)
             try:
                 for examples, results in work(tokens.take(rest)):
                     is_done[rest[examples]] = True
@@ -102,17 +117,11 @@ class Predictor:
             except OUT_OF_MEMORY:
                 self._shrink()
 
-    def _by_example(self, tokens: Tokens) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for step, result in self._results(tokens):
-            examples = step.examples[real := step.examples != FILLER]
-            if (words := tokens.words) is None:
-                self._require_finite(result[real])
-                yield examples, result[real]
-                continue
-            self._require_finite(result)
-            spans = step.starts[real], tokens.starts[examples], tokens.lengths[examples]
-            rows = (result[at:][:n][words[first:][:n]] for at, first, n in zip(*spans, strict=True))
-            yield examples, objects(list(rows))
+    def _by_example(self, tokens: Tokens) -> Finished:
+        for step, logits in self._results(tokens):
+            is_real = step.examples != FILLER
+            self._require_finite(logits[is_real])
+            yield step.examples[is_real], logits[is_real]
 
     def _require_finite(self, results: np.ndarray) -> None:
         if not np.isfinite(results).all():
@@ -132,12 +141,16 @@ class Predictor:
         warn(f"{problem}; trying batches of {self._most_tokens} tokens.")
 
     def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
-        """The steps whose shapes have had enough work to repay a compilation."""
-        tokens = min(batch_tokens(self._runtime, self._model.settings.width), self._most_tokens)
-        steps = list(prediction_steps(lengths, tokens))
+        """Return the steps whose shapes have had enough work to repay a compilation."""
+        fitting = batch_tokens(self._runtime, self._model.architecture.width)
+        steps = list(prediction_steps(lengths, min(fitting, self._most_tokens)))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
-        full = [s for s in steps if size(trimmed(s, lengths).layout) > _FULL * size(s.layout)]
+        full = [
+            step
+            for step in steps
+            if size(trimmed(step, lengths).layout) > _FULL_SHARE * size(step.layout)
+        ]
         if not full:  # a few texts are quicker without their padding
             return []
         for step in full:
@@ -146,14 +159,13 @@ class Predictor:
 
     def _results(self, tokens: Tokens) -> Iterator[tuple[Step, np.ndarray]]:
         def run(step: Step, program: Callable[[Batch], tf.Tensor]) -> tuple[Step, np.ndarray]:
-            return step, self._runtime.call(
-                program, self._on_device(assemble(tokens, step))
-            ).numpy()
+            batch = self._on_device(assemble(tokens, step))
+            return step, self._runtime.call(program, batch).numpy()
 
         waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
         # One step's products fill the cores that the other leaves idle.
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
             for step in self._compiled_steps(tokens.lengths):
                 waiting[step.examples[step.examples != FILLER]] = False
                 if step.layout not in self.compiled:
@@ -163,12 +175,13 @@ class Predictor:
                     yield first
                     continue
                 running.append(pool.submit(run, step, self._program))
-                if len(running) > 2 * _AT_ONCE:
+                if len(running) > 2 * _STEPS_AT_ONCE:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
         # Without compiling, each step costs Python's time, so these are large and run in turn.
         rest = np.flatnonzero(waiting)
-        for step in prediction_steps(lengths := tokens.lengths[rest], self._most_tokens):
+        lengths = tokens.lengths[rest]
+        for step in prediction_steps(lengths, self._most_tokens):
             step = trimmed(step, lengths)
             yield run(replace(step, examples=rest[step.examples]), self._forward)
 
@@ -180,7 +193,33 @@ class Predictor:
         return self._model(batch).logits
 
 
+class WordPredictor(Predictor):
+    """Gives each text an array with a row of logits for each of its words."""
+
+    def _empty_outputs(self, count: int) -> np.ndarray:
+        return np.empty(count, object)
+
+    def _join_windows(self, outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        by_text = np.split(outputs, np.cumsum(counts)[:-1])
+        return objects([np.concatenate(list(windows)) for windows in by_text])
+
+    def _by_example(self, tokens: Tokens) -> Finished:
+        assert tokens.words is not None
+        for step, logits in self._results(tokens):
+            self._require_finite(logits)
+            is_real = step.examples != FILLER
+            examples = step.examples[is_real]
+            by_example = []
+            for example, place in zip(examples, step.starts[is_real], strict=True):
+                start = tokens.starts[example]
+                length = tokens.lengths[example]
+                starts_a_word = tokens.words[start : start + length]
+                by_example.append(logits[place : place + length][starts_a_word])
+            yield examples, objects(by_example)
+
+
 def scores_from(
-    task: Task, part: TokenizedSplit, logits: np.ndarray, sums: list[float]
+    task: Task, split: TokenizedSplit, outputs: np.ndarray, loss: SummedLoss
 ) -> dict[str, Any]:
-    return {"rows": len(part), "loss": sums[0] / sums[1], **task.scores(logits, part.targets)}
+    scores = task.scores.compute(outputs, split.targets)
+    return {"rows": len(split), "loss": loss.total / loss.divisor, **scores}

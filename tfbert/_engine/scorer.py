@@ -1,71 +1,102 @@
 """A run's scores on its eval set, of which every replica predicts a share."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfbert._base.workers import Workers
-from tfbert._engine.generator import predictor_for
-from tfbert._engine.predictor import scores_from
+from tfbert._engine.build import load_network
+from tfbert._engine.predictor import Advance, Predictor, scores_from
+from tfbert._engine.predictors import PREDICTORS, predictor_for
 from tfbert._engine.trainer import Trainer
-from tfbert._families.family import to_ours
-from tfbert._models.build import load_network
+from tfbert._families.weights import to_ours
+from tfbert._models.losses import SummedLoss
+from tfbert._models.network import Network
+
+
+class _Share(NamedTuple):
+    """One replica's results."""
+
+    outputs: np.ndarray
+    loss: SummedLoss
+    predictor_state: list[Any]
 
 
 class Scorer:
     def __init__(self, trainer: Trainer, workers: Workers) -> None:
-        self._trainer, self._workers, job = trainer, workers, trainer.job
-        self._copies, self._predictors = [], []
+        job = trainer.job
+        self._trainer = trainer
+        self._workers = workers
+        self._copies: list[Network] = []  # of the model, with cast kernels
+        self._predictors: list[Predictor] = []  # one for each of this process's replicas
         for replica in trainer.replicas:
-            model, runtime = replica.model, replica.runtime
-            if job.eval and model.kind == "target":  # else every token would cast every kernel
+            model = replica.model
+            runtime = replica.runtime
+            if job.eval and PREDICTORS[model.head_class.axis].wants_cast_kernels:
                 with runtime.scope():
                     model = load_network(job.spec, trainer.tensors(), runtime.precision)
                 self._copies.append(model)
             tokens = trainer.memory.scoring_tokens
             self._predictors.append(predictor_for(model, runtime, tokens, job.preprocessor))
-        self._count, self._first = trainer.memory.replicas, workers.rank * len(self._predictors)
+        self._all_replicas = range(trainer.memory.replicas)
+        first = workers.rank * len(self._predictors)
+        self._own_replicas = range(first, first + len(self._predictors))
         self.state: list[Any] = []  # of every replica's predictor, after the last scoring
 
     @property
     def own_rows(self) -> int:
-        return sum(len(self._rows(self._first + i)) for i in range(len(self._predictors)))
+        return sum(len(self._rows(replica)) for replica in self._own_replicas)
 
     def restore(self, state: list[Any]) -> None:
-        if len(state) == self._count:
+        if len(state) == len(self._all_replicas):
             self.state = state
-            for predictor, own in zip(self._predictors, state[self._first :], strict=False):
-                predictor.restore(own)
+            for predictor, replica in zip(self._predictors, self._own_replicas, strict=True):
+                predictor.restore(state[replica])
 
-    def scores(self, advance: Callable[[int], None]) -> tuple[dict[str, Any], np.ndarray]:
-        """With the results that they come from."""
-        job, local = self._trainer.job, range(len(self._predictors))
+    def scores(self, advance: Advance) -> tuple[dict[str, Any], np.ndarray]:
+        """Return the scores, and the outputs that they come from."""
+        job = self._trainer.job
         assert job.eval
         for model in self._copies:
             model.load(to_ours(job.spec.rows, self._trainer.tensors()))
-        with ThreadPoolExecutor(len(local)) as pool:
-            shares = list(
-                (pool.map if local[1:] else map)(lambda i: self._share(i, advance), local)
-            )
-        if self._workers.count > 1:
-            task = job.spec.task
-            sent = [(task.as_lists(results), *rest) for results, *rest in shares]
-            got = (share for some in self._workers.gather(sent) for share in some)
-            shares = [(task.from_lists(results), sums, state) for results, sums, state in got]
-        results, sums, states = zip(*shares, strict=True)
-        order = np.argsort(np.concatenate([self._rows(i) for i in range(self._count)]))
-        self.state, joined = list(states), np.concatenate([r for r in results if len(r)])[order]
-        scores = scores_from(job.spec.task, job.eval, joined, np.sum(sums, axis=0).tolist())
-        return self._workers.from_chief(scores), joined
+        shares = self._with_other_workers(self._own_shares(advance))
+        self.state = [share.predictor_state for share in shares]
+        rows = np.concatenate([self._rows(replica) for replica in self._all_replicas])
+        outputs = np.concatenate([share.outputs for share in shares if len(share.outputs)])
+        outputs = outputs[np.argsort(rows)]
+        loss = SummedLoss(*np.sum([share.loss for share in shares], axis=0).tolist())
+        scores = scores_from(job.spec.task, job.eval, outputs, loss)
+        return self._workers.from_chief(scores), outputs
 
     def _rows(self, replica: int) -> np.ndarray:
-        return np.arange(replica, len(self._trainer.job.eval or ()), self._count)
+        return np.arange(replica, len(self._trainer.job.eval or ()), len(self._all_replicas))
 
-    def _share(self, local: int, advance: Callable[[int], None]) -> tuple[Any, ...]:
-        job, predictor = self._trainer.job, self._predictors[local]
-        if not (job.eval and len(part := job.eval.take(self._rows(self._first + local)))):
-            return np.empty(0), [0.0, 0.0], predictor.state
-        results = predictor.logits(part.tokens, advance)
-        return results, predictor.loss_sums(job.spec.task, part, results), predictor.state
+    def _own_shares(self, advance: Advance) -> list[_Share]:
+        predict = partial(self._share, advance=advance)
+        if len(self._predictors) == 1:  # on this thread, where a signal can stop it
+            return [predict(self._predictors[0], self._own_replicas[0])]
+        with ThreadPoolExecutor(len(self._predictors)) as pool:
+            return list(pool.map(predict, self._predictors, self._own_replicas))
+
+    def _share(self, predictor: Predictor, replica: int, advance: Advance) -> _Share:
+        job = self._trainer.job
+        assert job.eval
+        split = job.eval.take(self._rows(replica))
+        if not len(split):
+            return _Share(np.empty(0), SummedLoss(0.0, 0.0), predictor.state)
+        outputs = predictor.outputs(split.tokens, advance)
+        loss = predictor.summed_loss(job.spec.task, split, outputs)
+        return _Share(outputs, loss, predictor.state)
+
+    def _with_other_workers(self, own: list[_Share]) -> list[_Share]:
+        if self._workers.count == 1:
+            return own
+        labels = self._trainer.job.spec.task.labels
+        sent = [(labels.to_json(outputs), loss, state) for outputs, loss, state in own]
+        return [
+            _Share(labels.from_json(outputs), SummedLoss(*loss), state)
+            for of_worker in self._workers.gather(sent)
+            for outputs, loss, state in of_worker
+        ]

@@ -9,8 +9,7 @@ from typing import Any
 from tfbert._base.errors import listing
 from tfbert._config.settings import FITTING, LOGGING, RULES
 from tfbert._experiments.records import Record
-from tfbert._tasks import TASKS
-from tfbert._tasks.base import is_lower_better
+from tfbert._tasks.registry import TASKS, is_lower_better
 
 FORMAT_VERSION = 1
 SPEEDS = ("real_tokens_per_second", "wall_seconds", "peak_memory_bytes")
@@ -87,9 +86,9 @@ class Comparison:
         """The names of the runs' scores, starting with the one that the runs were judged by."""
         names = [run.settings["metric"] for run in self.runs]
         task_names = {run.settings["task"] for run in self.runs}
-        for task in TASKS.values():
+        for task in TASKS:
             if task.name in task_names:
-                names.extend(task.metrics)
+                names.extend(task.scores_type.names())
         names.append("loss")
         reported = {name for run in self.runs for name in run.scores}
         return [name for name in dict.fromkeys(names) if name in reported]
@@ -102,7 +101,8 @@ class Comparison:
         metric = self.metrics[0]
         means = {}
         for index, group in enumerate(self.groups):
-            if spread := group.score(metric):
+            spread = group.score(metric)
+            if spread:
                 means[index] = spread.mean
         if not means:
             return None

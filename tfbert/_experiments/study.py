@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from tfbert._experiments.space import Settings, Space
-from tfbert._tasks.base import is_lower_better
+from tfbert._tasks.registry import is_lower_better
 
 _RANDOM_STARTUP_TRIALS = 5
 _TRIALS_BEFORE_PRUNING = 3

@@ -1,40 +1,70 @@
 """DistilBERT: no segments, no dropout after attention's output, and a ReLU head."""
 
-from tfbert._families.family import Architecture, Family, Fields
+from tfbert._families.architecture import (
+    Architecture,
+    Attention,
+    Embeddings,
+    FeedForward,
+    HeadDense,
+    HeadLayers,
+    LearnedPositions,
+    Norm,
+    Positions,
+)
+from tfbert._families.config_fields import ConfigFields
+from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 
-def _settings(fields: Fields) -> Architecture:
+def _read_config(fields: ConfigFields) -> Architecture:
     fields.refuse_if_set("pruned_heads")
     width = fields.count(fields.spelling("dim", "hidden_size"), 768)
+    num_heads = fields.num_heads(fields.spelling("n_heads", "num_attention_heads"), width)
+    dropout = fields.fraction("dropout", 0.1)
+    spread = fields.fraction("initializer_range", 0.02)
     # sinusoidal_pos_embds decides only how a table starts out, and the checkpoint holds the table.
+    positions = LearnedPositions(rows=fields.count("max_position_embeddings", 512))
     return Architecture(
-        vocab_size=fields.count("vocab_size", 30522),
         width=width,
         num_layers=fields.count(fields.spelling("n_layers", "num_hidden_layers"), 6),
-        num_heads=fields.heads(fields.spelling("n_heads", "num_attention_heads"), width),
-        ffn_width=fields.count("hidden_dim", 3072),
-        num_positions=fields.count("max_position_embeddings", 512),
-        num_segments=0,
-        pad_id=fields.pad_id(0),
-        activation=fields.activation("activation"),
-        norm_epsilon=1e-12,
-        initializer_range=fields.share("initializer_range", 0.02),
-        hidden_dropout=fields.share("dropout", 0.1),
-        attention_dropout=fields.share("attention_dropout", 0.1),
-        attention_output_dropout=0.0,
-        head_activation="relu",
-        head_input_dropout=0.0,
-        head_dropout=fields.share("seq_classif_dropout", 0.2),
-        token_head_dropout=fields.share("dropout", 0.1),
+        embeddings=Embeddings(
+            vocab_size=fields.count("vocab_size", 30522),
+            width=width,
+            padding_id=fields.pad_id(0),
+            dropout=dropout,
+        ),
+        positions=Positions(most_tokens=positions.most_tokens, learned=positions),
+        norm=Norm(epsilon=1e-12),
+        attention=Attention(
+            num_heads=num_heads,
+            head_width=width // num_heads,
+            dropout=fields.fraction("attention_dropout", 0.1),
+            output_dropout=0.0,
+        ),
+        feed_forward=FeedForward(
+            width=fields.count("hidden_dim", 3072),
+            activation=fields.activation("activation"),
+            output_dropout=dropout,
+        ),
+        heads={
+            SEQUENCE_CLASSIFICATION: HeadLayers(
+                dropout=fields.fraction("seq_classif_dropout", 0.2),
+                logits_spread=spread,
+                dense=HeadDense(activation="relu"),
+            ),
+            TOKEN_CLASSIFICATION: HeadLayers(dropout=dropout, logits_spread=spread),
+        },
+        initializer_range=spread,
     )
 
 
 DISTILBERT = Family(
-    architecture="DistilBertForSequenceClassification",
-    prefix="distilbert.",
-    settings=_settings,
+    model_type="distilbert",
+    class_prefix="DistilBert",
+    tensor_prefix="distilbert.",
+    read_config=_read_config,
     dropout_fields=("dropout", "attention_dropout", "seq_classif_dropout"),
-    modules={
+    body={
         "embeddings.tokens": ("distilbert.embeddings.word_embeddings",),
         "embeddings.positions": ("distilbert.embeddings.position_embeddings",),
         "embeddings.norm": ("distilbert.embeddings.LayerNorm",),
@@ -48,7 +78,13 @@ DISTILBERT = Family(
         "block_{i}.ffn.up": ("distilbert.transformer.layer.{i}.ffn.lin1",),
         "block_{i}.ffn.down": ("distilbert.transformer.layer.{i}.ffn.lin2",),
         "block_{i}.ffn.norm": ("distilbert.transformer.layer.{i}.output_layer_norm",),
-        "head.dense": ("pre_classifier",),
-        "head.logits": ("classifier",),
     },
+    heads={
+        SEQUENCE_CLASSIFICATION: {
+            "head.dense": ("pre_classifier",),
+            "head.logits": ("classifier",),
+        },
+        TOKEN_CLASSIFICATION: {"head.logits": ("classifier",)},
+    },
+    kerashub_class="DistilBert",
 )

@@ -2,30 +2,45 @@
 
 from dataclasses import replace
 
-from tfbert._families.bert import BERT, bert_settings
-from tfbert._families.family import Architecture, Fields
+from tfbert._families.architecture import Architecture, HeadDense
+from tfbert._families.bert import (
+    DROPOUT_FIELDS,
+    TOKEN_HEAD,
+    bert_body,
+    classifier_dropout,
+    classifier_heads,
+    read_bert_config,
+)
+from tfbert._families.config_fields import ConfigFields
+from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 _DEFAULTS = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
 
 
-def _settings(fields: Fields) -> Architecture:
-    settings = bert_settings(fields.with_defaults(_DEFAULTS))
-    narrow = fields.count("embedding_size", 128)
+def _read_config(fields: ConfigFields) -> Architecture:
+    bert = read_bert_config(fields.with_defaults(_DEFAULTS))
+    dense = HeadDense(activation="gelu", input_dropout=classifier_dropout(fields))
     return replace(
-        settings,
-        embedding_width=None if narrow == settings.width else narrow,
-        head_activation="gelu",
-        head_input_dropout=settings.head_dropout,
+        bert,
+        embeddings=replace(bert.embeddings, width=fields.count("embedding_size", 128)),
+        heads=classifier_heads(fields, dense),
     )
 
 
-ELECTRA = BERT.with_modules(
-    {
-        "embeddings.project": ("electra.embeddings_project",),
-        "head.dense": ("classifier.dense",),
-        "head.logits": ("classifier.out_proj",),
+ELECTRA = Family(
+    model_type="electra",
+    class_prefix="Electra",
+    tensor_prefix="electra.",
+    read_config=_read_config,
+    dropout_fields=DROPOUT_FIELDS,
+    body={**bert_body("electra."), "embeddings.project": ("electra.embeddings_project",)},
+    heads={
+        SEQUENCE_CLASSIFICATION: {
+            "head.dense": ("classifier.dense",),
+            "head.logits": ("classifier.out_proj",),
+        },
+        TOKEN_CLASSIFICATION: TOKEN_HEAD,
     },
-    architecture="ElectraForSequenceClassification",
-    prefix="electra.",
-    settings=_settings,
+    kerashub_class="Bert",
 )

@@ -1,58 +1,99 @@
 """ModernBERT: norms before each part, rotary positions, and mostly local attention."""
 
-from tfbert._families.family import Architecture, Family, Fields, Modules
+from tfbert._families.architecture import (
+    Architecture,
+    Attention,
+    Embeddings,
+    FeedForward,
+    HeadDense,
+    HeadLayers,
+    Norm,
+    Positions,
+    RotaryPositions,
+)
+from tfbert._families.config_fields import ConfigFields
+from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.weights import Modules
 
-_LOCAL, _GLOBAL = "sliding_attention", "full_attention"
+_LOCAL = "sliding_attention"
+_GLOBAL = "full_attention"
+# The field that older configs give each kind of layer's rotary base in, and its default.
 _BASES = {_GLOBAL: ("global_rope_theta", 160_000.0), _LOCAL: ("local_rope_theta", 10_000.0)}
 _UNSCALED = (None, "default")
-_BIASES = {
-    "attention_bias": ("qkv", "out"),
-    "mlp_bias": ("up", "down"),
-    "norm_bias": ("norm",),
-    "classifier_bias": ("dense",),
-}
 
 
-def _settings(fields: Fields) -> Architecture:
-    width, layers = fields.count("hidden_size", 768), fields.count("num_hidden_layers", 22)
-    kinds = _layer_types(fields, layers)
-    heads = fields.heads("num_attention_heads", width)
-    if width // heads % 2:
-        raise fields.refuse("num_attention_heads", "rotary positions need heads of an even width")
-    if fields.get("head_dim") not in (None, width // heads):
-        raise fields.refuse("head_dim", f"its heads are {width // heads} wide")
-    window = _window(fields)
-    attention_dropout = fields.share("attention_dropout", 0.0)
+def _read_config(fields: ConfigFields) -> Architecture:
+    width = fields.count("hidden_size", 768)
+    num_layers = fields.count("num_hidden_layers", 22)
+    layer_types = _layer_types(fields, num_layers)
+    head = _head(fields, width)
     return Architecture(
-        vocab_size=fields.count("vocab_size", 50368),
         width=width,
-        num_layers=layers,
-        num_heads=heads,
-        ffn_width=fields.count("intermediate_size", 1152),
-        num_positions=fields.count("max_position_embeddings", 8192),
-        num_segments=0,
-        pad_id=fields.pad_id(50283),
-        activation=fields.activation("hidden_activation"),
-        norm_epsilon=fields.share("norm_eps", 1e-5),
-        initializer_range=fields.share("initializer_range", 0.02),
-        hidden_dropout=0.0,
-        embedding_dropout=fields.share("embedding_dropout", 0.0),
-        inner_dropout=fields.share("mlp_dropout", 0.0),
-        attention_dropout=attention_dropout,
-        attention_output_dropout=attention_dropout,
-        head_activation=fields.activation("classifier_activation"),
-        head_input_dropout=0.0,
-        head_dropout=fields.share("classifier_dropout", 0.0),
-        norm_first=True,
-        gated=True,
-        unbiased=tuple(k for name, some in _BIASES.items() if not fields.get(name) for k in some),
-        rotary_bases=tuple(_base(fields, kind) for kind in kinds),
-        reaches=tuple(window if kind == _LOCAL else None for kind in kinds),
-        pools_mean=fields.choice("classifier_pooling", "cls", "mean") == "mean",
+        num_layers=num_layers,
+        embeddings=Embeddings(
+            vocab_size=fields.count("vocab_size", 50368),
+            width=width,
+            padding_id=fields.pad_id(50283),
+            dropout=fields.fraction("embedding_dropout", 0.0),
+        ),
+        positions=Positions(
+            most_tokens=fields.count("max_position_embeddings", 8192),
+            rotary=RotaryPositions(bases=tuple(_base(fields, kind) for kind in layer_types)),
+        ),
+        norm=Norm(
+            epsilon=fields.fraction("norm_eps", 1e-5),
+            place="before",
+            has_bias=bool(fields.get("norm_bias")),
+        ),
+        attention=_attention(fields, width, layer_types),
+        feed_forward=FeedForward(
+            width=fields.count("intermediate_size", 1152),
+            activation=fields.activation("hidden_activation"),
+            output_dropout=0.0,
+            inner_dropout=fields.fraction("mlp_dropout", 0.0),
+            is_gated=True,
+            has_bias=bool(fields.get("mlp_bias")),
+        ),
+        heads={SEQUENCE_CLASSIFICATION: head, TOKEN_CLASSIFICATION: head},
+        initializer_range=fields.fraction("initializer_range", 0.02),
     )
 
 
-def _layer_types(fields: Fields, layers: int) -> list[str]:
+def _attention(fields: ConfigFields, width: int, layer_types: list[str]) -> Attention:
+    num_heads = fields.num_heads("num_attention_heads", width)
+    head_width = width // num_heads
+    if head_width % 2:
+        raise fields.refuse("num_attention_heads", "rotary positions need heads of an even width")
+    if fields.get("head_dim") not in (None, head_width):
+        raise fields.refuse("head_dim", f"its heads are {head_width} wide")
+    window = _window(fields)
+    dropout = fields.fraction("attention_dropout", 0.0)
+    return Attention(
+        num_heads=num_heads,
+        head_width=head_width,
+        dropout=dropout,
+        output_dropout=dropout,
+        has_bias=bool(fields.get("attention_bias")),
+        windows=tuple(window if kind == _LOCAL else None for kind in layer_types),
+    )
+
+
+def _head(fields: ConfigFields, width: int) -> HeadLayers:
+    pools_mean = fields.choice("classifier_pooling", "cls", "mean") == "mean"
+    return HeadLayers(
+        dropout=fields.fraction("classifier_dropout", 0.0),
+        logits_spread=width**-0.5,
+        dense=HeadDense(
+            activation=fields.activation("classifier_activation"),
+            has_bias=bool(fields.get("classifier_bias")),
+            has_norm=True,
+        ),
+        pooling="mean" if pools_mean else "first",
+    )
+
+
+def _layer_types(fields: ConfigFields, layers: int) -> list[str]:
     kinds = fields.get("layer_types")
     if not kinds:
         every = fields.count("global_attn_every_n_layers", 3)
@@ -63,7 +104,7 @@ def _layer_types(fields: Fields, layers: int) -> list[str]:
     return [_LOCAL if kind == _LOCAL else _GLOBAL for kind in kinds]
 
 
-def _window(fields: Fields) -> int:
+def _window(fields: ConfigFields) -> int:
     """Return how many tokens a local layer sees on each side.
 
     `local_attention` counts both sides. `sliding_window` counts one, and wins if both are set.
@@ -73,7 +114,7 @@ def _window(fields: Fields) -> int:
     return fields.count("sliding_window", 64)
 
 
-def _base(fields: Fields, kind: str) -> float:
+def _base(fields: ConfigFields, kind: str) -> float:
     """Return the base of the rotary positions in one kind of layer."""
     unscaled_only = "tfbert has only unscaled rotary positions"
     by_kind = fields.get("rope_parameters") or {}
@@ -102,11 +143,12 @@ _HEAD: Modules = {
     "head.logits": ("classifier",),
 }
 MODERNBERT = Family(
-    architecture="ModernBertForSequenceClassification",
-    prefix="model.",
-    settings=_settings,
+    model_type="modernbert",
+    class_prefix="ModernBert",
+    tensor_prefix="model.",
+    read_config=_read_config,
     dropout_fields=("embedding_dropout", "mlp_dropout", "attention_dropout", "classifier_dropout"),
-    modules={
+    body={
         "embeddings.tokens": ("model.embeddings.tok_embeddings",),
         "embeddings.norm": ("model.embeddings.norm",),
         "block_{i}.attention.norm": ("model.layers.{i}.attn_norm",),
@@ -116,9 +158,6 @@ MODERNBERT = Family(
         "block_{i}.ffn.up": ("model.layers.{i}.mlp.Wi",),
         "block_{i}.ffn.down": ("model.layers.{i}.mlp.Wo",),
         "final.norm": ("model.final_norm",),
-        **_HEAD,
     },
-    token_head=_HEAD,
-    exceptions=lambda settings: {"block_0.attention.norm": ()},  # the embeddings' norm serves
-    logits_spread=lambda settings: settings.width**-0.5,
+    heads={SEQUENCE_CLASSIFICATION: _HEAD, TOKEN_CLASSIFICATION: _HEAD},
 )

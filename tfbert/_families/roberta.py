@@ -3,26 +3,61 @@
 from dataclasses import replace
 from functools import partial
 
-from tfbert._families.bert import BERT, bert_settings
-from tfbert._families.family import Architecture, Fields
+from tfbert._families.architecture import Architecture, HeadDense, LearnedPositions, Positions
+from tfbert._families.bert import (
+    DROPOUT_FIELDS,
+    TOKEN_HEAD,
+    bert_body,
+    classifier_dropout,
+    classifier_heads,
+    read_bert_config,
+)
+from tfbert._families.config_fields import ConfigFields
+from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.learning_rates import ROBERTA_RATES
 
 
-def _settings(fields: Fields, vocab_size: int) -> Architecture:
-    settings = bert_settings(fields, vocab_size, pad_id=1)
-    if settings.pad_id is None:
+def _read_config(fields: ConfigFields, vocab_size: int) -> Architecture:
+    fields = fields.with_defaults({"vocab_size": vocab_size, "pad_token_id": 1})
+    bert = read_bert_config(fields)
+    padding_id = bert.embeddings.padding_id
+    if padding_id is None:
         raise fields.refuse("pad_token_id", "RoBERTa counts its positions from it")
-    return replace(settings, positions_follow_pad=True, head_input_dropout=settings.head_dropout)
+    rows = fields.count("max_position_embeddings", 512)
+    positions = LearnedPositions(rows=rows, padding_id=padding_id)
+    dense = HeadDense(activation="tanh", input_dropout=classifier_dropout(fields))
+    return replace(
+        bert,
+        positions=Positions(most_tokens=positions.most_tokens, learned=positions),
+        heads=classifier_heads(fields, dense),
+    )
 
 
-ROBERTA = BERT.with_modules(
-    {"head.dense": ("classifier.dense",), "head.logits": ("classifier.out_proj",)},
-    architecture="RobertaForSequenceClassification",
-    prefix="roberta.",
-    settings=partial(_settings, vocab_size=50265),
+ROBERTA = Family(
+    model_type="roberta",
+    class_prefix="Roberta",
+    tensor_prefix="roberta.",
+    read_config=partial(_read_config, vocab_size=50265),
+    dropout_fields=DROPOUT_FIELDS,
+    body=bert_body("roberta."),
+    heads={
+        SEQUENCE_CLASSIFICATION: {
+            "head.dense": ("classifier.dense",),
+            "head.logits": ("classifier.out_proj",),
+        },
+        TOKEN_CLASSIFICATION: TOKEN_HEAD,
+    },
+    learning_rates=ROBERTA_RATES,
+    kerashub_class="Roberta",
 )
 XLM_ROBERTA = replace(
     ROBERTA,
-    architecture="XLMRobertaForSequenceClassification",
-    settings=partial(_settings, vocab_size=30522),
+    model_type="xlm-roberta",
+    class_prefix="XLMRoberta",
+    read_config=partial(_read_config, vocab_size=30522),
+    kerashub_class="XLMRoberta",
 )
-CAMEMBERT = replace(XLM_ROBERTA, architecture="CamembertForSequenceClassification")
+CAMEMBERT = replace(
+    XLM_ROBERTA, model_type="camembert", class_prefix="Camembert", kerashub_class="Roberta"
+)

@@ -67,8 +67,8 @@ def _write_csv(chunks: Chunks, path: Path) -> None:
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in record.items():
-        if name == "scores":
-            row |= {f"score_{label}": score for label, score in value.items()}
+        if isinstance(value, dict):  # "scores" becomes a column score_LABEL for each label
+            row |= {f"{name.removesuffix('s')}_{label}": each for label, each in value.items()}
         elif isinstance(value, list):  # a word may hold any separator
             row[name] = "|".join(value) if name == "labels" else to_json(value)
         else:
@@ -89,14 +89,18 @@ def _write_parquet(chunks: Chunks, path: Path) -> None:
         writer = None
         for chunk in chunks:
             if writer is None:
-                # An empty list of labels would not show its type.
-                sample = {k: [""] if isinstance(v, list) else v for k, v in chunk[0].items()}
-                sample |= (
-                    {"entities": [_ENTITY]} if isinstance(sample.get("entities"), list) else {}
-                )
-                schema = pa.Table.from_pylist([sample]).schema
+                schema = pa.Table.from_pylist([_typed_sample(chunk[0])]).schema
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
             writer.write_table(pa.Table.from_pylist(chunk, schema))
+
+
+def _typed_sample(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a record whose lists each have an item, since an empty list shows no type."""
+    sample = dict(record)
+    for name, value in record.items():
+        if isinstance(value, list):
+            sample[name] = [_ENTITY] if name == "entities" else [""]
+    return sample
 
 
 _WRITERS = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}

@@ -1,105 +1,149 @@
 """A job's peak memory, from its shapes. The factors are fitted to peaks measured on a CPU."""
 
+from typing import NamedTuple
+
 from tfbert._data.batching.batch import Layout, TargetLayout, size
 from tfbert._data.batching.rows import generation_rows, row_width, source_width
 from tfbert._data.batching.targets import target_rows
-from tfbert._families.family import Architecture
+from tfbert._families.architecture import Architecture
+from tfbert._families.weights import TOKEN_TABLE
 from tfbert._memory.budget import Budget
 from tfbert._specs.job import Job
 from tfbert._specs.model_spec import ModelSpec
 from tfbert._tasks.preprocessor import Preprocessor
 
 _FLOAT = 4
-_PROGRAMS = 380 << 20  # the compiler's work, and its code
+_PROGRAMS = 380 << 20  # the compiler's work, and its code, for one stack of blocks
 _LIBRARIES = 140 << 20  # for scores and plots, or for a file's next rows
 _WITHOUT_XLA = 1.4  # nothing is fused
+
+
+class _LayerBytes(NamedTuple):
+    dense: float  # what its dense parts keep for the backward pass
+    attention: float  # one array of attention weights
 
 
 def training_bytes(
     job: Job,
     budget: Budget,
+    *,
     compiles: bool,
-    parts: int,
+    splits: int,
     recompute: bool,
     scoring_tokens: int,
-    reduces: bool,
+    has_replicas: bool,
 ) -> int:
-    spec, config, plan = job.spec, job.config, job.split(parts)
-    settings, layers = spec.checkpoint.settings, spec.checkpoint.settings.num_layers
-    used = len(job.used_ids) * (settings.embedding_width or settings.width)
-    sizes = spec.sizes | {"embeddings.tokens.table": used}
-    adapters = (config.lora_rank or 0) * sum(
-        row.shape[0] * len(row.theirs) + row.shape[-1]
-        for row in spec.rows
-        if row.ours.endswith("kernel") and job.trains(f"{row.ours}.lora.")
-    )
-    learning = _FLOAT * (sum(n for name, n in sizes.items() if job.trains(name)) + adapters)
-    # The weights, Adam's two moments, and for a split step the sums and a copy on their way out.
-    held = _FLOAT * sum(sizes.values()) + learning * (4 if parts > 1 else 2)
+    """`splits` is the number of micro-batches in a step, over all replicas."""
+    spec = job.spec
+    architecture = spec.architecture
+    sizes = spec.sizes | {TOKEN_TABLE: len(job.used_ids) * architecture.embeddings.width}
+    learned = sum(count for name, count in sizes.items() if job.trains(name)) + _adapters(job)
+    gradients = _FLOAT * learned
+    # Adam's two moments, and for a split step the sums and a copy on their way out.
+    copies = 4 if splits > 1 else 2
+    held = _FLOAT * sum(sizes.values()) + copies * gradients
 
-    def step(layout: Layout) -> float:
-        dense, links = _layer(settings, layout)
-        inputs, logits = _FLOAT * size(layout) * settings.width * layers, 0.0
-        kept = max(1, layers - config.freeze_layers) * (dense + 2.2 * links) + 1.3 * links
-        if (target := plan.targets.get(layout)) and settings.decoder:
-            kept += settings.decoder.num_layers * _decoder_layer(settings, layout, target)
-            logits = 2.5 * _FLOAT * target.tokens * settings.vocab_size
+    plan = job.split_plan(splits)
+    passing = 2.0 * gradients if has_replicas else 0.0
+    for layout in plan.layouts:
+        target = plan.targets.get(layout)
         if recompute:
-            return inputs + max(1.5 * dense + 3.5 * links, logits) + learning
-        kept = (kept + logits) * (1 if compiles else _WITHOUT_XLA)
-        # A split step adds each gradient to its sum at once; a whole one holds them all to clip.
-        return max(kept, learning) if parts > 1 else kept + learning
+            step = _recomputed(architecture, layout, target) + gradients
+        else:
+            kept = _activations(architecture, layout, target, job.config.freeze_layers)
+            if not compiles:
+                kept *= _WITHOUT_XLA
+            # A split step adds each gradient to its sum at once. A whole one holds all, to clip.
+            step = max(kept, gradients) if splits > 1 else kept + gradients
+        passing = max(passing, step)
 
-    passing = max(*map(step, plan.layouts), 2 * learning * reduces)
     if job.eval:
         longest = min(int(job.eval.tokens.lengths.max()), job.preprocessor.max_length)
-        passing = max(passing, _forward(settings, longest, scoring_tokens))
-        held += _caches(job.preprocessor, scoring_tokens) + spec.bytes * bool(settings.decoder)
-    # The host holds the weights once as they were read, and once as they are saved.
-    host = 2 * spec.bytes + learning * config.keep_best + _LIBRARIES
-    programs = _PROGRAMS * (2 if settings.decoder else 1)
-    return int(budget.in_use + held + passing + programs + host * (budget.device == "CPU"))
+        passing = max(passing, _forward(architecture, longest, scoring_tokens))
+    if job.eval and architecture.decoder:  # generation runs on a copy of the model
+        held += _caches(job.preprocessor, scoring_tokens) + spec.bytes
+    stacks = 2 if architecture.decoder else 1
+    total = budget.in_use + held + passing + stacks * _PROGRAMS
+    if budget.device == "CPU":
+        # The host holds the weights once as they were read, and once as they are saved.
+        total += 2 * spec.bytes + _LIBRARIES
+        if job.config.keep_best:
+            total += gradients
+    return int(total)
 
 
 def prediction_bytes(
     spec: ModelSpec, preprocessor: Preprocessor, budget: Budget, tokens: int
 ) -> int:
-    passing = _forward(spec.checkpoint.settings, preprocessor.max_length, tokens)
-    host = (spec.bytes + _LIBRARIES) * (budget.device == "CPU")
     held = spec.bytes + _caches(preprocessor, tokens)
+    passing = _forward(spec.architecture, preprocessor.max_length, tokens)
+    host = spec.bytes + _LIBRARIES if budget.device == "CPU" else 0
     return int(budget.in_use + held + passing + _PROGRAMS / 2 + host)
 
 
-def _layer(settings: Architecture, layout: Layout) -> tuple[float, float]:
-    """What a layer's dense parts keep for the backward pass, and one array of attention weights."""
-    dense = size(layout) * (10.5 * settings.width + (2 + 2 * settings.gated) * settings.ffn_width)
-    links = settings.num_heads * sum(rows * width * width for rows, width in layout)
-    return _FLOAT * dense, _FLOAT * links
+def _adapters(job: Job) -> int:
+    """Return how many numbers LoRA adds."""
+    return (job.config.lora_rank or 0) * sum(
+        row.shape[0] * len(row.theirs) + row.shape[-1]
+        for row in job.spec.rows
+        if row.ours.endswith("kernel") and job.trains(f"{row.ours}.lora.")
+    )
 
 
-def _decoder_layer(settings: Architecture, layout: Layout, target: TargetLayout) -> float:
+def _activations(
+    architecture: Architecture, layout: Layout, target: TargetLayout | None, frozen_layers: int
+) -> float:
+    layer = _layer(architecture, layout)
+    layers = max(1, architecture.num_layers - frozen_layers)
+    kept = layers * (layer.dense + 2.2 * layer.attention) + 1.3 * layer.attention
+    if target and architecture.decoder:
+        kept += architecture.decoder.num_layers * _decoder_layer(architecture, layout, target)
+    return kept + _target_logits(architecture, target)
+
+
+def _recomputed(architecture: Architecture, layout: Layout, target: TargetLayout | None) -> float:
+    """Each layer's input is kept, and one stage at a time is at work."""
+    layer = _layer(architecture, layout)
+    inputs = _FLOAT * size(layout) * architecture.width * architecture.num_layers
+    at_work = 1.5 * layer.dense + 3.5 * layer.attention
+    return inputs + max(at_work, _target_logits(architecture, target))
+
+
+def _target_logits(architecture: Architecture, target: TargetLayout | None) -> float:
+    return 2.5 * _FLOAT * target.tokens * architecture.embeddings.vocab_size if target else 0.0
+
+
+def _layer(architecture: Architecture, layout: Layout) -> _LayerBytes:
+    dense = size(layout) * (10.5 * architecture.width + 2 * architecture.feed_forward.up_width)
+    pairs = sum(rows * width * width for rows, width in layout)
+    return _LayerBytes(_FLOAT * dense, _FLOAT * architecture.attention.num_heads * pairs)
+
+
+def _decoder_layer(architecture: Architecture, layout: Layout, target: TargetLayout) -> float:
     rows = target_rows(layout, target)
-    dense = 1.3 * _layer(settings, ((1, target.tokens),))[0]
-    gathered = _FLOAT * settings.width * (4 * size(rows) + 2 * size(layout))
-    across = sum(
-        count * width * own for (count, width), own in zip(layout, target.widths, strict=True)
-    )
-    return (
-        dense + gathered + 2.2 * (_layer(settings, rows)[1] + _FLOAT * settings.num_heads * across)
-    )
+    dense = 1.3 * _layer(architecture, ((1, target.tokens),)).dense
+    moved_into_rows = _FLOAT * architecture.width * (4 * size(rows) + 2 * size(layout))
+    groups = zip(layout, target.widths, strict=True)
+    cross_pairs = sum(count * width * target_width for (count, width), target_width in groups)
+    cross_attention = _FLOAT * architecture.attention.num_heads * cross_pairs
+    return dense + moved_into_rows + 2.2 * (_layer(architecture, rows).attention + cross_attention)
 
 
 def _caches(preprocessor: Preprocessor, tokens: int) -> int:
-    """Generation's keys and values."""
-    settings, beams = preprocessor.checkpoint.settings, preprocessor.beams or 1
-    if not settings.decoder:
+    """Return the size of generation's keys and values."""
+    architecture = preprocessor.checkpoint.architecture
+    if not architecture.decoder:
         return 0
-    each = source_width(preprocessor.max_length) // beams + (preprocessor.max_target_length or 0)
-    width = 2 * settings.num_heads * settings.head_width
-    return _FLOAT * generation_rows(tokens, beams) * each * width * settings.decoder.num_layers
+    beams = preprocessor.beams or 1
+    in_a_row = source_width(preprocessor.max_length) // beams + (
+        preprocessor.max_target_length or 0
+    )
+    for_a_token = 2 * architecture.attention.width * architecture.decoder.num_layers
+    return _FLOAT * generation_rows(tokens, beams) * in_a_row * for_a_token
 
 
-def _forward(settings: Architecture, longest: int, tokens: int) -> float:
+def _forward(architecture: Architecture, longest: int, tokens: int) -> float:
     width = row_width(longest)
-    dense, links = _layer(settings, ((max(1, tokens // width), width),))
-    return 2 * dense + 4 * links + _FLOAT * tokens * settings.vocab_size * bool(settings.decoder)
+    layer = _layer(architecture, ((max(1, tokens // width), width),))
+    logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.decoder else 0
+    return 2 * layer.dense + 4 * layer.attention + logits

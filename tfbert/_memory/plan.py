@@ -1,5 +1,6 @@
 """The cheapest way to make a job fit in the memory that it has."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -21,17 +22,22 @@ class MemoryPlan:
     micro_batches: int = 1
     recompute: bool = False
     scoring_tokens: int = MOST_SCORING_TOKENS
-    replicas: int = 1  # each runs `micro_batches` of a step's parts
+    replicas: int = 1  # each runs `micro_batches` of its own in a step
 
     @property
-    def parts(self) -> int:
+    def splits(self) -> int:
+        """The number of micro-batches in a step, over all replicas."""
         return self.micro_batches * self.replicas
 
     def __str__(self) -> str:
-        parts = f"{self.micro_batches} micro-batches a step"
-        parts = parts if self.micro_batches > 1 else "whole steps"
-        parts += f" on {self.replicas} replicas" * (self.replicas > 1)
-        return parts + ", activations recomputed" * self.recompute
+        words = "whole steps"
+        if self.micro_batches > 1:
+            words = f"{self.micro_batches} micro-batches a step"
+        if self.replicas > 1:
+            words += f" on {self.replicas} replicas"
+        if self.recompute:
+            words += ", activations recomputed"
+        return words
 
 
 WHOLE = MemoryPlan()
@@ -47,13 +53,22 @@ class Planner:
 
     def need(self, plan: MemoryPlan) -> int:
         """The estimated peak, in bytes."""
-        facts = plan.parts, plan.recompute, plan.scoring_tokens, self.replicas > 1
-        one = training_bytes(self.job, self.budget, self.compiles, *facts)
+        one = training_bytes(
+            self.job,
+            self.budget,
+            compiles=self.compiles,
+            splits=plan.splits,
+            recompute=plan.recompute,
+            scoring_tokens=plan.scoring_tokens,
+            has_replicas=self.replicas > 1,
+        )
         return self.budget.in_use + (one - self.budget.in_use) * self.sharing
 
     def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
         """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
-        config, asked = self.job.config, self._asked
+        self._require_unsplit_if_needed()
+        config = self.job.config
+        asked = self._asked
         is_wanted = stored and (
             config.micro_batches in (None, stored.micro_batches)
             and stored.replicas == self.replicas
@@ -74,10 +89,10 @@ class Planner:
 
     def smaller(self, failed: MemoryPlan) -> MemoryPlan:
         """After the device has run out."""
-        most = self._most
         for plan in self._plans():
-            is_halved = plan.micro_batches >= min(2 * failed.micro_batches, most)
-            if plan.recompute >= failed.recompute and is_halved and str(plan) != str(failed):
+            is_halved = plan.micro_batches >= min(2 * failed.micro_batches, self._most)
+            recomputes_as_much = plan.recompute or not failed.recompute
+            if recomputes_as_much and is_halved and str(plan) != str(failed):
                 return replace(plan, scoring_tokens=failed.scoring_tokens)
         raise TfbertError(
             f"the {self.budget.device} ran out of memory, even with {failed}. {self._remedies()}"
@@ -88,44 +103,59 @@ class Planner:
 
     @property
     def _most(self) -> int:
-        return -(-self.job.plan.batch_size // self.replicas)
+        """The most micro-batches that a replica's share of a step can be split into."""
+        if not self.job.spec.task.loss_is_a_sum:
+            return 1
+        return math.ceil(self.job.plan.batch_size / self.replicas)
 
     @property
     def _asked(self) -> MemoryPlan:
         config = self.job.config
-        parts = min(config.micro_batches or 1, self._most)
-        return MemoryPlan(parts, config.recompute == "on", replicas=self.replicas)
+        micro_batches = min(config.micro_batches or 1, self._most)
+        return MemoryPlan(micro_batches, config.recompute == "on", replicas=self.replicas)
+
+    def _require_unsplit_if_needed(self) -> None:
+        task = self.job.spec.task
+        is_split = self.replicas > 1 or (self.job.config.micro_batches or 1) > 1
+        if is_split and not task.loss_is_a_sum:
+            raise TfbertError(
+                f"the loss of {task.name} compares a step's examples with each other, so a step "
+                "cannot be split. Remove --micro-batches, and train on one device."
+            )
 
     def _plans(self) -> Iterator[MemoryPlan]:
         """The quickest first: a split costs little, and recomputing a third more work."""
-        most, asked = self._most, self._asked
-        steps = {n for power in range(most.bit_length()) for n in (2**power, 3 * 2**power)}
-        rows = {-(-most // n) for n in steps}
-        counts = sorted({asked.micro_batches, most} | {-(-most // n) for n in rows})
+        most = self._most
+        asked = self._asked
+        # About 1, 2, 3, 4, 6, 8, 12 ..., each lowered to the fewest that give the same size.
+        rough = {factor * 2**power for power in range(most.bit_length()) for factor in (1, 3)}
+        sizes = {math.ceil(most / count) for count in rough}
+        counts = sorted({asked.micro_batches, most} | {math.ceil(most / size) for size in sizes})
         choices = {"auto": (False, True), "on": (True,), "off": (False,)}
         for recompute in choices[self.job.config.recompute]:
             for count in counts[counts.index(asked.micro_batches) :]:
                 yield replace(asked, micro_batches=count, recompute=recompute)
 
     def _first_that_fits(self, plans: Iterator[MemoryPlan]) -> MemoryPlan:
-        least = []
+        needs = []
         for plan in plans:
             for tokens in _scoring_sizes():
-                least.append(self.need(sized := replace(plan, scoring_tokens=tokens)))
-                if self.budget.holds(least[-1]):
+                sized = replace(plan, scoring_tokens=tokens)
+                needs.append(self.need(sized))
+                if self.budget.holds(needs[-1]):
                     return sized
         raise TfbertError(
-            f"this run needs about {show_size(self.budget.enough_for(min(least)))} of memory at "
+            f"this run needs about {show_size(self.budget.enough_for(min(needs)))} of memory at "
             f"the least, and has {self.budget}. {self._remedies()}"
         )
 
     def _remedies(self) -> str:
         config = self.job.config
         ways = [self.budget.remedy, "use a smaller --model", "lower --max-length"]
-        ways += ["train fewer weights with --lora-rank 8 or --freeze-layers"] * (
-            not config.lora_rank
-        )
-        ways += ["remove --recompute off"] * (config.recompute == "off")
+        if not config.lora_rank:
+            ways.append("train fewer weights with --lora-rank 8 or --freeze-layers")
+        if config.recompute == "off":
+            ways.append("remove --recompute off")
         return f"{', '.join(ways[:-1])}, or {ways[-1]}."
 
 

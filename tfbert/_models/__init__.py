@@ -1,4 +1,4 @@
-"""The encoder, the decoder, the heads and the losses, in Keras operations alone."""
+"""The encoder, the decoder and the parts of heads, in Keras operations alone."""
 
 from typing import Any, TypeAlias
 

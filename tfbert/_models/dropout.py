@@ -2,6 +2,7 @@
 
 A token's mask does not depend on where it lies in a batch, so every batching draws the same one.
 Nothing is stored for the backward pass, and there is no generator whose state must be saved.
+A site is the name of one place in the model. Renaming one changes a paused run's masks.
 """
 
 import zlib
@@ -12,54 +13,69 @@ from keras import ops
 from tfbert._data.batching.batch import Batch
 from tfbert._models import Tensor
 
-_ODD = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)  # Wellons's "lowbias32" multipliers
+# Wellons's "lowbias32" hash.
+_FIRST_MULTIPLIER = np.uint32(0x7FEB352D)
+_SECOND_MULTIPLIER = np.uint32(0x846CA68B)
 
 
-def token_keys(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
-    """A random uint32 for each token, [T]."""
+def token_seeds(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
+    """Return a random uint32 for each token, [T]."""
     slots = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
-    keys = _mix(_mix(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
-    keys = _mix(ops.bitwise_xor(keys, _mix(ops.cast(batch.examples, "uint32"))))
+    step_seed = _hash(_hash(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
+    slot_seeds = _hash(ops.bitwise_xor(step_seed, _hash(ops.cast(batch.examples, "uint32"))))
     if batch.has_windows:
-        keys = ops.bitwise_xor(keys, _mix(ops.cast(batch.windows, "uint32")))
-    return _mix(ops.take(keys, ops.maximum(slots, 0)) + ops.cast(batch.positions, "uint32"))
+        slot_seeds = ops.bitwise_xor(slot_seeds, _hash(ops.cast(batch.windows, "uint32")))
+    return _by_position(slot_seeds, slots, batch.positions)
 
 
-def target_keys(batch: Batch, keys: Tensor) -> Tensor:
-    """As `token_keys`, for a decoder's tokens. They follow from their source's first key."""
-    firsts = _mix(ops.bitwise_xor(ops.take(keys, batch.starts), _ODD[0]))
-    side = batch.target
-    return _mix(ops.take(firsts, ops.maximum(side.slots, 0)) + ops.cast(side.positions, "uint32"))
+def target_seeds(batch: Batch, source_seeds: Tensor) -> Tensor:
+    """Return a seed for each of a decoder's tokens, from that of its source's first token."""
+    slot_seeds = _hash(ops.bitwise_xor(ops.take(source_seeds, batch.starts), _FIRST_MULTIPLIER))
+    return _by_position(slot_seeds, batch.target.slots, batch.target.positions)
 
 
-def drop_features(values: Tensor, keys: Tensor | None, rate: float, site: str) -> Tensor:
-    """Dropout on [T, D], with a key for each token. No keys, no dropout."""
-    if keys is None or not rate:
+def seeds_at(dropout_seeds: Tensor | None, tokens: Tensor) -> Tensor | None:
+    """Return the seeds of some tokens, or None if dropout is off."""
+    return None if dropout_seeds is None else ops.take(dropout_seeds, tokens)
+
+
+def drop_features(values: Tensor, dropout_seeds: Tensor | None, rate: float, site: str) -> Tensor:
+    """Apply dropout to [T, D], given a seed for each token. Without seeds there is no dropout."""
+    if dropout_seeds is None or not rate:
         return values
-    features = _constants(site, values.shape[-1])
-    rows = _mix(ops.bitwise_xor(keys, _constants(f"{site} rows", 1)))
-    return ops.where(_kept(rows[:, None], features, rate), values * (1 / (1 - rate)), 0.0)
+    features = _site_constants(site, values.shape[-1])
+    rows = _hash(ops.bitwise_xor(dropout_seeds, _site_constants(f"{site} rows", 1)))
+    return ops.where(_is_kept(rows[:, None], features, rate), values * (1 / (1 - rate)), 0.0)
 
 
-def kept_links(keys: Tensor, others: Tensor, heads: int, rate: float, site: str) -> Tensor:
-    """Which attention weights stay, [R, H, Q, K], from keys of [R, Q] and [R, K]."""
-    queries = _mix(ops.bitwise_xor(keys[:, None, :], _constants(site, heads)[:, None]))
-    return _kept(queries[..., None], others[:, None, None, :], rate)
+def kept_attention_weights(
+    query_seeds: Tensor, key_seeds: Tensor, num_heads: int, rate: float, site: str
+) -> Tensor:
+    """Return a mask of [R, H, Q, K], from seeds of [R, Q] and [R, K]."""
+    heads = _site_constants(site, num_heads)[:, None]
+    queries = _hash(ops.bitwise_xor(query_seeds[:, None, :], heads))
+    return _is_kept(queries[..., None], key_seeds[:, None, None, :], rate)
 
 
-def _constants(site: str, count: int) -> np.ndarray:
+def _by_position(slot_seeds: Tensor, slots: Tensor, positions: Tensor) -> Tensor:
+    return _hash(ops.take(slot_seeds, ops.maximum(slots, 0)) + ops.cast(positions, "uint32"))
+
+
+def _site_constants(site: str, count: int) -> np.ndarray:
     return np.random.default_rng(zlib.crc32(site.encode())).integers(2**32, size=count, dtype="u4")
 
 
-def _kept(rows: Tensor, columns: Tensor, rate: float) -> Tensor:
+def _is_kept(rows: Tensor, columns: Tensor, rate: float) -> Tensor:
     # Both sides are well mixed already, and only the top bits count, so half a hash will do.
-    bits = _fold(ops.bitwise_xor(rows, columns) * _ODD[0], 15) * _ODD[1]
+    bits = _xor_shift(ops.bitwise_xor(rows, columns) * _FIRST_MULTIPLIER, 15) * _SECOND_MULTIPLIER
     return ops.greater_equal(bits, np.uint32(int(rate * 2**32)))
 
 
-def _mix(bits: Tensor) -> Tensor:
-    return _fold(_fold(_fold(bits, 16) * _ODD[0], 15) * _ODD[1], 16)
+def _hash(bits: Tensor) -> Tensor:
+    bits = _xor_shift(bits, 16) * _FIRST_MULTIPLIER
+    bits = _xor_shift(bits, 15) * _SECOND_MULTIPLIER
+    return _xor_shift(bits, 16)
 
 
-def _fold(bits: Tensor, shift: int) -> Tensor:
+def _xor_shift(bits: Tensor, shift: int) -> Tensor:
     return ops.bitwise_xor(bits, ops.right_shift(bits, np.uint32(shift)))

@@ -1,4 +1,4 @@
-"""T5: the encoder, and a decoder that is shown the right target so far."""
+"""An encoder, and a decoder that is shown the right target so far."""
 
 from functools import partial
 
@@ -7,106 +7,139 @@ from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._data.batching.targets import TargetSide
-from tfbert._families.family import Architecture, Arrays, Decoder
+from tfbert._families.architecture import Architecture, Decoder
+from tfbert._families.heads import CONDITIONAL_GENERATION
+from tfbert._families.weights import TOKEN_TABLE, Arrays
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
-from tfbert._models.attention import attend, in_rows, offsets
-from tfbert._models.dropout import drop_features, target_keys
-from tfbert._models.encoder import Block, Encoder, Relative
-from tfbert._models.layers import Linear, Norm, Types
+from tfbert._models.attention import RowGroup, attend, row_groups
+from tfbert._models.block import Block
+from tfbert._models.dropout import drop_features, target_seeds
+from tfbert._models.encoder import Encoder
+from tfbert._models.layers import Dtypes, Linear, Normalization
 from tfbert._models.network import Network, Stages, State
-
-_LOGITS, _TOKENS = "head.logits.kernel", "embeddings.tokens.table"
+from tfbert._models.positions import RelativeBias, offsets
 
 
 class DecoderBlock(Block):
-    def __init__(self, number: int, settings: Architecture, types: Types) -> None:
-        super().__init__(number, settings, types, "decoder")
-        name, width, inner = f"{self.name}.cross", settings.width, self.out.sizes[0]
-        self.cross_norm = Norm(f"{name}.norm", width, settings)
-        self.query = Linear(f"{name}.query", width, inner, types, settings)
-        self.kv = Linear(f"{name}.kv", width, 2 * inner, types, settings)
-        self.cross_out = Linear(f"{name}.out", inner, width, types, settings)
+    """Targets lie end to end with no padding, and are moved into rows only for attention."""
 
-    def decode(self, state: State, batch: Batch, keys: Tensor | None, own: Tensor | None) -> State:
-        """`keys` are the sources', and `own` the targets'."""
-        settings, side, hidden, math = self.settings, batch.target, state.hidden, arithmetic()
-        row_keys = None if own is None else ops.take(own, ops.maximum(side.tokens, 0))
+    def __init__(self, number: int, architecture: Architecture, dtypes: Dtypes) -> None:
+        super().__init__(f"decoder_{number}", architecture, dtypes, has_attention_norm=True)
+        name = f"{self.name}.cross"
+        width = architecture.width
+        attention = architecture.attention
+        self.cross_norm = Normalization(f"{name}.norm", width, architecture.norm)
+        self.query = Linear(f"{name}.query", width, attention.width, dtypes, attention.has_bias)
+        self.kv = Linear(f"{name}.kv", width, 2 * attention.width, dtypes, attention.has_bias)
+        self.cross_out = Linear(f"{name}.out", attention.width, width, dtypes, attention.has_bias)
 
-        def rows(values: Tensor) -> list:
-            values = math.moved(ops.cast(values, self.precision), side.tokens, side.places)
-            return list(in_rows(values, side.sequence_ids, row_keys, settings))
+    def call(
+        self, state: State, batch: Batch, source_seeds: Tensor | None, seeds: Tensor | None
+    ) -> State:
+        """`source_seeds` and `seeds` are the dropout seeds of the sources and of the targets."""
+        attention = self.architecture.attention
+        side = batch.target
+        hidden = state.hidden
+        row_seeds = None if seeds is None else ops.take(seeds, ops.maximum(side.tokens, 0))
 
-        def change(contexts: list[Tensor], out: Linear) -> Tensor:
-            flat = math.moved(ops.concatenate(contexts), side.places, side.tokens)
-            return drop_features(out(flat), own, settings.attention_output_dropout, out.name)
+        groups = self._in_rows(self.qkv(self.attention_norm(hidden)), side, row_seeds)
+        contexts = []
+        for group, bias in zip(groups, state.biases, strict=True):
+            is_earlier = offsets(group.sequence_ids) <= 0
+            contexts.append(attend(group, group, attention, self.name, is_earlier, bias))
+        hidden += self._output(self.out, contexts, side, seeds)
 
-        groups = zip(rows(self.qkv(self.attention_norm(hidden))), state.biases, strict=True)
-        contexts = [
-            attend(group, group, offsets(group.sequence_ids) <= 0, bias, settings, self.name)
-            for group, bias in groups
-        ]
-        hidden += change(contexts, self.out)
         memory = ops.cast(self.kv(state.memory), self.precision)
-        sources = in_rows(memory, batch.sequence_ids, keys, settings)
+        sources = row_groups(memory, batch.sequence_ids, source_seeds, attention)
+        queries = self._in_rows(self.query(self.cross_norm(hidden)), side, row_seeds)
         contexts = [
-            attend(asking, asked, None, None, settings, self.kv.name)
-            for asking, asked in zip(
-                rows(self.query(self.cross_norm(hidden))), sources, strict=True
-            )
+            attend(query, source, attention, self.kv.name)
+            for query, source in zip(queries, sources, strict=True)
         ]
-        hidden += change(contexts, self.cross_out)
-        return state._replace(hidden=self.feed_forward(hidden, own))
+        hidden += self._output(self.cross_out, contexts, side, seeds)
+        return state._replace(hidden=self.feed_forward(hidden, seeds))
+
+    def _in_rows(self, flat: Tensor, side: TargetSide, row_seeds: Tensor | None) -> list[RowGroup]:
+        moved = arithmetic().move_rows(ops.cast(flat, self.precision), side.tokens, side.places)
+        return list(row_groups(moved, side.sequence_ids, row_seeds, self.architecture.attention))
+
+    def _output(
+        self, layer: Linear, contexts: list[Tensor], side: TargetSide, seeds: Tensor | None
+    ) -> Tensor:
+        flat = arithmetic().move_rows(ops.concatenate(contexts), side.places, side.tokens)
+        rate = self.architecture.attention.output_dropout
+        return drop_features(layer(flat), seeds, rate, layer.name)
 
 
 class EncoderDecoder(Network):
-    kind = "target"
+    head_class = CONDITIONAL_GENERATION
 
-    def __init__(self, settings: Architecture, types: Types) -> None:
-        super().__init__("encoder_decoder")
-        assert settings.decoder
-        self.settings, self.outputs, self.precision = settings, settings.vocab_size, types.product
-        self.decoder: Decoder = settings.decoder
-        self.encoder = Encoder(settings, types, None)
-        self.relative = Relative("targets.relative", settings, both_ways=False)
-        self.blocks = [DecoderBlock(i, settings, types) for i in range(self.decoder.num_layers)]
-        self.norm, self.logits = Norm("last.norm", settings.width, settings), None
+    def __init__(
+        self, architecture: Architecture, outputs: int, dtypes: Dtypes, used_ids: np.ndarray | None
+    ) -> None:
+        vocab_size = architecture.embeddings.vocab_size
+        super().__init__("encoder_decoder", architecture, vocab_size)
+        assert architecture.decoder
+        assert architecture.positions.relative
+        self.decoder: Decoder = architecture.decoder
+        self.precision = dtypes.matmul
+        self.encoder = Encoder(architecture, dtypes, used_ids=None)
+        self.relative = RelativeBias(
+            "targets.relative",
+            architecture.positions.relative,
+            architecture.attention.num_heads,
+            is_bidirectional=False,
+        )
+        self.blocks = [
+            DecoderBlock(number, architecture, dtypes) for number in range(self.decoder.num_layers)
+        ]
+        self.norm = Normalization("last.norm", architecture.width, architecture.norm)
+        self.logits = None
         # A model that only predicts keeps a cast copy of a tied table.
-        if not self.decoder.is_tied or types.kernel != "float32":
-            sizes = settings.width, settings.vocab_size
-            self.logits = Linear("head.logits", *sizes, types, settings, transposed=True)
+        if not self.decoder.is_tied or dtypes.kernel != "float32":
+            self.logits = Linear(
+                "head.logits", architecture.width, vocab_size, dtypes, False, transposed=True
+            )
 
     def load(self, arrays: Arrays) -> None:
-        arrays.setdefault(_LOGITS, arrays[_TOKENS])
+        arrays.setdefault("head.logits.kernel", arrays[TOKEN_TABLE])
         super().load(arrays)
         arrays.clear()
 
-    def stages(self, batch: Batch, keys: Tensor | None) -> Stages:
-        side: TargetSide = batch.target
-        own, rate = None if keys is None else target_keys(batch, keys), self.settings.hidden_dropout
-
-        def begin(state: State) -> State:
-            unknown = ops.where(side.positions > 0, self.decoder.pad_id, self.decoder.start_id)
-            hidden = self.embed(ops.where(side.token_ids < 0, unknown, side.token_ids))
-            biases = self.relative(side.sequence_ids)
-            return State(drop_features(hidden, own, rate, "targets"), biases, state.hidden)
-
-        return {
-            **self.encoder.stages(batch, keys, False),
-            "targets": begin,
-            **{b.name: partial(b.decode, batch=batch, keys=keys, own=own) for b in self.blocks},
-            "last": lambda state: State(drop_features(self.norm(state.hidden), own, rate, "last")),
-            "head": lambda state: State(self.project(state.hidden)),
-        }
+    def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
+        seeds = None if dropout_seeds is None else target_seeds(batch, dropout_seeds)
+        stages = self.encoder.stages(batch, dropout_seeds)
+        stages["targets"] = partial(self._embed_targets, side=batch.target, seeds=seeds)
+        for block in self.blocks:
+            stages[block.name] = partial(
+                block.call, batch=batch, source_seeds=dropout_seeds, seeds=seeds
+            )
+        stages["last"] = partial(self._last_norm, seeds=seeds)
+        stages["head"] = lambda state: State(self.project(state.hidden))
+        return stages
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.encoder.embeddings.tokens(ids)
 
     def project(self, hidden: Tensor) -> Tensor:
-        hidden = hidden * np.float32(self.settings.width**-0.5 if self.decoder.scales_output else 1)
+        """Return the vocabulary's logits for the decoder's last hidden states."""
+        scale = self.architecture.width**-0.5 if self.decoder.scales_output else 1
+        hidden = hidden * np.float32(scale)
         if self.logits:
             return self.logits(hidden)
-        operands = (
-            ops.cast(x, self.precision) for x in (hidden, self.encoder.embeddings.tokens.table)
-        )
-        return ops.cast(arithmetic().product(next(operands), next(operands), True), "float32")
+        hidden = ops.cast(hidden, self.precision)
+        table = ops.cast(self.encoder.embeddings.tokens.table, self.precision)
+        return ops.cast(arithmetic().matmul(hidden, table, transposed=True), "float32")
+
+    def _embed_targets(self, encoded: State, side: TargetSide, seeds: Tensor | None) -> State:
+        # A negative id stands for the start token, or later on for one that the loss ignores.
+        stand_ins = ops.where(side.positions > 0, self.decoder.pad_id, self.decoder.start_id)
+        hidden = self.embed(ops.where(side.token_ids < 0, stand_ins, side.token_ids))
+        biases = self.relative(side.sequence_ids)
+        hidden = drop_features(hidden, seeds, self.architecture.embeddings.dropout, "targets")
+        return State(hidden, biases, memory=encoded.hidden)
+
+    def _last_norm(self, state: State, seeds: Tensor | None) -> State:
+        rate = self.architecture.final_dropout
+        return State(drop_features(self.norm(state.hidden), seeds, rate, "last"))

@@ -1,4 +1,4 @@
-"""Layers with weights. Weights and sums are float32; only products run in `precision`."""
+"""Layers with weights. Weights and sums are float32; only matrix multiplications are narrower."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from tfbert._families.family import Architecture
+from tfbert._families.architecture import Norm
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
@@ -22,13 +22,16 @@ ACTIVATIONS = {
 
 
 @dataclass(frozen=True)
-class Types:
-    product: str = "float32"
+class Dtypes:
+    matmul: str = "float32"
     kernel: str = "float32"  # a model that only predicts casts its kernels once
 
 
+FLOAT32 = Dtypes()
+
+
 class BuiltLayer(keras.layers.Layer):
-    """A layer that is whole once made, and whose weights have the weight table's names."""
+    """A layer that is complete once made, and whose weights have the weight table's names."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
@@ -52,67 +55,76 @@ class Linear(BuiltLayer):
     def __init__(
         self,
         name: str,
-        inputs: int,
-        outputs: int,
-        types: Types,
-        settings: Architecture,
+        input_width: int,
+        output_width: int,
+        dtypes: Dtypes,
+        has_bias: bool,
         transposed: bool = False,
     ) -> None:
         super().__init__(name)
-        self.precision, self.transposed = types.product, transposed
-        shape = (outputs, inputs) if transposed else (inputs, outputs)
-        self.kernel = self.weight("kernel", *shape, dtype=types.kernel)
-        is_biased = name.rpartition(".")[2] not in settings.unbiased
-        self.bias = self.weight("bias", outputs) if is_biased else None
-        self.sizes = inputs, outputs
+        self.input_width = input_width
+        self.output_width = output_width
+        self.precision = dtypes.matmul
+        self.transposed = transposed
+        shape = (output_width, input_width) if transposed else (input_width, output_width)
+        self.kernel = self.weight("kernel", *shape, dtype=dtypes.kernel)
+        self.bias = self.weight("bias", output_width) if has_bias else None
         self.adapter: list[keras.Variable] = []
 
-    def adapt(self, rank: int, rng: np.random.Generator) -> None:
+    def add_adapter(self, rank: int, rng: np.random.Generator) -> None:
         """Add LoRA's two factors. They start as peft's do, with a product of zero."""
-        (inputs, outputs), bound = self.sizes, self.sizes[0] ** -0.5
-        narrow = self.weight("lora.narrow.kernel", inputs, rank)
+        bound = self.input_width**-0.5
+        narrow = self.weight("lora.narrow.kernel", self.input_width, rank)
         narrow.assign(rng.uniform(-bound, bound, narrow.shape).astype(np.float32))
-        self.adapter = [narrow, self.weight("lora.widen.kernel", rank, outputs)]
+        widen = self.weight("lora.widen.kernel", rank, self.output_width)
+        self.adapter = [narrow, widen]
 
-    def merge(self, arrays: dict[str, np.ndarray]) -> None:
+    def merge_adapter(self, arrays: dict[str, np.ndarray]) -> None:
         """Move the adapter's arrays into the kernel's."""
-        if self.adapter:
-            change = _LORA_SCALE * np.matmul(*(arrays.pop(f.name) for f in self.adapter))
-            arrays[self.kernel.name] += change.T if self.transposed else change
+        if not self.adapter:
+            return
+        narrow = arrays.pop(self.adapter[0].name)
+        widen = arrays.pop(self.adapter[1].name)
+        change = _LORA_SCALE * (narrow @ widen)
+        arrays[self.kernel.name] += change.T if self.transposed else change
 
     def call(self, inputs: Tensor) -> Tensor:
-        inputs, product = ops.cast(inputs, self.precision), arithmetic().product
-        outputs = product(inputs, ops.cast(self.kernel, self.precision), self.transposed)
-        outputs = ops.cast(outputs, "float32")
-        outputs = outputs if self.bias is None else outputs + self.bias
+        matmul = arithmetic().matmul
+        inputs = ops.cast(inputs, self.precision)
+        kernel = ops.cast(self.kernel, self.precision)
+        outputs = ops.cast(matmul(inputs, kernel, self.transposed), "float32")
+        if self.bias is not None:
+            outputs += self.bias
         if self.adapter:
             narrow, widen = (ops.cast(factor, self.precision) for factor in self.adapter)
-            outputs += _LORA_SCALE * ops.cast(product(product(inputs, narrow), widen), "float32")
+            outputs += _LORA_SCALE * ops.cast(matmul(matmul(inputs, narrow), widen), "float32")
         return outputs
 
 
-class Norm(BuiltLayer):
-    def __init__(self, name: str, width: int, settings: Architecture) -> None:
+class Normalization(BuiltLayer):
+    def __init__(self, name: str, width: int, norm: Norm) -> None:
         super().__init__(name)
-        self.epsilon, self.centres = settings.norm_epsilon, not settings.decoder
+        self.epsilon = norm.epsilon
+        self.subtracts_mean = norm.kind == "layer"
         self.gamma = self.weight("gamma", width)
-        self.beta = None if "norm" in settings.unbiased else self.weight("beta", width)
+        self.beta = self.weight("beta", width) if norm.has_bias else None
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = arithmetic().normalize(inputs, self.epsilon, self.centres) * self.gamma
+        outputs = arithmetic().normalize(inputs, self.epsilon, self.subtracts_mean) * self.gamma
         return outputs if self.beta is None else outputs + self.beta
 
 
-class Table(BuiltLayer):
-    """An embedding. As in PyTorch, the row `still` gets no gradient."""
+class Embedding(BuiltLayer):
+    """A look-up table. As in PyTorch, the row at `padding_index` gets no gradient."""
 
-    def __init__(self, name: str, rows: int, width: int, still: int | None = None) -> None:
+    def __init__(self, name: str, rows: int, width: int, padding_index: int | None = None) -> None:
         super().__init__(name)
-        self.still = still
+        self.padding_index = padding_index
         self.table = self.weight("table", rows, width)
 
     def call(self, ids: Tensor) -> Tensor:
         rows = ops.take(self.table, ids, axis=0)
-        if self.still is None:
+        if self.padding_index is None:
             return rows
-        return ops.where(ops.equal(ids, self.still)[:, None], ops.stop_gradient(rows), rows)
+        is_padding = ops.equal(ids, self.padding_index)[:, None]
+        return ops.where(is_padding, ops.stop_gradient(rows), rows)

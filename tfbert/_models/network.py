@@ -1,76 +1,103 @@
 """What every model is: a chain of named stages, whose weights carry their stage's name."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
 
 from tfbert._data.batching.batch import Batch
-from tfbert._families.family import Architecture, Arrays
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import HeadClass
+from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 from tfbert._models.layers import BuiltLayer, Linear
+from tfbert._models.losses import ClassWeights, RowLosses, SummedLoss, sum_losses
+
+_CLOSING_NORMS = ("final", "last")  # the stages after the encoder's blocks and the decoder's
 
 
 class State(NamedTuple):
     hidden: Any = ()
-    biases: tuple[Tensor, ...] = ()  # T5's relative positions, for each group of rows
-    memory: Any = ()  # the encoder's result, for a decoder
+    biases: tuple[Tensor, ...] = ()  # of relative positions, for each group of rows
+    memory: Any = ()  # the encoder's output, for a decoder
 
 
 Stages = dict[str, Callable[[State], State]]
 
 
+def run_stages(stages: Stages) -> dict[str, State]:
+    """Return what each stage gives."""
+    state = State()
+    results = {}
+    for name, stage in stages.items():
+        state = stage(state)
+        results[name] = state
+    return results
+
+
 class Outputs(NamedTuple):
     logits: Tensor
-    trail: dict[str, State]  # what each stage gave
+    by_stage: dict[str, State]
 
     @property
-    def states(self) -> list[Tensor]:
+    def hidden_states(self) -> list[Tensor]:
         """transformers' `hidden_states`, in which a stack's closing norm is part of its last."""
         states: list[Tensor] = []
-        for name, state in self.trail.items():
-            states[len(states) - (name in ("final", "last")) :] = [state.hidden]
-        return states[:-1]
-
-
-def follow(stages: Stages) -> Outputs:
-    state, trail = State(), {}
-    for name, stage in stages.items():
-        trail[name] = state = stage(state)
-    return Outputs(state.hidden, trail)
+        for name, state in self.by_stage.items():
+            if name in _CLOSING_NORMS:
+                states[-1] = state.hidden
+            elif name != "head":
+                states.append(state.hidden)
+        return states
 
 
 class Network(BuiltLayer):
-    settings: Architecture
-    kind: str  # of its head
-    outputs: int
+    """A task's `head.py` has a subclass, made from (architecture, outputs, dtypes, used_ids)."""
+
+    head_class: ClassVar[HeadClass]
     cls_only = False  # whether the last block gives only each slot's first token
 
-    def stages(self, batch: Batch, keys: Tensor | None) -> Stages:
-        """Dropout is on where `keys`, from `token_keys`, are given. The last stage is the head."""
+    def __init__(self, name: str, architecture: Architecture, outputs: int) -> None:
+        super().__init__(name)
+        self.architecture = architecture
+        self.outputs = outputs
+
+    def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
+        """Return the stages, the last of which is "head". Dropout is on if seeds are given."""
         raise NotImplementedError
 
-    def call(self, batch: Batch, keys: Tensor | None = None) -> Outputs:
-        return follow(self.stages(batch, keys))
+    def row_losses(self, logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
+        raise NotImplementedError
+
+    def counted_rows(self, batch: Batch, targets: Tensor) -> Tensor:
+        """Return a mask of the rows of logits that the loss counts."""
+        raise NotImplementedError
+
+    def call(self, batch: Batch, dropout_seeds: Tensor | None = None) -> Outputs:
+        by_stage = run_stages(self.stages(batch, dropout_seeds))
+        return Outputs(by_stage["head"].hidden, by_stage)
+
+    def summed_loss(
+        self, batch: Batch, logits: Tensor, targets: Tensor, class_weights: ClassWeights = None
+    ) -> SummedLoss:
+        is_counted = self.counted_rows(batch, targets)
+        return sum_losses(self.row_losses(logits, targets, class_weights), is_counted)
 
     @property
-    def linears(self) -> list[Linear]:
-        """Those of the blocks."""
-        found = (layer for layer in self._flatten_layers() if isinstance(layer, Linear))
-        return sorted(
-            (layer for layer in found if layer.name.startswith(("block_", "decoder_"))),
-            key=lambda layer: layer.name,
-        )
+    def block_linears(self) -> list[Linear]:
+        linears = [layer for layer in self._flatten_layers() if isinstance(layer, Linear)]
+        in_blocks = [layer for layer in linears if layer.name.startswith(("block_", "decoder_"))]
+        return sorted(in_blocks, key=lambda layer: layer.name)
 
     @property
-    def named(self) -> dict[str, keras.Variable]:
+    def named_weights(self) -> dict[str, keras.Variable]:
         return {weight.name: weight for weight in self.weights}
 
     def load(self, arrays: Arrays) -> None:
-        """Empties `arrays` on the way, so that the weights are never held twice."""
-        for name, weight in self.named.items():
+        """Assign the weights. `arrays` is emptied on the way, so that none is held twice."""
+        for name, weight in self.named_weights.items():
             weight.assign(np.ascontiguousarray(arrays.pop(name), weight.dtype))
 
     def arrays(self) -> Arrays:
-        return {name: weight.numpy() for name, weight in self.named.items()}
+        return {name: weight.numpy() for name, weight in self.named_weights.items()}

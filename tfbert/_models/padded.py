@@ -1,18 +1,27 @@
-"""A model as a plain Keras model on ordinary padded batches."""
+"""A network as a plain Keras model on ordinary padded batches, of B rows and L columns."""
 
 import keras
 from keras import ops
 
 from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._data.batching.targets import TargetSide
+from tfbert._families.heads import Axis
 from tfbert._models import Tensor
-from tfbert._models.dropout import token_keys
+from tfbert._models.dropout import token_seeds
 from tfbert._models.network import Network
+
+# The input whose [B, L] the logits share. None: there is one row of logits for each example.
+_LOGITS_FOLLOW = {
+    Axis.EXAMPLE: None,
+    Axis.TOKEN: "token_ids",
+    Axis.TARGET_TOKEN: "decoder_token_ids",
+}
 
 
 def as_batch(ids: Tensor, mask: Tensor, segments: Tensor | None = None) -> Batch:
-    """From [B, L] inputs, padded on either side."""
-    (rows, width), mask = ops.shape(ids), ops.cast(mask, "int32")
+    """Return a batch for inputs of [B, L], which may be padded on either side."""
+    rows, width = ops.shape(ids)
+    mask = ops.cast(mask, "int32")
     slots = ops.arange(rows, dtype="int32")
     return Batch(
         token_ids=ops.reshape(ids, [-1]),
@@ -25,7 +34,7 @@ def as_batch(ids: Tensor, mask: Tensor, segments: Tensor | None = None) -> Batch
 
 
 def _target_side(ids: Tensor) -> TargetSide:
-    """No token sees a later one, so padding on the right needs no mask."""
+    # No token sees a later one, so padding on the right needs no mask.
     batch = as_batch(ids, ops.ones_like(ids))
     slots = ops.reshape(batch.sequence_ids[0], [-1])
     places = ops.arange(ops.shape(slots)[0], dtype="int32")
@@ -36,27 +45,30 @@ class Padded(keras.layers.Layer):
     def __init__(self, network: Network) -> None:
         super().__init__(name="padded", dtype="float32")
         self.network = network
-        self.seeds = keras.random.SeedGenerator()
+        self.logits_follow = _LOGITS_FOLLOW[network.head_class.axis]
+        self.seed_generator = keras.random.SeedGenerator()
         self.built = True
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
-        ids, keys = inputs["token_ids"], None
-        batch = as_batch(ids, inputs["padding_mask"], inputs.get("segment_ids"))
-        if self.network.kind == "target":
-            batch = batch._replace(target=_target_side(ids := inputs["decoder_token_ids"]))
+        batch = as_batch(inputs["token_ids"], inputs["padding_mask"], inputs.get("segment_ids"))
+        if "decoder_token_ids" in inputs:
+            batch = batch._replace(target=_target_side(inputs["decoder_token_ids"]))
+        dropout_seeds = None
         if training:
-            keys = token_keys(batch, keras.random.randint((), 0, 2**31 - 1, seed=self.seeds), 0)
-        logits = self.network(batch, keys).logits
-        if self.network.kind == "text":
+            seed = keras.random.randint((), 0, 2**31 - 1, seed=self.seed_generator)
+            dropout_seeds = token_seeds(batch, seed, step=0)
+        logits = self.network(batch, dropout_seeds).logits
+        if self.logits_follow is None:
             return logits
-        return ops.reshape(logits, (*ops.shape(ids), self.network.outputs))
+        return ops.reshape(logits, (*ops.shape(inputs[self.logits_follow]), self.network.outputs))
 
     def compute_output_shape(self, shapes: dict[str, tuple]) -> tuple[int | None, ...]:
-        shape = shapes.get("decoder_token_ids", shapes["token_ids"])
-        return (*shape[: 1 if self.network.kind == "text" else 2], self.network.outputs)
+        if self.logits_follow is None:
+            return (shapes["token_ids"][0], self.network.outputs)
+        return (*shapes[self.logits_follow], self.network.outputs)
 
 
 def padded_model(network: Network) -> keras.Model:
-    names = network.settings.inputs
+    names = network.architecture.inputs
     inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in names}
     return keras.Model(inputs, Padded(network)(inputs), name=network.name)

@@ -15,14 +15,15 @@ def preview_lines(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     skipped = [f"{s['count']:,} with {s['reason']}: {s['where']}" for s in found["skipped_rows"]]
     yield from _under("Skipped", skipped or ["none"])
     yield from _under("First rows", [_example(example) for example in found["examples"]])
-    if labels := found["labels"]:
-        shown = dict(sorted(labels.items(), key=lambda item: -item[1])[:_MOST_LABELS])
-        more = [f"and {len(labels) - len(shown):,} rarer ones"] * (len(labels) > len(shown))
-        total = sum(labels.values()) if found["task"] == "tagging" else found["rows"]
-        yield from _under("Labels", _bars(shown, total) + more)
-    if values := found.get("values"):
-        yield "Values", "from {min:g} to {max:g}, with a mean of {mean:.4g}".format(**values)
-    if tokens := found.get("tokens"):
+    if found["labels"]:
+        yield from _under("Labels", _label_bars(found["labels"], found["labelled"]))
+    if "values" in found:
+        yield (
+            "Values",
+            "from {min:g} to {max:g}, with a mean of {mean:.4g}".format(**found["values"]),
+        )
+    if "tokens" in found:
+        tokens = found["tokens"]
         bins = {f"up to {part['up_to']}": part["rows"] for part in tokens["histogram"]}
         mean = f"{tokens['mean_length']:.0f} tokens on average"
         yield from _under("Lengths", [mean, *_bars(bins, found["rows"])])
@@ -30,6 +31,14 @@ def preview_lines(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Truncated", f"{cut}, at {tokens['max_length']} tokens"
         shares = ", ".join(f"{share:.0%} with {name}" for name, share in tokens["padding"].items())
         yield "Padding", f"{shares} (--batching, at batch {tokens['batch_size']})"
+
+
+def _label_bars(counts: dict[str, int], total: int) -> list[str]:
+    commonest = dict(sorted(counts.items(), key=lambda item: -item[1])[:_MOST_LABELS])
+    lines = _bars(commonest, total)
+    if len(counts) > len(commonest):
+        lines.append(f"and {len(counts) - len(commonest):,} rarer ones")
+    return lines
 
 
 def _under(topic: str, lines: list[str]) -> Iterator[tuple[str, str]]:
@@ -47,9 +56,11 @@ def _example(example: dict[str, Any]) -> str:
 
 def _bars(counts: dict[str, int], rows: int) -> list[str]:
     names = [clip(" ".join(name.split()), 30) for name in counts]
-    width, most = max(map(len, names)), max(1, *counts.values())
-    return [
-        f"{name:<{width}}  {count:>{len(f'{most:,}')},}  {count / rows:6.1%}  "
-        + "█" * round(_BAR * count / most)
-        for name, count in zip(names, counts.values(), strict=True)
-    ]
+    name_width = max(map(len, names))
+    most = max(1, *counts.values())
+    count_width = len(f"{most:,}")
+    lines = []
+    for name, count in zip(names, counts.values(), strict=True):
+        bar = "█" * round(_BAR * count / most)
+        lines.append(f"{name:<{name_width}}  {count:>{count_width},}  {count / rows:6.1%}  {bar}")
+    return lines

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.columns.examples import Examples, LabelColumn
 from tfbert._data.columns.guesses import Guess, settle
-from tfbert._tasks import Classification, Multilabel, Regression, Task
-from tfbert._tasks.labels import number
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.label_names import number
 from tfbert._tasks.lists import against_lists, has_list_form, require_names
+from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.numbers import as_amount
+from tfbert._tasks.regression.task import Regression
+from tfbert._tasks.task import Task
 
 _FEW = 20
 _ROWS_IN_A_CLASS = 5

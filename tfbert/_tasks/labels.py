@@ -1,71 +1,133 @@
-"""When two spellings are one label, and which output of a head a label means."""
+"""A model's labels: from examples to targets, and from the model's outputs to records."""
 
-import math
-import re
-import unicodedata
-from collections.abc import Iterable
-from decimal import Decimal
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
-from tfbert._base.console import warn
+import numpy as np
+
 from tfbert._base.errors import TfbertError, listing
-from tfbert._data.readers import limits
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts
+from tfbert._tasks.label_names import by_name, key
 
-_NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]{1,3})?")
-_UNNAMED = re.compile(r"LABEL_([0-9]+)")
-
-Key = str | Decimal
+Record = dict[str, Any]
 
 
-def key(label: str) -> Key:
-    """`1` and `1.0` are one label, and so are `Spam` and `spam`."""
-    label = unicodedata.normalize("NFKC", label).strip()
-    return Decimal(label) if _NUMBER.fullmatch(label) else label.casefold()
+@dataclass(frozen=True)
+class Labels(ABC):
+    record_fields: ClassVar[tuple[str, ...]]  # every key that `records` may give
+    has_one_right_target: ClassVar[bool] = True  # for each text
+
+    names: tuple[str, ...]  # one for each output of the head
+    numbered: bool = False  # whether files give a label as its index in `names`
+    thresholds: tuple[float, ...] = ()  # if tuned, the probability above which each label is on
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        """Take the labels from training data. `names`, if any, name the labels 0, 1, 2 ..."""
+
+    @abstractmethod
+    def targets(self, examples: Examples) -> np.ndarray:
+        """Return what the model should give for each example, as the scores take it."""
+
+    @abstractmethod
+    def spelled(self, target: Any) -> Any:
+        """Return one example's target as a user would write it."""
+
+    @abstractmethod
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        """Return the logits that fit best if the text is ignored."""
+
+    @abstractmethod
+    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        """Return what `predict` gives for each of the model's outputs."""
+
+    def describe(self) -> str:
+        """Return what follows the task's name on the console, if anything."""
+        return f"{len(self)} labels ({listing(self.names, most=6)})"
+
+    def canonical(self, target: Any) -> Any:
+        """Return a target in a form that does not depend on the order of the head's outputs."""
+        return self.spelled(target)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The names of the label columns, where a file has a column for each label."""
+        return ()
+
+    def columns_in_order(self, examples: Examples) -> list[LabelColumn]:
+        """Return a label column for each of the head's outputs, in a file that has one each."""
+        columns = list(examples.labels)
+        names = [column.name for column in columns]
+        outputs = by_name(self.names, names)
+        if len(columns) == len(self):
+            if set(outputs) == set(range(len(columns))):
+                return [columns[outputs.index(output)] for output in range(len(self))]
+            if self.numbered or len(columns) == 1:
+                return columns
+        raise TfbertError(
+            f"the label columns of {examples.table.source} are {listing(names)}, but the model's "
+            f"labels are {listing(self.names)}. Give a column of each name."
+        )
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        """Return how often each label occurs, where there are classes."""
+        return {}
+
+    def count_total(self, targets: np.ndarray) -> int:
+        """Return how many things `counts` counts among: rows, or words."""
+        return len(targets)
+
+    def summary(self, targets: np.ndarray) -> dict[str, Any]:
+        """Return the entries of a preview that describe the targets."""
+        return {"labels": self.counts(targets)}
+
+    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
+        """Return a loss weight for each label, as scikit-learn's "balanced" does."""
+        counts = np.array(list(self.counts(targets).values()))
+        total = counts.sum()
+        varies = (counts > 0) & (counts < total)
+        weights = np.ones(len(counts), np.float32)
+        weights[varies] = total / (varies.sum() * counts[varies])
+        return weights
+
+    def warnings(self, targets: np.ndarray) -> list[str]:
+        """Return signs that another task suits these targets better."""
+        return []
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Return groups of examples that a held-out split should share in proportion."""
+        return np.zeros(len(targets), int)
+
+    def loss_rows(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits and the targets with a row for each term of the loss."""
+        return outputs, targets
+
+    def to_json(self, outputs: np.ndarray) -> list[Any]:
+        """Return outputs in a form that can be sent to another process."""
+        return [row.tolist() for row in outputs]
+
+    def from_json(self, rows: list[Any]) -> np.ndarray:
+        return np.array(rows, np.float32)
+
+    def spellings(self, examples: Examples) -> set[str]:
+        """Return the distinct labels in the first label column, as they are written."""
+        return set(map(str, examples.labels[0].values))
+
+    def fits(self, examples: Examples) -> bool:
+        """Return whether new data has this model's kind of labels, whatever it suggests alone."""
+        found = self.spellings(examples)
+        return None not in by_name(self.names, found) or self.are_own_numbers(found)
+
+    def are_own_numbers(self, found: set[str]) -> bool:
+        """With fewer numbers than the model has labels, 1 may stand for something else."""
+        return self.numbered and set(map(key, found)) == set(range(len(self)))
 
 
-def number(text: str) -> float | None:
-    text = unicodedata.normalize("NFKC", text).replace(",", ".", 1)
-    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
-
-
-def distinct(spellings: Iterable[str]) -> tuple[str, ...]:
-    """The labels in order, numbers first, each in its first spelling."""
-    groups: dict[Key, list[str]] = {}
-    for spelling in dict.fromkeys(spellings):
-        groups.setdefault(key(spelling), []).append(spelling)
-        if len(groups) > limits.LABELS:
-            raise TfbertError(
-                f"the data has over {limits.LABELS:,} different labels. Check --label and --task."
-            )
-    if merged := [" = ".join(group) for group in groups.values() if len(group) > 1]:
-        warn(f"these spellings are taken as one label: {listing(merged)}.")
-    return tuple(groups[k][0] for k in sorted(groups, key=lambda k: (isinstance(k, str), k)))
-
-
-def by_name(head: tuple[str, ...], labels: Iterable[str]) -> list[int | None]:
-    """Each label's output in `head`. transformers' placeholder `LABEL_3` stands for 3."""
-    exact = {name: i for i, name in enumerate(head)}
-    loose = {key(found[1]): i for i, name in enumerate(head) if (found := _UNNAMED.fullmatch(name))}
-    loose |= {key(name): i for i, name in enumerate(head)}
-    return [exact.get(label, loose.get(key(label))) for label in labels]
-
-
-def locate(head: tuple[str, ...], numbered: bool, labels: list[str]) -> list[int | None]:
-    """As `by_name`, but where the data has numbers and the head has names, by position."""
-    named = by_name(head, labels)
-    positions: dict[Key, int] = {Decimal(i): i for i in range(len(head))}
-    counted = [positions.get(key(label)) for label in labels]
-    if numbered:
-        return [name if at is None else at for at, name in zip(counted, named, strict=True)]
-    has_words = all(isinstance(key(name), str) for name in head)
-    if labels and has_words and set(named) == {None} and None not in counted:
-        pairs = (f"{i} as {name}" for i, name in enumerate(head))
-        warn(f"the data numbers its labels and the model names them; reading {listing(pairs)}.")
-        return counted
-    return named
-
-
-def unknown(label: str, head: tuple[str, ...]) -> str:
-    return (
-        f"the label {listing([label])!r} is not one of the model's: {listing(head)}. "
-        "Correct it, choose another column with --label, or train on rows that have it."
-    )
+def refuse_label_names(names: tuple[str, ...], task: str) -> None:
+    if names:
+        raise TfbertError(f"{task} has no labels to name. Remove label_names, or set --task.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tfbert._base.errors import TfbertError, clip, listing
 from tfbert._data.columns.examples import LabelColumn
 from tfbert._data.columns.layouts.cells import parsed
-from tfbert._tasks.labels import key, number
+from tfbert._tasks.label_names import key, number
 from tfbert._tasks.numbers import as_amount
 
 _SEPARATORS = "|;,"

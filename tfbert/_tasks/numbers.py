@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tfbert._data.columns.examples import LabelColumn
 from tfbert._data.columns.guesses import Guess, settle
-from tfbert._tasks.labels import number
+from tfbert._tasks.label_names import number
 
 _CURRENCY = r"(?:[A-Z]{0,3}[$\u00a2-\u00a5\u20a0-\u20bf] ?|[A-Z]{3} )"
 _AMOUNT = re.compile(

@@ -1,36 +1,46 @@
 """How a model is given its texts and labels, in training and in use alike."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._config.run_config import PREPROCESSING
 from tfbert._data.batching.long_texts import head_and_tail, in_windows
+from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, tokenize, tokenize_cached
-from tfbert._data.batching.words import tokenize_words
-from tfbert._data.columns.examples import Texts, objects
-from tfbert._data.columns.token_ids import IDS, IGNORED, are_ids, check_ids, warn_of_bare_ids
-from tfbert._data.readers.table import TEXT
-from tfbert._tasks import Task
+from tfbert._data.columns.examples import Examples, Texts
+from tfbert._data.columns.token_ids import are_ids, check_ids, warn_of_bare_ids
 
-_WHOLE = 1 << 30
-_TARGET_LENGTH = 256
+_NO_LIMIT = 1 << 30
+_MANY_UNKNOWN = 0.02  # as a share of the tokens
+_BLOCK = 1 << 22  # token ids that are compared at once
+# What each of the settings that only some models take is for.
+_OWNERS = {
+    "overlap": "long_texts windows",
+    "prefix": "seq2seq",
+    "max_target_length": "seq2seq",
+    "beams": "seq2seq",
+}
 
 Where = Callable[[int], str]  # names an example's place in its file
 
 
 @dataclass(frozen=True)
 class Preprocessor:
+    """For a task with one target for each text or pair. Other tasks have subclasses."""
+
+    takes_pairs: ClassVar[bool] = True
+    fixed_long_texts: ClassVar[str | None] = None  # the task's way with long texts, if it has one
+    own_defaults: ClassVar[Mapping[str, Any]] = {}  # of the settings that only this task takes
+
     checkpoint: Checkpoint
-    head: str
     max_length: int
     long_texts: str = "head"
     overlap: int | None = None
@@ -40,37 +50,37 @@ class Preprocessor:
 
     @classmethod
     def choose(
-        cls, checkpoint: Checkpoint, task: Task, asked: Mapping[str, Any], pairs: bool = False
+        cls, checkpoint: Checkpoint, task: str, asked: Mapping[str, Any], pairs: bool
     ) -> Self:
-        """`asked` has the settings in FEEDING, with None for those that are left to tfbert."""
-        checkpoint.require_head_for(task.name, task.head)
-        length, way = checkpoint.max_length(asked["max_length"], pairs), asked["long_texts"]
-        fixed = {"text": way or "head", "token": "windows", "target": "head"}[task.head]
-        if way not in (None, "head", fixed):
-            raise TfbertError(f"long_texts is {way}, which {task.name} does not have. Remove it.")
-        own = {"overlap": length // 4} if fixed == "windows" else {}
-        if task.head == "target":
-            own = {"prefix": 0, "max_target_length": _TARGET_LENGTH, "beams": 1}
-        for name in PREPROCESSING[2:]:
-            if asked[name] is not None and name not in own:
-                owner = "long_texts windows" if name == "overlap" else "seq2seq"
-                raise TfbertError(f"{name} is only for {owner}. Remove it.")
-        chosen: Any = {n: usual if asked[n] is None else asked[n] for n, usual in own.items()}
-        if "prefix" in chosen:
-            words = chosen["prefix"] or ""
-            chosen["prefix"] = words + " " * bool(words[-1:].strip()) or None
-        if chosen.get("overlap", 0) > (most := (length - 2) * 3 // 4):
+        """`asked` has the PREPROCESSING settings, with None for those left to tfbert."""
+        max_length = checkpoint.max_length(asked["max_length"], pairs)
+        long_texts = cls.fixed_long_texts or asked["long_texts"] or "head"
+        if asked["long_texts"] not in (None, "head", long_texts):
             raise TfbertError(
-                f"overlap is too large for {length} tokens. Set it to {most} or less."
+                f"long_texts is {asked['long_texts']}, which {task} does not have. Remove it."
             )
-        preprocessor = cls(checkpoint, task.head, length, fixed, **chosen)
+        chosen = dict(cls.own_defaults)
+        if long_texts == "windows":
+            chosen["overlap"] = max_length // 4
+        for name, owner in _OWNERS.items():
+            if asked[name] is None:
+                continue
+            if name not in chosen:
+                raise TfbertError(f"{name} is only for {owner}. Remove it.")
+            chosen[name] = asked[name]
+        most_overlap = (max_length - 2) * 3 // 4
+        if chosen.get("overlap", 0) > most_overlap:
+            raise TfbertError(
+                f"overlap is too large for {max_length} tokens. Set it to {most_overlap} or less."
+            )
+        preprocessor = cls(checkpoint, max_length, long_texts, **chosen)
         preprocessor.require_fit(pairs)
-        if (
-            preprocessor.prefix
-            and len(preprocessor.tokenizer.encode(preprocessor.prefix)) >= length
-        ):
-            raise TfbertError(f"the prefix alone fills {length} tokens. Raise --max-length.")
         return preprocessor
+
+    @classmethod
+    def saved_tokenizer(cls, tokenizer: CheckpointTokenizer) -> CheckpointTokenizer:
+        """Return the tokenizer with which transformers gives the ids that training used."""
+        return tokenizer
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -78,34 +88,25 @@ class Preprocessor:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return self.checkpoint.tokenizer.cut_at(
-            self.max_length if self.long_texts == "head" else _WHOLE
-        )
+        limit = self.max_length if self.long_texts == "head" else _NO_LIMIT
+        return self.checkpoint.tokenizer.cut_at(limit)
 
     def require_fit(self, pairs: bool) -> None:
-        if pairs and (self.head != "text" or self.long_texts != "head"):
-            what = f"long_texts {self.long_texts}" if self.head == "text" else "this task"
-            raise TfbertError(f"{what} takes single texts, and not pairs. Give --text one column.")
+        if pairs and not (self.takes_pairs and self.long_texts == "head"):
+            subject = f"long_texts {self.long_texts}" if self.takes_pairs else "this task"
+            raise TfbertError(
+                f"{subject} takes single texts, and not pairs. Give --text one column."
+            )
         self.checkpoint.max_length(self.max_length, pairs)
 
     def check(self, texts: Texts, where: Where) -> int:
-        """Return how many rows of token ids lack their special tokens."""
+        """Refuse unusable texts, and return how many rows of token ids lack special tokens."""
         if len(texts) == 2:
             self.require_fit(pairs=True)
         return check_ids(self.tokenizer, texts[0], where) if are_ids(texts[0]) else 0
 
-    def tokens(self, texts: Texts, keep: bool = False) -> Tokens:
-        """With `keep`, the ids go to the cache. Ready ids get no prefix."""
-        if self.head == "token":
-            tokens = tokenize_words(self.tokenizer, texts[0])
-        elif are_ids(texts[0]):
-            tokens = tokenize(self.tokenizer, texts)
-        else:
-            if self.prefix:
-                before, between = pa.scalar(self.prefix, TEXT), pa.scalar("", TEXT)
-                texts = (pc.binary_join_element_wise(before, texts[0], between),)
-            end_tokens = self.max_length if self.long_texts == "head_tail" else None
-            tokens = (tokenize_cached if keep else tokenize)(self.tokenizer, texts, end_tokens)
+    def tokens(self, texts: Texts, use_cache: bool = False) -> Tokens:
+        tokens = self._tokenize(texts, use_cache)
         if self.long_texts == "head":
             return tokens
         self.require_fit(pairs=bool((tokens.first_lengths < tokens.lengths).any()))
@@ -113,26 +114,53 @@ class Preprocessor:
             return head_and_tail(tokens, self.max_length)
         return in_windows(tokens, self.max_length, self.overlap or 0)
 
-    def labels(
-        self, tokens: Tokens, targets: np.ndarray, where: Where, keep: bool = False
-    ) -> tuple[Tokens | None, np.ndarray]:
-        """Labels as ids, where the head needs those, and the targets that scores compare with."""
-        if tokens.words is not None:
-            ids = np.full(len(tokens.ids), IGNORED, np.int32)
-            ids[tokens.words] = np.concatenate(list(targets))
-            return replace(tokens, ids=ids), targets
-        if self.head != "target":
-            return None, targets
-        tokenizer = self.checkpoint.tokenizer.cut_at(self.max_target_length)
-        if isinstance(targets[0], str):
-            texts = (pa.chunked_array([targets], TEXT),)
-            return (tokenize_cached if keep else tokenize)(tokenizer, texts), targets
-        column = pa.chunked_array([list(targets)], IDS)
-        warn_of_bare_ids("the targets", check_ids(tokenizer, column, where))
-        return tokenize(tokenizer, (column,)), objects(list(map(self.decoded, targets)))
+    def tokenize_split(
+        self, examples: Examples, targets: np.ndarray, use_cache: bool = False
+    ) -> TokenizedSplit:
+        """Return labelled examples, ready to be batched."""
+        warn_of_bare_ids(examples.table.source, self.check(examples.texts, examples.where))
+        tokens = self.tokens(examples.texts, use_cache)
+        return self._split(examples, tokens, targets, use_cache)
 
-    def decoded(self, ids: Any) -> str:
-        text = self.tokenizer.decode([int(i) for i in ids if i >= 0], skip_special_tokens=True)
-        for spaced in self.checkpoint.tokenizer.closed_up:
-            text = text.replace(spaced, spaced.strip())
-        return text
+    def warnings(self, tokens: Tokens, targets: np.ndarray | None, source: str) -> Iterator[str]:
+        """Yield signs that the tokenizer does not suit the data."""
+        unknown = 0
+        for start in range(0, len(tokens.ids), _BLOCK):
+            unknown += int((tokens.ids[start : start + _BLOCK] == self.unknown_id).sum())
+        share = unknown / max(1, len(tokens.ids) - 2 * len(tokens))
+        if share > _MANY_UNKNOWN:
+            yield (
+                f"{share:.0%} of the tokens in {source} are unknown to the model. Check the file's "
+                "encoding, or choose a model for its language."
+            )
+
+    @cached_property
+    def unknown_id(self) -> int:
+        """The id of the unknown token, or -1 if every text can be spelled."""
+        for name in (getattr(self.tokenizer.model, "unk_token", None), "<unk>"):
+            if name and self.tokenizer.token_to_id(name) is not None:
+                return self.tokenizer.token_to_id(name)
+        return -1
+
+    def count_cut_outputs(self, outputs: np.ndarray) -> int:
+        """Return how many of the model's outputs were ended by `max_target_length`."""
+        return 0
+
+    def cut_outputs_warning(self, count: int, total: int) -> str:
+        return (
+            f"{count:,} of {total:,} outputs were cut at {self.max_target_length} tokens. "
+            "Raise --max-target-length, unless they only repeat themselves."
+        )
+
+    def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
+        if are_ids(texts[0]):
+            return tokenize(self.tokenizer, texts)
+        end_tokens = self.max_length if self.long_texts == "head_tail" else None
+        if use_cache:
+            return tokenize_cached(self.tokenizer, texts, end_tokens)
+        return tokenize(self.tokenizer, texts, end_tokens)
+
+    def _split(
+        self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
+    ) -> TokenizedSplit:
+        return TokenizedSplit(tokens, targets, examples.texts, np.arange(len(examples)))

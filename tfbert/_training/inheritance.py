@@ -5,25 +5,24 @@ all, so repeating or resuming a run changes nothing.
 """
 
 import io
-from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
+from tfbert._base.console import Tell
 from tfbert._base.errors import TfbertError, listing
-from tfbert._checkpoints.checkpoint import Checkpoint, Usage, read_usage
+from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.folder import read_json
 from tfbert._checkpoints.hub import local_folder
+from tfbert._checkpoints.usage import Usage, read_usage
 from tfbert._config.run_config import DEFAULTS, PREPROCESSING, NotGiven, RunConfig
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Table
-from tfbert._specs.model_spec import ModelSpec, stored_task_type
-from tfbert._tasks import Classification, Multilabel, Regression, Seq2Seq, Tagging, Task
-from tfbert._tasks.labels import by_name, key, number
-from tfbert._tasks.lists import split
-
-Tell = Callable[[str, str], None]  # takes a topic and a line
+from tfbert._families.registry import FAMILIES
+from tfbert._specs.model_spec import ModelSpec
+from tfbert._tasks.labels import Labels
+from tfbert._tasks.registry import stored_task
+from tfbert._tasks.task import Task
 
 
 def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
@@ -36,12 +35,12 @@ def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
         return config
     inherited = _columns(config, usage, table)
     examples = _as_the_run_read(replace(config, **inherited), task, usage, table)
-    if examples and config.task == "auto" and _fits(task, examples):
+    if examples and config.task == "auto" and task.labels.fits(examples):
         inherited["task"] = task.name
     # The names go with the trained head, which only `auto` follows by its meaning.
-    wants_names = task.numbered and not config.label_names and config.head == "auto"
+    wants_names = task.labels.numbered and not config.label_names and config.head == "auto"
     if examples and wants_names and inherited.get("task", config.task) == task.name:
-        inherited |= _label_names(task, usage, examples)
+        inherited |= _label_names(task.labels, usage, examples)
     _report(tell, "Inherited", inherited)
     return replace(config, **inherited)
 
@@ -49,7 +48,7 @@ def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
 def inherit_preprocessing(
     config: RunConfig, checkpoint: Checkpoint, task: Task, pairs: bool, tell: Tell
 ) -> dict[str, Any]:
-    """Return the settings in FEEDING: those given, then the run's, and None for the rest."""
+    """Return the PREPROCESSING settings: those given, then the run's, and None for the rest."""
     usage = checkpoint.usage
     asked = {name: getattr(config, name) for name in PREPROCESSING}
     if isinstance(config.long_texts, NotGiven):
@@ -59,13 +58,18 @@ def inherit_preprocessing(
         for name in PREPROCESSING
         if asked[name] is None and getattr(usage, name) not in (None, DEFAULTS[name])
     }
-    applies = {"max_length"}
-    if task.head == "target":
-        applies |= {"prefix", "max_target_length", "beams"}
-    elif task.head == checkpoint.head_kind and not pairs:  # a tagger's windows were no choice
+    preprocessor = task.preprocessor_type
+    applies = {"max_length", *preprocessor.own_defaults}
+    if preprocessor.fixed_long_texts:
+        long_texts: str | None = preprocessor.fixed_long_texts
+        if task.head == checkpoint.named_head:
+            stored.pop("long_texts", None)  # it is the same again, so there is nothing to report
+    elif task.head == checkpoint.named_head and not pairs:  # a tagger's windows were no choice
         applies.add("long_texts")
-    long_texts = stored.get("long_texts") if "long_texts" in applies else None
-    has_windows = task.head == "token" or "windows" in (asked["long_texts"], long_texts)
+        long_texts = stored.get("long_texts")
+    else:
+        long_texts = None
+    has_windows = "windows" in (asked["long_texts"], long_texts)
     if has_windows and asked["max_length"] in (None, usage.max_length):
         applies.add("overlap")  # which suits only the length that it was chosen for
     inherited = {name: value for name, value in stored.items() if name in applies}
@@ -81,16 +85,16 @@ def inherit_thresholds(
     """Tune a run's thresholds again, or with nothing to score on, keep those of kept labels."""
     if config.tune_thresholds or not spec.checkpoint.usage.thresholds:
         return replace(config, tune_thresholds=bool(config.tune_thresholds)), spec
-    may_inherit = config.tune_thresholds is None and isinstance(spec.task, Multilabel)
+    may_inherit = config.tune_thresholds is None and spec.task.scores.can_tune_thresholds
     if may_inherit and (config.eval or config.holdout):
         tell("Inherited", "tune_thresholds, so the thresholds are tuned again for the new weights")
         return replace(config, tune_thresholds=True), spec
     if may_inherit and not spec.match.keeps_nothing:
-        stored = spec.checkpoint.thresholds(len(spec.head))
+        stored = spec.checkpoint.thresholds(len(spec.stored_labels))
         thresholds = tuple(0.5 if source is None else stored[source] for source in spec.kept)
         tell("Inherited", "the kept labels' thresholds as they are, with no rows to tune them on")
         # tune_thresholds stays None, so that a resumed run keeps them too.
-        return config, replace(spec, task=replace(spec.task, thresholds=thresholds))
+        return config, replace(spec, task=spec.task.with_labels(thresholds=thresholds))
     tell("Dropped", "the run's tuned thresholds")
     return replace(config, tune_thresholds=False), spec
 
@@ -106,7 +110,7 @@ def report_other_data(
     if not config.label and usage.label not in ([], [column.name for column in train.labels]):
         columns["label"] = usage.label
     _report(tell, "Dropped", columns, "the columns were detected anew")
-    if usage.numbered_labels and not task.numbered:
+    if usage.numbered_labels and not task.labels.numbered:
         tell("Dropped", "the run's label_names (--label-names names numbered labels)")
     reading = {
         name: value
@@ -118,17 +122,23 @@ def report_other_data(
 
 def _earlier_run(model: str) -> tuple[Task, Usage] | None:
     """Return the task and the usage of a local model that tfbert trained, without loading it."""
-    with suppress(TfbertError):  # a wrong model is named later, after any mistake in the data
+    try:
         folder = local_folder(model)
         config = read_json(folder / "config.json") if folder else {}
-        if folder and "tfbert" in config:
-            usage = read_usage(config, folder / "config.json")
-            names = config.get("id2label")
-            if config.get("model_type") == "t5" or not isinstance(names, dict):
-                return Seq2Seq(()), usage
-            labels = tuple(str(names.get(str(output))) for output in range(len(names)))
-            return stored_task_type(config, len(labels))(labels, usage.numbered_labels), usage
-    return None
+        if not folder or "tfbert" not in config:
+            return None
+        usage = read_usage(config, folder / "config.json")
+    except TfbertError:  # a wrong model is named later, after any mistake in the data
+        return None
+    family = FAMILIES.get(str(config.get("model_type")))
+    head = family.stored_head(config) if family else None
+    if family is None or head is None:
+        return None
+    by_output = config.get("id2label")
+    names: tuple[str, ...] = ()
+    if head in family.heads and isinstance(by_output, dict):
+        names = tuple(str(by_output.get(str(output))) for output in range(len(by_output)))
+    return stored_task(head, config, len(names)).with_names(names, usage.numbered_labels), usage
 
 
 def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
@@ -155,47 +165,20 @@ def _as_the_run_read(config: RunConfig, task: Task, usage: Usage, table: Table) 
     """Return the examples as the run's task selects them, if they have its label columns."""
     # This is only a trial: the real reading gives any warning or error.
     with suppress(TfbertError), redirect_stderr(io.StringIO()):
-        examples = task.select(table, config.text, config.label)
+        examples = task.columns.select(table, config.text, config.label)
         if sorted(column.name for column in examples.labels) == sorted(usage.label):
             return examples
     return None
 
 
-def _fits(task: Task, examples: Examples) -> bool:
-    """Return whether the labels are of the run's task, even if alone they would suggest another."""
-    found = _labels_in(task, examples)
-    if isinstance(task, Regression):
-        numbers = set(map(number, found))
-        return None not in numbers and len(numbers) > 2
-    if isinstance(task, Multilabel) and not task.holds_lists(examples.labels[0]):
-        return len(examples.labels) == len(task.labels)
-    if isinstance(task, Classification | Multilabel):
-        return None not in by_name(task.labels, found) or _are_its_numbers(task, found)
-    return isinstance(task, Tagging)
-
-
-def _label_names(task: Task, usage: Usage, examples: Examples) -> dict[str, Any]:
+def _label_names(labels: Labels, usage: Usage, examples: Examples) -> dict[str, Any]:
     """Return the run's label names as a setting, if the data numbers its labels in the same way."""
     columns = [column.name for column in examples.labels]
-    if len(columns) > 1 and len(columns) == len(task.labels):
-        return {"label_names": tuple(task.labels[usage.label.index(name)] for name in columns)}
-    if len(task.labels) > 1 and _are_its_numbers(task, _labels_in(task, examples)):
-        return {"label_names": task.labels}
+    if len(columns) > 1 and len(columns) == len(labels):
+        return {"label_names": tuple(labels.names[usage.label.index(name)] for name in columns)}
+    if len(labels) > 1 and labels.are_own_numbers(labels.spellings(examples)):
+        return {"label_names": labels.names}
     return {}
-
-
-def _are_its_numbers(task: Task, found: set[str]) -> bool:
-    """With fewer numbers than the run had, 1 may stand for something else."""
-    return task.numbered and set(map(key, found)) == set(range(len(task.labels)))
-
-
-def _labels_in(task: Task, examples: Examples) -> set[str]:
-    values = examples.labels[0].values
-    if isinstance(task, Tagging):
-        return set(chain.from_iterable(values))
-    if isinstance(task, Multilabel):
-        return set(chain.from_iterable(split(values)))
-    return set(map(str, values))
 
 
 def _report(tell: Tell, topic: str, settings: dict[str, Any], reason: str = "") -> None:

@@ -1,8 +1,9 @@
 """The loop around the step: progress, history, evaluation, stopping and going on."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from threading import Lock
 from time import perf_counter
 from typing import Any
@@ -18,10 +19,12 @@ from tfbert._base.workers import ALONE, Workers
 from tfbert._data.batching.batch import FILLER, layout_of, tally
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.scorer import Scorer
-from tfbert._engine.trainer import MicroBatch, Trainer
-from tfbert._families.family import Arrays
+from tfbert._engine.steps import MicroBatch
+from tfbert._engine.trainer import Trainer
+from tfbert._families.weights import Arrays
 from tfbert._models.padded import padded_model
-from tfbert._tasks.base import describe_scores, is_better
+from tfbert._tasks.registry import METRICS
+from tfbert._tasks.scores import describe_scores
 from tfbert._training.checkpoints import Checkpoints, Relayed
 from tfbert._training.meter import Meter, Tally
 from tfbert._training.progress import Progress
@@ -34,7 +37,7 @@ class Outcome:
     steps: int
     kept_epoch: int
     scores: dict[str, Any] | None
-    logits: np.ndarray | None  # of the eval set
+    outputs: np.ndarray | None  # for the eval set
     skipped_steps: int
 
 
@@ -48,10 +51,14 @@ class Loop:
         signals: Signals | None = None,
         workers: Workers = ALONE,
     ) -> None:
-        self._trainer, self._job, self._log = trainer, trainer.job, log
-        self._checkpoints, self._signals = checkpoints, signals or Signals()
-        self._workers, self._scorer = workers, Scorer(trainer, workers)
-        self._epochs = -(-self._job.steps // self._job.plan.steps_per_epoch)
+        self._trainer = trainer
+        self._job = trainer.job
+        self._log = log
+        self._checkpoints = checkpoints
+        self._signals = signals or Signals()
+        self._workers = workers
+        self._scorer = Scorer(trainer, workers)
+        self._epochs = math.ceil(self._job.steps / self._job.plan.steps_per_epoch)
         self._model = padded_model(trainer.model) if callbacks else None
         self._callbacks = keras.callbacks.CallbackList(
             list(callbacks),
@@ -60,7 +67,8 @@ class Loop:
             steps=self._job.plan.steps_per_epoch,
             verbose=0,
         )
-        self.meter, self.progress = Meter(), Progress()
+        self.meter = Meter()
+        self.progress = Progress()
         self._unread: list[Tensors] = []
         self._best: Arrays = {}  # with keep_best
 
@@ -72,59 +80,91 @@ class Loop:
         self._best = dict(saved.arrays("best"))
 
     def run(self) -> Outcome:
-        """Leaves the weights that are to be kept in the trainer."""
-        config, now, metric = self._job.config, self.progress, str(self._job.config.metric)
+        """Train to the end, and leave the weights that are to be kept in the trainer."""
+        now = self.progress
         if now.kept_epoch:
-            logits = self._scored(can_pause=False)[1]
-            return Outcome(now.step, now.kept_epoch, now.kept_scores, logits, now.skipped)
+            _, outputs = self._scored(can_pause=False)
+            return Outcome(now.step, now.kept_epoch, now.kept_scores, outputs, now.skipped)
         self._callbacks.on_train_begin()
         for epoch in range(now.scored_epochs + 1, self._epochs + 1):
             self._callbacks.on_epoch_begin(epoch - 1)
             with self._saving_if_cut_off():
                 self._train_epoch(epoch)
-                scores, logits = self._scored(can_pause=True)
-            if scores:
-                say(f"Epoch {epoch}", describe_scores(scores))
-            self._write_line(epoch, {"eval": scores} if scores else {})
-            logs = {f"val_{k}": v for k, v in (scores or {}).items() if isinstance(v, float)}
-            if self._model:
-                self._callbacks.on_epoch_end(epoch - 1, {"loss": self._epoch_loss(epoch), **logs})
-            now.epoch_losses.clear()
-            now.scored_epochs, best = epoch, now.best_scores
-            if scores and (best is None or is_better(metric, scores[metric], best[metric])):
-                now.best_epoch, now.best_scores = epoch, scores
-                self._best.clear()
-                if config.keep_best:
-                    self._best = self._trainer.learned()
-            if now.best_epoch and epoch - now.best_epoch == config.early_stopping:
-                say("Stopping", f"{metric} has not improved since epoch {now.best_epoch}")
-                break
-            if self._workers.sum([self._is_stopped])[0]:
+                scores, outputs = self._scored(can_pause=True)
+            self._end_epoch(epoch, scores)
+            if self._has_stopped_improving(epoch) or self._on_any_worker(self._is_stopped):
                 break
         self._callbacks.on_train_end()
         if now.skipped == now.step:
             raise now.diverged()
         if now.skipped:
             warn(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
-        if self._best and now.best_epoch:
-            say("Keeping", f"epoch {now.best_epoch}, which had the best {metric}")
-            self._trainer.restore(self._best.items())
-            logits = logits if epoch == now.best_epoch else self._scored(can_pause=False)[1]
-            epoch, scores = now.best_epoch, now.best_scores
-        elif self._workers.sum([bool(self._model)])[0]:  # a callback may have put weights back
-            if self._trainer.memory.replicas > 1:
-                self._trainer.restore(
-                    self._workers.arrays_from_chief(self._trainer.learned().items())
-                )
-            scores, logits = self._scored(can_pause=False)
-        now.kept_epoch, now.kept_scores = epoch, scores
-        return Outcome(now.step, epoch, scores, logits, now.skipped)
+        outcome = self._keep(Outcome(now.step, epoch, scores, outputs, now.skipped))
+        now.kept_epoch = outcome.kept_epoch
+        now.kept_scores = outcome.scores
+        return outcome
 
     def save_finished(self) -> None:
         """Save a checkpoint from which the results can be written. It needs no optimizer state."""
         if self._checkpoints:
             groups = {"state": self._trainer.learned().items()}
             self._checkpoints.save(self.progress.step, self._state(), groups)
+
+    def _end_epoch(self, epoch: int, scores: dict[str, Any] | None) -> None:
+        now = self.progress
+        if scores:
+            say(f"Epoch {epoch}", describe_scores(scores))
+        self._write_line(epoch, {"eval": scores} if scores else {})
+        if self._model:
+            logs = {"loss": self._epoch_loss(epoch)}
+            for name, value in (scores or {}).items():
+                if isinstance(value, float):
+                    logs[f"val_{name}"] = value
+            self._callbacks.on_epoch_end(epoch - 1, logs)
+        now.epoch_losses.clear()
+        now.scored_epochs = epoch
+        if scores and self._is_best_so_far(scores):
+            now.best_epoch = epoch
+            now.best_scores = scores
+            self._best.clear()  # first, so that two copies are never held
+            if self._job.config.keep_best:
+                self._best = self._trainer.learned()
+
+    def _is_best_so_far(self, scores: dict[str, Any]) -> bool:
+        best = self.progress.best_scores
+        metric = METRICS[str(self._job.config.metric)]
+        return best is None or metric.is_better(scores[metric.name], than=best[metric.name])
+
+    def _has_stopped_improving(self, epoch: int) -> bool:
+        config = self._job.config
+        best_epoch = self.progress.best_epoch
+        if not best_epoch or epoch - best_epoch != config.early_stopping:
+            return False
+        say("Stopping", f"{config.metric} has not improved since epoch {best_epoch}")
+        return True
+
+    def _on_any_worker(self, is_true_here: bool) -> bool:
+        (count,) = self._workers.sum([int(is_true_here)])
+        return count > 0
+
+    def _keep(self, last: Outcome) -> Outcome:
+        """Put the weights to keep in the trainer, and return their outcome."""
+        trainer = self._trainer
+        best_epoch = self.progress.best_epoch
+        if self._best and best_epoch:
+            say("Keeping", f"epoch {best_epoch}, which had the best {self._job.config.metric}")
+            trainer.restore(self._best.items())
+            outputs = last.outputs
+            if best_epoch != last.kept_epoch:
+                _, outputs = self._scored(can_pause=False)
+            scores = self.progress.best_scores
+            return replace(last, kept_epoch=best_epoch, scores=scores, outputs=outputs)
+        if self._on_any_worker(bool(self._model)):  # a callback may have put weights back
+            if trainer.memory.replicas > 1:
+                trainer.restore(self._workers.arrays_from_chief(trainer.learned().items()))
+            scores, outputs = self._scored(can_pause=False)
+            return replace(last, scores=scores, outputs=outputs)
+        return last
 
     def _epoch_loss(self, epoch: int) -> float:
         plan = self._job.plan
@@ -148,66 +188,76 @@ class Loop:
         return self.progress.is_stopped
 
     def _train_epoch(self, epoch: int) -> None:
-        job, meter = self._job, self.meter
-        before = (epoch - 1) * job.plan.steps_per_epoch
-        count = min(job.plan.steps_per_epoch, job.steps - before)
-        indices = range(count if self._is_stopped else self.progress.step - before, count)
-        has_others = self._workers.count > 1
+        job = self._job
+        steps_before = (epoch - 1) * job.plan.steps_per_epoch
+        count = min(job.plan.steps_per_epoch, job.steps - steps_before)
+        first = count if self._is_stopped else self.progress.step - steps_before
+        indices = range(first, count)
+        # Callbacks and other workers need each step's results before the next one starts.
+        reads_each_step = bool(self._model) or self._workers.count > 1
         with progress("Training", job.steps) as update:
-            meter.lap("starting")
-            shown = asked = perf_counter()
-            for index, parts in zip(indices, self._trainer.steps(epoch - 1, indices), strict=True):
-                waited, step = perf_counter() - asked, before + index + 1
+            self.meter.lap("starting")
+            shown_at = asked_at = perf_counter()
+            steps = self._trainer.steps(epoch - 1, indices)
+            for index, micro_batches in zip(indices, steps, strict=True):
+                waited = perf_counter() - asked_at
+                step = steps_before + index + 1
                 self._callbacks.on_train_batch_begin(index)
-                counted = self._start_step(parts, waited)
-                is_last, is_logged = index == count - 1, step % job.config.log_every == 0
+                counted_in = self._start_step(micro_batches, waited)
+                is_last = index == count - 1
+                is_logged = step % job.config.log_every == 0
                 is_due = self._checkpoints and self._checkpoints.is_due(step)
-                is_stale = perf_counter() - shown > _SECONDS_BETWEEN_UPDATES
-                if is_last or is_logged or is_due or is_stale or self._model or has_others:
+                is_stale = perf_counter() - shown_at > _SECONDS_BETWEEN_UPDATES
+                if is_last or is_logged or is_due or is_stale or reads_each_step:
                     self._read_results()
                     self._callbacks.on_train_batch_end(index, dict(self.progress.latest))
                 loss = self.progress.loss
                 # An epoch's last line of history waits for its scores.
                 if is_logged and not (is_last or self._is_stopped):
                     self._write_line(epoch, {})
-                number = self._confer(parts, counted)
+                signal = self._agree_with_workers(micro_batches, counted_in)
                 if not self._unread:  # the step's time and its tokens are both counted
                     update(step, self._status(epoch, loss))
-                    shown = perf_counter()
-                if is_due or number:
+                    shown_at = perf_counter()
+                if is_due or signal:
                     self._save()
-                if number:
-                    raise Signals(number).as_exception()
+                if signal:
+                    raise Signals(signal).as_exception()
                 if self._is_stopped:
                     break
-                asked = perf_counter()
+                asked_at = perf_counter()
 
-    def _confer(self, parts: tuple[MicroBatch, ...], counted: Tally) -> int | None:
-        """All workers stop at one step. Returns the signal that any of them has had."""
-        numbers = STOP_SIGNALS
-        own = np.sum([tally(batch) for batch, _ in parts], axis=0).tolist()
-        own += [self._is_stopped, *(self._signals.received == number for number in numbers)]
-        examples, real, computed, stops, *signals = self._workers.sum(own)
-        counted.count(examples, real, computed)
-        self.progress.is_stopped = bool(stops)
-        return next((number for number, had in zip(numbers, signals, strict=True) if had), None)
+    def _agree_with_workers(
+        self, micro_batches: tuple[MicroBatch, ...], counted_in: Tally
+    ) -> int | None:
+        """Count all workers' tokens, and return a signal that any has had, so all stop as one."""
+        own = np.sum([tally(batch) for batch, _ in micro_batches], axis=0).tolist()
+        own.append(int(self._is_stopped))
+        own += [int(self._signals.received == signal) for signal in STOP_SIGNALS]
+        examples, real, computed, stops, *by_signal = self._workers.sum(own)
+        counted_in.count(examples, real, computed)
+        self.progress.is_stopped = stops > 0
+        received = (signal for signal, count in zip(STOP_SIGNALS, by_signal, strict=True) if count)
+        return next(received, None)
 
-    def _start_step(self, parts: tuple[MicroBatch, ...], waited: float) -> Tally:
-        """Returns the tally that the step belongs in."""
-        trainer, meter, layout = self._trainer, self.meter, layout_of(parts[0][0])
-        if is_first := layout not in trainer.layouts:
-            self._read_results()
-            topic = "Compiling" if trainer.runtime.compiles else "Tracing"
-            shape = f"shape {len(trainer.layouts) + 1} of {len(trainer.plan.layouts)}"
-            with stage(topic, f"the training step ({shape})"):
-                self._unread.append(trainer.step(*parts))
-                self._unread[-1]["loss"].numpy()
-            meter.first.seconds += meter.lap("compiling")
-            meter.seconds_to_first_step = meter.seconds_to_first_step or process_age()
-        else:
-            self._unread.append(trainer.step(*parts))
+    def _start_step(self, micro_batches: tuple[MicroBatch, ...], waited: float) -> Tally:
+        """Return the tally that the step belongs in. A shape's first step includes compiling."""
+        trainer = self._trainer
+        meter = self.meter
+        batch, _ = micro_batches[0]
+        if layout_of(batch) in trainer.layouts:
+            self._unread.append(trainer.step(*micro_batches))
             meter.wait(waited)
-        return meter.first if is_first else meter.steady
+            return meter.steady
+        self._read_results()
+        topic = "Compiling" if trainer.runtime.compiles else "Tracing"
+        shape = f"shape {len(trainer.layouts) + 1} of {len(trainer.plan.layouts)}"
+        with stage(topic, f"the training step ({shape})"):
+            self._unread.append(trainer.step(*micro_batches))
+            self._unread[-1]["loss"].numpy()
+        meter.first.seconds += meter.lap("compiling")
+        meter.seconds_to_first_step = meter.seconds_to_first_step or process_age()
+        return meter.first
 
     def _read_results(self) -> None:
         """The one place where the host waits for the device."""
@@ -237,7 +287,8 @@ class Loop:
 
     def _status(self, epoch: int, loss: float) -> str:
         status = f"epoch {epoch}/{self._epochs}  loss {loss:.4f}"
-        if not (steady := self.meter.steady).steps or not steady.seconds:
+        steady = self.meter.steady
+        if not steady.steps or not steady.seconds:
             return status
         left = duration((self._job.steps - self.progress.step) * self.meter.seconds_per_step)
         return f"{status}  {steady.real_tokens / steady.seconds:,.0f} tokens/s  {left} left"

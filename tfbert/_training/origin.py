@@ -20,11 +20,12 @@ from tfbert._config.run_config import (
     RULES,
     RunConfig,
     make_config,
+    over_stored_run,
     read_settings,
     require_format,
     with_first_release_rules,
 )
-from tfbert._families.family import Arrays
+from tfbert._families.weights import Arrays
 from tfbert._memory.plan import MemoryPlan
 from tfbert._specs.job import Job
 from tfbert._training.run_folder import RunFolder
@@ -58,7 +59,8 @@ class Origin:
         write_text(folder.checkpoints / "origin.json", saved + "\n")
 
     def require_same(self, digests: dict[str, str], folder: RunFolder) -> None:
-        if changed := [name for name, old in self.digests.items() if digests.get(name) != old]:
+        changed = [name for name, old in self.digests.items() if digests.get(name) != old]
+        if changed:
             raise TfbertError(
                 f"cannot resume {folder.path}: {' and '.join(changed)} changed. {_FIX}"
             )
@@ -77,20 +79,21 @@ def resumed_settings(
     if not out:
         raise TfbertError("--resume needs the run's folder. Give it with --out.")
     with workers.together():
-        given, path = read_settings(file) | settings, RunFolder(user_path(out)).config
+        given = read_settings(file) | settings
+        path = RunFolder(user_path(out)).config
         stored = read_settings(path if workers.is_chief and path.exists() else None)
-    if not (stored := workers.from_chief(stored)) and "model" not in given:
+    stored = workers.from_chief(stored)
+    if not stored and "model" not in given:
         raise TfbertError(f"{out} holds no run to resume. Check --out, or give the run's settings.")
-    return with_first_release_rules(stored) | given
+    return over_stored_run(stored, given)
 
 
 def require_same_settings(now: RunConfig, folder: RunFolder) -> None:
     before = make_config(None, with_first_release_rules(read_settings(folder.config)))
     changes = [
-        f"{name} was {old!r} and is now {new!r}"
+        f"{name} was {getattr(before, name)!r} and is now {getattr(now, name)!r}"
         for name in RULES
-        if name not in _FREE_TO_CHANGE
-        and (old := getattr(before, name)) != (new := getattr(now, name))
+        if name not in _FREE_TO_CHANGE and getattr(before, name) != getattr(now, name)
     ]
     if changes:
         raise TfbertError(f"cannot resume {folder.path}: {'; '.join(changes)}. {_FIX}")
@@ -117,7 +120,7 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
     new = job.spec.new_names()  # which follow from the data and the seed
     for name in sorted(tensors.keys() - set(new)):
         checksum = zlib.crc32(np.ascontiguousarray(tensors[name]).data, checksum)
-    labels = repr(job.spec.task.labels)
+    labels = repr(job.spec.task.labels.names)
     return {
         "the training data": job.train.digest(labels),
         "the eval data": job.eval.digest() if job.config.eval and job.eval else "",

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._base.console import warn
+from tfbert._base.console import Tell, warn
 from tfbert._base.errors import TfbertError, clip, listing
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._data.batching.plan import Sizes, make_plan
 from tfbert._data.columns.choice import NoLabel
@@ -14,12 +14,12 @@ from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.columns.token_ids import warn_of_bare_ids
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
-from tfbert._specs.job import with_models_task
-from tfbert._tasks import Classification, Regression, Seq2Seq, Task
-from tfbert._tasks.data_warnings import data_warnings, target_warnings, token_warnings
+from tfbert._tasks.data_warnings import data_warnings
 from tfbert._tasks.labelled import read_labelled, reading_of
-from tfbert._tasks.preprocessor import Preprocessor
-from tfbert._training.inheritance import Tell, inherit_columns, inherit_preprocessing
+from tfbert._tasks.registry import TASKS
+from tfbert._tasks.task import Task
+from tfbert._training.inheritance import inherit_columns, inherit_preprocessing
+from tfbert._training.prepare import with_models_task
 
 FORMAT_VERSION = 1
 _SHOWN = 5
@@ -27,7 +27,10 @@ _MOST_PLACES = 1000
 
 
 def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
-    table, task, scored = read_table(config.train, reading_of(config)), None, None
+    """Return what `tfbert preview --json` prints."""
+    table = read_table(config.train, reading_of(config))
+    task = None
+    scored = None
     if with_model:
         config = inherit_columns(with_models_task(config), table, tell)
     try:
@@ -40,22 +43,20 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
         raise
     found = _reading(train)
     found |= {"task": task.name if task else None, "labels": {}}
-    doubts: list[str] = []
+    warnings: list[str] = []
     if task:
-        targets = task.targets(train)
-        found["labels"] = task.counts(targets)
-        if isinstance(task, Regression):
-            summary = (targets.min(), targets.mean(dtype=np.float64), targets.max())
-            found["values"] = dict(zip(("min", "mean", "max"), map(float, summary), strict=True))
+        targets = task.labels.targets(train)
+        found |= task.labels.summary(targets)
+        found["labelled"] = task.labels.count_total(targets)
         for example, target in zip(found["examples"], targets, strict=False):
-            example["label"] = task.spelled(target)
-        doubts += data_warnings(task, train, targets, scored)
+            example["label"] = task.labels.spelled(target)
+        warnings += data_warnings(task.labels, train, targets, scored)
     if with_model:
-        found["tokens"], more = _tokens(config, task or Classification(()), train, tell)
-        doubts += more
-    for doubt in doubts:
-        warn(doubt)
-    return found | {"warnings": doubts}
+        found["tokens"], of_tokens = _tokens(config, task, train, tell)
+        warnings += of_tokens
+    for warning in warnings:
+        warn(warning)
+    return found | {"warnings": warnings}
 
 
 def _reading(train: Examples) -> dict[str, Any]:
@@ -88,31 +89,44 @@ def _show_cells(table: Table, tell: Tell) -> None:
 
 
 def _tokens(
-    config: RunConfig, task: Task, train: Examples, tell: Tell
+    config: RunConfig, task: Task | None, train: Examples, tell: Tell
 ) -> tuple[dict[str, Any], list[str]]:
+    """Return the texts' lengths and what each batching would pad, and any warnings."""
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
-    task = task if train.labels or not checkpoint.settings.decoder else Seq2Seq(())
-    pairs = len(train.texts) == 2
-    asked = inherit_preprocessing(config, checkpoint, task, pairs, tell)
-    preprocessor = Preprocessor.choose(checkpoint, task, asked, pairs)
+    targets = task.labels.targets(train) if task else None
+    task = task or _plainest_task(checkpoint)
+    has_pairs = len(train.texts) == 2
+    asked = inherit_preprocessing(config, checkpoint, task, has_pairs, tell)
+    preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
     warn_of_bare_ids(train.table.source, preprocessor.check(train.texts, train.where))
-    limit, tokens = preprocessor.max_length, preprocessor.tokens(train.texts, keep=True)
-    lengths, size = tokens.lengths, min(config.batch_size, len(tokens))
-    tops = [1 << n for n in range(3, 20) if lengths.min() <= 1 << n < lengths.max()]
-    tops.append(int(lengths.max()))
-    counts = np.bincount(np.searchsorted(tops, lengths), minlength=len(tops))
-    names = ("pack",) if tokens.window else ("pack", "bucket", "fixed")
-    sizes = Sizes(lengths, window=tokens.window)
-    plans = (make_plan(name, sizes, size, limit, config.seed) for name in names)
+    tokens = preprocessor.tokens(train.texts, use_cache=True)
+
+    batch_size = min(config.batch_size, len(tokens))
+    sizes = Sizes(tokens.lengths, window=tokens.window)
+    padding = {}
+    for batching in ("pack",) if tokens.window else ("pack", "bucket", "fixed"):
+        plan = make_plan(batching, sizes, batch_size, preprocessor.max_length, config.seed)
+        padding[batching] = 1 - plan.real_token_share
     found = {
-        "max_length": limit,
-        "mean_length": float(lengths.mean()),
-        "histogram": [{"up_to": t, "rows": int(n)} for t, n in zip(tops, counts, strict=True)],
+        "max_length": preprocessor.max_length,
+        "mean_length": float(tokens.lengths.mean()),
+        "histogram": _histogram(tokens.lengths),
         "truncated": int(tokens.truncated.sum()),
-        "batch_size": size,
-        "padding": {plan.name: 1 - plan.real_token_share for plan in plans},
+        "batch_size": batch_size,
+        "padding": padding,
     }
-    doubts = list(token_warnings(preprocessor.tokenizer, tokens, train.table.source))
-    if train.labels and task.head == "target":
-        doubts += target_warnings(preprocessor.tokenizer, task.targets(train), train.table.source)
-    return found, doubts
+    return found, list(preprocessor.warnings(tokens, targets, train.table.source))
+
+
+def _plainest_task(checkpoint: Checkpoint) -> Task:
+    """Return a task by which to tokenize texts that have no labels."""
+    able = [task for task in TASKS if checkpoint.family.has_head(task.head)]
+    return able[-1].with_names()
+
+
+def _histogram(lengths: np.ndarray) -> list[dict[str, int]]:
+    """Count the lengths in bins that end at powers of two."""
+    ends = [2**power for power in range(3, 20) if lengths.min() <= 2**power < lengths.max()]
+    ends.append(int(lengths.max()))
+    counts = np.bincount(np.searchsorted(ends, lengths), minlength=len(ends))
+    return [{"up_to": end, "rows": int(count)} for end, count in zip(ends, counts, strict=True)]

@@ -12,13 +12,13 @@ from tfbert._base.files import to_json, write_text
 from tfbert._config.run_config import RunConfig, to_yaml
 from tfbert._engine.trainer import Trainer
 from tfbert._memory.plan import Planner
-from tfbert._reports.mistakes import Scored
-from tfbert._reports.run import run_report
+from tfbert._reports.mistake_sections import Scored
+from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
-from tfbert._tasks import Multilabel
-from tfbert._tasks.seq2seq import at_limit
+from tfbert._tasks.task import Task
 from tfbert._training.loop import Outcome
 from tfbert._training.meter import Meter
+from tfbert._training.report import run_report
 from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
 
 
@@ -32,25 +32,29 @@ def write_results(
     workers: int,
     write: Callable[[Callable[[], None]], None],
 ) -> dict[str, Any]:
-    """`write` is handed each step that writes to the disk, and may repeat it."""
-    job, runtime, memory = trainer.job, trainer.runtime, trainer.memory
-    task, scores, scored, doubt = job.spec.task, outcome.scores, None, None
-    if job.eval and scores and outcome.logits is not None:
-        if config.tune_thresholds and isinstance(task, Multilabel):
-            task = task.tuned(outcome.logits, job.eval.targets)
-            untuned = {f"untuned_{name}": scores[name] for name in ("macro_f1", "micro_f1")}
-            scores = scores | task.scores(outcome.logits, job.eval.targets) | untuned
-            pairs = zip(task.labels, task.thresholds, strict=True)
-            say("Tuned", f"thresholds: {listing(f'{name} {cut:.2f}' for name, cut in pairs)}")
-        if cut := scores.get("outputs_at_limit"):
-            warn(at_limit(cut, len(job.eval), config.max_target_length))
-        scored = Scored(task, job.eval, outcome.logits)
-        if doubt := task.against_guessing(outcome.logits, job.eval.targets, job.train.targets):
-            warn(doubt)
-    usage = replace(job.usage, thresholds=list(task.thresholds))
+    """Return the metrics. `write` is handed each step that writes to disk, and may repeat it."""
+    job = trainer.job
+    task = job.spec.task
+    scores = outcome.scores
+    scored = None
+    warning = None
+    if job.eval and scores and outcome.outputs is not None:
+        scored = Scored(job.eval, outcome.outputs, task.columns.as_text)
+        if config.tune_thresholds:
+            task, scores = _with_tuned_thresholds(task, scored, scores)
+        cut = job.preprocessor.count_cut_outputs(scored.outputs)
+        if cut:
+            warn(job.preprocessor.cut_outputs_warning(cut, len(job.eval)))
+        warning = task.scores.against_guessing(scored.outputs, scored.targets, job.train.targets)
+        if warning:
+            warn(warning)
+
+    usage = replace(job.usage, thresholds=list(task.labels.thresholds))
     write(partial(save_model, folder.path / "model", job.spec, trainer.tensors(), usage))
     meter.lap("saving")
-    parts = {"train": job.train, "eval": job.eval}
+    speed = meter.summary(trainer.runtime.compiles)
+    speed["estimated_memory_bytes"] = planner.need(trainer.memory)
+    tensors = job.spec.account()
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "task": task.name,
@@ -58,30 +62,53 @@ def write_results(
         "train_rows": len(job.train),
         "skipped_rows": job.skipped_rows,
         "eval": scores,
-        "eval_digest": job.eval.fingerprint(task) if job.eval else None,
-        "warning": doubt,
+        "eval_digest": job.eval.fingerprint(task.labels.canonical) if job.eval else None,
+        "warning": warning,
         "kept_epoch": outcome.kept_epoch,
         "skipped_steps": outcome.skipped_steps,
-        "truncated": {k: int(part.tokens.truncated.sum()) for k, part in parts.items() if part},
-        "ran_with": {
-            "device": runtime.device,
-            "hardware": runtime.hardware,
-            "precision": runtime.precision,
-            "xla": runtime.compiles,
-            "batching": job.plan.name,
-            "micro_batches": memory.micro_batches,
-            "recompute": memory.recompute,
-            "replicas": memory.replicas,
-            "workers": workers,
-            "tfbert": __version__,
-            "model_commit": job.spec.checkpoint.commit,
-        },
-        "speed": meter.summary(runtime.compiles) | {"estimated_memory_bytes": planner.need(memory)},
-        "tensors": {k: v for k, v in job.spec.account().items() if k != "used"},
+        "truncated": _truncated(job),
+        "ran_with": _ran_with(trainer, workers),
+        "speed": speed,
+        "tensors": {"new": tensors["new"], "ignored": tensors["ignored"]},
     }
-    page = run_report(metrics, folder.lines(), to_yaml(config), meter.timeline.marks, scored)
+    page = run_report(task, metrics, folder.lines(), to_yaml(config), meter.timeline.marks, scored)
     write(partial(write_text, folder.path / "report.html", page))
-    if planner.budget.is_limit and runtime.device == "CPU":
-        planner.budget.warn_if_passed(metrics["speed"]["peak_memory_bytes"])
+    if planner.budget.is_limit and trainer.runtime.device == "CPU":
+        planner.budget.warn_if_passed(speed["peak_memory_bytes"])
     write(partial(write_text, folder.metrics, to_json(metrics, indent=2) + "\n"))
     return metrics
+
+
+def _with_tuned_thresholds(
+    task: Task, scored: Scored, scores: dict[str, Any]
+) -> tuple[Task, dict[str, Any]]:
+    """Return the task with the best threshold for each label, and its scores with those."""
+    thresholds = task.scores.tuned_thresholds(scored.outputs, scored.targets)
+    task = task.with_labels(thresholds=thresholds)
+    pairs = zip(task.labels.names, thresholds, strict=True)
+    say("Tuned", f"thresholds: {listing(f'{name} {value:.2f}' for name, value in pairs)}")
+    untuned = {f"untuned_{name}": scores[name] for name in ("macro_f1", "micro_f1")}
+    return task, scores | task.scores.compute(scored.outputs, scored.targets) | untuned
+
+
+def _truncated(job: Job) -> dict[str, int]:
+    splits = {"train": job.train, "eval": job.eval}
+    return {name: int(split.tokens.truncated.sum()) for name, split in splits.items() if split}
+
+
+def _ran_with(trainer: Trainer, workers: int) -> dict[str, Any]:
+    runtime = trainer.runtime
+    memory = trainer.memory
+    return {
+        "device": runtime.device,
+        "hardware": runtime.hardware,
+        "precision": runtime.precision,
+        "xla": runtime.compiles,
+        "batching": trainer.job.plan.name,
+        "micro_batches": memory.micro_batches,
+        "recompute": memory.recompute,
+        "replicas": memory.replicas,
+        "workers": workers,
+        "tfbert": __version__,
+        "model_commit": trainer.job.spec.checkpoint.commit,
+    }

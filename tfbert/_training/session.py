@@ -14,10 +14,9 @@ from tfbert._base.files import write_text
 from tfbert._base.signals import Signals
 from tfbert._base.workers import Workers
 from tfbert._config.run_config import RunConfig, to_yaml
-from tfbert._engine.replicas import Replicated
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.trainer import Trainer
-from tfbert._families.family import Arrays
+from tfbert._families.weights import Arrays
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._training.checkpoints import Checkpoints, Relayed
 from tfbert._training.full_disk import write_when_there_is_space
@@ -59,11 +58,14 @@ class Session:
             except OUT_OF_MEMORY:
                 pass  # the handler would keep the failed attempt's variables alive
             gc.collect()
-            failed, memory, is_first = memory, self.planner.smaller(memory), False
+            failed = memory
+            memory = self.planner.smaller(failed)
+            is_first = False
             problem = f"the {self.runtime.device} ran out of memory with {failed}"
             if self.workers.count > 1:  # the others wait in a sum, and cannot be called back
                 flags = f"--micro-batches {memory.micro_batches}"
-                flags += " --recompute on" * memory.recompute
+                if memory.recompute:
+                    flags += " --recompute on"
                 raise TfbertError(f"{problem}. Start all workers again with --resume {flags}.")
             warn(f"{problem}; trying {memory}.")
             tensors = self.reload()
@@ -71,13 +73,12 @@ class Session:
     def _attempt(
         self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_first: bool
     ) -> dict[str, Any]:
-        job, folder, workers = self.planner.job, self.folder, self.workers
+        job = self.planner.job
+        folder = self.folder
+        workers = self.workers
         checkpoints = Checkpoints(folder, config) if workers.is_chief else None
         saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
-        work = job, self.runtime, tensors, memory
-        trainer = (
-            Replicated(*work, self.strategy, workers.rank) if self.strategy else Trainer(*work)
-        )
+        trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
             logs: list[Callable[[dict[str, Any]], None]] = [self._log] if workers.is_chief else []
             if config.tensorboard and workers.is_chief:

@@ -16,10 +16,11 @@ from tfbert._checkpoints.folder import read_json
 from tfbert._config.run_config import RunConfig, make_config, read_settings
 from tfbert._data.readers.sources import write_parquet
 from tfbert._data.readers.table import Table
-from tfbert._families.family import Arrays
+from tfbert._families.weights import Arrays
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
-from tfbert._specs.job import Job, prepare
+from tfbert._specs.job import Job
+from tfbert._training.describe import describe_job
 from tfbert._training.origin import (
     STARTING_MODEL,
     Origin,
@@ -27,12 +28,14 @@ from tfbert._training.origin import (
     require_same_job,
     require_same_settings,
 )
+from tfbert._training.prepare import prepare
 from tfbert._training.run_folder import RunFolder
 
 
 def joined_workers(config: Any, out: Any, settings: dict[str, Any]) -> Workers:
     """They meet before any other work, so that one's mistake reaches the others."""
-    if not (cluster := read_cluster()):
+    cluster = read_cluster()
+    if not cluster:
         return ALONE
     from tfbert._engine.cluster import join
 
@@ -58,19 +61,21 @@ def train(
         tensors = job.spec.tensors(config.seed)
         digests = digests_of(job, tensors)
 
-        from tfbert._engine.replicas import strategy_for
         from tfbert._engine.runtime import choose_runtime
+        from tfbert._engine.strategy import strategy_for
         from tfbert._training.session import Session
 
-        wanted = config.device, config.precision, config.xla
-        runtime = choose_runtime(*wanted, job.spec.takes_float16)
+        runtime = choose_runtime(
+            config.device, config.precision, config.xla, job.spec.takes_float16
+        )
     config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
     require_same_job(config, digests, workers)
     with workers.together():
         goes_on = workers.is_chief and folder.continues
         origin = _checked_origin(config, folder, digests) if goes_on else None
     is_finished = goes_on and folder.metrics.exists()
-    if metrics := workers.from_chief(is_finished and read_json(folder.metrics)):
+    metrics = workers.from_chief(read_json(folder.metrics) if is_finished else None)
+    if metrics:
         say("Resume", f"{folder.path} is finished already")
         return make_config(folder.config, {}) if workers.is_chief else config, metrics
 
@@ -81,7 +86,7 @@ def train(
     sharing = replicas // workers.count if runtime.device == "CPU" else 1
     planner = Planner(job, budget, runtime.compiles, replicas, sharing)
     memory = _agreed_memory(planner, origin, workers)
-    job.describe(job.split(memory.parts))
+    describe_job(job, job.split_plan(memory.splits))
     planner.announce(memory)
 
     def reload() -> Arrays:
@@ -90,25 +95,44 @@ def train(
 
     writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
     with deferred() as signals, writing:
-        for name, table in tables.items() if workers.is_chief else ():
-            with atomic(folder.input(name)) as spare:
-                write_parquet(table, spare)
-        facts = planner, config, runtime, folder, digests, callbacks, signals, began, reload
+        if workers.is_chief:
+            _store_inputs(tables, folder)
+        session = Session(
+            planner=planner,
+            config=config,
+            runtime=runtime,
+            folder=folder,
+            digests=digests,
+            callbacks=callbacks,
+            signals=signals,
+            began=began,
+            reload=reload,
+            workers=workers,
+            strategy=strategy,
+        )
         try:
-            config, metrics = Session(*facts, workers, strategy).complete(memory, tensors)
+            config, metrics = session.complete(memory, tensors)
         except (KeyboardInterrupt, SystemExit):
             if folder.can_go_on():
                 say("Stopped", f"to go on from the last checkpoint: {folder.resume_command}")
             raise
-    say("Saved", str(folder.path) + " by the chief" * (not workers.is_chief))
+    say("Saved", str(folder.path) if workers.is_chief else f"{folder.path} by the chief")
     if signals.received:  # while the results were written
         raise signals.as_exception()
     return config, metrics
 
 
+def _store_inputs(tables: dict[str, Table], folder: RunFolder) -> None:
+    """Keep data that was given in memory, so that the run can be resumed and repeated."""
+    for name, table in tables.items():
+        with atomic(folder.input(name)) as spare:
+            write_parquet(table, spare)
+
+
 def _checked_origin(config: RunConfig, folder: RunFolder, digests: dict[str, str]) -> Origin | None:
     require_same_settings(config, folder)
-    if origin := Origin.read(folder):
+    origin = Origin.read(folder)
+    if origin:
         if folder.metrics.exists() and folder.holds(config.model):
             digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
         origin.require_same(digests, folder)
@@ -120,8 +144,8 @@ def _agreed_memory(planner: Planner, origin: Origin | None, workers: Workers) ->
     stored = workers.from_chief(origin and asdict(origin.memory))
     with workers.together():
         own = planner.choose(MemoryPlan(**stored) if stored else None)
-    parts, recomputes, tokens, _ = zip(*workers.gather(astuple(own)), strict=True)
-    return MemoryPlan(max(parts), any(recomputes), min(tokens), own.replicas)
+    micro_batches, recomputes, tokens, _ = zip(*workers.gather(astuple(own)), strict=True)
+    return MemoryPlan(max(micro_batches), any(recomputes), min(tokens), own.replicas)
 
 
 def _prepared(config: RunConfig, folder: RunFolder, tables: dict[str, Table]) -> Job:

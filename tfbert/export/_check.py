@@ -15,13 +15,15 @@ import numpy as np
 from tfbert._base.console import warn
 from tfbert._base.errors import CheckFailed, clip
 from tfbert._data.columns.examples import objects
+from tfbert._families.heads import Axis
 from tfbert.export._expected import source_logits, source_texts
 from tfbert.export._formats.base import FIELDS, Format
 from tfbert.export._probes import WRITTEN_FOR, Example, batches_of
 from tfbert.export._source import Source
 
 TOLERANCE = 1e-4
-_NUDGES, _TIMES_THE_NOISE = 3, 10
+_NUDGES = 3
+_TIMES_THE_NOISE = 10
 
 
 @dataclass(frozen=True)
@@ -44,23 +46,25 @@ def gaps_between(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 
 def ask(target: Format, path: Path, examples: list[Example]) -> Answers:
-    source, recipe = target.source, target.recipe(path.absolute())
+    """Run the export at `path` on `examples`, by the lines that the user is shown."""
+    source = target.source
+    recipe = target.recipe(path.absolute())
     lengths = [len(source.encode(example)) for example in examples]
-    batches, writes = batches_of(lengths), source.task.head == "target"
+    batches = batches_of(lengths)
     # Writing a whole output for every text would take minutes, and the logits say more.
-    code = {"run": "" if writes else recipe.run, "collect": recipe.collect}
+    code = {"run": "" if source.generates else recipe.run, "collect": recipe.collect}
     asked = [_batch(source, [examples[i] for i in batch]) | code for batch in batches]
-    if writes:
+    if source.generates:
         code = {"run": recipe.run, "collect": 'results["written"] = outputs'}
         asked.append(_batch(source, WRITTEN_FOR) | code)
-    request = {"load": recipe.load, "labels": source.task.labels, "batches": asked}
+    request = {"load": recipe.load, "labels": source.task.labels.names, "batches": asked}
     answers = json.loads(_in_a_fresh_process(target, json.dumps(request)))
-    written = answers.pop()["written"] if writes else []
+    written = answers.pop()["written"] if source.generates else []
     results: dict[str, list[Any]] = defaultdict(lambda: [None] * len(examples))
     for batch, answer in zip(batches, answers, strict=True):
         for name, rows in answer.items():
             for number, row in zip(batch, rows, strict=True):
-                is_padded = source.task.head == "token"
+                is_padded = source.axis is Axis.TOKEN
                 results[name][number] = row[: lengths[number]] if is_padded else row
     widths = sorted({max(lengths[i] for i in batch) for batch in batches})
     return Answers(dict(results), sorted(set(map(len, batches))), widths, written)
@@ -68,7 +72,8 @@ def ask(target: Format, path: Path, examples: list[Example]) -> Answers:
 
 def _in_a_fresh_process(target: Format, request: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        script, answer = Path(__file__).with_name("_ask_export.py"), Path(folder, "answer.json")
+        script = Path(__file__).with_name("_ask_export.py")
+        answer = Path(folder, "answer.json")
         child = subprocess.run(
             # -P: neither the working folder nor the script's may shadow a library.
             [sys.executable, "-P", str(script), str(answer)],
@@ -87,7 +92,8 @@ def _in_a_fresh_process(target: Format, request: str) -> str:
 
 def _batch(source: Source, examples: list[Example]) -> dict[str, Any]:
     texts = [e if source.pairs else source.prefixed(e)[0] for e in examples]
-    rows, names = source.tokenizer.encode_batch(texts), FIELDS.keys() & source.inputs
+    rows = source.tokenizer.encode_batch(texts)
+    names = FIELDS.keys() & source.inputs
     inputs = {name: [getattr(row, FIELDS[name]) for row in rows] for name in names}
     if source.shown_target:
         inputs["decoder_token_ids"] = [source.shown_target] * len(rows)
@@ -101,7 +107,7 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
         return {"gap": float(gaps.max())}
     chosen = [examples[number] for number in over]
     plain, *nudged = (
-        source_logits(target.source, target.settings, chosen, seed)
+        source_logits(target.source, target.architecture, chosen, seed)
         for seed in (None, *range(_NUDGES))
     )
     noise = np.max([gaps_between(plain, other) for other in nudged], axis=0)
@@ -119,31 +125,47 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
 
 def require_decoded(target: Format, answers: Answers) -> None:
     """Where an export names its results, they must be those of its own logits."""
-    source, task = target.source, target.source.task
-    if task.head == "target":
-        if answers.written != (texts := source_texts(source, WRITTEN_FOR, target.beams)):
-            raise failed(target, f"it writes {answers.written!r} where it should write {texts!r}")
-        return
-    if task.head == "token":
-        for tags, rows in zip(answers.results.get("tags", ()), answers.logits(), strict=False):
-            if tags != (best := task.spelled(rows.argmax(axis=1))):
-                raise failed(target, f"its tags are {tags!r} where they should be {best!r}")
-        return
-    for number, record in enumerate(task.records(answers.logits())):
+    checks = {
+        Axis.EXAMPLE: _require_records,
+        Axis.TOKEN: _require_tags,
+        Axis.TARGET_TOKEN: _require_texts,
+    }
+    checks[target.source.axis](target, answers)
+
+
+def _require_texts(target: Format, answers: Answers) -> None:
+    texts = source_texts(target.source, WRITTEN_FOR, target.beams)
+    if answers.written != texts:
+        raise failed(target, f"it writes {answers.written!r} where it should write {texts!r}")
+
+
+def _require_tags(target: Format, answers: Answers) -> None:
+    for tags, logits in zip(answers.results.get("tags", ()), answers.logits(), strict=False):
+        best = target.source.task.labels.spelled(logits.argmax(axis=1))
+        if tags != best:
+            raise failed(target, f"its tags are {tags!r} where they should be {best!r}")
+
+
+def _require_records(target: Format, answers: Answers) -> None:
+    for number, record in enumerate(target.source.task.labels.records(answers.logits())):
         for field in record.keys() & answers.results.keys():
-            found, expected = answers.results[field][number], record[field]
-            if field == "scores":
+            found = answers.results[field][number]
+            expected = record[field]
+            if isinstance(expected, dict):  # a number for each label
                 found = dict(zip(answers.results["label_names"][number], found, strict=True))
-                agrees = all(abs(found[name] - p) < TOLERANCE for name, p in expected.items())
+                agrees = all(abs(found[name] - expected[name]) < TOLERANCE for name in expected)
+            elif isinstance(expected, list):  # padded with empty names
+                agrees = [name for name in found if name] == expected
             else:
-                agrees = expected == (list(filter(None, found)) if field == "labels" else found)
+                agrees = found == expected
             if not agrees:
                 raise failed(target, f"its {field} is {found!r} where it should be {expected!r}")
 
 
 def tokenized_alike(source: Source, answers: Answers, examples: list[Example]) -> np.ndarray:
     """Whether the export's own tokenizer, if it has one, gave each example the right tokens."""
-    tokenizer, alike = source.tokenizer, np.ones(len(examples), bool)
+    tokenizer = source.tokenizer
+    alike = np.ones(len(examples), bool)
 
     # As names, since KerasHub numbers CamemBERT's special tokens in its own way.
     def spelled(ids: list[int]) -> list[str]:

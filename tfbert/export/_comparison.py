@@ -7,6 +7,7 @@ import numpy as np
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, clip
 from tfbert._data.columns.examples import objects
+from tfbert._families.architecture import Architecture
 from tfbert.export import _check
 from tfbert.export._expected import source_logits
 from tfbert.export._formats.base import Format
@@ -20,8 +21,10 @@ _WORDS = {"gelu": "exact GELU", "gelu_tanh": "tanh GELU"}
 def compare(
     target: Format, answers: _check.Answers, probes: Probes, rows: Rows | None, accepted: bool
 ) -> dict[str, Any]:
-    source, examples = target.source, probes.examples
-    expected = source_logits(source, source.settings, examples)
+    """Return the check's report. `accepted` says whether the export may differ from its source."""
+    source = target.source
+    examples = probes.examples
+    expected = source_logits(source, source.architecture, examples)
     found = answers.logits()
     report: dict[str, Any] = {
         "texts": len(examples),
@@ -29,23 +32,14 @@ def compare(
         "lengths": [answers.widths[0], answers.widths[-1]],
     }
     if target.chosen.int8:
-        ours, theirs = np.vstack(list(expected)), np.vstack(list(found))
-        if not np.linalg.norm(theirs - ours) <= _RUINED * np.linalg.norm(ours - ours.mean(axis=0)):
-            raise TfbertError(
-                "int8 weights change this model's outputs nearly as much as the text does. "
-                "Leave out --int8."
-            )
+        _require_not_ruined(np.vstack(list(found)), np.vstack(list(expected)))
         return report | _change(target, found, expected, rows)
 
     alike = _check.tokenized_alike(source, answers, examples)
     if not (alike.all() or target.has_own_tokenizer):
         raise _check.failed(target, f"it gives other ids for {_first(examples, ~alike)}")
-    differences = [
-        f"{name} {_WORDS.get(its, its)} in place of {_WORDS.get(ours, ours)}"
-        for name, ours in vars(source.settings).items()
-        if (its := getattr(target.settings, name)) != ours
-    ]
-    promised = source_logits(source, target.settings, examples) if differences else expected
+    differences = _differences(target.architecture, source.architecture)
+    promised = source_logits(source, target.architecture, examples) if differences else expected
     from_ids = answers.logits("logits_from_ids") if "logits_from_ids" in answers.results else found
     gaps = _check.gaps_between(from_ids, promised)
     gaps[alike] = np.maximum(gaps[alike], _check.gaps_between(found[alike], promised[alike]))
@@ -53,7 +47,8 @@ def compare(
     _check.require_decoded(target, answers)
 
     is_awkward = np.arange(len(examples)) < len(probes.awkward)
-    if (odd := ~alike & is_awkward).any():
+    odd = ~alike & is_awkward
+    if odd.any():
         report["awkward_texts_split_otherwise"] = int(odd.sum())
         report["awkward_gap"] = float(np.abs(found - expected)[odd].max())
         warn(
@@ -61,7 +56,8 @@ def compare(
             f"its own way, which moves logits by up to {report['awkward_gap']:.1e}. "
             "Check your own texts with --data, or take ids from assets.extra/tokenizer.json."
         )
-    if (odd := ~alike & ~is_awkward).any():
+    odd = ~alike & ~is_awkward
+    if odd.any():
         differences.append(
             f"a tokenizer that splits {odd.sum():,} of {(~is_awkward).sum():,} ordinary examples "
             f"otherwise, such as {_first(examples, odd)}"
@@ -81,42 +77,65 @@ def compare(
     return report
 
 
+def _require_not_ruined(found: np.ndarray, expected: np.ndarray) -> None:
+    error = np.linalg.norm(found - expected)
+    variation = np.linalg.norm(expected - expected.mean(axis=0))
+    if not error <= _RUINED * variation:  # which a NaN fails too
+        raise TfbertError(
+            "int8 weights change this model's outputs nearly as much as the text does. "
+            "Leave out --int8."
+        )
+
+
+def _differences(exported: Architecture, source: Architecture) -> list[str]:
+    """Describe the two values that a format may be unable to express."""
+    differences = []
+    its = exported.feed_forward.activation
+    ours = source.feed_forward.activation
+    if its != ours:
+        differences.append(
+            f"activation {_WORDS.get(its, its)} in place of {_WORDS.get(ours, ours)}"
+        )
+    if exported.norm != source.norm:
+        differences.append(
+            f"norm_epsilon {exported.norm.epsilon} in place of {source.norm.epsilon}"
+        )
+    return differences
+
+
 def _change(
     target: Format, found: np.ndarray, expected: np.ndarray, rows: Rows | None
 ) -> dict[str, Any]:
-    """How far results move. The labelled rows are the last ones."""
-    task = target.source.task
+    """Return how far results move. The user's rows are the last examples."""
+    scores = target.source.task.scores
     change: dict[str, Any] = {"gap": float(_check.gaps_between(found, expected).max())}
     if rows:
-        found, expected = found[-len(rows.examples) :], expected[-len(rows.examples) :]
+        found = found[-len(rows.examples) :]
+        expected = expected[-len(rows.examples) :]
         change["rows"] = len(rows.examples)
-    if task.head == "token":
-        ours, theirs = (np.vstack(list(logits)).argmax(axis=1) for logits in (expected, found))
-        change["agreement"] = float(np.mean(ours == theirs))
-        if rows and rows.words:
-            found, expected = (_by_word(target, rows, logits) for logits in (found, expected))
-    if rows and rows.targets is not None:
-        before, after = (task.scores(logits, rows.targets) for logits in (expected, found))
-        change["scores"] = {m: {"source": before[m], "export": after[m]} for m in task.metrics}
-    else:
+    change |= scores.agreement(found, expected)
+    if not rows or rows.targets is None:
         say("Scores", "there are no labelled rows; give some with --data to see how scores change")
-    if "agreement" in change:
         return change
-    pairs = list(zip(task.records(found), task.records(expected), strict=True))
-    if field := next((name for name in ("label", "labels") if name in pairs[0][0]), None):
-        change["agreement"] = float(np.mean([a[field] == b[field] for a, b in pairs]))
-    else:
-        change["correlation"] = task.scores(found, expected)["pearson"]
+    if rows.words:
+        found = _by_word(target, rows, found)
+        expected = _by_word(target, rows, expected)
+    before = scores.compute(expected, rows.targets)
+    after = scores.compute(found, rows.targets)
+    change["scores"] = {
+        name: {"source": before[name], "export": after[name]} for name in scores.names()
+    }
     return change
 
 
 def _by_word(target: Format, rows: Rows, logits: np.ndarray) -> np.ndarray:
     """From each token's logits. A word that the export cuts off gets the first tag."""
     found = []
-    for example, spans, own in zip(rows.examples, rows.words, logits, strict=True):
-        encoding, own = target.source.encode(example), np.vstack([own, 0 * own[0]])
-        firsts = (encoding.char_to_token(start) for start, _ in spans)
-        found.append(own[[-1 if first is None else first for first in firsts]])
+    for example, spans, by_token in zip(rows.examples, rows.words, logits, strict=True):
+        encoding = target.source.encode(example)
+        firsts = [encoding.char_to_token(start) for start, _ in spans]
+        cut_off = np.zeros_like(by_token[0])
+        found.append(np.array([cut_off if first is None else by_token[first] for first in firsts]))
     return objects(found)
 
 

@@ -1,7 +1,7 @@
 """What an export must give: the results of the packed model that `predict` runs, in float32."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,63 +10,78 @@ from tfbert._data.batching.batch import TargetLayout, padded_step
 from tfbert._data.batching.tokens import Tokens, tokenize
 from tfbert._data.columns.examples import objects
 from tfbert._data.readers.table import TEXT
-from tfbert._families.family import Architecture
-from tfbert._memory.plan import LEAST_SCORING_TOKENS
-from tfbert._specs.tokenized_split import TokenizedSplit
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import Axis
+from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
+from tfbert._tasks.seq2seq.preprocessor import Seq2SeqSplit
 from tfbert.export._probes import Example, batches_of
 from tfbert.export._source import Source
+
+if TYPE_CHECKING:
+    from tfbert._engine.runtime import Runtime
+    from tfbert._models.network import Network
 
 VOCABULARY_STEP = 16  # a decoder's logits are compared at every so many tokens
 
 
 def source_logits(
-    source: Source, settings: Architecture, examples: list[Example], nudge: int | None = None
+    source: Source, architecture: Architecture, examples: list[Example], nudge: int | None = None
 ) -> np.ndarray:
-    """For each example a row, or a row for each of its tokens.
+    """Return for each example a row, or a row for each of its tokens.
 
     With a seed for `nudge`, about half of the weights move to the next float32.
     """
-    from tfbert._engine.predictor import Predictor
+    from tfbert._engine.predictors import predictor_for
 
-    (model, runtime), tokens = _loaded(source, settings, nudge), _tokens(source, examples)
-    if source.task.head == "token":
-        tokens = replace(tokens, words=np.ones(len(tokens.ids), bool))
-    if source.task.head != "target":
-        return Predictor(model, runtime).logits(tokens)
-    count, found = len(source.shown_target), [np.empty(0)] * len(examples)
-    labels = Tokens.end_to_end(np.roll(source.shown_target, -1), np.array([count]))
-    rows = np.zeros(len(tokens), int)
-    part = TokenizedSplit(tokens, rows, (), rows, labels.take(rows))
-    for batch in batches_of(tokens.lengths.tolist()):
-        target = TargetLayout(count * len(batch), (count,))
-        step = padded_step(np.array(batch), int(tokens.lengths[batch].max()), target)
+    model, runtime = _loaded(source, architecture, nudge)
+    tokens = _tokens(source, examples)
+    if source.generates:
         with runtime.scope():
-            logits = model(part.batch(step)[0]).logits.numpy()[:, ::VOCABULARY_STEP]
-        for number, own in zip(batch, np.split(logits, len(batch)), strict=True):
-            found[number] = own
-    return objects(found)
+            return _logits_of_shown_target(model, tokens, source.shown_target)
+    if source.axis is Axis.TOKEN:  # an export gives every token's logits, not only each word's
+        tokens = replace(tokens, words=np.ones(len(tokens.ids), bool))
+    return predictor_for(model, runtime, MOST_SCORING_TOKENS, source.preprocessor).outputs(tokens)
 
 
 def source_texts(source: Source, examples: list[Example], beams: int) -> list[str]:
-    from tfbert._engine.generator import Generator
+    from tfbert._engine.predictors import predictor_for
 
-    model, runtime = _loaded(source, source.settings, None)
-    generator = Generator(
-        model, runtime, LEAST_SCORING_TOKENS, replace(source.preprocessor, beams=beams)
-    )
-    return [output.text for output in generator.logits(_tokens(source, examples))]
+    model, runtime = _loaded(source, source.architecture, nudge=None)
+    preprocessor = replace(source.preprocessor, beams=beams)
+    generator = predictor_for(model, runtime, LEAST_SCORING_TOKENS, preprocessor)
+    return [output.text for output in generator.outputs(_tokens(source, examples))]
 
 
-def _loaded(source: Source, settings: Architecture, nudge: int | None) -> tuple[Any, Any]:
+def _logits_of_shown_target(model: "Network", tokens: Tokens, shown: list[int]) -> np.ndarray:
+    # The decoder is shown its targets one place late, after the start token.
+    target = Tokens.end_to_end(np.roll(shown, -1), np.array([len(shown)]))
+    zeros = np.zeros(len(tokens), int)
+    split = Seq2SeqSplit(tokens, zeros, (), zeros, token_targets=target.take(zeros))
+    found = [np.empty(0)] * len(tokens)
+    for examples in batches_of(tokens.lengths.tolist()):
+        layout = TargetLayout(len(shown) * len(examples), (len(shown),))
+        step = padded_step(np.array(examples), int(tokens.lengths[examples].max()), layout)
+        batch, _ = split.batch(step)
+        logits = model(batch).logits.numpy()[:, ::VOCABULARY_STEP]
+        for example, own in zip(examples, np.split(logits, len(examples)), strict=True):
+            found[example] = own
+    return objects(found)
+
+
+def _loaded(
+    source: Source, architecture: Architecture, nudge: int | None
+) -> tuple["Network", "Runtime"]:
+    from tfbert._engine.build import load_network
     from tfbert._engine.runtime import choose_runtime
-    from tfbert._models.build import load_network
 
-    spec = replace(source.spec, checkpoint=replace(source.checkpoint, settings=settings))
+    spec = replace(source.spec, checkpoint=replace(source.checkpoint, architecture=architecture))
     runtime = choose_runtime("cpu", "float32", "off")
-    tensors, rng = spec.tensors(seed=0), np.random.default_rng(nudge)
-    for name, array in tensors.items() if nudge is not None else ():
-        moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
-        tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
+    tensors = spec.tensors(seed=0)
+    if nudge is not None:
+        rng = np.random.default_rng(nudge)
+        for name, array in tensors.items():
+            moves = rng.integers(2, size=array.shape, dtype=bool) & (array != 0)
+            tensors[name] = (array.view(np.int32) ^ moves).view(np.float32)
     with runtime.scope():
         return load_network(spec, tensors, "float32"), runtime
 

@@ -53,7 +53,7 @@ def export(
     target, shown = kind(source, options), user_path(out)
     place = Place(Path(os.path.normpath(shown.absolute())), kind)
     target.refuse_impossible(shown)
-    _require_same_feeding(target, accept_differences)
+    _require_same_preprocessing(target, accept_differences)
     place.require_free(overwrite, source.checkpoint.folder)
     rows = _rows(model, target, data)
     probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
@@ -71,8 +71,8 @@ def export(
             "format": kind.name,
             "tfbert": __version__,
             "task": source.task.name,
-            "labels": list(source.task.labels),
-            "thresholds": list(source.task.thresholds) or None,
+            "labels": list(source.task.labels.names),
+            "thresholds": list(source.task.labels.thresholds) or None,
             "max_length": source.max_length,
             "prefix": source.preprocessor.prefix,
             "max_target_length": source.preprocessor.max_target_length,
@@ -92,9 +92,9 @@ def export(
     }
 
 
-def _require_same_feeding(target: Format, accepted: bool) -> None:
+def _require_same_preprocessing(target: Format, accepted: bool) -> None:
     preprocessor = target.source.preprocessor
-    if preprocessor.head == "token":
+    if preprocessor.fixed_long_texts:
         say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
         return
     if preprocessor.long_texts != "head":
@@ -116,11 +116,11 @@ def _require_same_feeding(target: Format, accepted: bool) -> None:
 def _rows(model: Inference, target: Format, data: Data | None) -> Rows | None:
     source = target.source
     if data is None:
-        is_inexact = target.chosen.int8 or target.settings != source.settings
+        is_inexact = target.chosen.int8 or target.architecture != source.architecture
         rows = scored_by(source.run, source.task) if is_inexact and source.run else None
     else:
         rows = given(model, data)
-    if rows and len(rows.examples[0]) != 1 + source.pairs:
+    if rows and len(rows.examples[0]) != (2 if source.pairs else 1):
         raise TfbertError(
             "the data and the export must both hold single texts, or both pairs. "
             "Give other --data, or change --pair."

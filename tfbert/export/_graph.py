@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tfbert._engine import tf
-from tfbert._models.build import load_network
+from tfbert._engine.build import load_network
 from tfbert._models.padded import Padded
 from tfbert.export._source import Source
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._families.family import Architecture, Arrays
+from tfbert._families.architecture import Architecture
+from tfbert._families.weights import Arrays
 from tfbert.export._source import Source
 from tfbert.export._stock_parts import assign, in_float32
 from tfbert.export._text.steps import Steps
@@ -24,24 +25,26 @@ _SENTENCEPIECE_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # KerasHub's ids 0 
 def save_preset(source: Source, name: str, steps: Steps, scale: float, path: Path) -> None:
     from keras_hub import models
 
-    settings, is_bert = source.settings, name == "Bert"
-    arrays = _rescaled(_embedded_their_way(source, steps, is_bert), settings, scale)
+    architecture = source.architecture
+    is_bert = name == "Bert"
+    arrays = _rescaled(_embedded_their_way(source, steps, is_bert), architecture, scale)
+    segments = {"num_segments": len(arrays["embeddings.segments.table"])} if is_bert else {}
     with in_float32():
         backbone = getattr(models, f"{name}Backbone")(
             vocabulary_size=len(arrays["embeddings.tokens.table"]),
-            num_layers=settings.num_layers,
-            num_heads=settings.num_heads,
-            hidden_dim=settings.width,
-            intermediate_dim=settings.ffn_width,
-            dropout=settings.hidden_dropout,
-            max_sequence_length=settings.most_tokens,
-            **({"num_segments": len(arrays["embeddings.segments.table"])} if is_bert else {}),
+            num_layers=architecture.num_layers,
+            num_heads=architecture.attention.num_heads,
+            hidden_dim=architecture.width,
+            intermediate_dim=architecture.feed_forward.width,
+            dropout=architecture.feed_forward.output_dropout,
+            max_sequence_length=architecture.positions.most_tokens,
+            **segments,
         )
         model = getattr(models, f"{name}TextClassifier")(
             backbone,
             len(source.task.labels),
             _preprocessor(models, source, steps, is_bert),
-            dropout=settings.head_dropout,
+            dropout=architecture.heads[source.task.head].dropout,
             compile=False,
         )
     embeddings = backbone if is_bert else backbone.embeddings
@@ -51,7 +54,9 @@ def save_preset(source: Source, name: str, steps: Steps, scale: float, path: Pat
         "embeddings.norm": backbone.embeddings_layer_norm,
         "head.dense": (backbone if is_bert else model).pooled_dense,
         "head.logits": model.output_dense,
-    } | ({"embeddings.segments": backbone.segment_embedding} if is_bert else {})
+    }
+    if is_bert:
+        stock["embeddings.segments"] = backbone.segment_embedding
     for number, block in enumerate(backbone.transformer_layers):
         stock |= {f"block_{number}.{ours}": getattr(block, its) for ours, its in _IN_BLOCKS.items()}
     for ours, layer in stock.items():
@@ -60,14 +65,15 @@ def save_preset(source: Source, name: str, steps: Steps, scale: float, path: Pat
 
 
 def _embedded_their_way(source: Source, steps: Steps, has_segments: bool) -> Arrays:
-    settings, arrays = source.settings, source.arrays()
+    embeddings = source.architecture.embeddings
+    arrays = source.arrays()
     tokens, positions, segments = (
         f"embeddings.{kind}.table" for kind in ("tokens", "positions", "segments")
     )
-    arrays[positions] = arrays[positions][-settings.most_tokens :]
-    if settings.num_segments and not has_segments:
+    arrays[positions] = arrays[positions][-source.architecture.positions.most_tokens :]
+    if embeddings.num_segments and not has_segments:
         arrays[positions] = arrays[positions] + arrays.pop(segments)[0]
-    elif has_segments and not (settings.reads_segments and settings.num_segments > 1):
+    elif has_segments and not (embeddings.reads_segments and embeddings.num_segments > 1):
         arrays[segments] = arrays[segments][[0, 0]]
     if steps.model["type"] == "Unigram":  # CamemBERT has these elsewhere, and spares their rows
         arrays[tokens] = np.array(arrays[tokens])
@@ -79,9 +85,9 @@ def _special_ids(source: Source) -> list[int]:
     return [source.tokenizer.token_to_id(token) for token in _SENTENCEPIECE_SPECIALS]
 
 
-def _rescaled(arrays: Arrays, settings: Architecture, scale: float) -> Arrays:
+def _rescaled(arrays: Arrays, architecture: Architecture, scale: float) -> Arrays:
     """Multiply all that enters a norm by `scale`, which divides its epsilon by `scale` squared."""
-    last = f"block_{settings.num_layers - 1}.ffn.norm"
+    last = f"block_{architecture.num_layers - 1}.ffn.norm"
     for name, array in arrays.items():
         layer = name.rpartition(".")[0]
         if name.endswith(("qkv.kernel", "up.kernel")):
@@ -94,9 +100,11 @@ def _rescaled(arrays: Arrays, settings: Architecture, scale: float) -> Arrays:
 def _preprocessor(models: Any, source: Source, steps: Steps, has_segments: bool) -> Any:
     ids = source.tokenizer.get_vocab()
     if steps.model["type"] == "WordPiece":
-        name, by_id = "Bert" if has_segments else "DistilBert", {i: t for t, i in ids.items()}
+        name = "Bert" if has_segments else "DistilBert"
+        by_id = {token_id: token for token, token_id in ids.items()}
         step = next((s for s in steps.normalizers if s["type"] == "BertNormalizer"), {})
-        lowercase, strips = step.get("lowercase", False), step.get("strip_accents")
+        lowercase = step.get("lowercase", False)
+        strips = step.get("strip_accents")
         tokenizer = getattr(models, f"{name}Tokenizer")(
             [by_id.get(i, f"[unused-{i}]") for i in range(max(by_id) + 1)],
             lowercase=lowercase,
@@ -105,11 +113,13 @@ def _preprocessor(models: Any, source: Source, steps: Steps, has_segments: bool)
             special_tokens_in_strings=bool(steps.added),
         )
     elif steps.model["type"] == "BPE":
-        name, merges = "Roberta", [" ".join(pair) for pair in steps.model["merges"]]
+        name = "Roberta"
+        merges = [" ".join(pair) for pair in steps.model["merges"]]
         spaced = any(step.get("add_prefix_space") for step in steps.splitters)
         tokenizer = models.RobertaTokenizer(ids, merges, add_prefix_space=spaced)
     else:
-        name, tokenizer = "XLMRoberta", models.XLMRobertaTokenizer(_sentencepiece(steps))
+        name = "XLMRoberta"
+        tokenizer = models.XLMRobertaTokenizer(_sentencepiece(steps))
     kind = getattr(models, f"{name}TextClassifierPreprocessor")
     return kind(tokenizer, sequence_length=source.max_length)
 
@@ -119,11 +129,14 @@ def _sentencepiece(steps: Steps) -> bytes:
     from sentencepiece import sentencepiece_model_pb2
 
     model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    kinds, pieces = model.SentencePiece, steps.model["vocab"][4:]
+    kinds = model.SentencePiece
+    pieces = steps.model["vocab"][len(_SENTENCEPIECE_SPECIALS) :]
+    if pieces[-1][0] == "<mask>":
+        pieces = pieces[:-1]
     model.pieces.add(piece="<unk>", type=kinds.UNKNOWN)
     for piece in ("<s>", "</s>"):
         model.pieces.add(piece=piece, type=kinds.CONTROL)
-    for number, (piece, score) in enumerate(pieces[: -1 if pieces[-1][0] == "<mask>" else None]):
+    for number, (piece, score) in enumerate(pieces):
         if piece in _SENTENCEPIECE_SPECIALS:  # a second place, which only keeps the numbering
             model.pieces.add(piece=f"<unused-{number}>", type=kinds.CONTROL)
         else:

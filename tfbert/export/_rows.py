@@ -16,8 +16,8 @@ from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._data.readers.table import is_list, join
 from tfbert._inference.loaded_model import Inference
-from tfbert._tasks import Task
 from tfbert._tasks.labelled import read_labelled
+from tfbert._tasks.task import Task
 from tfbert.export._probes import Example
 
 _MOST_ROWS = 2000
@@ -43,16 +43,16 @@ class Rows:
 def given(model: Inference, data: Data) -> Rows:
     source = model.open(data.source, data.reading, columns=(*data.text, *data.label))
     try:
-        return _labelled(model.labelled(source, data.text, data.label), model.spec.task)
+        return _labelled(model.labelled(source, data.text, data.label), model.task)
     except NoLabel:
         table = join(source())
-        texts = model.spec.task.cells(table, model.text_columns(table, data.text))
+        texts = model.task.columns.cells(table, model.text_columns(table, data.text))
         return _sample(table.source, texts, None, np.arange(len(table)))
 
 
 def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -> Rows:
     among = np.arange(len(examples)) if among is None else among
-    return _sample(examples.table.source, examples.texts, task.targets(examples), among)
+    return _sample(examples.table.source, examples.texts, task.labels.targets(examples), among)
 
 
 def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.ndarray) -> Rows:
@@ -76,7 +76,7 @@ def scored_by(run: Path, task: Task) -> Rows | None:
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
             return _labelled(scored, task) if scored else None
-        strata = first_task.strata(first_task.targets(train))
+        strata = first_task.labels.strata(first_task.labels.targets(train))
         return _labelled(train, task, hold_out(strata, config.holdout, config.seed)[1])
     except TfbertError as error:
         warn(f"the run's own data cannot be used for the check: {error}")

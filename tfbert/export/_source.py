@@ -8,10 +8,12 @@ from tokenizers import Encoding, Tokenizer
 
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
-from tfbert._families.family import Architecture, Arrays, to_ours
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import Axis
+from tfbert._families.weights import Arrays, to_ours
 from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks import Task
 from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +33,17 @@ class Source:
 
     @classmethod
     def of(cls, spec: ModelSpec, preprocessor: Preprocessor, pairs: bool) -> "Source":
-        if spec.task.head == "token":
-            checkpoint = replace(spec.checkpoint, tokenizer=spec.checkpoint.tokenizer.for_tagging())
-            spec = replace(spec, checkpoint=checkpoint)
-        return cls(spec, preprocessor, pairs)
+        tokenizer = preprocessor.saved_tokenizer(spec.checkpoint.tokenizer)
+        checkpoint = replace(spec.checkpoint, tokenizer=tokenizer)
+        return cls(replace(spec, checkpoint=checkpoint), preprocessor, pairs)
+
+    @property
+    def axis(self) -> Axis:
+        return self.task.head.axis
+
+    @property
+    def generates(self) -> bool:
+        return self.axis is Axis.TARGET_TOKEN
 
     @property
     def max_length(self) -> int:
@@ -50,15 +59,16 @@ class Source:
     def shown_target(self) -> list[int]:
         """What a decoder is shown in the check, whatever the source."""
         ids = self.tokenizer.encode("Two dogs play in the snow.").ids[:8]
-        return [self.settings.decoder.start_id, *ids] if self.settings.decoder else []
+        decoder = self.architecture.decoder
+        return [decoder.start_id, *ids] if decoder else []
 
     @property
     def checkpoint(self) -> Checkpoint:
         return self.spec.checkpoint
 
     @property
-    def settings(self) -> Architecture:
-        return self.checkpoint.settings
+    def architecture(self) -> Architecture:
+        return self.checkpoint.architecture
 
     @property
     def task(self) -> Task:
@@ -66,7 +76,7 @@ class Source:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.settings.inputs
+        return self.architecture.inputs
 
     @property
     def run(self) -> Path | None:
@@ -82,7 +92,8 @@ class Source:
     def tokenizer(self) -> Tokenizer:
         """Cuts and pads a batch by itself."""
         original = self.checkpoint.tokenizer
-        tokenizer, pad = original.cut_at(self.max_length), original.pad_id or 0
+        tokenizer = original.cut_at(self.max_length)
+        pad = original.pad_id or 0
         tokenizer.enable_padding(pad_id=pad, pad_token=tokenizer.id_to_token(pad))
         return tokenizer
 

@@ -1,78 +1,176 @@
 """The model rebuilt from Keras's own layers, which load wherever Keras does."""
 
+from collections.abc import Callable
+from functools import partial
+
 from tfbert._engine import keras
-from tfbert._families.family import Architecture, Arrays
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import Axis, HeadClass
+from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
-from tfbert.export._stock_norm_first import NormFirst
-from tfbert.export._stock_parts import Parts, dropped, in_float32, layers, ops
+from tfbert.export._stock_attention import (
+    Sight,
+    cross_attention,
+    offsets,
+    relative_bias,
+    self_attention,
+)
+from tfbert.export._stock_parts import (
+    StockLayers,
+    activated,
+    assign,
+    dropped,
+    in_float32,
+    layers,
+    ops,
+)
+
+Inputs = dict[str, Tensor]
 
 
-def stock_model(settings: Architecture, arrays: Arrays, head: str) -> keras.Model:
+def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> keras.Model:
     with in_float32():
-        inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in settings.inputs}
-        if settings.decoder:
-            return keras.Model(inputs, NormFirst(settings, arrays).decoded(inputs), name="t5")
-        parts = (NormFirst if settings.norm_first else _NormLast)(settings, arrays)
-        logits = _head(parts, parts.encoded(inputs), inputs["padding_mask"], head)
+        inputs = {
+            name: keras.Input((None,), dtype="int32", name=name) for name in architecture.inputs
+        }
+        stock = StockLayers(architecture, arrays)
+        tokens = _token_table(stock)
+        hidden = _encoder(stock, tokens, inputs)
+        if architecture.decoder:
+            return keras.Model(inputs, _decoder(stock, tokens, inputs, hidden), name="t5")
+        logits = _head(stock, head, hidden, inputs["padding_mask"])
         return keras.Model(inputs, logits, name="classifier")
 
 
-def _head(parts: Parts, hidden: Tensor, mask: Tensor, kind: str) -> Tensor:
-    settings, rate = parts.settings, parts.settings.head_dropout
-    if kind == "text" and settings.pools_mean:
-        shares = ops.cast(mask, "float32")
-        hidden = layers.Dot(1, name="mean")([shares / ops.sum(shares, 1, keepdims=True), hidden])
-    elif kind == "text":
-        is_first = ops.cast(ops.equal(ops.cumsum(mask, axis=1) * mask, 1), "float32")
-        hidden = layers.Dot(1, name="first_token")([is_first, hidden])
-    elif settings.token_head_dropout is not None:
-        rate = settings.token_head_dropout
-    if "head.dense.kernel" in parts.arrays:
-        hidden = dropped(hidden, settings.head_input_dropout)
-        hidden = parts.dense("head.dense", hidden, settings.head_activation)
-    hidden = parts.norm("head.norm", hidden) if settings.norm_first else hidden
-    return parts.dense("head.logits", dropped(hidden, rate))
+def _token_table(stock: StockLayers) -> keras.Layer:
+    embeddings = stock.architecture.embeddings
+    kind = layers.ReversibleEmbedding if stock.architecture.decoder else layers.Embedding
+    table = kind(embeddings.vocab_size, embeddings.width, name="embeddings_tokens")
+    table.build((None, None))
+    assign(table, stock.arrays, "embeddings.tokens")
+    return table
 
 
-class _NormLast(Parts):
-    """BERT and its kin."""
+def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
+    architecture = stock.architecture
+    embeddings = architecture.embeddings
+    ids = inputs["token_ids"]
+    mask = inputs["padding_mask"]
+    terms = [tokens(ids)]
+    if embeddings.num_segments:
+        segments: Tensor = inputs.get("segment_ids", ids)
+        is_read = embeddings.reads_segments and "segment_ids" in inputs
+        terms.append(stock.table("embeddings.segments", segments if is_read else segments * 0))
+    learned = architecture.positions.learned
+    if learned and learned.padding_id is not None:
+        counted = ops.cast(ops.not_equal(ids, learned.padding_id), "int32") * mask
+        rows = ops.cumsum(counted, axis=1) * counted + learned.padding_id
+        terms.append(stock.table("embeddings.positions", rows))
+    elif learned:
+        terms.append(stock.table("embeddings.positions", (ops.cumsum(mask, axis=1) - 1) * mask))
+    hidden = layers.Add()(terms) if len(terms) > 1 else terms[0]
+    if embeddings.has_norm:
+        hidden = stock.norm("embeddings.norm", hidden)
+    hidden = dropped(hidden, embeddings.dropout)
+    return stock.dense("embeddings.project", hidden) if architecture.projects_embeddings else hidden
 
-    def encoded(self, inputs: dict[str, Tensor]) -> Tensor:
-        hidden = self._embeddings(inputs)
-        visible = ops.expand_dims(ops.not_equal(inputs["padding_mask"], 0), 1)
-        for number in range(self.settings.num_layers):
-            hidden = self._block(f"block_{number}", hidden, visible)
-        return hidden
 
-    def _embeddings(self, inputs: dict[str, Tensor]) -> Tensor:
-        settings, ids = self.settings, inputs["token_ids"]
-        if settings.positions_follow_pad:
-            counts = ops.cast(ops.not_equal(ids, settings.pad_id), "int32") * inputs["padding_mask"]
-            positions = ops.cumsum(counts, axis=1) * counts + settings.pad_id
-        else:
-            positions = (ops.cumsum(inputs["padding_mask"], axis=1) - 1) * inputs["padding_mask"]
-        terms = [self.table("embeddings.tokens", ids)]
-        if settings.num_segments:
-            segments: Tensor = inputs.get("segment_ids", ids)
-            is_read = settings.reads_segments and "segment_ids" in inputs
-            terms.append(self.table("embeddings.segments", segments if is_read else segments * 0))
-        terms.append(self.table("embeddings.positions", positions))
-        hidden = dropped(self.norm("embeddings.norm", *terms), settings.hidden_dropout)
-        return self.dense("embeddings.project", hidden) if settings.embedding_width else hidden
+def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
+    architecture = stock.architecture
+    hidden = _embeddings(stock, tokens, inputs)
+    positions = ops.cumsum(inputs["padding_mask"], axis=1) - 1
+    everything = Sight(_real_keys(inputs), positions)
+    if architecture.positions.relative:
+        bias = relative_bias(stock, "embeddings.relative", positions, is_bidirectional=True)
+        everything = everything._replace(bias=bias)
+    rotary = architecture.positions.rotary
+    for number in range(architecture.num_layers):
+        sight = everything
+        window = architecture.attention.window(number)
+        if window is not None:
+            is_near = ops.abs(offsets(positions)) <= window
+            sight = sight._replace(visible=ops.logical_and(sight.visible, is_near))
+        base = rotary.bases[number] if rotary else None
+        attention = partial(self_attention, sight=sight, rotary_base=base)
+        hidden = _residual(stock, f"block_{number}.attention", attention, hidden)
+        hidden = _residual(stock, f"block_{number}.ffn", _feed_forward, hidden)
+    if architecture.norm.comes_first:
+        hidden = dropped(stock.norm("final.norm", hidden), architecture.final_dropout)
+    return hidden
 
-    def _block(self, name: str, hidden: Tensor, visible: Tensor) -> Tensor:
-        settings = self.settings
-        config = {"num_heads": settings.num_heads, "key_dim": settings.head_width}
-        context = self.apply(
-            f"{name}.attention",
-            layers.MultiHeadAttention,
-            config | {"dropout": settings.attention_dropout},
-            hidden,
-            hidden,
-            attention_mask=visible,
-        )
-        context = dropped(context, settings.attention_output_dropout)
-        hidden = self.norm(f"{name}.attention.norm", hidden, context)
-        inner = self.dense(f"{name}.ffn.up", hidden, settings.activation)
-        change = dropped(self.dense(f"{name}.ffn.down", inner), settings.hidden_dropout)
-        return self.norm(f"{name}.ffn.norm", hidden, change)
+
+def _decoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs, memory: Tensor) -> Tensor:
+    architecture = stock.architecture
+    decoder = architecture.decoder
+    assert decoder
+    ids = inputs["decoder_token_ids"]
+    hidden = dropped(tokens(ids), architecture.embeddings.dropout)
+    positions = ops.cumsum(ids * 0 + 1, axis=1)
+    bias = relative_bias(stock, "targets.relative", positions, is_bidirectional=False)
+    to_earlier = partial(self_attention, sight=Sight(offsets(positions) < 1, bias=bias))
+    to_source = partial(cross_attention, memory=memory, sight=Sight(_real_keys(inputs)))
+    for number in range(decoder.num_layers):
+        hidden = _residual(stock, f"decoder_{number}.attention", to_earlier, hidden)
+        hidden = _residual(stock, f"decoder_{number}.cross", to_source, hidden)
+        hidden = _residual(stock, f"decoder_{number}.ffn", _feed_forward, hidden)
+    hidden = dropped(stock.norm("last.norm", hidden), architecture.final_dropout)
+    if decoder.scales_output:
+        hidden *= architecture.width**-0.5
+    if decoder.is_tied:
+        return tokens(hidden, reverse=True)
+    stock.arrays["head.logits.kernel"] = stock.arrays["head.logits.kernel"].T
+    return stock.dense("head.logits", hidden)
+
+
+def _head(stock: StockLayers, head: HeadClass, hidden: Tensor, mask: Tensor) -> Tensor:
+    description = stock.architecture.heads[head]
+    if head.axis is Axis.EXAMPLE:
+        hidden = _POOLINGS[description.pooling](hidden, mask)
+    if description.dense:
+        hidden = dropped(hidden, description.dense.input_dropout)
+        hidden = activated(stock.dense("head.dense", hidden), description.dense.activation)
+        if description.dense.has_norm:
+            hidden = stock.norm("head.norm", hidden)
+    return stock.dense("head.logits", dropped(hidden, description.dropout))
+
+
+def _residual(
+    stock: StockLayers,
+    name: str,
+    part: Callable[[StockLayers, str, Tensor], Tensor],
+    hidden: Tensor,
+) -> Tensor:
+    """Add one part of a block to its input, with the norm where the architecture has it."""
+    if not stock.architecture.norm.comes_first:
+        return stock.norm(f"{name}.norm", layers.Add()([hidden, part(stock, name, hidden)]))
+    has_norm = f"{name}.norm.gamma" in stock.arrays
+    return hidden + part(stock, name, stock.norm(f"{name}.norm", hidden) if has_norm else hidden)
+
+
+def _feed_forward(stock: StockLayers, name: str, hidden: Tensor) -> Tensor:
+    feed_forward = stock.architecture.feed_forward
+    inner = stock.dense(f"{name}.up", hidden)
+    if feed_forward.is_gated:
+        gate, values = ops.split(inner, 2, axis=2)
+        inner = activated(gate, feed_forward.activation) * values
+    else:
+        inner = activated(inner, feed_forward.activation)
+    inner = dropped(inner, feed_forward.inner_dropout)
+    return dropped(stock.dense(f"{name}.down", inner), feed_forward.output_dropout)
+
+
+def _real_keys(inputs: Inputs) -> Tensor:
+    return ops.expand_dims(ops.not_equal(inputs["padding_mask"], 0), 1)
+
+
+def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
+    shares = ops.cast(mask, "float32")
+    return layers.Dot(1, name="mean")([shares / ops.sum(shares, 1, keepdims=True), hidden])
+
+
+def _first_token(hidden: Tensor, mask: Tensor) -> Tensor:
+    is_first = ops.cast(ops.equal(ops.cumsum(mask, axis=1) * mask, 1), "float32")
+    return layers.Dot(1, name="first_token")([is_first, hidden])
+
+
+_POOLINGS = {"mean": _mean, "first": _first_token}

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from tfbert._engine import keras
-from tfbert._families.family import Architecture, Arrays
+from tfbert._families.architecture import Architecture
+from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 
-layers, ops = keras.layers, keras.ops
+layers = keras.layers
+ops = keras.ops
 
 
 @contextmanager
@@ -48,27 +50,30 @@ def activated(values: Tensor, activation: str) -> Tensor:
     return layers.Activation(activation)(values)
 
 
-class Parts:
-    def __init__(self, settings: Architecture, arrays: Arrays) -> None:
-        self.settings, self.arrays = settings, arrays
+class StockLayers:
+    """Applies a new stock layer for each of our layers, by its name."""
+
+    def __init__(self, architecture: Architecture, arrays: Arrays) -> None:
+        self.architecture = architecture
+        self.arrays = arrays
 
     def table(self, name: str, ids: Tensor, trainable: bool = True) -> Tensor:
         rows, width = self.arrays[f"{name}.table"].shape
         config = {"input_dim": rows, "output_dim": width, "trainable": trainable}
         return self.apply(name, layers.Embedding, config, ids)
 
-    def norm(self, name: str, *terms: Tensor) -> Tensor:
-        config, kind = {"epsilon": self.settings.norm_epsilon}, layers.RMSNormalization
-        if not self.settings.decoder:
-            config["center"], kind = f"{name}.beta" in self.arrays, layers.LayerNormalization
-        total = layers.Add()(list(terms)) if terms[1:] else terms[0]
-        return self.apply(name, kind, config, total)
+    def norm(self, name: str, inputs: Tensor) -> Tensor:
+        norm = self.architecture.norm
+        if norm.kind == "rms":
+            return self.apply(name, layers.RMSNormalization, {"epsilon": norm.epsilon}, inputs)
+        config = {"epsilon": norm.epsilon, "center": norm.has_bias}
+        return self.apply(name, layers.LayerNormalization, config, inputs)
 
-    def dense(self, name: str, inputs: Tensor, activation: str | None = None) -> Tensor:
-        units = self.arrays[f"{name}.kernel"].shape[not name.endswith(".down")]
+    def dense(self, name: str, inputs: Tensor) -> Tensor:
+        rows, columns = self.arrays[f"{name}.kernel"].shape
+        units = rows if name.endswith(".down") else columns  # that kernel is kept as [out, in]
         config = {"units": units, "use_bias": f"{name}.bias" in self.arrays}
-        outputs = self.apply(name, layers.Dense, config, inputs)
-        return activated(outputs, activation) if activation else outputs
+        return self.apply(name, layers.Dense, config, inputs)
 
     def apply(self, name: str, kind: type, config: dict, *inputs: Tensor, **more: Tensor) -> Tensor:
         layer = kind(**config, name=name.removeprefix("head.").replace(".", "_"))

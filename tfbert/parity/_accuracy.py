@@ -11,7 +11,8 @@ import numpy as np
 from tfbert._base.console import progress, say
 from tfbert._base.errors import TfbertError
 from tfbert._specs.job import Job
-from tfbert._tasks.base import is_better
+from tfbert._tasks.registry import METRICS
+from tfbert._tasks.scores import Metric
 from tfbert.parity._messages import UnscoredFineTune
 from tfbert.parity._predictions import from_outputs
 from tfbert.parity._process import OnProgress
@@ -29,7 +30,7 @@ def check_accuracy(job: Job) -> None:
     if job.eval is None:
         raise TfbertError("the accuracy stage needs scores. Give --eval, or a holdout above 0.")
     if job.config.metric == "loss":
-        choice = job.spec.task.metrics[0]
+        choice = job.spec.task.scores.names()[0]
         raise TfbertError(
             f"the accuracy stage compares a score, not the loss. Try --metric {choice}."
         )
@@ -55,9 +56,9 @@ def run_accuracy(
         tfbert=[pair.tfbert.score(metric) for pair in pairs],
         pytorch=[pair.pytorch.score(metric) for pair in pairs],
     )
-    higher_is_better = is_better(metric, 1, 0)
+    higher_is_better = not METRICS[metric].is_lower_better
     if margin is None:
-        margin = _default_margin(metric, higher_is_better, scores.pytorch)
+        margin = _default_margin(METRICS[metric], scores.pytorch)
     test = judge_scores(scores.tfbert, scores.pytorch, margin, higher_is_better)
     return Accuracy(
         **vars(test),
@@ -68,13 +69,10 @@ def run_accuracy(
     )
 
 
-def _default_margin(metric: str, higher_is_better: bool, their_scores: list[float]) -> float:
-    if metric == "bleu":  # it runs from 0 to 100
-        return 100 * _MARGIN
-    if higher_is_better:
-        return _MARGIN
-    # An error has the labels' scale, so its margin is relative.
-    return _MARGIN * float(np.mean(their_scores))
+def _default_margin(metric: Metric, their_scores: list[float]) -> float:
+    if metric.is_lower_better:  # an error has the labels' scale, so its margin is relative
+        return _MARGIN * float(np.mean(their_scores))
+    return _MARGIN * metric.scale
 
 
 def _fine_tune_both(workspace: Workspace, seed: int) -> BothSides[FineTune]:
@@ -105,10 +103,10 @@ def _show_steps(job: Job, side: str, seed: int) -> Iterator[OnProgress]:
 def _scored(run: UnscoredFineTune, job: Job) -> FineTune:
     assert job.eval
     task = job.spec.task
-    outputs = from_outputs(task.head, run.outputs)
+    outputs = from_outputs(task.head.axis, run.outputs)
     scores: dict[str, Any]
     if outputs is None:
-        scores = dict.fromkeys(task.metrics, math.nan)
+        scores = dict.fromkeys(task.scores.names(), math.nan)
     else:
-        scores = task.scores(outputs, job.eval.targets)
+        scores = task.scores.compute(outputs, job.eval.targets)
     return FineTune(scores=scores, losses=run.losses)

@@ -4,6 +4,7 @@ from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._config.run_config import DEFAULTS, RunConfig
 from tfbert._data.columns.token_ids import are_ids
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._specs.job import Job
 from tfbert.parity._rivals import KERAS_STOCK, Rival
 
@@ -24,7 +25,7 @@ def check_job(job: Job) -> None:
     splits = [split for split in (job.train, job.eval) if split]
     if any(are_ids(split.source[0]) for split in splits):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
-    if job.spec.task.head == "token" and any(split.tokens.window for split in splits):
+    if job.preprocessor.fixed_long_texts and any(split.tokens.window for split in splits):
         raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
 
 
@@ -49,7 +50,7 @@ def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]
 
 def _keras_hub_can_run(job: Job) -> bool:
     return (
-        job.spec.task.head == "text"
-        and not job.spec.checkpoint.settings.norm_first
+        job.spec.task.head == SEQUENCE_CLASSIFICATION
+        and job.spec.checkpoint.family.kerashub_class is not None
         and job.preprocessor.long_texts == "head"
     )

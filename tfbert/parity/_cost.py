@@ -21,22 +21,24 @@ _SAMPLED_ROWS = 20_000
 
 def forward_flops(job: Job) -> float:
     """Return the FLOPs per real token of a plain model's matrix multiplications, unpadded."""
-    settings = job.spec.checkpoint.settings
+    architecture = job.spec.architecture
     sizes = job.plan.sizes
     sources = sizes.lengths.astype(float)
     attended = np.minimum(sources, sizes.window or np.inf)
-    attention_width = settings.num_heads * settings.head_width
-    ffn_matrices = 3 if settings.gated else 2
-    dense = 2 * settings.width * (4 * attention_width + ffn_matrices * settings.ffn_width)
+    attention_width = architecture.attention.width
+    feed_forward = architecture.feed_forward
+    dense = (
+        2 * architecture.width * (4 * attention_width + feed_forward.up_width + feed_forward.width)
+    )
     encoder_layer = sources * (dense + 4 * attention_width * attended)
-    total = settings.num_layers * encoder_layer.sum()
+    total = architecture.num_layers * encoder_layer.sum()
 
     targets = sizes.targets
-    if settings.decoder and targets is not None:
+    if architecture.decoder and targets is not None:
         decoder_layer = targets * (dense + 4 * attention_width * (targets + sources))
-        cross_projections = 4 * settings.width * attention_width * (targets + sources)
-        total += settings.decoder.num_layers * (decoder_layer + cross_projections).sum()
-        total += 2.0 * settings.width * settings.vocab_size * targets.sum()
+        cross_projections = 4 * architecture.width * attention_width * (targets + sources)
+        total += architecture.decoder.num_layers * (decoder_layer + cross_projections).sum()
+        total += 2.0 * architecture.width * architecture.embeddings.vocab_size * targets.sum()
     return float(total / sizes.totals.sum())
 
 
@@ -104,7 +106,7 @@ class Estimate:
 
     def _start(self, rival: Rival | None = None) -> float:
         per_layer = rival.compile_seconds_per_layer if rival else _OUR_COMPILE_SECONDS_PER_LAYER
-        return _SECONDS_TO_START + self.job.spec.checkpoint.settings.num_layers * per_layer
+        return _SECONDS_TO_START + self.job.spec.checkpoint.architecture.num_layers * per_layer
 
     def _step_of_both(self) -> float:
         return self.step() + self.step(TORCH_DEFAULT)

@@ -13,7 +13,8 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.files import remove
 from tfbert._base.hardware import usable_cores
 from tfbert._config.run_config import RunConfig
-from tfbert._specs.job import prepare
+from tfbert._training.describe import describe_job
+from tfbert._training.prepare import prepare
 from tfbert.parity._about import describe
 from tfbert.parity._accuracy import check_accuracy, run_accuracy
 from tfbert.parity._checks import check_config, check_job, usable_rivals, warn_of_early_stopping
@@ -133,7 +134,7 @@ def _announce_job(workspace: Workspace, machine: Machine) -> None:
     say("Device", f"{device}, {machine.precision}, threads: {workspace.threads}")
     for warning in machine.warnings:
         warn(warning)
-    workspace.job.describe(workspace.job.plan)
+    describe_job(workspace.job, workspace.job.plan)
 
 
 def _chosen_stages(

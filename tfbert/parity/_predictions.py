@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tfbert._data.columns.examples import objects
-from tfbert._tasks.seq2seq import Written
+from tfbert._families.heads import Axis
+from tfbert._tasks.seq2seq.labels import GeneratedText
 from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._results import Comparison, Outputs
 from tfbert.parity._tolerances import NOISE_FACTOR, TOLERANCES, judge, relative_error
@@ -17,18 +18,20 @@ _LEAST_TEXT_NOISE = 0.01  # in reduced precision, PyTorch's few texts may all be
 
 def to_outputs(array: np.ndarray) -> Outputs:
     """Return what tfbert predicted as lists of numbers, or as texts."""
-    rows: list[Any] = [row.text if isinstance(row, Written) else row.tolist() for row in array]
+    rows: list[Any] = [
+        row.text if isinstance(row, GeneratedText) else row.tolist() for row in array
+    ]
     return rows
 
 
-def from_outputs(head: str, outputs: list[Any]) -> np.ndarray | None:
+def from_outputs(axis: Axis, outputs: list[Any]) -> np.ndarray | None:
     """Return outputs as the array that a task scores, or None if some are not finite."""
-    if head == "target":
-        return objects([Written(text, hit_limit=False) for text in outputs])
+    if axis is Axis.TARGET_TOKEN:
+        return objects([GeneratedText(text, hit_limit=False) for text in outputs])
     arrays = [np.array(row, np.float32) for row in outputs]
     if not all(np.isfinite(array).all() for array in arrays):
         return None
-    if head == "token":
+    if axis is Axis.TOKEN:
         return objects(arrays)  # their lengths differ
     return np.array(arrays)
 

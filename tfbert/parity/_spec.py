@@ -18,8 +18,9 @@ class Spec:
     work: str  # a folder that holds the splits' texts and targets
     checkpoint: str
     config: dict[str, Any]  # a RunConfig's settings
-    problem_type: str
-    head: str
+    reference: str  # the task's class for PyTorch, as "module:attribute"
+    problem_type: str | None
+    takes_float16: bool
     cls_only: bool  # whether tfbert's last hidden state is only each text's first token
     outputs: int
     steps: int

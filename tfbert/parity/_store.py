@@ -110,7 +110,7 @@ def _require_same_job(
 def _data_digest(job: Job) -> str:
     digest = hashlib.sha256()
     for split in filter(None, (job.train, job.eval)):
-        for array in (split.tokens.ids, split.tokens.lengths, *split.supervision):
+        for array in (split.tokens.ids, split.tokens.lengths, *split.target_arrays):
             digest.update(array.tobytes())
     return digest.hexdigest()
 

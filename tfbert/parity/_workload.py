@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfbert._families.heads import Axis
 from tfbert._specs.job import Job
 from tfbert.parity._cost import Estimate
 from tfbert.parity._rivals import Rival
@@ -71,7 +72,7 @@ def choose_workload(job: Job, estimate: Estimate, grouped_epoch: Batches) -> Wor
 def _rows_to_predict(job: Job, estimate: Estimate) -> list[int]:
     lengths = job.train.tokens.lengths
     batch_size = job.plan.batch_size
-    if job.spec.task.head == "target":
+    if job.spec.task.head.axis is Axis.TARGET_TOKEN:
         count = math.ceil(_GENERATED_TEXTS / batch_size)
     else:
         count = estimate.pace.steps(estimate.prediction_step(), least=_LEAST_PREDICTED_BATCHES)

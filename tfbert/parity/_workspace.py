@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from tfbert._base.console import warn
 from tfbert._data.batching.batch import FILLER
+from tfbert._families.heads import Axis
 from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
 from tfbert.parity._process import ContenderProcess
@@ -36,13 +37,17 @@ class Workspace:
         job = self.job
         task = job.spec.task
         checkpoint = job.spec.checkpoint
+        head = checkpoint.architecture.heads.get(task.head)
         return Spec(
             work=str(self.work),
             checkpoint=str(checkpoint.folder if checkpoint.is_native else self._converted),
             config=asdict(job.config),
             problem_type=task.problem_type,
-            head=task.head,
-            cls_only=task.head == "text" and not checkpoint.settings.pools_mean,
+            reference=task.reference,
+            takes_float16=job.spec.takes_float16,
+            cls_only=task.head.axis is Axis.EXAMPLE
+            and head is not None
+            and head.pooling == "first",
             outputs=len(task.labels),
             steps=job.steps,
             threads=self.threads,

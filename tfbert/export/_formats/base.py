@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfbert._base.errors import TfbertError
-from tfbert._families.family import Architecture
+from tfbert._families.architecture import Architecture
 from tfbert.export._expected import VOCABULARY_STEP
 from tfbert.export._source import Options, Source
 
@@ -58,9 +58,9 @@ class Format(ABC):
         """Raise, before any work, if this model cannot be written here."""
 
     @property
-    def settings(self) -> Architecture:
+    def architecture(self) -> Architecture:
         """The model that the export computes: the source, unless the format cannot express it."""
-        return self.source.settings
+        return self.source.architecture
 
     @property
     def beams(self) -> int:
@@ -92,11 +92,13 @@ class Format(ABC):
             if name in FIELDS
         )
         run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
-        if not (decoder := self.source.settings.decoder):
+        decoder = self.source.architecture.decoder
+        if not decoder:
             return Recipe("\n".join(lines), "\n".join([*run, call]))
         limit = self.source.preprocessor.max_target_length
         run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
-        if closed_up := self.source.checkpoint.tokenizer.closed_up:
+        closed_up = self.source.checkpoint.tokenizer.closed_up
+        if closed_up:
             run.append(f"for spaced in {closed_up}:")
             run.append("    outputs = [text.replace(spaced, spaced.strip()) for text in outputs]")
         return Recipe("\n".join(lines), "\n".join(run), f"{call}\n{self._collecting('logits')}")
@@ -107,18 +109,20 @@ class Format(ABC):
         return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
 
     def _collecting(self, logits: str, name: str = "logits") -> str:
-        some = f"[..., ::{VOCABULARY_STEP}]" * (self.source.task.head == "target")
+        some = f"[..., ::{VOCABULARY_STEP}]" if self.source.generates else ""
         return f'results["{name}"] = {logits}{some}'
 
     def _require(self, extra: str, *packages: str) -> None:
-        if missing := [name for name in packages if not find_spec(name)]:
+        missing = [name for name in packages if not find_spec(name)]
+        if missing:
             raise TfbertError(
                 f"the {self.name} export and its check need {' and '.join(missing)}. "
                 f'Install the extra, with pip install ".[{extra}]" in tfbert\'s folder.'
             )
 
     def _require_one_message(self) -> None:
-        if (size := self.source.spec.bytes) > _LARGEST_MESSAGE:
+        size = self.source.spec.bytes
+        if size > _LARGEST_MESSAGE:
             raise TfbertError(
                 f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
                 "under 2. Use --format savedmodel, or a smaller model."

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from tfbert._families.heads import Axis
 from tfbert._specs.save import save_model
 from tfbert.export._card import model_card
 from tfbert.export._formats.base import Format, Recipe, quoted
@@ -26,14 +27,17 @@ results["token_ids"] = TOKENIZER(TEXTS, truncation=True, padding=True)["input_id
 
 
 class HuggingFace(Format):
-    name, reads_empty_second_text = "hf", False
+    name = "hf"
+    reads_empty_second_text = False
 
     @property
     def notes(self) -> list[str]:
+        if not self.source.pairs:
+            return []
         return [
             "the pipeline reads a pair whose second text is empty as a single text, unlike "
             "training. Give it a space there."
-        ] * self.source.pairs
+        ]
 
     @property
     def beams(self) -> int:
@@ -58,18 +62,24 @@ class HuggingFace(Format):
         (folder / "README.md").write_text(card, encoding="utf-8")
 
     def recipe(self, path: Path) -> Recipe:
-        if self.source.task.head == "target":
-            return self._for_texts(path)
-        if self.source.task.head == "token":
-            return self._for_words(path)
-        examples, shown = "texts", ""
+        recipes = {
+            Axis.EXAMPLE: self._for_whole_texts,
+            Axis.TOKEN: self._for_words,
+            Axis.TARGET_TOKEN: self._for_generation,
+        }
+        return recipes[self.source.axis](path)
+
+    def _for_whole_texts(self, path: Path) -> Recipe:
+        examples = "texts"
+        shown = ""
         if self.source.pairs:
-            examples, shown = "pairs", 'pairs = [{"text": a, "text_pair": b} for a, b in texts]\n'
-        every = ", top_k=None" * (self.source.task.name == "multilabel")
+            examples = "pairs"
+            shown = 'pairs = [{"text": a, "text_pair": b} for a, b in texts]\n'
+        arguments = ", ".join((examples, "truncation=True", *self.source.task.pipeline_arguments))
         return Recipe(
             "from transformers import pipeline\n\n"
             f'classify = pipeline("text-classification", {quoted(path)})',
-            f"{shown}outputs = classify({examples}, truncation=True{every})",
+            f"{shown}outputs = classify({arguments})",
             _COLLECT.replace("examples", examples),
         )
 
@@ -80,7 +90,7 @@ class HuggingFace(Format):
             self._on_torch_ids("tag.model", "tag.tokenizer"),
         )
 
-    def _for_texts(self, path: Path) -> Recipe:
+    def _for_generation(self, path: Path) -> Recipe:
         """transformers has no pipeline for these."""
         return Recipe(
             "from transformers import AutoModelForSeq2SeqLM, AutoTokenizer\n\n"

@@ -18,7 +18,7 @@ class KerasFile(Format):
     def write(self, path: Path) -> None:
         from tfbert.export._stock_layers import stock_model
 
-        stock_model(self.settings, self.source.arrays(), self.source.task.head).save(path)
+        stock_model(self.architecture, self.source.arrays(), self.source.task.head).save(path)
 
     def recipe(self, path: Path) -> Recipe:
         load = f"model = keras.saving.load_model({quoted(path)})"

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbert._base.errors import TfbertError, listing
-from tfbert._families.family import Architecture
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert.export._formats.base import Format, Recipe, quoted
 from tfbert.export._text.steps import Steps
 
@@ -34,51 +35,69 @@ results["logits_from_ids"] = model({name: inputs[name] for name in model.input})
 
 
 class KerasHub(Format):
-    name, options, has_own_tokenizer = "kerashub", ("trainable",), True
+    name = "kerashub"
+    options = ("trainable",)
+    has_own_tokenizer = True
 
     @cached_property
     def _tokenizer(self) -> Steps:
         return Steps.of(self.source.checkpoint.tokenizer)
 
     @property
+    def _head_activation(self) -> str | None:
+        dense = self.source.architecture.heads[SEQUENCE_CLASSIFICATION].dense
+        return dense.activation if dense else None
+
+    @property
+    def _marks_second_text(self) -> bool:
+        return self.source.pairs and self.source.architecture.embeddings.reads_segments
+
+    @property
     def _backbone(self) -> Backbone:
-        source, settings, kind = self.source, self.source.settings, self._tokenizer.model["type"]
-        if settings.head_activation == "relu":
+        kind = self._tokenizer.model["type"]
+        if self._head_activation == "relu":
             return _DISTILBERT
-        is_bert = settings.activation == "gelu_tanh" or self.chosen.trainable
-        if kind == "WordPiece" and (is_bert or (source.pairs and settings.reads_segments)):
+        has_berts_gelu = self.source.architecture.feed_forward.activation == _BERT.activation
+        needs_bert = has_berts_gelu or self.chosen.trainable or self._marks_second_text
+        if kind == "WordPiece" and needs_bert:
             return _BERT
         return _XLM_ROBERTA if kind == "Unigram" else _ROBERTA
 
     @property
     def _is_rescaled(self) -> bool:
-        differs = self._backbone.norm_epsilon != self.source.settings.norm_epsilon
+        differs = self._backbone.norm_epsilon != self.source.architecture.norm.epsilon
         return differs and not self.chosen.trainable
 
     @property
-    def settings(self) -> Architecture:
-        settings, backbone = self.source.settings, self._backbone
-        epsilon = settings.norm_epsilon if self._is_rescaled else backbone.norm_epsilon
-        return replace(settings, activation=backbone.activation, norm_epsilon=epsilon)
+    def architecture(self) -> Architecture:
+        ours = self.source.architecture
+        backbone = self._backbone
+        norm = ours.norm if self._is_rescaled else replace(ours.norm, epsilon=backbone.norm_epsilon)
+        feed_forward = replace(ours.feed_forward, activation=backbone.activation)
+        return replace(ours, feed_forward=feed_forward, norm=norm)
 
     @property
     def notes(self) -> list[str]:
+        if not self._is_rescaled:
+            return []
         return [
             f"the preset is a {self._backbone.name}TextClassifier with rescaled weights, which is "
             "exact but not fit for training. To train on, use --format keras, or --trainable with "
             "--accept-differences."
-        ] * self._is_rescaled
+        ]
 
     def refuse_impossible(self, path: Path) -> None:
-        source, kind = self.source, self._tokenizer.model["type"]
+        source = self.source
+        family = source.checkpoint.family
+        kind = self._tokenizer.model["type"]
         specials = _SPECIAL_TOKENS.get(kind, ())
-        if source.task.head != "text":
+        if source.task.head != SEQUENCE_CLASSIFICATION:
             lacking = f"exact model for {source.task.name}"
-        elif source.settings.head_activation not in ("tanh", "relu") or source.settings.norm_first:
-            lacking = f"classifier for {source.checkpoint.config['model_type']}"
+        elif not family.kerashub_class or self._head_activation not in ("tanh", "relu"):
+            lacking = f"classifier for {family.model_type}"
         elif not specials or None in map(source.tokenizer.token_to_id, specials):
             lacking = f"{kind} tokenizer for a vocabulary without {listing(specials)}"
-        elif source.pairs and source.settings.reads_segments and kind != "WordPiece":
+        elif self._marks_second_text and kind != "WordPiece":
             lacking = f"{kind} preprocessor that marks a pair's second text"
         else:
             return
@@ -87,14 +106,17 @@ class KerasHub(Format):
     def write(self, path: Path) -> None:
         from tfbert.export._preset import save_preset
 
-        backbone, ours = self._backbone, max(self.source.settings.norm_epsilon, 1e-20)
+        backbone = self._backbone
+        ours = max(self.source.architecture.norm.epsilon, 1e-20)
         scale = (backbone.norm_epsilon / ours) ** 0.5 if self._is_rescaled else 1.0
         save_preset(self.source, backbone.name, self._tokenizer, scale, path)
 
     def recipe(self, path: Path) -> Recipe:
-        examples, shown = "texts", ""
+        examples = "texts"
+        shown = ""
         if self.source.pairs:
-            examples, shown = "pairs", "pairs = tuple(map(list, zip(*texts)))\n"
+            examples = "pairs"
+            shown = "pairs = tuple(map(list, zip(*texts)))\n"
         return Recipe(
             "import keras_nlp\n\n"
             f"model = keras_nlp.models.TextClassifier.from_preset({quoted(path)})",

@@ -9,10 +9,12 @@ from tfbert.export._formats.base import Format, Recipe, quoted
 
 
 class LiteRT(Format):
-    name, suffix, options = "litert", ".tflite", ("int8",)
+    name = "litert"
+    suffix = ".tflite"
+    options = ("int8",)
 
     def refuse_impossible(self, path: Path) -> None:
-        if self.chosen.int8 and self.source.task.head == "target":
+        if self.chosen.int8 and self.source.generates:
             raise TfbertError("the check cannot score int8 on generated texts. Remove --int8.")
         self._require_one_message()
 

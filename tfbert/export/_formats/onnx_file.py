@@ -37,17 +37,20 @@ class OnnxFile(Format):
             graph.input.append(value)
         graph.initializer.extend(onnx.numpy_helper.from_array(arrays.pop(n), n) for n in weights)
         for value in (*graph.input, *graph.output):
-            is_target = self.source.settings.decoder and value.name not in FIELDS
+            is_target = self.source.generates and value.name not in FIELDS
             names = "batch", "target_length" if is_target else "length"
             for axis, name in zip(value.type.tensor_type.shape.dim, names, strict=False):
                 if not axis.dim_value:
                     axis.dim_param = name
-        if foreign := {node.op_type for node in graph.node if node.domain}:
+        foreign = {node.op_type for node in graph.node if node.domain}
+        if foreign:
             raise TfbertError(f"tf2onnx has no standard form for {foreign}. Try another --opset.")
         del model.opset_import[:]  # tf2onnx also names a set that it does not use
         model.opset_import.append(onnx.helper.make_opsetid("", self.opset))
-        model.producer_name, model.producer_version = "tfbert", __version__
-        graph.name, graph.doc_string = self.source.task.name, ""
+        model.producer_name = "tfbert"
+        model.producer_version = __version__
+        graph.name = self.source.task.name
+        graph.doc_string = ""
         path.write_bytes(model.SerializeToString())
 
     def _converted(self) -> tuple[Any, dict[str, Any]]:
@@ -56,8 +59,9 @@ class OnnxFile(Format):
         from tfbert.export._graph import Graph, id_specs, signature
 
         graph = Graph(self.source)
-        weights = (network := graph.network()).named
-        flipped = {f"{linear.name}.kernel" for linear in network.linears if linear.transposed}
+        network = graph.network()
+        weights = network.named_weights
+        flipped = {f"{linear.name}.kernel" for linear in network.block_linears if linear.transposed}
         arrays = {n: w.numpy().T if n in flipped else w.numpy() for n, w in weights.items()}
         specs = id_specs(self.source.inputs)
         specs |= {name: tf.TensorSpec(array.shape, name=name) for name, array in arrays.items()}

@@ -20,7 +20,8 @@ class SavedModel(Format):
     def refuse_impossible(self, path: Path) -> None:
         if set(str(path.absolute())) & set("*?[]"):
             raise TfbertError("TensorFlow reads *, ? and [] in a path as a pattern. Rename --out.")
-        if parts := Steps.of(self.source.checkpoint.tokenizer).unsupported():
+        parts = Steps.of(self.source.checkpoint.tokenizer).unsupported()
+        if parts:
             raise TfbertError(
                 f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
                 "Use --format keras, onnx or litert, which take token ids."
@@ -32,15 +33,17 @@ class SavedModel(Format):
         save_for_serving(self.source, path)
 
     def recipe(self, path: Path) -> Recipe:
-        lines, strings = "", "text=tf.constant(texts)"
+        lines = ""
+        strings = "text=tf.constant(texts)"
         if self.source.pairs:
             lines = "first, second = map(tf.constant, zip(*texts))\n"
             strings = "text=first, text_pair=second"
-        steps, imports = Steps.of(self.source.checkpoint.tokenizer), "import tensorflow as tf"
-        imports += "\nimport tensorflow_text  # has the tokenizer's NFC" * steps.needs_text_ops
+        imports = "import tensorflow as tf"
+        if Steps.of(self.source.checkpoint.tokenizer).needs_text_ops:
+            imports += "\nimport tensorflow_text  # has the tokenizer's NFC"
         run = f'{lines}outputs = model.signatures["serving_default"]({strings})'
         collect = _ON_IDS.replace("strings", strings)
-        if self.source.task.head == "target":
+        if self.source.generates:
             run += '["output"].numpy()'
             collect += self._collecting("logits")
         else:

@@ -72,7 +72,7 @@ class Contender:
             settings["weight_decay"],
             global_clipnorm=settings["clip_norm"] or None,
         )
-        self._model.compile(optimizer, losses[self._spec.problem_type], metrics=[])
+        self._model.compile(optimizer, losses[str(self._spec.problem_type)], metrics=[])
         return process_age()
 
     def train(self, batches: Batches) -> Turn:

@@ -9,6 +9,7 @@ import numpy as np
 from tfbert._data.batching.batch import Batch
 from tfbert._data.batching.tokens import ranges
 from tfbert._engine.trainer import Trainer
+from tfbert._families.heads import Axis
 from tfbert._specs.job import Job
 from tfbert.parity._process import OnProgress
 
@@ -21,12 +22,12 @@ def trace_token_ids(job: Job, rows: list[int]) -> Tensors:
     tokens = job.train.tokens
     ids = [tokens.of(row) for row in rows]
     segments = [np.arange(tokens.lengths[row]) >= tokens.first_lengths[row] for row in rows]
-    if job.train.labels:
-        labels = [job.train.labels.of(row) for row in rows]
+    if job.train.token_targets:
+        labels = [job.train.token_targets.of(row) for row in rows]
         ids += labels
         segments += [np.zeros(len(row_labels), bool) for row_labels in labels]
     segment_ids = np.concatenate(segments).astype(np.int32)
-    if not job.spec.checkpoint.settings.reads_segments:
+    if not job.spec.architecture.embeddings.reads_segments:
         segment_ids = np.zeros_like(segment_ids)
     return {
         "ids": np.concatenate(ids),
@@ -57,13 +58,14 @@ def endless_steps(trainer: Trainer) -> Iterator[Step]:
 
 def _trace_first_step(trainer: Trainer) -> Tensors:
     batch, targets = next(trainer.batches(0))
-    backward = trainer.runtime.function(trainer.backward)
+    backward = trainer.runtime.function(trainer.replica.backward)
     loss, outputs, scaled_gradients = trainer.runtime.call(backward, batch, targets)
 
     trace = _states_and_logits(trainer, batch, targets, outputs)
-    trace["loss"] = loss.numpy()[None]
+    trace["loss"] = (loss.total / loss.divisor).numpy()[None]
     gradients = {
-        name: (gradient / trainer.loss_scale).numpy() for name, gradient in scaled_gradients.items()
+        name: (gradient / trainer.replica.loss_scale).numpy()
+        for name, gradient in scaled_gradients.items()
     }
     for name, gradient in trainer.tensors(gradients, unused=0).items():
         trace[f"gradients/{name}"] = gradient
@@ -73,7 +75,7 @@ def _trace_first_step(trainer: Trainer) -> Tensors:
 def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> Tensors:
     """Return the hidden states and logits without padding, in the order that PyTorch has them."""
     model = trainer.model
-    states = [state.numpy() for state in outputs.states]
+    states = [state.numpy() for state in outputs.hidden_states]
     examples = np.asarray(batch.examples)
     windows = np.asarray(batch.windows) if batch.has_windows else np.zeros_like(examples)
 
@@ -87,14 +89,14 @@ def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: An
 
     state_rows = [real_tokens] * len(states)
     logit_rows = real_tokens
-    if model.kind == "text":
+    if model.head_class.axis is Axis.EXAMPLE:
         logit_rows = slots[windows[slots] == 0]  # a text's logits are at its first window
         if model.cls_only:
             state_rows[-1] = slots
     if batch.target:
         target_tokens = np.argsort(batch.target.slots, kind="stable")
         logit_rows = target_tokens[np.asarray(targets)[target_tokens] >= 0]
-        first_decoder_state = model.settings.num_layers + 1
+        first_decoder_state = model.architecture.num_layers + 1
         for index in range(first_decoder_state, len(states)):
             state_rows[index] = logit_rows
 

@@ -18,8 +18,9 @@ from tfbert._engine import tf
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._inference.loaded_model import Inference
-from tfbert._specs.job import Job, prepare
+from tfbert._specs.job import Job
 from tfbert._training.loop import Loop
+from tfbert._training.prepare import prepare
 from tfbert.parity import _matmul
 from tfbert.parity._contenders.our_trace import Step, endless_steps, trace_token_ids, trace_training
 from tfbert.parity._messages import Machine, TraceRequest
@@ -37,7 +38,7 @@ class Contender:
         self._config = config
         self._on_progress = on_progress
         self._runtime = choose_runtime(
-            config.device, config.precision, config.xla, takes_float16=spec.head != "target"
+            config.device, config.precision, config.xla, spec.takes_float16
         )
 
     def machine(self) -> Machine:
@@ -148,12 +149,12 @@ class Contender:
     def predict(self, rows: list[int], with_outputs: bool = False) -> TurnWithOutputs:
         inference = self._inference
         columns = self._spec.texts("train", rows)
-        column_type = LISTS if self._spec.head == "token" else TEXT
+        column_type = LISTS if inference.task.columns.reads_words else TEXT
         shapes_before = len(inference.predictor.compiled)
         start = perf_counter()
         texts = tuple(pa.chunked_array([column], column_type) for column in columns)
-        outputs = np.concatenate(list(inference.logits(texts)))
-        inference.spec.task.records(outputs, texts)  # a user waits for these too
+        outputs = np.concatenate(list(inference.outputs(texts)))
+        inference.task.labels.records(outputs, texts)  # a user waits for these too
         return TurnWithOutputs(
             seconds=perf_counter() - start,
             compiled=len(inference.predictor.compiled) > shapes_before,

@@ -10,8 +10,8 @@ from safetensors.numpy import save_file
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from tfbert._base.hardware import peak_memory, process_age
+from tfbert._tasks.reference import Columns, Feature, Inputs
 from tfbert.parity import _matmul
-from tfbert.parity._contenders.torch_tasks import Columns, Feature, Inputs
 from tfbert.parity._contenders.torch_trace import flip_last_bits, trace_token_ids, trace_training
 from tfbert.parity._contenders.torch_training import Training, device_for, load_model, task_for
 from tfbert.parity._messages import ReferenceOutputs, TraceRequest, UnscoredFineTune
@@ -47,7 +47,7 @@ class Contender:
     def trace(self, path: str, request: TraceRequest, perturbed: bool = False) -> None:
         """Write what the numerics stage compares. `perturbed` first flips weights' last bits."""
         features = self._encode(request.tokenized_rows)
-        token_ids = trace_token_ids(self._task, features, with_labels=self._spec.head != "text")
+        token_ids = trace_token_ids(self._task, features)
         steps = [self._task.collate(self._encode(rows)) for rows in request.batches]
         training = Training(self._spec, self._rival, request.head, request.settings, len(steps))
         if perturbed:
@@ -91,9 +91,7 @@ class Contender:
         for rows in batches:
             inputs = self._collate(rows)
             loss = self._training.step(inputs)
-            computed_tokens += inputs["input_ids"].numel()
-            if self._spec.head == "target":
-                computed_tokens += inputs["labels"].numel()
+            computed_tokens += self._task.computed_tokens(inputs)
         loss.item()
         if self._device.type == "cuda":
             torch.cuda.synchronize()
@@ -118,8 +116,7 @@ class Contender:
         graphs_before = _compiled_graphs()
         start = perf_counter()
         outputs, computed_tokens = self._predict(self._model, texts)
-        if self._spec.head == "text":  # tfbert's time includes the probabilities too
-            torch.tensor(outputs).softmax(-1).tolist()
+        self._task.finish(outputs)
         return Turn(
             seconds=perf_counter() - start,
             computed_tokens=computed_tokens,

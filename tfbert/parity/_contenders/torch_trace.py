@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from tfbert.parity._contenders.torch_tasks import Feature, Inputs, Texts
+from tfbert._tasks.reference import Feature, Inputs, Reference
 from tfbert.parity._contenders.torch_training import Training
 from tfbert.parity._process import OnProgress
 
 Tensors = dict[str, np.ndarray]
 
 
-def trace_token_ids(task: Texts, features: list[Feature], with_labels: bool) -> Tensors:
+def trace_token_ids(task: Reference, features: list[Feature]) -> Tensors:
     """Return the token ids of some examples, followed by their labels if those are ids."""
     ids = []
     segments = []
@@ -20,7 +20,7 @@ def trace_token_ids(task: Texts, features: list[Feature], with_labels: bool) -> 
         row_ids = task.ids(feature)
         ids.append(row_ids)
         segments.append(feature.get("token_type_ids", [0] * len(row_ids)))
-    if with_labels:
+    if task.labels_are_ids:
         for feature in features:
             ids.append(feature["labels"])
             segments.append([0] * len(feature["labels"]))

@@ -1,13 +1,14 @@
 """A PyTorch fine-tune from transformers' own parts, in the order in which Trainer uses them."""
 
 import math
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 import transformers
 from safetensors.torch import load_file
 
-from tfbert.parity._contenders.torch_tasks import Inputs, Texts, kind_for
+from tfbert._tasks.reference import Inputs, Reference, Setup
 from tfbert.parity._rivals import Rival
 from tfbert.parity._spec import Overrides, Spec
 
@@ -23,21 +24,23 @@ def device_for(spec: Spec) -> torch.device:
 
 
 def load_model(spec: Spec, head: str, dropout: float | None = None) -> Any:
-    """Return transformers' model of the checkpoint, with the weights in the file `head`."""
+    """Return transformers' model of the checkpoint, with the weights in the file `head`.
+
+    transformers chooses its fastest attention, SDPA, for every model that has it.
+    """
     config = transformers.AutoConfig.from_pretrained(spec.checkpoint, trust_remote_code=False)
     if spec.outputs:
         config.id2label = {i: str(i) for i in range(spec.outputs)}
         config.label2id = {str(i): i for i in range(spec.outputs)}
-    if spec.head == "text":
+    if spec.problem_type:
         config.problem_type = spec.problem_type
     if dropout is not None:
         config.update({name: dropout for name in config.to_dict() if "dropout" in name})
-    model_class = getattr(transformers, kind_for(spec).model_class)
+    model_class = getattr(transformers, resolve_name(spec.reference).model_class)
     model = model_class.from_pretrained(
         spec.checkpoint,
         config=config,
         dtype=torch.float32,
-        attn_implementation="sdpa",
         ignore_mismatched_sizes=True,
         weights_only=True,
         trust_remote_code=False,
@@ -48,7 +51,7 @@ def load_model(spec: Spec, head: str, dropout: float | None = None) -> Any:
     return model.to(device_for(spec))
 
 
-def task_for(spec: Spec, rival: Rival) -> Texts:
+def task_for(spec: Spec, rival: Rival) -> Reference:
     """Return what tokenizes, pads and decodes for the job's task, padding as the rival does."""
     device = device_for(spec)
     padding = {
@@ -56,7 +59,8 @@ def task_for(spec: Spec, rival: Rival) -> Texts:
         "max_length": spec.config["max_length"] if rival.pads_to_limit else None,
         "pad_to_multiple_of": 8 if rival.is_tuned and device.type == "cuda" else None,
     }
-    return kind_for(spec)(spec, device, padding)
+    setup = Setup(spec.checkpoint, spec.config, device, padding, spec.cls_only)
+    return resolve_name(spec.reference).create(setup)
 
 
 class Training:

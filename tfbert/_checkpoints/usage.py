@@ -1,0 +1,39 @@
+"""The `tfbert` entry of a trained model's config.json."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from tfbert._config.run_config import PREPROCESSING, checked, require_format
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How a model was trained, so that `evaluate` and `predict` read data in the same way."""
+
+    max_length: int | None = None
+    text: list[str] = field(default_factory=list)
+    label: list[str] = field(default_factory=list)
+    columns: int | None = None  # in the training file
+    numbered_labels: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)
+    thresholds: list[float] = field(default_factory=list)
+    long_texts: str | None = None
+    overlap: int | None = None
+    prefix: str | None = None
+    max_target_length: int | None = None
+    beams: int | None = None
+
+
+def read_usage(config: dict[str, Any], path: Path) -> Usage:
+    """Return the `tfbert` entry of the config.json at `path`, checked."""
+    entry = config.get("tfbert", {"format_version": FORMAT_VERSION})
+    version = entry.get("format_version") if isinstance(entry, dict) else None
+    require_format(version, FORMAT_VERSION, path)
+    values = {known.name: entry[known.name] for known in fields(Usage) if known.name in entry}
+    for name in PREPROCESSING:
+        if values.get(name) is not None:
+            values[name] = checked(name, values[name])
+    return Usage(**values)

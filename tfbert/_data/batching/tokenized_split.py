@@ -1,0 +1,71 @@
+"""The examples to train on, or those to score on."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._data.batching.batch import Batch, Step, assemble
+from tfbert._data.batching.plan import Sizes
+from tfbert._data.batching.tokens import Tokens
+from tfbert._data.columns.examples import Texts
+
+
+@dataclass(frozen=True)
+class TokenizedSplit:
+    """With one loss target for each example. A task whose loss counts tokens has a subclass."""
+
+    tokens: Tokens
+    targets: np.ndarray  # one for each example, as its task scores them
+    source: Texts
+    rows: np.ndarray  # each example's place in `source`
+    token_targets: Tokens | None = None  # in a subclass
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, examples: np.ndarray) -> Self:
+        return replace(
+            self,
+            tokens=self.tokens.take(examples),
+            targets=self.targets[examples],
+            rows=self.rows[examples],
+            token_targets=self.token_targets.take(examples) if self.token_targets else None,
+        )
+
+    def sizes(self, multiple: int = 1) -> Sizes:
+        return Sizes(self.tokens.lengths, multiple, self.tokens.window)
+
+    def batch(self, step: Step) -> tuple[Batch, np.ndarray]:
+        """Return one step's model inputs and loss targets."""
+        return assemble(self.tokens, step), self.targets[step.examples]
+
+    @property
+    def truncated_targets(self) -> int:
+        return 0
+
+    @property
+    def target_arrays(self) -> tuple[np.ndarray, ...]:
+        """All that the loss reads of the labels."""
+        if self.token_targets:
+            return self.token_targets.ids, self.token_targets.lengths
+        return (self.targets,)
+
+    def fingerprint(self, spell_target: Callable[[Any], Any]) -> str:
+        """Return a hash of the texts and labels, in any order, which holds across models."""
+        columns = [column.take(self.rows).to_pylist() for column in self.source]
+        examples = zip(*columns, map(spell_target, self.targets), strict=True)
+        lines = sorted(repr(example).encode() for example in examples)
+        return hashlib.sha256(b"\n".join(lines)).hexdigest()[:16]
+
+    def digest(self, salt: str = "") -> str:
+        """Return a hash of exactly what the model is given."""
+        tokens = self.tokens
+        digest = hashlib.sha256(salt.encode())
+        for array in (tokens.ids, tokens.starts, tokens.lengths, tokens.first_lengths):
+            digest.update(np.ascontiguousarray(array).data)
+        for array in self.target_arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:32]

@@ -1,0 +1,103 @@
+"""One device's copy of the model and the optimizer, and the two halves of a training step."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfbert._data.batching.batch import Batch
+from tfbert._engine.backward import keeping_activations, recomputing_activations
+from tfbert._engine.build import build_network
+from tfbert._engine.cpu_arithmetic import arithmetic_for
+from tfbert._engine.optimizer import AdamW, LossScale, Tensors
+from tfbert._engine.runtime import Runtime, abandon
+from tfbert._families.weights import Arrays
+from tfbert._models.arithmetic import using
+from tfbert._models.dropout import token_seeds
+from tfbert._models.layers import Dtypes
+from tfbert._models.losses import SummedLoss
+from tfbert._models.network import Outputs
+from tfbert._specs.job import Job
+
+_ADAPTER_STREAM = 0x10AA  # keeps LoRA's random numbers apart from others of the same seed
+
+
+class Replica:
+    def __init__(self, job: Job, runtime: Runtime, arrays: Arrays, recomputes: bool) -> None:
+        """`arrays` are the starting weights, by our names. They are emptied on the way."""
+        self.job = job
+        self.runtime = runtime
+        self._recomputes = recomputes
+        with runtime.scope():
+            self.model = build_network(job.spec, Dtypes(runtime.precision), job.used_ids)
+            self.model.load(arrays)
+            if job.config.lora_rank:
+                self._add_adapters(job.config.lora_rank)
+            named = self.model.named_weights
+            self.weights = {name: named[name].value for name in named if job.trains(name)}
+            self.optimizer = AdamW(self.weights, job.config, job.steps)
+            self._scale = LossScale() if runtime.precision == "float16" else None
+            # Variables and not constants, so that one compiled program serves every seed.
+            self._seed = tf.Variable(job.config.seed, dtype=tf.int64)
+            self._step = tf.Variable(0, dtype=tf.int64)
+
+    @property
+    def loss_scale(self) -> tf.Tensor | float:
+        return self._scale.value.read_value() if self._scale else 1.0
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        """All that training changes."""
+        scale = self._scale.state if self._scale else {}
+        return {**self.weights, **self.optimizer.state, **scale, "step": self._step}
+
+    def backward(
+        self, batch: Batch, targets: tf.Tensor, divisor: int | None = None
+    ) -> tuple[SummedLoss, Outputs, Tensors]:
+        """Return the loss, the model's outputs, and the gradients times the loss scale.
+
+        The gradients are of the summed loss over `divisor`, or else over the loss's own count.
+        """
+
+        def summed_loss(logits: tf.Tensor) -> SummedLoss:
+            return self.model.summed_loss(batch, logits, targets, self.job.class_weights)
+
+        def objective(logits: tf.Tensor) -> tf.Tensor:
+            loss = summed_loss(logits)
+            return loss.total / (divisor or loss.divisor) * self.loss_scale
+
+        seeds = token_seeds(batch, self._seed, self._step)
+        with using(arithmetic_for(self.runtime)):
+            if self._recomputes:
+                outputs, gradients = recomputing_activations(
+                    self.model, self.weights, batch, seeds, objective, self.runtime.compiles
+                )
+            else:
+                outputs, gradients = keeping_activations(
+                    self.model, self.weights, batch, seeds, objective
+                )
+        return summed_loss(outputs.logits), outputs, gradients
+
+    def update(self, loss: tf.Tensor, gradients: Tensors, factor: tf.Tensor | float) -> Tensors:
+        """Apply `factor` times the scaled gradients, and return the step's results."""
+        results = self.optimizer.apply(gradients, factor / self.loss_scale, loss)
+        if self._scale:
+            results["loss_scale"] = self.loss_scale
+            self._scale.update(results["skipped"])
+        self._step.assign_add(1)
+        return {"loss": loss, **results}
+
+    def release(self, was_updating: bool) -> None:
+        """Free the variables after memory ran out. TensorFlow's registries would keep them."""
+        named = self.model.named_weights
+        intact = [weight.value for name, weight in named.items() if name not in self.weights]
+        if was_updating:
+            abandon(list(self.state.values()))
+        else:
+            intact += self.state.values()
+        for variable in intact:
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros(0, variable.dtype))
+
+    def _add_adapters(self, rank: int) -> None:
+        rng = np.random.default_rng([self.job.config.seed, _ADAPTER_STREAM])
+        for linear in self.model.block_linears:
+            if self.job.trains(f"{linear.name}.lora.narrow"):
+                linear.add_adapter(rank, rng)

@@ -1,0 +1,13 @@
+"""Every family, by the `model_type` in its config.json."""
+
+from tfbert._families.bert import BERT
+from tfbert._families.distilbert import DISTILBERT
+from tfbert._families.electra import ELECTRA
+from tfbert._families.modernbert import MODERNBERT
+from tfbert._families.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
+from tfbert._families.t5 import T5
+
+FAMILIES = {
+    family.model_type: family
+    for family in (BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, ELECTRA, CAMEMBERT, MODERNBERT, T5)
+}

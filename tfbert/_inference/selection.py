@@ -1,0 +1,71 @@
+"""Which rows of a file are predicted, and which of its cells are copied into their records."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError
+from tfbert._data.readers.table import Table
+from tfbert._tasks.labels import Record
+from tfbert._tasks.registry import RECORD_FIELDS
+
+Records = list[Record]
+
+
+def id_keys(table: Table, id_columns: tuple[str, ...]) -> dict[str, int]:
+    """Return the index of each column to copy, by its key in the records."""
+    indices = dict.fromkeys(table.require(name, "--id") for name in id_columns)
+    names = [table.name_of(index) for index in indices]
+    keys = {}
+    for name, index in zip(names, indices, strict=True):
+        key = name
+        if name.isdecimal() or name in RECORD_FIELDS:
+            key = "id" if len(names) == 1 else f"id_{name}"
+        while key != name and key in names:
+            key += "_"
+        keys[key] = index
+    return keys
+
+
+def with_ids(
+    chunks: Iterator[Records], table: Table, rows: slice, keys: dict[str, int]
+) -> Iterator[Records]:
+    columns = {key: table.strings(index)[rows].to_pylist() for key, index in keys.items()}
+    done = 0
+    for records in chunks:
+        yield [
+            {key: cells[row] for key, cells in columns.items()} | record
+            for row, record in enumerate(records, start=done)
+        ]
+        done += len(records)
+
+
+def require_shard(shard: Any) -> tuple[int, int]:
+    """Return (K, N), from that or from "K/N"."""
+    parts = shard.split("/") if isinstance(shard, str) else shard
+    with suppress(TypeError, ValueError):
+        index, count = (int(str(part)) for part in parts)
+        if 0 <= index < count:
+            return index, count
+    raise TfbertError(f"shard is {shard!r}; give K/N, where K counts from 0 to N - 1, as in 0/8.")
+
+
+def shard_rows(total: int, index: int, count: int) -> range:
+    if count > total:
+        raise TfbertError(f"there are {count:,} shards for {total:,} rows. Use fewer shards.")
+    block = range(total * index // count, total * (index + 1) // count)
+    if count > 1:
+        say("Shard", f"{index}/{count}: rows {block.start + 1:,} to {block.stop:,}")
+    return block
+
+
+def rows_within(block: range, tables: Iterator[Table]) -> Iterator[tuple[Table, slice]]:
+    """Yield each of a file's consecutive tables that has rows in `block`, with those rows."""
+    passed = 0
+    for table in tables:
+        if passed + len(table) > block.start:
+            yield table, slice(max(0, block.start - passed), block.stop - passed)
+        passed += len(table)
+        if passed >= block.stop:
+            return

@@ -1,0 +1,107 @@
+"""One transformer block, on a flat axis of T tokens of width D, in B slots."""
+
+from itertools import zip_longest
+
+from keras import ops
+
+from tfbert._data.batching.batch import Batch
+from tfbert._families.architecture import Architecture
+from tfbert._models import Tensor
+from tfbert._models.attention import attend, row_groups
+from tfbert._models.dropout import drop_features, seeds_at
+from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
+from tfbert._models.network import State
+from tfbert._models.positions import offsets, with_rotary_positions
+
+
+class Block(BuiltLayer):
+    """The layers that the encoder's blocks and the decoder's share."""
+
+    def __init__(
+        self, name: str, architecture: Architecture, dtypes: Dtypes, has_attention_norm: bool
+    ) -> None:
+        super().__init__(name)
+        self.architecture = architecture
+        self.precision = dtypes.matmul
+        self.has_attention_norm = has_attention_norm
+        width = architecture.width
+        attention = architecture.attention
+        ffn = architecture.feed_forward
+        self.qkv = Linear(
+            f"{name}.attention.qkv", width, 3 * attention.width, dtypes, attention.has_bias
+        )
+        self.out = Linear(
+            f"{name}.attention.out", attention.width, width, dtypes, attention.has_bias
+        )
+        if has_attention_norm:
+            self.attention_norm = Normalization(f"{name}.attention.norm", width, architecture.norm)
+        self.up = Linear(f"{name}.ffn.up", width, ffn.up_width, dtypes, ffn.has_bias)
+        self.down = Linear(
+            f"{name}.ffn.down", ffn.width, width, dtypes, ffn.has_bias, transposed=True
+        )
+        self.ffn_norm = Normalization(f"{name}.ffn.norm", width, architecture.norm)
+
+    def feed_forward(self, hidden: Tensor, dropout_seeds: Tensor | None) -> Tensor:
+        """Apply the feed-forward part, with its residual sum and its norm."""
+        ffn = self.architecture.feed_forward
+        norm_comes_first = self.architecture.norm.comes_first
+        activation = ACTIVATIONS[ffn.activation]
+        inner = self.up(self.ffn_norm(hidden) if norm_comes_first else hidden)
+        if ffn.is_gated:
+            gate, values = ops.split(inner, 2, axis=1)
+            inner = activation(gate) * values
+        else:
+            inner = activation(inner)
+        change = self.down(drop_features(inner, dropout_seeds, ffn.inner_dropout, self.up.name))
+        hidden += drop_features(change, dropout_seeds, ffn.output_dropout, self.down.name)
+        return hidden if norm_comes_first else self.ffn_norm(hidden)
+
+
+class EncoderBlock(Block):
+    def __init__(self, number: int, architecture: Architecture, dtypes: Dtypes) -> None:
+        has_attention_norm = architecture.has_attention_norm(number)
+        super().__init__(f"block_{number}", architecture, dtypes, has_attention_norm)
+        rotary = architecture.positions.rotary
+        self.rotary_base = rotary.bases[number] if rotary else None
+        self.window = architecture.attention.window(number)
+
+    def call(
+        self, state: State, batch: Batch, dropout_seeds: Tensor | None, cls_only: bool
+    ) -> State:
+        """Map [T, D] to [T, D], or with `cls_only` to [B, D], for each slot's first token."""
+        norm_comes_first = self.architecture.norm.comes_first
+        hidden = state.hidden
+        inputs = hidden
+        if norm_comes_first and self.has_attention_norm:
+            inputs = self.attention_norm(hidden)
+        context = self._context(inputs, state.biases, batch, dropout_seeds)
+        if cls_only:
+            hidden = ops.take(hidden, batch.starts, axis=0)
+            context = ops.take(context, batch.starts, axis=0)
+            dropout_seeds = seeds_at(dropout_seeds, batch.starts)
+        rate = self.architecture.attention.output_dropout
+        hidden += drop_features(self.out(context), dropout_seeds, rate, self.out.name)
+        if not norm_comes_first:
+            hidden = self.attention_norm(hidden)
+        return state._replace(hidden=self.feed_forward(hidden, dropout_seeds))
+
+    def _context(
+        self,
+        inputs: Tensor,
+        biases: tuple[Tensor, ...],
+        batch: Batch,
+        dropout_seeds: Tensor | None,
+    ) -> Tensor:
+        attention = self.architecture.attention
+        qkv = self.qkv(inputs)
+        if self.rotary_base:
+            qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
+        qkv = ops.cast(qkv, self.precision)
+        groups = row_groups(qkv, batch.sequence_ids, dropout_seeds, attention)
+        contexts = []
+        for group, bias in zip_longest(groups, biases):
+            is_near = None
+            if self.window is not None:
+                is_near = ops.abs(offsets(group.sequence_ids)) <= self.window
+            contexts.append(attend(group, group, attention, self.name, is_near, bias))
+        return ops.concatenate(contexts)

@@ -1,0 +1,1 @@
+"""One label of several for each example."""

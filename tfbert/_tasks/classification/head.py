@@ -1,0 +1,63 @@
+"""The encoder under a head that gives logits for each text. Other tasks change only its loss."""
+
+import numpy as np
+from keras import ops
+
+from tfbert._data.batching.batch import FILLER, Batch
+from tfbert._families.architecture import Architecture
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
+from tfbert._models import Tensor
+from tfbert._models.dropout import seeds_at
+from tfbert._models.encoder import Encoder
+from tfbert._models.head import Head
+from tfbert._models.layers import Dtypes
+from tfbert._models.losses import ClassWeights, RowLosses, cross_entropy
+from tfbert._models.network import Network, Stages, State
+
+
+class Classifier(Network):
+    head_class = SEQUENCE_CLASSIFICATION
+
+    def __init__(
+        self, architecture: Architecture, outputs: int, dtypes: Dtypes, used_ids: np.ndarray | None
+    ) -> None:
+        super().__init__("classifier", architecture, outputs)
+        layers = architecture.heads[self.head_class]
+        self.cls_only = layers.pooling == "first"
+        self.encoder = Encoder(architecture, dtypes, used_ids)
+        self.head = Head(architecture, layers, outputs)
+
+    def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
+        stages = self.encoder.stages(batch, dropout_seeds, self.cls_only)
+        stages["head"] = lambda state: State(self._logits(state.hidden, batch, dropout_seeds))
+        return stages
+
+    def row_losses(self, logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
+        return cross_entropy(logits, targets, class_weights)
+
+    def counted_rows(self, batch: Batch, targets: Tensor) -> Tensor:
+        is_example = batch.examples != FILLER
+        if batch.has_windows:  # a text in several windows counts once
+            return is_example & (batch.windows == 0)
+        return is_example
+
+    def _logits(self, hidden: Tensor, batch: Batch, dropout_seeds: Tensor | None) -> Tensor:
+        slot_seeds = seeds_at(dropout_seeds, batch.starts)
+        pooled = hidden if self.cls_only else _slot_means(hidden, batch)
+        logits = self.head(pooled, slot_seeds)
+        if batch.has_windows:  # each window gets its text's mean
+            return _group_means(logits, batch.examples, batch.examples)
+        return logits
+
+
+def _slot_means(hidden: Tensor, batch: Batch) -> Tensor:
+    sequence_ids = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+    slots = ops.arange(ops.shape(batch.starts)[0], dtype="int32")
+    return _group_means(hidden, sequence_ids, slots)
+
+
+def _group_means(values: Tensor, group_of_row: Tensor, groups: Tensor) -> Tensor:
+    """Return, for each of `groups`, the mean of its rows of `values`."""
+    is_member = ops.equal(ops.expand_dims(groups, 1), ops.expand_dims(group_of_row, 0))
+    members = ops.cast(is_member, "float32")
+    return ops.matmul(members, values) / ops.maximum(ops.sum(members, axis=1, keepdims=True), 1.0)

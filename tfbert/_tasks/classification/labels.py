@@ -1,0 +1,103 @@
+"""A target is a class's index, and an output is a row of logits."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError, listing
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts
+from tfbert._tasks.flags import as_flags
+from tfbert._tasks.label_names import by_name, distinct, key, locate, unknown
+from tfbert._tasks.labels import Labels, Record
+from tfbert._tasks.lists import split
+
+_ROWS_IN_A_CLASS = 5  # on average, above which a class of one row looks like a typing error
+
+
+class ClassLabels(Labels):
+    record_fields = ("label", "scores", "sentiment")
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        column = _class_column(examples)
+        found = distinct(column.values)
+        if len(found) == 1 and key(found[0]) == 0:  # a flag that is never set in these rows
+            found = (found[0], "1")
+        if len(found) < 2:
+            raise TfbertError(
+                f"column {column.name!r} of {examples.table.source} holds one class only, "
+                f"{listing(found)}. Give rows of two classes or more, or another --label."
+            )
+        labels = cls(names or found, numbered=bool(names))
+        counts = labels.counts(labels.targets(examples))
+        lone = [repr(name) for name, count in counts.items() if count == 1]
+        if lone and len(examples) > _ROWS_IN_A_CLASS * len(found):
+            warn(f"these classes have one row each, so check their spelling: {listing(lone)}.")
+        return labels
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        column = _class_column(examples)
+        outputs = locate(self.names, self.numbered, column.values)
+        if None in outputs:
+            code = outputs.index(None)
+            raise examples.error(column, code, unknown(column.values[code], self.names))
+        return np.array(outputs, np.int32)[column.codes]
+
+    def spelled(self, target: Any) -> str:
+        return self.names[target]
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        counts = np.bincount(targets, minlength=len(self))
+        return dict(zip(self.names, counts.tolist(), strict=True))
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        logits = np.log(np.bincount(targets, minlength=len(self)) + 0.5)
+        return logits - logits.mean()
+
+    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        from scipy.special import softmax
+
+        rows = softmax(outputs.astype(np.float64), axis=1).tolist()
+        positive, negative = by_name(self.names, ("positive", "negative"))
+        records = []
+        for best, probabilities in zip(outputs.argmax(axis=1), rows, strict=True):
+            scores = dict(zip(self.names, probabilities, strict=True))
+            record: Record = {"label": self.names[best], "scores": scores}
+            if positive is not None and negative is not None:
+                record["sentiment"] = probabilities[positive] - probabilities[negative]
+            records.append(record)
+        return records
+
+
+def _class_column(examples: Examples) -> LabelColumn:
+    """Return each example's class, from one column or from a column of 0 and 1 for each class."""
+    if len(examples.labels) > 1:
+        return _from_one_hot(examples)
+    column = examples.labels[0]
+    if all(isinstance(value, str) for value in column.values):
+        return column
+    cells = split(column.values)
+    for code, cell in enumerate(cells):
+        if len(cell) != 1:
+            raise examples.error(column, code, _not_one_label(len(cell)))
+    return replace(column, values=[cell[0] for cell in cells])
+
+
+def _from_one_hot(examples: Examples) -> LabelColumn:
+    flags = np.stack([as_flags(examples, column) for column in examples.labels], axis=1)
+    counts = flags.sum(axis=1)
+    if (counts != 1).any():
+        example = int(np.argmax(counts != 1))
+        raise TfbertError(f"{examples.where(example)}: {_not_one_label(counts[example])}")
+    names = [column.name for column in examples.labels]
+    used, codes = np.unique(flags.argmax(axis=1), return_inverse=True)
+    return LabelColumn(listing(names), [names[index] for index in used], codes)
+
+
+def _not_one_label(count: int) -> str:
+    return f"the row has {count} labels, and a class is exactly one. Use --task multilabel."

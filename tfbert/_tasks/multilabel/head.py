@@ -1,0 +1,15 @@
+"""A classifier in which each label is a yes or no of its own."""
+
+from keras import ops
+
+from tfbert._models import Tensor
+from tfbert._models.losses import ClassWeights, RowLosses
+from tfbert._tasks.classification.head import Classifier
+
+
+class MultilabelClassifier(Classifier):
+    def row_losses(self, logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
+        losses = ops.binary_crossentropy(ops.cast(targets, "float32"), logits, from_logits=True)
+        if class_weights is not None:  # PyTorch's pos_weight
+            losses *= ops.where(targets, class_weights, 1.0)
+        return RowLosses(ops.mean(losses, axis=-1))

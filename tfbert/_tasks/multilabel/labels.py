@@ -1,0 +1,121 @@
+"""A target is a row of flags, read from several 0/1 columns or from one column of lists."""
+
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+from tfbert._data.columns.examples import Examples, Texts
+from tfbert._data.readers import limits
+from tfbert._tasks.flags import as_flags, holds_flags
+from tfbert._tasks.label_names import distinct, locate, unknown
+from tfbert._tasks.labels import Labels, Record
+from tfbert._tasks.lists import split
+
+
+class LabelSets(Labels):
+    record_fields = ("labels", "scores")
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        if len(examples.labels) > 1 or holds_flags(examples.labels[0]):
+            columns = tuple(column.name for column in examples.labels)
+            if names and len(names) != len(columns):
+                raise TfbertError(
+                    f"label_names has {len(names)} names for {len(columns)} label columns. "
+                    "Give one for each, in order."
+                )
+            return cls(names or columns, numbered=bool(names))
+        found = distinct(chain.from_iterable(split(examples.labels[0].values)))
+        if not found:
+            raise TfbertError(
+                f"every label list in {examples.table.source} is empty. Check --label."
+            )
+        return cls(names or found, numbered=bool(names))
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        is_one_flag = len(self) == 1 and holds_flags(examples.labels[0])
+        if len(examples.labels) > 1 or is_one_flag:
+            columns = self.columns_in_order(examples)
+            return np.stack([as_flags(examples, column) for column in columns], axis=1)
+        return self._targets_from_lists(examples)
+
+    def _targets_from_lists(self, examples: Examples) -> np.ndarray:
+        if len(examples) * len(self) > limits.LABEL_CELLS:
+            raise TfbertError(
+                f"{len(examples):,} rows times {len(self):,} labels is over "
+                f"{limits.LABEL_CELLS:,}. Use fewer rows, or drop the rarest labels."
+            )
+        column = examples.labels[0]
+        cells = split(column.values)
+        found = list(dict.fromkeys(chain.from_iterable(cells)))
+        outputs = dict(zip(found, locate(self.names, self.numbered, found), strict=True))
+        flags = np.zeros((len(cells), len(self)), bool)
+        for code, cell in enumerate(cells):
+            for label in cell:
+                if outputs[label] is None:
+                    raise examples.error(column, code, unknown(label, self.names))
+                flags[code, outputs[label]] = True
+        return flags[column.codes]
+
+    def spelled(self, target: Any) -> list[str]:
+        return [self.names[output] for output in np.flatnonzero(target)]
+
+    def canonical(self, target: Any) -> list[str]:
+        return sorted(self.spelled(target))
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names
+
+    def counts(self, targets: np.ndarray) -> dict[str, int]:
+        return dict(zip(self.names, targets.sum(axis=0).tolist(), strict=True))
+
+    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
+        """Make a label's rows weigh as much as all the others."""
+        counts = targets.sum(axis=0)
+        varies = (counts > 0) & (counts < len(targets))
+        weights = np.ones(len(counts), np.float32)
+        weights[varies] = (len(targets) - counts[varies]) / counts[varies]
+        return weights
+
+    def warnings(self, targets: np.ndarray) -> list[str]:
+        if len(self) > 1 and (targets.sum(axis=1) == 1).all():
+            return [
+                "every row has exactly one label. If a text can never have two, or none, set "
+                "--task classification."
+            ]
+        return []
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Group rows by their rarest label, so that rare labels reach both splits."""
+        by_rarity = np.argsort(targets.sum(axis=0), kind="stable")
+        return np.where(targets.any(axis=1), targets[:, by_rarity].argmax(axis=1) + 1, 0)
+
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        counts = targets.sum(axis=0)
+        return np.log((counts + 0.5) / (len(targets) - counts + 0.5))
+
+    @property
+    def logit_thresholds(self) -> np.ndarray:
+        """The logit above which each label is on."""
+        thresholds = np.array(self.thresholds or [0.5] * len(self))
+        return (np.log(thresholds) - np.log1p(-thresholds)).astype(np.float32)
+
+    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        from scipy.special import expit
+
+        rows = expit(outputs.astype(np.float64)).tolist()
+        return [
+            {"labels": self.spelled(flags), "scores": dict(zip(self.names, row, strict=True))}
+            for flags, row in zip(outputs > self.logit_thresholds, rows, strict=True)
+        ]
+
+    def spellings(self, examples: Examples) -> set[str]:
+        return set(chain.from_iterable(split(examples.labels[0].values)))
+
+    def fits(self, examples: Examples) -> bool:
+        if holds_flags(examples.labels[0]):
+            return len(examples.labels) == len(self)
+        return super().fits(examples)

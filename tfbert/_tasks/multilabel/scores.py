@@ -1,0 +1,131 @@
+"""ROC AUC and F1 over the labels, and the thresholds that give the best F1."""
+
+from typing import Any
+
+import numpy as np
+
+from tfbert._reports.mistake_sections import (
+    LabelCounts,
+    Scored,
+    calibration,
+    confident_mistakes,
+    most_confident,
+    scores_per_label,
+)
+from tfbert._reports.page import Block
+from tfbert._tasks.multilabel.labels import LabelSets
+from tfbert._tasks.scores import Metric, Scores, no_better_than
+
+_LARGEST_LOGIT = 30  # of a threshold, whose probability must stay between 0 and 1
+_USEFUL_ROC_AUC = 0.55
+
+
+class MultilabelScores(Scores[LabelSets]):
+    metrics = (Metric("roc_auc"), Metric("macro_f1"), Metric("micro_f1"))
+    can_tune_thresholds = True
+
+    def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        from sklearn.metrics import f1_score
+
+        predicted = outputs > self.labels.logit_thresholds
+        areas = dict(zip(self.labels.names, _roc_aucs(outputs, targets), strict=True))
+        defined = [area for area in areas.values() if area is not None]
+        by_label = zip(targets.T, predicted.T, strict=True)
+        f1s = [f1_score(truth, guess, zero_division=0) for truth, guess in by_label]
+        scores: dict[str, Any] = {
+            "roc_auc": float(np.mean(defined)) if defined else float("nan"),
+            "macro_f1": float(np.mean(f1s)),
+            "micro_f1": float(f1_score(targets.ravel(), predicted.ravel(), zero_division=0)),
+        }
+        if len(defined) < len(areas):
+            scores["roc_auc_leaves_out"] = [name for name in areas if areas[name] is None]
+        if self.labels.thresholds:
+            scores["thresholds"] = "tuned"
+        return scores
+
+    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, ...]:
+        from scipy.special import expit
+
+        by_label = zip(outputs.T.astype(np.float64), targets.T, strict=True)
+        logits = [_best_logit_threshold(logits, truth) for logits, truth in by_label]
+        return tuple(expit(np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT)).tolist())
+
+    def against_guessing(
+        self, outputs: np.ndarray, targets: np.ndarray, training_targets: np.ndarray
+    ) -> str | None:
+        ours = np.mean((outputs > self.labels.logit_thresholds) == targets)
+        guessed = np.mean((targets.mean(axis=0) > 0.5) == targets)
+        if ours > guessed:
+            return None
+        # Tuning gives up accuracy for F1, so then only the ranking can show a failure.
+        if self.labels.thresholds and self.compute(outputs, targets)["roc_auc"] > _USEFUL_ROC_AUC:
+            return None
+        return no_better_than("each label's majority class", "accuracy", ours, guessed)
+
+    def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
+        thresholds = self.labels.logit_thresholds
+        is_same = ((outputs > thresholds) == (reference > thresholds)).all(axis=1)
+        return {"agreement": float(np.mean(is_same))}
+
+    def report(self, scored: Scored) -> list[Block]:
+        from scipy.special import expit
+
+        targets = scored.targets
+        thresholds = self.labels.logit_thresholds
+        predicted = scored.outputs > thresholds
+        probabilities = expit(scored.outputs)
+        counts = LabelCounts(
+            correct=(predicted & targets).sum(axis=0),
+            predicted=predicted.sum(axis=0),
+            actual=targets.sum(axis=0),
+        )
+        areas = _roc_aucs(scored.outputs, targets)
+        more_columns = {
+            "roc_auc": ["none" if area is None else f"{area:.3f}" for area in areas],
+            "threshold": [f"{threshold:.3g}" for threshold in expit(thresholds)],
+            "found": counts.correct,
+            "missed": counts.actual - counts.correct,
+            "false alarms": counts.predicted - counts.correct,
+            "rightly off": (~predicted & ~targets).sum(axis=0),
+        }
+        is_wrong = predicted != targets
+        margins = np.where(is_wrong, np.abs(scored.outputs - thresholds), -1)
+        mistakes = []
+        for example in most_confident(is_wrong.any(axis=1), margins.max(axis=1)):
+            label = margins[example].argmax()
+            kind = "missed" if targets[example, label] else "wrongly"
+            truth = ", ".join(self.labels.spelled(targets[example])) or "none"
+            probability = f"{probabilities[example, label]:.3f}"
+            mistakes.append(
+                [scored.text(example), truth, f"{kind} {self.labels.names[label]}", probability]
+            )
+        return [
+            *scores_per_label(self.labels.names, counts, more_columns),
+            *calibration(probabilities.ravel(), targets.ravel(), "probability of a label"),
+            *confident_mistakes(["text", "labels", "worst mistake", "its probability"], mistakes),
+        ]
+
+
+def _varies(truth: np.ndarray) -> bool:
+    return bool(0 < truth.sum() < len(truth))
+
+
+def _roc_aucs(logits: np.ndarray, targets: np.ndarray) -> list[float | None]:
+    """Return each label's ROC AUC, or None for a label that is always on or always off."""
+    from sklearn.metrics import roc_auc_score
+
+    by_label = zip(targets.T, logits.T, strict=True)
+    return [roc_auc_score(truth, own) if _varies(truth) else None for truth, own in by_label]
+
+
+def _best_logit_threshold(logits: np.ndarray, truth: np.ndarray) -> float:
+    """Return the point half way between two rows' logits at which F1 is best."""
+    from sklearn.metrics import precision_recall_curve
+
+    if not _varies(truth):
+        return 0.0
+    precision, recall, lowest_on = precision_recall_curve(truth, logits)
+    f1s = precision * recall / np.maximum(precision + recall, 1e-12)
+    best = int(f1s[:-1].argmax())
+    highest_off = lowest_on[best - 1] if best else lowest_on[0] - 2
+    return (lowest_on[best] + highest_off) / 2

@@ -1,0 +1,17 @@
+"""A SavedModel's results. `labels` has a place for every label, which is empty if that is off."""
+
+import tensorflow as tf
+
+from tfbert._tasks.multilabel.labels import LabelSets
+from tfbert._tasks.serving import ServedModel, Tensors
+
+
+def serve(model: ServedModel, labels: LabelSets, inputs: Tensors) -> Tensors:
+    logits = model.logits(inputs)
+    names = tf.broadcast_to(labels.names, tf.shape(logits))
+    return {
+        "logits": logits,
+        "labels": tf.where(logits > labels.logit_thresholds, names, ""),
+        "scores": tf.sigmoid(logits),
+        "label_names": names,
+    }

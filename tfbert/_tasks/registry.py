@@ -1,0 +1,43 @@
+"""Every task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfbert._families.heads import HeadClass
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.regression.task import Regression
+from tfbert._tasks.scores import LOSS, Metric
+from tfbert._tasks.seq2seq.task import Seq2Seq
+from tfbert._tasks.tagging.task import Tagging
+from tfbert._tasks.task import Task
+
+# Where several could claim some data or a trained head, the first does. So the plainest is last.
+TASKS: tuple[type[Task], ...] = (
+    Tagging,
+    Seq2Seq,
+    Multilabel,
+    Regression,
+    Classification,
+)
+METRICS: dict[str, Metric] = {
+    metric.name: metric for task in TASKS for metric in (*task.scores_type.metrics, LOSS)
+}
+RECORD_FIELDS = frozenset(field for task in TASKS for field in task.labels_type.record_fields)
+
+
+def task_named(name: str) -> type[Task] | None:
+    """Return the plainest of the tasks that have this name."""
+    return next((task for task in reversed(TASKS) if task.name == name), None)
+
+
+def stored_task(head: HeadClass, config: Mapping[str, Any], outputs: int) -> type[Task]:
+    """Return the task of a trained head, as transformers reads it from config.json."""
+    problem_type = config.get("problem_type")
+    return next(
+        task for task in TASKS if task.head == head and task.is_stored(problem_type, outputs)
+    )
+
+
+def is_lower_better(metric: str) -> bool:
+    return metric in METRICS and METRICS[metric].is_lower_better

@@ -1,0 +1,59 @@
+"""The task's declaration, and what it keeps of a trained head."""
+
+from tfbert._data.columns.examples import Examples
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
+from tfbert._tasks.columns import Columns
+from tfbert._tasks.head_match import (
+    KEEP_ANYWAY,
+    MULTI_LABEL,
+    REGRESSION,
+    HeadMatch,
+    StoredHead,
+    copied,
+    new_head,
+    same_words,
+)
+from tfbert._tasks.numbers import thousands_mark
+from tfbert._tasks.regression.labels import NumberLabels
+from tfbert._tasks.regression.scores import RegressionScores
+from tfbert._tasks.task import Task
+
+
+class NumberColumns(Columns):
+    takes_class_names = False
+
+    def settled_reading(self, examples: Examples) -> dict[str, str]:
+        marks = {thousands_mark(column) for column in examples.labels} - {"none"}
+        return {"thousands": marks.pop()} if len(marks) == 1 else {}
+
+
+class Regression(Task):
+    name = "regression"
+    head = SEQUENCE_CLASSIFICATION
+    problem_type = REGRESSION
+    pipeline_tag = "text-classification"
+    columns = NumberColumns()
+    labels_type = NumberLabels
+    scores_type = RegressionScores
+    network = "tfbert._tasks.regression.head:Regressor"
+    serving = "tfbert._tasks.regression.serving:serve"
+    reference = "tfbert._tasks.regression.reference:RegressorReference"
+
+    @classmethod
+    def is_stored(cls, problem_type: str | None, outputs: int) -> bool:
+        return outputs == 1
+
+    def match_head(self, stored: StoredHead) -> HeadMatch:
+        if len(stored.names) == 1 and stored.problem_type == MULTI_LABEL:
+            return new_head(self.labels, f"Its logit does not predict a number. {KEEP_ANYWAY}")
+        if len(stored.names) == 1:
+            return copied([0])
+        if stored.problem_type == REGRESSION:
+            hint = "To keep one output, give the label column its name."
+            return copied(same_words(stored, self.labels), hint)
+        return new_head(self.labels, "Its logits do not predict a number.")
+
+    def match_head_by_name(self, stored: StoredHead) -> HeadMatch:
+        if len(stored.names) == 1:
+            return copied([0])
+        return new_head(self.labels, "It has several outputs.")

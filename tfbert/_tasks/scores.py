@@ -1,0 +1,76 @@
+"""How good a model's outputs are: the metrics, and the task's section of a run's report."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from tfbert._reports.mistake_sections import Scored
+from tfbert._reports.page import Block
+from tfbert._tasks.labels import Labels
+
+OwnLabels = TypeVar("OwnLabels", bound=Labels)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    is_lower_better: bool = False
+    scale: float = 1.0  # 100 for one that is given as a percentage
+
+    def is_better(self, score: float, than: float) -> bool:
+        """An undefined score is worse than any other."""
+        if np.isnan(than):
+            return not np.isnan(score)
+        return score < than if self.is_lower_better else score > than
+
+
+LOSS = Metric("loss", is_lower_better=True)
+
+
+class Scores(ABC, Generic[OwnLabels]):
+    metrics: ClassVar[tuple[Metric, ...]]  # the first is the default
+    can_tune_thresholds: ClassVar[bool] = False
+
+    def __init__(self, labels: OwnLabels) -> None:
+        self.labels = labels
+
+    @classmethod
+    def names(cls) -> tuple[str, ...]:
+        return tuple(metric.name for metric in cls.metrics)
+
+    @abstractmethod
+    def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        """Return every metric, and any notes on them."""
+
+    @abstractmethod
+    def against_guessing(
+        self, outputs: np.ndarray, targets: np.ndarray, training_targets: np.ndarray
+    ) -> str | None:
+        """Return a warning if ignoring the text does as well as the model."""
+
+    @abstractmethod
+    def report(self, scored: Scored) -> list[Block]:
+        """Return the part of report.html that shows where the model goes wrong."""
+
+    def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
+        """Return how closely the logits of an inexact export give the results of its source."""
+        is_same = outputs.argmax(axis=1) == reference.argmax(axis=1)
+        return {"agreement": float(np.mean(is_same))}
+
+    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, ...]:
+        """Return the best threshold for each label. Only for `can_tune_thresholds`."""
+        raise NotImplementedError
+
+
+def no_better_than(baseline: str, metric: str, ours: float, guessed: float) -> str:
+    return (
+        f"the model does no better than {baseline}: its {metric} is {ours:.4g} against "
+        f"{guessed:.4g}. Check the labels, train for longer, or change --learning-rate."
+    )
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    numbers = {name: value for name, value in scores.items() if type(value) is float}
+    return "  ".join(f"{name} {value:.4f}" for name, value in numbers.items())

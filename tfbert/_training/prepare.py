@@ -1,0 +1,201 @@
+"""From a config to a checked job. Every mistake in the input is found here, without TensorFlow."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfbert._base.console import say, warn
+from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._base.files import user_path
+from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
+from tfbert._checkpoints.hub import local_folder
+from tfbert._config.run_config import RunConfig
+from tfbert._data.batching.split import hold_out
+from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._data.columns.examples import Examples
+from tfbert._data.readers.sources import portable, read_table
+from tfbert._data.readers.table import Table
+from tfbert._families.registry import FAMILIES
+from tfbert._specs.job import Job
+from tfbert._specs.model_spec import ModelSpec
+from tfbert._tasks.class_weights import class_weights
+from tfbert._tasks.data_warnings import data_warnings
+from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
+from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.registry import stored_task
+from tfbert._tasks.scores import LOSS
+from tfbert._tasks.task import Task
+from tfbert._training.inheritance import (
+    inherit_columns,
+    inherit_preprocessing,
+    inherit_thresholds,
+    report_other_data,
+)
+
+
+class _HeldOut(NamedTuple):
+    """The training file's rows, divided between training and scoring."""
+
+    train: np.ndarray
+    eval: np.ndarray
+
+
+def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
+    """`tables` stand in for the files that `train` and `eval` name."""
+    tables = tables or {}
+    config = with_models_task(config)
+    table = tables.get("train") or read_table(config.train, reading_of(config))
+    config = inherit_columns(config, table, say)
+    data = read_labelled(config, tables | {"train": table})
+    held_out = _check_data(config, data)
+
+    checkpoint = _open_model(config, data.task)
+    task = _in_the_heads_order(ModelSpec(checkpoint, data.task, head_setting=config.head))
+    has_pairs = len(data.train.texts) == 2
+    asked = inherit_preprocessing(config, checkpoint, task, has_pairs, say)
+    preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
+    report_other_data(config, checkpoint, task, data.train, say)
+
+    train = _tokenize(data.train, task, preprocessor)
+    scored = _tokenize(data.eval, task, preprocessor) if data.eval else None
+    if held_out:
+        scored = train.take(held_out.eval)
+        train = train.take(held_out.train)
+    if train.tokens.window and config.batching not in ("auto", "pack"):
+        raise TfbertError(
+            "some texts need several windows, which only batching pack can hold in one step. "
+            "Remove --batching."
+        )
+
+    choices = _choices(config, task, data.train, preprocessor) | _portable_sources(config, tables)
+    new_bias = task.labels.prior(train.targets) if config.prior_bias else None
+    spec = ModelSpec(checkpoint, task, new_bias, config.head)
+    config, spec = inherit_thresholds(config, spec, say)
+    return Job(
+        config=replace(config, **choices),
+        spec=spec,
+        preprocessor=preprocessor,
+        train=train,
+        eval=scored,
+        columns=len(data.train.table.names),
+        class_weights=class_weights(config.class_weights, task, train.targets),
+        skipped_rows={reason: len(rows) for reason, rows in data.train.skipped.items()},
+    )
+
+
+def with_models_task(config: RunConfig) -> RunConfig:
+    """Set the task if the model's family has only one, as T5 has.
+
+    The hub is asked this early only if the model's name suggests such a family.
+    """
+    if config.task != "auto":
+        return config
+    patterns = [family.name_pattern for family in FAMILIES.values() if family.name_pattern]
+    is_suggested = any(re.search(pattern, config.model) for pattern in patterns)
+    try:
+        if not (is_suggested or user_path(config.model).is_dir()):
+            return config
+        family = named_family(config.model, config.revision)
+    except TfbertError:  # a wrong model is named later, after any mistake in the data
+        return config
+    if family and family.pretrained_head:
+        return replace(config, task=stored_task(family.pretrained_head, {}, 0).name)
+    return config
+
+
+def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
+    """Name every mistake that shows without the model, and choose any rows to hold out."""
+    task = data.task
+    _metric(config.metric, task)
+    if config.tune_thresholds and not task.scores.can_tune_thresholds:
+        raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
+    targets = task.labels.targets(data.train)
+    class_weights(config.class_weights, task, targets)
+    held_out = None
+    if data.eval is None and config.holdout:
+        held_out = _HeldOut(*hold_out(task.labels.strata(targets), config.holdout, config.seed))
+        how = f"stratified, seed {config.seed}"
+        say("Eval", f"no eval file, so {len(held_out.eval):,} rows are held out ({how})")
+    held_rows = held_out.eval if held_out else None
+    for warning in data_warnings(task.labels, data.train, targets, data.eval, held_rows):
+        warn(warning)
+    return held_out
+
+
+def _open_model(config: RunConfig, task: Task) -> Checkpoint:
+    checkpoint = open_checkpoint(config.model, config.revision).with_dropout(config.dropout)
+    layers = checkpoint.architecture.num_layers
+    if config.freeze_layers > layers:
+        raise TfbertError(
+            f"freeze_layers is {config.freeze_layers}, but the model has {layers}. Lower it."
+        )
+    checkpoint.require_precision(config.precision)
+    checkpoint.require_head(task.head, task.name)
+    return checkpoint
+
+
+def _in_the_heads_order(spec: ModelSpec) -> Task:
+    """Keep a published classifier's order of outputs, on which other code may rely."""
+    labels = spec.task.labels
+    outputs = range(len(spec.kept))
+    if labels.numbered or set(spec.kept) != set(outputs):
+        return spec.task
+    names = tuple(labels.names[spec.kept.index(output)] for output in outputs)
+    return spec.task.with_labels(names=names)
+
+
+def _tokenize(examples: Examples, task: Task, preprocessor: Preprocessor) -> TokenizedSplit:
+    split = preprocessor.tokenize_split(examples, task.labels.targets(examples), use_cache=True)
+    for warning in preprocessor.warnings(split.tokens, split.targets, examples.table.source):
+        warn(warning)
+    return split
+
+
+def _choices(
+    config: RunConfig, task: Task, train: Examples, preprocessor: Preprocessor
+) -> dict[str, Any]:
+    """Return the settings that were left to tfbert, as the run's config.yaml records them."""
+    return {
+        **preprocessor.settings,
+        "text": train.text_names,
+        "label": tuple(column.name for column in train.labels),
+        "label_names": task.labels.names if task.labels.numbered else (),
+        "task": task.name,
+        "prefix": preprocessor.prefix or config.prefix,  # "" keeps a run's own from coming back
+        "metric": _metric(config.metric, task),
+        "learning_rate": config.learning_rate or _learning_rate(config, preprocessor.checkpoint),
+        "batching": "pack" if config.batching == "auto" else config.batching,
+        **task.columns.settled_reading(train),
+    }
+
+
+def _portable_sources(config: RunConfig, tables: dict[str, Table]) -> dict[str, Any]:
+    """Return the model and the data under names that hold in any working folder."""
+    sources = {}
+    if local_folder(config.model):
+        sources["model"] = str(user_path(config.model).resolve())
+    for name, source in (("train", config.train), ("eval", config.eval)):
+        if source and name not in tables:
+            sources[name] = portable(source)
+    return sources
+
+
+def _metric(name: str | None, task: Task) -> str:
+    known = (*task.scores.names(), LOSS.name)
+    if name and name not in known:
+        raise TfbertError(
+            f"{task.name} has no metric {name!r}.{nearest(name, known)} Choose from "
+            f"{listing(known)}."
+        )
+    return name or known[0]
+
+
+def _learning_rate(config: RunConfig, checkpoint: Checkpoint) -> float:
+    architecture = checkpoint.architecture
+    return checkpoint.family.learning_rates.choose(
+        architecture.width,
+        uses_lora=bool(config.lora_rank),
+        is_encoder_frozen=config.freeze_layers == architecture.num_layers,
+    )

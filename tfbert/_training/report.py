@@ -1,0 +1,144 @@
+"""A training run's report.html."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfbert._base.console import duration
+from tfbert._base.sizes import show_size
+from tfbert._reports.mistake_sections import Scored
+from tfbert._reports.page import Block, Code, Grid, Heading, Plot, Text, legend, to_html
+from tfbert._tasks.scores import LOSS, Metric
+from tfbert._tasks.task import Task
+
+Lines = list[dict[str, Any]]
+
+_MOST_POINTS = 1000
+_COLOURS = {
+    "starting": "#c3c9d1",
+    "compiling": "#8d6bb0",
+    "waiting": "#d1453b",
+    "computing": "#2a66b0",
+    "scoring": "#5b8c5a",
+    "saving": "#d9a00b",
+}
+
+
+def run_report(
+    task: Task,
+    metrics: dict[str, Any],
+    history: Lines,
+    config: str,
+    marks: list[dict[str, float]],
+    scored: Scored | None,
+) -> str:
+    """`config` is the run's settings as YAML, and `marks` are its timeline's."""
+    blocks = _summary(task, metrics) + _learning(task, metrics, history)
+    if scored:
+        blocks += task.scores.report(scored)
+    blocks += _time_spent(metrics, marks)
+    blocks += [Heading("Settings"), Code(config)]
+    return to_html("tfbert run", blocks)
+
+
+def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
+    scores = metrics["eval"]
+    steps = f"{metrics['steps']:,} steps on {metrics['train_rows']:,} rows"
+    summary = f"{task.name.capitalize()}: {steps}."
+    if scores:
+        shown = ", ".join(f"{name} {_shown(scores[name])}" for name in task.scores.names())
+        summary += f" On {scores['rows']:,} other rows: {shown}."
+    blocks: list[Block] = [Text(summary, lead=True)]
+    if metrics["warning"]:
+        blocks.append(Text(f"Warning: {metrics['warning']}", lead=True))
+    if scores and task.labels.thresholds:
+        blocks.append(
+            Text(
+                "The thresholds were tuned on these rows, which flatters F1. The table of epochs "
+                f"uses 0.5, at which macro_f1 is {_shown(scores['untuned_macro_f1'])}."
+            )
+        )
+    return blocks
+
+
+def _learning(task: Task, metrics: dict[str, Any], history: Lines) -> list[Block]:
+    epochs = [line for line in history if "eval" in line]
+    history = history[:: math.ceil(len(history) / _MOST_POINTS)]
+    blocks: list[Block] = [Heading("Learning"), Plot("Loss", partial(_losses, history, epochs))]
+    if metrics["eval"]:
+        names = (*task.scores.names(), LOSS.name)
+        rows = [[line["epoch"], *(_shown(line["eval"][name]) for name in names)] for line in epochs]
+        blocks += [
+            Plot("Scores", partial(_scores, epochs, task.scores.metrics), height=2.6),
+            Grid(["epoch", *names], rows),
+            Text(f"The model is epoch {metrics['kept_epoch']}'s."),
+        ]
+    blocks.append(Plot("Learning rate", partial(_rates, history), height=2.0))
+    return blocks
+
+
+def _time_spent(metrics: dict[str, Any], marks: list[dict[str, float]]) -> list[Block]:
+    total = sum(marks[-1].values())
+    spent = ", ".join(
+        f"{kind} {duration(seconds)} ({seconds / total:.0%})" for kind, seconds in marks[-1].items()
+    )
+    facts = metrics["ran_with"] | metrics["speed"] | {"skipped_steps": metrics["skipped_steps"]}
+    return [
+        Heading("Where the time went"),
+        Text(f"{spent.capitalize()}. Waiting is for input."),
+        Plot("Timeline", partial(_timeline, marks), height=2.4),
+        Grid(["How it ran", ""], [_fact(name, value) for name, value in facts.items()]),
+    ]
+
+
+def _curve(lines: Lines, values: list[Any]) -> tuple[list[int], np.ndarray]:
+    return [line["step"] for line in lines], np.array(values, float)
+
+
+def _losses(history: Lines, epochs: Lines, axes: Any) -> None:
+    losses = [line["loss"] for line in history]
+    axes.plot(*_curve(history, losses), ".-", markersize=3, label="training")
+    if epochs:
+        losses = [line["eval"]["loss"] for line in epochs]
+        axes.plot(*_curve(epochs, losses), "o-", label="evaluation")
+    axes.set(xlabel="step", ylabel="loss", xlim=(0, None))
+    legend(axes)
+
+
+def _scores(epochs: Lines, metrics: tuple[Metric, ...], axes: Any) -> None:
+    for metric in metrics:
+        steps, values = _curve(epochs, [line["eval"][metric.name] for line in epochs])
+        label = metric.name if metric.scale == 1 else f"{metric.name} / {metric.scale:g}"
+        axes.plot(steps, values / metric.scale, "o-", label=label)
+    axes.set(xlabel="step", xlim=(0, None))
+    legend(axes)
+
+
+def _rates(history: Lines, axes: Any) -> None:
+    axes.plot(*_curve(history, [line["learning_rate"] for line in history]), ".-", markersize=3)
+    axes.set(xlabel="step", xlim=(0, None), ylim=(0, None))
+    axes.yaxis.set_major_formatter("{x:.1e}")
+
+
+def _timeline(marks: list[dict[str, float]], axes: Any) -> None:
+    totals = np.array([[mark[kind] for kind in _COLOURS] for mark in marks])
+    times = totals.sum(axis=1)
+    spans = np.diff(totals, axis=0)
+    shares = spans / np.maximum(spans.sum(axis=1, keepdims=True), 1e-9)
+    shares = np.concatenate([shares, shares[-1:]]).T
+    axes.stackplot(times, shares, step="post", labels=_COLOURS, colors=_COLOURS.values(), lw=0)
+    axes.set(xlabel="seconds of running", ylabel="share", xlim=(0, times[-1]), ylim=(0, 1))
+    legend(axes)
+
+
+def _fact(name: str, value: Any) -> list[str]:
+    shown = show_size(value) if name.endswith("_bytes") else _shown(value)
+    return [name.removesuffix("_bytes").replace("_", " "), shown]
+
+
+def _shown(value: Any) -> str:
+    if type(value) in (int, float) and not np.isnan(value):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "none" if value is None or type(value) is float else str(value)

@@ -1,0 +1,104 @@
+"""Attention from Keras's own layers and operations.
+
+B rows, of Q queries and K keys; H heads of width E.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfbert._models import Tensor
+from tfbert._models.arithmetic import MASKED_SCORE
+from tfbert._models.positions import offset_buckets, rotary_frequencies
+from tfbert.export._stock_parts import StockLayers, dropped, layers, ops
+
+
+class Sight(NamedTuple):
+    """What the queries of a stack of blocks know of their keys."""
+
+    visible: Tensor  # [B, Q or 1, K]
+    positions: Tensor | None = None  # [B, Q], where they are needed
+    bias: Tensor | None = None  # [B, H, Q, K]
+
+
+def offsets(positions: Tensor) -> Tensor:
+    """Return how far each key lies after each query."""
+    return ops.expand_dims(positions, 1) - ops.expand_dims(positions, 2)
+
+
+def relative_bias(
+    stock: StockLayers, name: str, positions: Tensor, is_bidirectional: bool
+) -> Tensor:
+    """A fixed table marks each offset's bucket, so that training keeps the buckets shared."""
+    relative = stock.architecture.positions.relative
+    assert relative
+    buckets = offset_buckets(relative, is_bidirectional)
+    stock.arrays[f"{name}.buckets.table"] = np.eye(relative.buckets, dtype=np.float32)[buckets]
+    stock.arrays[f"{name}.kernel"] = stock.arrays.pop(f"{name}.bias")
+    farthest = relative.max_distance
+    rows = ops.clip(offsets(positions), -farthest, farthest) + farthest
+    bias = stock.dense(name, stock.table(f"{name}.buckets", rows, trainable=False))
+    return ops.transpose(bias, (0, 3, 1, 2))
+
+
+def self_attention(
+    stock: StockLayers, name: str, hidden: Tensor, sight: Sight, rotary_base: float | None = None
+) -> Tensor:
+    attention = stock.architecture.attention
+    is_plain = attention.is_scaled and attention.has_bias and sight.bias is None and not rotary_base
+    if is_plain:  # which is all that Keras's own layer can do
+        config = {
+            "num_heads": attention.num_heads,
+            "key_dim": attention.head_width,
+            "dropout": attention.dropout,
+        }
+        context = stock.apply(
+            name, layers.MultiHeadAttention, config, hidden, hidden, attention_mask=sight.visible
+        )
+        return dropped(context, attention.output_dropout)
+    query, key, value = _in_heads(stock, stock.dense(f"{name}.qkv", hidden))
+    if rotary_base:
+        places = ops.expand_dims(ops.expand_dims(ops.cast(sight.positions, "float32"), 2), 3)
+        angles = places * rotary_frequencies(rotary_base, attention.head_width)
+        query = _rotated(query, angles)
+        key = _rotated(key, angles)
+    return _attend(stock, name, query, key, value, sight)
+
+
+def cross_attention(
+    stock: StockLayers, name: str, hidden: Tensor, memory: Tensor, sight: Sight
+) -> Tensor:
+    (query,) = _in_heads(stock, stock.dense(f"{name}.query", hidden))
+    key, value = _in_heads(stock, stock.dense(f"{name}.kv", memory))
+    return _attend(stock, name, query, key, value, sight)
+
+
+def _in_heads(stock: StockLayers, values: Tensor) -> list[Tensor]:
+    """Return [B, Q, H, E] for each of the queries, keys and values that `values` holds."""
+    attention = stock.architecture.attention
+    count = values.shape[-1] // attention.width
+    values = layers.Reshape((-1, count * attention.num_heads, attention.head_width))(values)
+    return list(ops.split(values, count, axis=2)) if count > 1 else [values]
+
+
+def _attend(
+    stock: StockLayers, name: str, query: Tensor, key: Tensor, value: Tensor, sight: Sight
+) -> Tensor:
+    attention = stock.architecture.attention
+    if attention.is_scaled:
+        query *= attention.head_width**-0.5
+    scores = ops.einsum("bqhe,bkhe->bhqk", query, key)
+    if sight.bias is not None:
+        scores += sight.bias
+    scores = ops.where(ops.expand_dims(sight.visible, 1), scores, MASKED_SCORE)
+    weights = dropped(ops.softmax(scores), attention.dropout)
+    context = ops.einsum("bhqk,bkhe->bqhe", weights, value)
+    context = layers.Reshape((-1, attention.width))(context)
+    return dropped(stock.dense(f"{name}.out", context), attention.output_dropout)
+
+
+def _rotated(values: Tensor, angles: Tensor) -> Tensor:
+    first, second = ops.split(values, 2, axis=3)
+    cos = ops.cos(angles)
+    sin = ops.sin(angles)
+    return ops.concatenate([first * cos - second * sin, second * cos + first * sin], axis=3)
