@@ -31,6 +31,7 @@ LOSSES = {
     "distilbert": (["label"], lambda rng: [rng.choice(LABELS)]),
     "electra": (["label"], lambda rng: [rng.choice(LABELS)]),
     "modernbert": (["label"], lambda rng: [rng.choice(LABELS)]),
+    "mpnet": (["label"], lambda rng: [rng.choice(LABELS)]),
     "camembert": (["label"], lambda rng: [rng.choice(LABELS)]),
 }
 
@@ -104,7 +105,9 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
 
     assert job.steps == 5
     for name, ours in trainer.tensors().items():
-        if not name.endswith(("key.bias", "k_lin.bias")):  # its true gradient is zero
+        if not name.endswith(
+            ("key.bias", "k_lin.bias", "attn.k.bias")
+        ):  # its true gradient is zero
             theirs = named[name].detach().numpy()
             assert relative_error(ours - first[name], theirs - first[name]) < 0.01, name
 

@@ -4,10 +4,9 @@ from tfbert._families.bert import BERT
 from tfbert._families.distilbert import DISTILBERT
 from tfbert._families.electra import ELECTRA
 from tfbert._families.modernbert import MODERNBERT
+from tfbert._families.mpnet import MPNET
 from tfbert._families.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
 from tfbert._families.t5 import T5
 
-FAMILIES = {
-    family.model_type: family
-    for family in (BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, ELECTRA, CAMEMBERT, MODERNBERT, T5)
-}
+_ALL = (BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, ELECTRA, CAMEMBERT, MODERNBERT, MPNET, T5)
+FAMILIES = {family.model_type: family for family in _ALL}
