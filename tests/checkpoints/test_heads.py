@@ -192,7 +192,6 @@ def test_a_run_that_the_first_release_paused_resumes_with_its_head(tmp_path, cap
         ("bert", {"architectures": ["BertForMultipleChoice"]}, "multiple choice"),
         ("bert", {"architectures": ["BertForPreTraining"]}, "pre-training"),
         ("bert", {"architectures": ["BertForSpanPairs"]}, r"custom head \(BertForSpanPairs"),
-        ("bert", {"problem_type": "regression"}, "regression head for 3 numbers"),
         ("t5", {"architectures": ["T5ForQuestionAnswering"]}, "question answering"),
         ("t5", {"architectures": ["T5ForTokenClassification"], "num_layers": 4}, "tagging with T5"),
     ],

@@ -106,7 +106,6 @@ def test_one_stray_tab_is_no_further_field(tmp_path):
     ("name", "flags", "words"),
     [
         ("soft_labels.jsonl", "", "a probability or a count for each class"),
-        ("several_scores.csv", "--label positive negative neutral", "regression predicts only one"),
         ("t5_braces.jsonl", "", "holds records"),
         ("doccano_spans.jsonl", "--task multilabel", "Use --task tagging"),
     ],

@@ -6,6 +6,7 @@ from typing import Any
 from tfbert._families.heads import HeadClass
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.multioutput.task import MultioutputRegression
 from tfbert._tasks.regression.task import Regression
 from tfbert._tasks.scores import LOSS, Metric
 from tfbert._tasks.seq2seq.task import Seq2Seq
@@ -17,6 +18,7 @@ TASKS: tuple[type[Task], ...] = (
     Tagging,
     Seq2Seq,
     Multilabel,
+    MultioutputRegression,
     Regression,
     Classification,
 )

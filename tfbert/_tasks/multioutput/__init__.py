@@ -1,0 +1,1 @@
+"""Regression with several outputs: a number for each of several label columns."""

@@ -1,0 +1,12 @@
+"""A SavedModel's results: each text's numbers, and their names."""
+
+import tensorflow as tf
+
+from tfbert._tasks.multioutput.labels import NamedNumbers
+from tfbert._tasks.serving import ServedModel, Tensors
+
+
+def serve(model: ServedModel, labels: NamedNumbers, inputs: Tensors) -> Tensors:
+    logits = model.logits(inputs)
+    names = tf.broadcast_to(labels.names, tf.shape(logits))
+    return {"logits": logits, "values": tf.identity(logits), "label_names": names}
