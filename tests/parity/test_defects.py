@@ -202,13 +202,28 @@ def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
         ("flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}),
         ("roberta", "tagging", {}),
         ("modernbert", "tagging", {}),
+        ("mpnet", "tagging", {}),
+        (
+            "bert",
+            "regression",
+            {"label": ("stars", "words"), "long_texts": "windows", "max_length": 8},
+        ),
         ("bert", "classification", {"long_texts": "windows", "max_length": 8}),
         ("bert", "classification", {"long_texts": "head_tail", "max_length": 10}),
     ],
 )
 def test_with_no_defect_every_kind_of_task_matches(family, task, settings, checkpoint_of, tmp_path):
     reviews = [{"text": text, "label": label} for text, label in support.reviews(60)]
-    rows = {"seq2seq": support.rewritten(60), "tagging": support.tagged(60)}.get(task, reviews)
+    numbers = [
+        {"text": row["text"], "stars": i % 5, "words": len(row["text"].split()) / 10}
+        for i, row in enumerate(reviews)
+    ]
+    by_task = {
+        "seq2seq": support.rewritten(60),
+        "tagging": support.tagged(60),
+        "regression": numbers,
+    }
+    rows = by_task.get(task, reviews)
     settings = settings | {"train": support.write_lines(tmp_path / "rows.jsonl", rows)}
     workspace = workspace_for(
         checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings
