@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfbert._api.messages import naming_keywords
 from tfbert._base.errors import TfbertError
 from tfbert._config.run_config import (
     READING,
@@ -44,6 +45,7 @@ class Model:
         """In the order of the logits."""
         return self._inference.task.labels.names
 
+    @naming_keywords()
     def predict(
         self,
         data: Any,
@@ -67,6 +69,7 @@ class Model:
         chunks = self._inference.predict(source, texts, ids, require_shard(shard))
         return list(chain.from_iterable(chunks))
 
+    @naming_keywords()
     def evaluate(
         self, data: Any, *, text: Columns = (), label: Columns = (), **reading: Any
     ) -> dict[str, Any]:
@@ -74,6 +77,7 @@ class Model:
         source = self._inference.open(data, _reading(reading), is_labelled=True)
         return self._inference.evaluate(source, checked("text", text), checked("label", label))
 
+    @naming_keywords()
     def export(
         self,
         out: str | os.PathLike[str],
@@ -136,6 +140,7 @@ class Run(os.PathLike[str]):
         return str(self.path)
 
 
+@naming_keywords()
 def fit(
     config: RunConfig | str | os.PathLike[str] | None = None,
     *,
@@ -174,6 +179,7 @@ def fit(
     return Run(folder.path, *train(resolved, folder, tables, callbacks, workers))
 
 
+@naming_keywords()
 def load(
     model: str | os.PathLike[str],
     *,

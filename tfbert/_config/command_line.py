@@ -102,7 +102,7 @@ def run(command: Callable[[], int | None]) -> int:
         fail(str(error))
         return 1
     except TfbertError as error:
-        fail(str(error))
+        fail(error.for_command_line)
         return 2
     except KeyboardInterrupt:
         fail("interrupted.")
