@@ -135,3 +135,11 @@ def test_plain_tags_join_only_beside_an_o():
         ("NOUN", 0, 0),
         ("NOUN", 1, 1),
     ]
+
+
+def test_entity_types_that_differ_only_in_case_are_one(bert, tmp_path, capsys):
+    rows = [{"tokens": ["a", "film"], "tags": ["O", f"B-{kind}"]} for kind in ("WORK", "work") * 5]
+    job = job_for(bert, write_lines(tmp_path / "tags.jsonl", rows))
+    assert job.spec.task.labels.names == ("O", "B-WORK", "I-WORK")
+    assert set(job.train.targets) == {(0, 1)}
+    assert "WORK = work" in capsys.readouterr().err

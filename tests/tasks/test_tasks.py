@@ -143,3 +143,10 @@ def test_classification_and_regression_scores_on_known_cases():
         np.array([[1.0], [2], [6]]), np.array([[1.0], [2], [3]])
     )
     assert scores == pytest.approx({"pearson": 5 / 28**0.5, "spearman": 1, "rmse": 3**0.5})
+
+
+def test_a_label_with_stray_punctuation_gets_a_warning(capsys):
+    learned(examples("good", "bad", "good.", "C", "C#"))
+    warning = capsys.readouterr().err
+    assert "'good' and 'good.'" in warning
+    assert "C#" not in warning

@@ -12,6 +12,7 @@ from tfbert._data.readers import limits
 
 _NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]{1,3})?")
 _UNNAMED = re.compile(r"LABEL_([0-9]+)")
+_STRAY = ".,;:\"'"
 
 Key = str | Decimal
 
@@ -36,15 +37,31 @@ def distinct(spellings: Iterable[str]) -> tuple[str, ...]:
             raise TfbertError(
                 f"the data has over {limits.LABELS:,} different labels. Check --label and --task."
             )
-    if merged := [" = ".join(group) for group in groups.values() if len(group) > 1]:
+    merged = [" = ".join(group) for group in groups.values() if len(group) > 1]
+    if merged:
         warn(f"these spellings are taken as one label: {listing(merged)}.")
-    return tuple(groups[k][0] for k in sorted(groups, key=lambda k: (isinstance(k, str), k)))
+    labels = tuple(groups[k][0] for k in sorted(groups, key=lambda k: (isinstance(k, str), k)))
+    _warn_of_stray_punctuation(labels)
+    return labels
+
+
+def _warn_of_stray_punctuation(labels: tuple[str, ...]) -> None:
+    """`good.` beside `good` is likelier a slip than a class. `A+` and `C#` are not like that."""
+    by_key = {key(label): label for label in labels}
+    alike = []
+    for label in labels:
+        bare = key(label.strip(_STRAY))
+        if bare != key(label) and bare in by_key:
+            alike.append(f"{by_key[bare]!r} and {label!r}")
+    if alike:
+        warn(f"these are taken as different labels, so check their spelling: {listing(alike)}.")
 
 
 def by_name(head: tuple[str, ...], labels: Iterable[str]) -> list[int | None]:
     """Each label's output in `head`. transformers' placeholder `LABEL_3` stands for 3."""
     exact = {name: i for i, name in enumerate(head)}
-    loose = {key(found[1]): i for i, name in enumerate(head) if (found := _UNNAMED.fullmatch(name))}
+    placeholders = [_UNNAMED.fullmatch(name) for name in head]
+    loose = {key(found[1]): i for i, found in enumerate(placeholders) if found}
     loose |= {key(name): i for i, name in enumerate(head)}
     return [exact.get(label, loose.get(key(label))) for label in labels]
 

@@ -1,9 +1,6 @@
 """Run an export in a fresh process, and compare it with its source."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,6 +11,7 @@ import numpy as np
 
 from tfbert._base.console import warn
 from tfbert._base.errors import CheckFailed, clip
+from tfbert._base.processes import run_script
 from tfbert._data.columns.examples import objects
 from tfbert._families.heads import Axis
 from tfbert.export._expected import source_logits, source_texts
@@ -74,16 +72,9 @@ def _in_a_fresh_process(target: Format, request: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(__file__).with_name("_ask_export.py")
         answer = Path(folder, "answer.json")
-        child = subprocess.run(
-            # -P: neither the working folder nor the script's may shadow a library.
-            [sys.executable, "-P", str(script), str(answer)],
-            input=request,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            # A GPU may round float32 products.
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"},
-        )
+        # A GPU may round float32 products.
+        environment = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
+        child = run_script(script, answer, stdin=request, environment=environment)
         if child.returncode:
             reason = " ".join(child.stderr.split())[-300:] or f"status {child.returncode}"
             raise failed(target, f"it did not run in a fresh process (... {reason})")

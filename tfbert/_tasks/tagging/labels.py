@@ -11,7 +11,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._data.batching.words import spelled_out
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.readers.conll import TAG
-from tfbert._tasks.label_names import locate, unknown
+from tfbert._tasks.label_names import distinct, locate, unknown
 from tfbert._tasks.labels import Labels, Record
 
 _SEQEVAL_MARKS = {"M": "I", "L": "E", "U": "S"}  # its spellings of BMES's and BILOU's marks
@@ -44,10 +44,11 @@ class TagLabels(Labels):
         if unmarked >= found - {"O"}:  # plain tags, such as parts of speech
             return cls(tuple(sorted(found)))
         for code, value in enumerate(column.values):
-            if stray := unmarked.intersection(value):
+            stray = unmarked.intersection(value)
+            if stray:
                 problem = f"the tag {listing(stray)!r} is not O, B-TYPE or I-TYPE. Correct it."
                 raise examples.error(column, code, problem)
-        types = sorted({tag[2:] for tag in found - {"O"}})
+        types = sorted(distinct(sorted({tag[2:] for tag in found - {"O"}})))
         return cls(("O", *(f"{mark}-{kind}" for kind in types for mark in "BI")))
 
     def targets(self, examples: Examples) -> np.ndarray:
