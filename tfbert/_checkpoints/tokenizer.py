@@ -6,8 +6,6 @@ takes seconds to import. It is asked once, in a child process, and its answer is
 
 import hashlib
 import json
-import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -20,6 +18,7 @@ from tokenizers import Tokenizer
 from tfbert._base.cache import NoCache, cached, forget
 from tfbert._base.errors import TfbertError, clip, raise_write_failure
 from tfbert._base.files import to_json
+from tfbert._base.processes import run_script
 
 _VOCABULARIES = (
     *("tokenizer.json", "vocab.txt", "vocab.json"),
@@ -107,10 +106,7 @@ def open_tokenizer(
 
     def ask(entry: Path) -> None:
         script = Path(__file__).with_name("ask_transformers.py")
-        # -P: neither the working folder nor the script's may shadow a library.
-        command = [sys.executable, "-P", str(script), str(folder), str(entry), _FACTS]
-        command += [config["model_type"], json.dumps(options)]
-        child = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        child = run_script(script, folder, entry, _FACTS, config["model_type"], json.dumps(options))
         if child.returncode:
             raise_write_failure(child.stdout)
             reason = clip(child.stdout.strip() or child.stderr.strip()[-200:], 200)

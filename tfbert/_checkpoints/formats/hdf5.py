@@ -7,22 +7,21 @@ array lies, and the bytes are then read directly.
 import json
 import math
 import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
+from tfbert._base.processes import run_script
 from tfbert._checkpoints.formats.stored import Stored
 
 _SECONDS = 30
 
 
 def list_datasets(path: Path) -> list[Stored]:
-    command = [sys.executable, "-P", str(Path(__file__).with_name("ask_h5py.py")), str(path)]
     try:
-        child = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)
+        child = run_script(Path(__file__).with_name("ask_h5py.py"), path, timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         raise ValueError(f"the HDF5 library took over {_SECONDS} s to list it") from None
     if child.returncode:
