@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import in_torch, reviews, torch_inputs
 
@@ -38,3 +39,29 @@ def test_a_stored_checkpoint_goes_on(run, tmp_path, capsys):
 
     assert "from step 5 of 10" in capsys.readouterr().err
     assert resumed.metrics["eval"] == pytest.approx(whole.metrics["eval"], rel=1e-4)
+
+
+@pytest.mark.parametrize("export", sorted(STORED.glob("export-*")), ids=lambda path: path.name)
+def test_a_stored_export_runs_and_can_be_replaced(export, tmp_path):
+    import keras
+
+    path = shutil.copytree(export, tmp_path / "export") / "model.keras"
+    manifest = json.loads(path.with_name("model.keras.assets").joinpath("export.json").read_text())
+    model = tfbert.load(STORED / "run-1")
+    ids = np.array([[2, 5, 6, 3]])
+    inputs = {
+        "token_ids": ids,
+        "padding_mask": np.ones_like(ids),
+        "segment_ids": np.zeros_like(ids),
+    }
+    logits = keras.saving.load_model(path)(inputs)
+
+    # Only files that a manifest records as an export's are ever replaced.
+    replaced = model.export(path, overwrite=True)
+
+    np.testing.assert_allclose(logits, model.keras_model(inputs), atol=1e-5)
+    assert replaced.keys() >= manifest.keys()
+    unchanged = manifest.keys() - {"tfbert", "check"}
+    assert {name: json.loads(json.dumps(replaced[name])) for name in unchanged} == {
+        name: manifest[name] for name in unchanged
+    }

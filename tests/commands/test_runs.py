@@ -66,6 +66,7 @@ def test_train_learns_and_writes_the_run_folder(finished):
 def test_train_says_what_it_does_and_nothing_else(finished):
     lines = finished[1].stderr.splitlines()
     topics = {"Data", "Task", "Eval", "Device", "Model", "Tensors", "Warning", "Truncated", "Plan"}
+    topics.add("Batches")
     assert {line.split()[0] for line in lines} - {"Training"} == topics | {
         "Memory",
         "Compiling",

@@ -8,8 +8,8 @@ from tfbert._data.batching.long_texts import head_and_tail, in_windows, windows_
 from tfbert._data.batching.plan import Sizes, make_plan
 from tfbert._data.batching.rows import prediction_steps, trimmed
 from tfbert._data.batching.split import hold_out
-from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
+from tfbert._tasks.seq2seq.preprocessor import Seq2SeqSplit
 
 
 def random_tokens(rng, count, limit):
@@ -128,7 +128,7 @@ def test_each_target_lies_whole_in_the_row_of_its_source(batching, seed):
         random_tokens(rng, count, 40),
         range(count),
     )
-    part = TokenizedSplit(tokens, np.zeros(count), (), np.array(rows), labels)
+    part = Seq2SeqSplit(tokens, np.zeros(count), (), np.array(rows), labels)
     plan = make_plan(batching, part.sizes(multiple), 8, 96, seed).split(1 + seed % 3)
     epoch, shapes = plan.epoch(1), set()
 

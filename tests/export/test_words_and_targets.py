@@ -60,9 +60,9 @@ def test_a_t5_writes_pytorchs_texts(form, family, checkpoint_of, tmp_path, in_th
     [
         ("bert", "token", {}, {"format": "kerashub"}, "no exact model for tagging"),
         ("t5", "text", {}, {"format": "kerashub"}, "no exact model for seq2seq"),
-        ("t5", "text", {}, {"format": "litert", "int8": True}, "Remove --int8"),
-        ("t5", "text", {"beams": 2}, {"format": "onnx"}, "greedily.*--accept-differences"),
-        ("bert", "text", {"long_texts": "windows"}, {"format": "hf"}, "--accept-differences"),
+        ("t5", "text", {}, {"format": "litert", "int8": True}, "Remove int8=True"),
+        ("t5", "text", {"beams": 2}, {"format": "onnx"}, "greedily.*accept_differences=True"),
+        ("bert", "text", {"long_texts": "windows"}, {"format": "hf"}, "accept_differences=True"),
     ],
 )
 def test_what_an_export_cannot_do_is_refused(

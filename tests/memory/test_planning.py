@@ -26,7 +26,7 @@ def long_texts(tmp_path_factory):
 def job(long_texts):
     job = support.job_for(support.PRETRAINED, long_texts)
     checkpoint = job.spec.checkpoint
-    deep = replace(checkpoint, settings=replace(checkpoint.architecture, num_layers=12))
+    deep = replace(checkpoint, architecture=replace(checkpoint.architecture, num_layers=12))
     return replace(job, spec=replace(job.spec, checkpoint=deep))
 
 

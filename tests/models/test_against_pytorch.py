@@ -83,9 +83,10 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
     )
     reference.load_state_dict({name: torch.tensor(array) for name, array in first.items()})
     named = dict(reference.named_parameters())
+    decayed = transformers.Trainer.get_decay_parameter_names(None, reference)
     groups = [
-        {"params": [p for p in named.values() if p.ndim > 1], "weight_decay": 0.5},
-        {"params": [p for p in named.values() if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [named[name] for name in named if name in decayed], "weight_decay": 0.5},
+        {"params": [named[name] for name in named if name not in decayed], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, lr=1e-3)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 2, 5)

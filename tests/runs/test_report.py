@@ -38,7 +38,11 @@ def case(kind):
     noisy = logits + rng.normal(0, 1.5, logits.shape)
     if kind is Regression:
         return Regression.with_names(labels[:1]), logits[:, :1], noisy[:, :1].astype(np.float32)
-    return kind(labels), logits, noisy > 1 if kind is Multilabel else noisy.argmax(axis=1)
+    return (
+        kind.with_names(labels),
+        logits,
+        noisy > 1 if kind is Multilabel else noisy.argmax(axis=1),
+    )
 
 
 @pytest.mark.parametrize("kind", [Classification, Multilabel, Regression])

@@ -102,7 +102,8 @@ def test_signals_save_at_once_and_all_state_goes_on(settings, tmp_path, capsys, 
     settings |= {"tensorboard": True, "learning_rate": 2e-2, "epochs": 9, "max_length": 16}
     whole = tfbert.fit(**settings, out=tmp_path / "whole")
     assert whole.metrics["kept_epoch"] == history(whole.path)[-1]["epoch"] - 2
-    out, logits = tmp_path / "a run", Predictor.logits
+    out = tmp_path / "a run"
+    logits = Predictor.outputs
 
     stopped(out, whole.metrics["steps"] - 3, signal.SIGTERM, **settings)
     assert f"tfbert train --out '{out}' --resume" in capsys.readouterr().err

@@ -30,7 +30,13 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(shallow, data):
-    settings = {"epochs": 8, "learning_rate": 5e-3, "precision": "float32", "dropout": 0}
+    settings = {
+        "epochs": 20,
+        "batch_size": 8,
+        "learning_rate": 5e-3,
+        "precision": "float32",
+        "dropout": 0,
+    }
     return tfbert.fit(model=shallow, train=data, label=NAMES, out=data.parent / "run", **settings)
 
 

@@ -11,6 +11,7 @@ A trace is a safetensors file in which a contender has recorded a short training
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -34,7 +35,7 @@ TOLERANCES = {
 NOISE_FACTOR = 3.0
 # These tensors are not compared. Softmax ignores the key bias, so its true gradient is zero and
 # Adam only amplifies its rounding.
-_KEY_BIASES = ("attention.self.key.bias", "attention.k_lin.bias")
+_KEY_BIAS = re.compile(r"\.(key|k|k_lin)\.bias$")
 
 ReadTensor = Callable[[str], np.ndarray]
 

@@ -18,8 +18,8 @@ _WESTERN = (*_UNICODE, "cp1252", "latin-1")
 _USUAL = (*_WESTERN, "cp1251", "gb18030", "cp932", "cp949", "big5")
 _SAMPLE_BLOCK = 1 << 10
 _SAMPLE_BLOCKS = 1 << 12
-# These separate fields in some files, and chardet would take such a file for binary data.
-_CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x1f", b"  ")
+# Two separate fields in some files, and one colours logs. chardet takes them for binary data.
+_CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x1f\x1b", b"   ")
 
 
 def find_encoding(file: File, given: str | None) -> str:
