@@ -85,7 +85,7 @@ def test_a_position_carries_over_only_if_what_it_holds_fits(model, tmp_path):
         rows = [[text, other(i)] for i, text in enumerate(texts)]
         assert_predicts(model, write_csv(tmp_path / "a.csv", None, rows), texts)
     names = write_csv(tmp_path / "a.csv", None, [[t, f"user{i}"] for i, t in enumerate(texts)])
-    with pytest.raises(tfbert.TfbertError, match="--text 1 or --text 0"):
+    with pytest.raises(tfbert.TfbertError, match="text=1 or text=0"):
         model.predict(names)
 
 

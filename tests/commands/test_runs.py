@@ -168,7 +168,7 @@ def test_a_run_is_replaced_only_on_request_and_only_by_a_whole_one(bert, reviews
     tfbert.fit(**settings)
     (out / "notes.txt").write_text("mine")
     before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
-    with pytest.raises(tfbert.TfbertError, match="--overwrite"):
+    with pytest.raises(tfbert.TfbertError, match="overwrite=True"):
         tfbert.fit(**settings)
     with pytest.raises(KeyboardInterrupt):
         tfbert.fit(**settings, overwrite=True, seed=1, callbacks=[Interrupt()])
@@ -248,7 +248,7 @@ def test_the_shipped_sample_trains_and_callbacks_can_stop_it(bert, tmp_path):
 
 
 def test_a_run_that_diverges_stops_with_the_cause(bert, reviews, tmp_path):
-    with pytest.raises(tfbert.TfbertError, match="Lower --learning-rate"):
+    with pytest.raises(tfbert.TfbertError, match="Lower `learning_rate`"):
         tfbert.fit(
             model=bert,
             train=reviews,

@@ -183,7 +183,7 @@ def test_int8_on_texts_without_labels_and_with_a_model_that_ignores_them(
 
     logits = _check.Answers.logits
     monkeypatch.setattr(_check.Answers, "logits", lambda a: 0 * logits(a) + logits(a).mean(0))
-    with pytest.raises(tfbert.TfbertError, match="Leave out --int8"):
+    with pytest.raises(tfbert.TfbertError, match="Leave out int8=True"):
         model.export(tmp_path / "b.tflite", int8=True)
 
 
@@ -208,7 +208,7 @@ def test_a_wrong_export_leaves_the_old_one(run, tmp_path, monkeypatch, in_this_p
         found = arrays(source)
         return found | {"head.logits.bias": found["head.logits.bias"] + 2e-4}
 
-    with pytest.raises(tfbert.TfbertError, match="add --overwrite"):
+    with pytest.raises(tfbert.TfbertError, match="add overwrite=True"):
         model.export(out)
     with monkeypatch.context() as patch:
         patch.setattr(_source.Source, "arrays", a_little_off)

@@ -138,7 +138,7 @@ def _norm(array: np.ndarray) -> float:
 def _keys_by_stage(keys: list[str]) -> Iterator[tuple[str, list[str]]]:
     def under(folder: str) -> list[str]:
         inside = [key for key in keys if key.startswith(f"{folder}/")]
-        return [key for key in inside if not key.endswith(_KEY_BIASES)]
+        return [key for key in inside if not _KEY_BIAS.search(key)]
 
     yield "embeddings", ["states/0"]
     for index in range(1, len(under("states"))):
