@@ -17,6 +17,8 @@ _LINK = "compiled-programs"
 def keep_compiled_programs() -> None:
     """Call this before TensorFlow loads. The user's own choice of a folder stands."""
     flags = os.environ.get("TF_XLA_FLAGS", "")
+    if f'{_LINK}" ' in flags:  # inherited from another tfbert, whose link ends with it
+        flags = flags.rpartition(" --tf_xla_persistent_cache_directory=")[0]
     if "tf_xla_persistent_cache" in flags:
         return
     root = cache_root().absolute() / "xla"
@@ -75,5 +77,6 @@ def _trim(root: Path) -> None:
     for _, size, file in sorted(
         ((f.stat().st_mtime, f.stat().st_size, f) for f in root.glob("*/*")), reverse=True
     ):
-        if (total := total + size) > _MOST_BYTES:
+        total += size
+        if total > _MOST_BYTES:
             file.unlink()
