@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _FIELDS = ("label", "id", "date", "query", "user", "text")
-_FEW, _SIZES = 2_000, (160_000, 1_600_000)
+_FEW = 2_000
+_SIZES = (160_000, 1_600_000)
 _PEAK = """
 import sys
 from tfbert.__main__ import main
@@ -30,16 +31,19 @@ def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
     """Each size has a cache of its own, which its second run finds full."""
     found = {}
     for rows in (_FEW, _SIZES[-1]):
-        data, cache = _write(out, rows, "parquet"), out / "cache"
+        data = _write(out, rows, "parquet")
+        cache = out / "cache"
         for turn in ("First run", "Again"):
             flags = f"--train {data} --holdout {200 / rows} --max-steps 200 --batch-size 64"
             flags += f" --model {model} --out {out / 'run'} --overwrite"
             _measure("train", *flags.split(), TFBERT_CACHE=str(cache))
             found[rows, turn] = json.loads((out / "run/metrics.json").read_text())["speed"]
         shutil.rmtree(cache)
-    bare, table = _bare_tokenizer(data, out / "run/model/tokenizer.json"), []
+    bare = _bare_tokenizer(data, out / "run/model/tokenizer.json")
+    table = []
     for turn in ("First run", "Again"):
-        few, many = found[_FEW, turn], found[_SIZES[-1], turn]
+        few = found[_FEW, turn]
+        many = found[_SIZES[-1], turn]
         added = {
             name: many[name] - few[name] for name in ("seconds_to_first_step", "peak_memory_bytes")
         }
@@ -63,7 +67,8 @@ def reading_rows(out: Path) -> list[dict[str, str]]:
     for kind in ("csv", "csv.gz", "jsonl", "json", "parquet"):
         table.append({"Format": kind})
         for rows in _SIZES:
-            seconds, peak = _measure("preview", str(data := _write(out, rows, kind)))
+            data = _write(out, rows, kind)
+            seconds, peak = _measure("preview", str(data))
             table[-1][f"{rows:,} rows"] = f"{seconds:.1f} s, {peak / 2**30:.2f} GiB"
             data.unlink()
     return table
@@ -80,7 +85,8 @@ def _tweets(count: int) -> Iterator[list[str]]:
 
 def _write(out: Path, count: int, kind: str) -> Path:
     out.mkdir(parents=True, exist_ok=True)
-    path, rows = out / f"tweets.{kind}", _tweets(count)
+    path = out / f"tweets.{kind}"
+    rows = _tweets(count)
     if kind == "parquet":
         pq.write_table(pa.table(list(map(list, zip(*rows, strict=True))), names=_FIELDS), path)
         return path
@@ -96,7 +102,8 @@ def _write(out: Path, count: int, kind: str) -> Path:
 
 def _measure(*arguments: str, **environment: str) -> tuple[float, int]:
     """A command's seconds, and its peak memory."""
-    start, command = time.perf_counter(), [sys.executable, "-c", _PEAK, *arguments]
+    start = time.perf_counter()
+    command = [sys.executable, "-c", _PEAK, *arguments]
     done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
     return time.perf_counter() - start, int(done.stdout.split()[-1])
 
@@ -105,7 +112,8 @@ def _bare_tokenizer(data: Path, file: Path) -> float:
     """Its quickest call, on all cores, with the texts at hand and the ids thrown away."""
     from tokenizers import Tokenizer
 
-    tokenizer, texts = Tokenizer.from_file(str(file)), pq.read_table(data)["text"].to_pylist()
+    tokenizer = Tokenizer.from_file(str(file))
+    texts = pq.read_table(data)["text"].to_pylist()
     tokenizer.no_padding()
     start = time.perf_counter()
     for at in range(0, len(texts), 10_000):

@@ -10,7 +10,8 @@ from time import perf_counter
 
 import tfbert
 
-ROUNDS, CALLS = 7, 5
+ROUNDS = 7
+CALLS = 5
 SAMPLE = Path(tfbert.__file__).parent / "_samples/goemotions/dev.tsv"
 EXPORTS = {
     "keras": ("model.keras", {}),
@@ -24,7 +25,8 @@ EXPORTS = {
 
 
 def main(run: str, out: str) -> None:
-    model, loaded = tfbert.load(run), {}
+    model = tfbert.load(run)
+    loaded = {}
     results = {
         name: model.export(Path(out, file), overwrite=True, **options)
         for name, (file, options) in EXPORTS.items()

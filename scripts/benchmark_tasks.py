@@ -70,15 +70,19 @@ def run(name: str, part: str, out: Path, others: list[str]) -> int:
 
 
 def speed_row(report: dict[str, Any]) -> dict[str, str]:
-    contenders, row = report["contenders"], {}
+    contenders = report["contenders"]
+    row = {}
     ours = contenders["tfbert"]
     for work, title in (("train", "Training"), ("predict", "Prediction")):
-        if best := report["headline"][work]:
+        best = report["headline"][work]
+        if best:
             low, high = best["range"]
             row[title] = f"{best['ratio']:.2f}x ({low:.2f} to {high:.2f}) {best['rival']}"
-            rate, share = ours[f"{work}_tokens_per_second"], ours[f"{work}_share_of_limit"]
+            rate = ours[f"{work}_tokens_per_second"]
+            share = ours[f"{work}_share_of_limit"]
             row[f"{title} tokens/s"] = f"{rate:,.0f} ({share:.0%} of the limit)"
-    if posted := contenders.get("torch-posted", {}).get("train_ratio"):
+    posted = contenders.get("torch-posted", {}).get("train_ratio")
+    if posted:
         row["Training over torch-posted"] = f"{posted:.1f}x"
     peaks = (
         contenders.get(name, {}).get("peak_memory_bytes") for name in ("tfbert", "torch-tuned")
@@ -109,7 +113,8 @@ def numerics_row(report: dict[str, Any]) -> dict[str, str]:
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
-    if names := list(dict.fromkeys(name for row in rows for name in row)):
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if names:
         lines = [names, ["---"] * len(names), *([r.get(n, "not run") for n in names] for r in rows)]
         print("".join(f"| {' | '.join(line)} |\n" for line in lines))
 

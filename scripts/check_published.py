@@ -9,7 +9,9 @@ from seqeval.metrics import f1_score
 
 import tfbert
 
-PREFIX, SENTENCES, BATCH = "translate English to German: ", 200, 25
+PREFIX = "translate English to German: "
+SENTENCES = 200
+BATCH = 25
 
 
 def lines(path: str) -> list[str]:
@@ -21,7 +23,8 @@ def translation(name: str) -> None:
     ours = tfbert.load(name, prefix=PREFIX, precision="float32")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).eval()
-    expected, gap = [], 0.0
+    expected = []
+    gap = 0.0
     for start in range(0, SENTENCES, BATCH):
         texts = [PREFIX + text for text in sources[start:][:BATCH]]
         inputs = tokenizer(texts, padding=True, return_tensors="pt")

@@ -21,7 +21,8 @@ _SECONDS_IN_USE = 60  # an entry this fresh may be about to be opened by another
 
 
 def cache_root() -> Path:
-    if folder := os.environ.get("TFBERT_CACHE"):
+    folder = os.environ.get("TFBERT_CACHE")
+    if folder:
         return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfbert"
 

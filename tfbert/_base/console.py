@@ -170,7 +170,8 @@ def progress(topic: str, total: int) -> Iterator[Callable[[int, str], None]]:
 @contextmanager
 def counter(topic: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield `advance(texts)`, and show the time left."""
-    start, done = time.perf_counter(), 0
+    start = time.perf_counter()
+    done = 0
     with progress(topic, total) as update:
 
         def advance(texts: int) -> None:

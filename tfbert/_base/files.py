@@ -48,10 +48,11 @@ def sync(path: Path) -> None:
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
-    """With `~` spelled out, and known to be a path that the system can look at."""
+    """Return the path with `~` spelled out, if it is one that the system can look at."""
     try:
+        path = Path(given).expanduser()
         with suppress(FileNotFoundError, NotADirectoryError):
-            (path := Path(given).expanduser()).stat()
+            path.stat()
     except (OSError, RuntimeError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise TfbertError(

@@ -29,13 +29,15 @@ def deferred() -> Iterator[Signals]:
 
     A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one does not.
     """
-    signals, first = Signals(), 0.0
+    signals = Signals()
+    received_at = 0.0
 
     def note(number: int, frame: FrameType | None) -> None:
-        nonlocal first
+        nonlocal received_at
         if not signals.received:
-            signals.received, first = number, monotonic()
-        elif number == signal.SIGINT and monotonic() - first > _ECHO_SECONDS:
+            signals.received = number
+            received_at = monotonic()
+        elif number == signal.SIGINT and monotonic() - received_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
     with _handled(STOP_SIGNALS, note):

@@ -8,7 +8,8 @@ _LEAST_BARE_BYTES = 10**6  # a smaller number has surely lost its unit
 
 def parse_size(text: str) -> int | None:
     """7GiB, 7Gi and 7G count in 1024s, and 7GB in 1000s."""
-    if not (found := _SIZE.fullmatch(text.strip())):
+    found = _SIZE.fullmatch(text.strip())
+    if not found:
         return None
     number, prefix, binary, byte = found.groups()
     if not prefix:

@@ -34,30 +34,34 @@ class Cluster:
 
 
 def read_cluster() -> Cluster | None:
-    """None if this process is alone."""
+    """Return the cluster in TF_CONFIG, or None if this process is alone."""
 
     def wrong(problem: str) -> TfbertError:
         return TfbertError(f"TF_CONFIG {problem}. Unset it, or set it like {_EXAMPLE}.")
 
     try:
         given = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
-        if not (jobs := given.get("cluster")):
+        jobs = given.get("cluster")
+        if not jobs:
             return None
         jobs = {name: [*addresses] for name, addresses in jobs.items() if addresses}
-        job, index = given["task"]["type"], int(given["task"]["index"])
+        job = given["task"]["type"]
+        index = int(given["task"]["index"])
     except (ValueError, TypeError, KeyError, AttributeError):
         raise wrong("is not JSON with a cluster and a task") from None
     # Kubeflow's other name for a chief.
     jobs = {name.replace("master", "chief"): addresses for name, addresses in jobs.items()}
     job = str(job).replace("master", "chief")
-    if others := jobs.keys() - _JOBS:
+    others = jobs.keys() - _JOBS
+    if others:
         raise wrong(f"has the job {listing(others)}, and tfbert has only a chief and workers")
     if len(jobs.get("chief", ())) > 1:
         raise wrong("has several chiefs")
     if not 0 <= index < len(jobs.get(job, ())):
         raise wrong(f"makes this process {job} {index}, which its cluster does not have")
     cluster = Cluster({name: jobs[name] for name in _JOBS if name in jobs}, job, index)
-    for address in (addresses := cluster.addresses):
+    addresses = cluster.addresses
+    for address in addresses:
         port = re.fullmatch(r"\S+:(\d{1,5})", str(address))
         if not (port and 0 < int(port[1]) < 2**16) or addresses.count(address) > 1:
             raise wrong(f"has {listing([address])}, but each task needs a HOST:PORT of its own")
@@ -67,7 +71,8 @@ def read_cluster() -> Cluster | None:
 class Workers:
     """One process alone. With several, each must make the same calls in the same order."""
 
-    rank, count = 0, 1
+    rank = 0
+    count = 1
     strategy: Any = None
 
     @property

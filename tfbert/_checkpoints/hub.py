@@ -52,7 +52,8 @@ class Repository:
     """
 
     def __init__(self, model: str, revision: str | None) -> None:
-        self._model, self._revision = model, revision
+        self._model = model
+        self._revision = revision
         self._cache: Path | None = None  # a temporary one, if the usual one cannot be written
         with self._asking():
             self.folder = self._config_file().parent

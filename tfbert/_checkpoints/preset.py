@@ -90,7 +90,8 @@ def is_preset(folder: Path) -> bool:
 class Preset(ModelFolder):
     def config(self) -> dict[str, Any]:
         saved = read_json(self.folder / "config.json")
-        if (kind := str(saved["class_name"])) not in _BACKBONES:
+        kind = str(saved["class_name"])
+        if kind not in _BACKBONES:
             raise TfbertError(
                 f"{self.source} is a KerasHub preset of a {kind}, which tfbert does not support. "
                 f"Choose one of {listing(_BACKBONES)}."
@@ -149,7 +150,8 @@ class Preset(ModelFolder):
     def _datasets(self, names: list[str]) -> list[Stored]:
         found = []
         for name in names:
-            with reading(path := self.folder / name):
+            path = self.folder / name
+            with reading(path):
                 found += [t for t in list_datasets(path) if not t.name.startswith("optimizer/")]
         return found
 
@@ -181,9 +183,12 @@ def _renamed(tensors: list[Stored], family: Family, is_task: bool) -> Iterator[S
     modules = {**family.body, **family.heads[SEQUENCE_CLASSIFICATION]}
     others = dict(zip(dense[::-1], heads, strict=False))
     for tensor, (path, _, number) in zip(tensors, paths, strict=True):
-        layer, part, block = others.get(path), 0, _BLOCK.search(path)
+        layer = others.get(path)
+        part = 0
+        block = _BLOCK.search(path)
         if block and block[2] in _IN_BLOCKS:
-            layer, part = f"block_{{i}}.{_IN_BLOCKS[block[2]][0]}", _IN_BLOCKS[block[2]][1]
+            name, part = _IN_BLOCKS[block[2]]
+            layer = f"block_{{i}}.{name}"
         elif not block and not is_task:
             layer = layer or _IN_BACKBONE.get(path.rpartition("/")[2])
         if not layer or layer not in modules or number not in ("0", "1"):

@@ -134,6 +134,7 @@ def _key(folder: Path, config: dict[str, Any]) -> str:
     facts = version("transformers"), config["model_type"], config.get("tokenizer_class")
     digest = hashlib.sha256(repr(facts).encode())
     for name in TOKENIZER_FILES:
-        if (file := folder / name).is_file():
+        file = folder / name
+        if file.is_file():
             digest.update(name.encode() + hashlib.sha256(file.read_bytes()).digest())
     return f"tokenizer-{digest.hexdigest()[:32]}"

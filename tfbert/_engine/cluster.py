@@ -37,7 +37,8 @@ def join(cluster: Cluster, device: str) -> Workers:
 
 class ClusterWorkers(Workers):
     def __init__(self, cluster: Cluster, device: str) -> None:
-        self.rank, self.count = cluster.addresses.index(cluster.address), len(cluster.addresses)
+        self.rank = cluster.addresses.index(cluster.address)
+        self.count = len(cluster.addresses)
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             tf.train.ClusterSpec(cluster.jobs), task_type=cluster.job, task_id=cluster.index
         )
@@ -65,7 +66,8 @@ class ClusterWorkers(Workers):
 
     def arrays_from_chief(self, arrays: Named) -> Named:
         for name, array in arrays if self.is_chief else ():
-            np.savez(file := io.BytesIO(), **{name: array}, allow_pickle=False)
+            file = io.BytesIO()
+            np.savez(file, **{name: array}, allow_pickle=False)
             self._exchange(file.getvalue())
             yield name, array
         while message := self._exchange(b"")[0]:
@@ -95,7 +97,7 @@ class ClusterWorkers(Workers):
 
     def _sum(self, numbers: Any) -> tf.Tensor:
         def own(local: int) -> list[tf.Tensor]:
-            return [tf.identity(numbers) * (local == 0)]
+            return [tf.identity(numbers) if local == 0 else tf.zeros_like(numbers)]
 
         return summed(self.strategy, own, lambda local, sums: sums[0])
 

@@ -14,7 +14,8 @@ Tensors = dict[str, tf.Tensor]
 
 class AdamW:
     def __init__(self, weights: dict[str, tf.Variable], config: RunConfig, steps: int) -> None:
-        self._weights, self._clip_norm = weights, config.clip_norm
+        self._weights = weights
+        self._clip_norm = config.clip_norm
         # Variables and not constants, so that a change of settings finds its program compiled.
         self._peak_rate, self._weight_decay, self._steps, self._warmup = (
             tf.Variable(value, dtype=tf.float64)
@@ -46,7 +47,8 @@ class AdamW:
         norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(g)) for g in gradients.values()]))
         norm *= unscale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
-        rate, count = self._rate(), tf.cast(self.updates + 1, tf.float64)
+        rate = self._rate()
+        count = tf.cast(self.updates + 1, tf.float64)
         first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in _BETAS)
         # A skipped update is one whose every factor leaves things as they were.
         active = tf.cast(finite, tf.float64)

@@ -61,11 +61,13 @@ class Runtime:
         return self.call(program, *inputs)
 
     def announce(self, batching: str, replicas: int = 1) -> None:
-        xla, device = "XLA" if self.compiles else "no XLA", f"{self.device} ({self.hardware})"
+        xla = "XLA" if self.compiles else "no XLA"
+        device = f"{self.device} ({self.hardware})"
+        gpus = len(tf.config.get_visible_devices("GPU"))
         if replicas > 1:
             device = f"{replicas} replicas, here on {device}"
-        elif self.device == "GPU" and (count := len(tf.config.get_visible_devices("GPU"))) > 1:
-            device += f", the first of {count}"
+        elif self.device == "GPU" and gpus > 1:
+            device += f", the first of {gpus}"
         say("Device", f"{device}, {self.precision}, {xla}, batching {batching}")
         for warning in self.warnings:
             warn(warning)
@@ -82,7 +84,8 @@ def abandon(variables: Iterable[tf.Variable]) -> None:
 
 
 def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = True) -> Runtime:
-    gpus, warnings = tf.config.get_visible_devices("GPU"), []
+    gpus = tf.config.get_visible_devices("GPU")
+    warnings = []
     if device == "gpu" and not gpus:
         raise TfbertError(
             f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
@@ -93,14 +96,16 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
         )
     if gpus and device != "cpu":
         details = tf.config.experimental.get_device_details(gpus[0])
-        kind, hardware = "GPU", details.get("device_name", "unnamed")
+        kind = "GPU"
+        hardware = details.get("device_name", "unnamed")
         capability = details.get("compute_capability") or (0, 0)
         best = (
             "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
         )
         best = "float32" if best == "float16" and not takes_float16 else best
     else:
-        kind, hardware = "CPU", f"{cpu_name()}, {usable_cores()} cores"
+        kind = "CPU"
+        hardware = f"{cpu_name()}, {usable_cores()} cores"
         hardware += "; the GPU stays idle because device is cpu" if gpus else ""
         best = "bfloat16" if cpu_has_bfloat16() else "float32"
     if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):

@@ -123,11 +123,13 @@ class Comparison:
                 "the runs were scored on different data, since each seed holds out other rows. "
                 "The spread includes that; give --eval to leave it out."
             )
-        if unfinished := [run.path for run in self.runs if not run.is_finished]:
+        unfinished = [run.path for run in self.runs if not run.is_finished]
+        if unfinished:
             warnings.append(
                 f"these runs are not finished, and have no scores: {listing(unfinished)}."
             )
-        if tuned := [run.path for run in self.runs if run.settings["tune_thresholds"]]:
+        tuned = [run.path for run in self.runs if run.settings["tune_thresholds"]]
+        if tuned:
             warnings.append(f"thresholds were tuned on the scored rows in {listing(tuned)}.")
         return warnings
 

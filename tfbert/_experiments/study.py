@@ -109,7 +109,8 @@ class Study:
 
     def _interrupted_attempt(self) -> optuna.Trial | None:
         """Return an attempt that an earlier command left running or queued."""
-        if running := self._study.get_trials(states=[TrialState.RUNNING]):
+        running = self._study.get_trials(states=[TrialState.RUNNING])
+        if running:
             study_id = self._storage.get_study_id_from_name(self._study.study_name)
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(
                 study_id, running[0].number

@@ -179,7 +179,8 @@ def _write_results(
         _write_summary(summary, out)
         raise TfbertError(f"every trial failed. The first: {trials[0].error}")
     comparison = Comparison([Record.read(path) for path in complete])
-    if best := comparison.best:
+    best = comparison.best
+    if best:
         metric = comparison.metrics[0]
         summary["best"] = {
             "settings": complete[best.runs[0].path].values,

@@ -56,7 +56,8 @@ def _wait_or_stop(child: subprocess.Popen[str], should_stop: Callable[[], bool])
 def _describe_failure(status: int, output: str) -> str:
     if status < 0:
         return f"its process was killed by {signal.Signals(-status).name}."
-    if lines := output.strip().splitlines():
+    lines = output.strip().splitlines()
+    if lines:
         return lines[-1].removeprefix("error: ")
     return f"status {status}."
 

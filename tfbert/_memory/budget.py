@@ -22,10 +22,9 @@ class Budget:
         return need <= self.in_use + _USABLE * (self.bytes - self.in_use)
 
     def enough_for(self, need: int) -> float:
-        """The least budget that holds `need`, and still does when it is rounded for show."""
-        return (
-            self.in_use + (need - self.in_use) / _USABLE + (0.06 * 2**30 if need > 2**29 else 2**24)
-        )
+        """Return the least budget that holds `need`, and still does once it is rounded."""
+        rounding = 0.06 * 2**30 if need > 2**29 else 2**24
+        return self.in_use + (need - self.in_use) / _USABLE + rounding
 
     def warn_if_passed(self, peak: int) -> None:
         if peak > self.bytes:
@@ -39,15 +38,20 @@ class Budget:
         if math.isinf(self.bytes):
             return "an unknown amount, since nvidia-smi does not answer"
         kind = "allowed" if self.is_limit else "free"
-        return f"{show_size(self.bytes)} {kind}" + " on the GPU" * (self.device == "GPU")
+        place = " on the GPU" if self.device == "GPU" else ""
+        return f"{show_size(self.bytes)} {kind}{place}"
 
 
 def find_budget(device: str, limit: str | None, loaded: int = 0) -> Budget:
     """`loaded` bytes of this process are the model's own weights, which the estimates count."""
-    in_use, free = 0, free_gpu_memory() if device == "GPU" else None
-    if device == "CPU":
-        in_use, free = max(0, resident_memory() - loaded), resident_memory() + free_host_memory()
-    if not (allowed := limit and parse_size(limit)):
+    if device == "GPU":
+        in_use = 0
+        free = free_gpu_memory()
+    else:
+        in_use = max(0, resident_memory() - loaded)
+        free = resident_memory() + free_host_memory()
+    allowed = parse_size(limit) if limit else None
+    if not allowed:
         return Budget(device, math.inf if free is None else free, in_use, False)
     if free is not None and allowed > free:
         warn(f"memory_limit is {limit}, but only {show_size(free)} is free.")
@@ -56,7 +60,8 @@ def find_budget(device: str, limit: str | None, loaded: int = 0) -> Budget:
 
 def require_room_to_load(size: int) -> None:
     """The system would kill the process before any plan could be made."""
-    if size > (free := free_host_memory()):
+    free = free_host_memory()
+    if size > free:
         raise TfbertError(
             f"the model's weights alone need {show_size(size)} of memory, and {show_size(free)} is "
             "free. Free some memory, or use a smaller model."

@@ -55,7 +55,7 @@ def _guesses(column: LabelColumn) -> Iterator[Guess[type[Task]]]:
 
 def _holds_measurements(column: LabelColumn) -> bool:
     amounts = [value for value in column.values if number(value) is not None or as_amount(value)]
-    numbers = {found for value in column.values if (found := number(value)) is not None}
+    numbers = {found for found in map(number, column.values) if found is not None}
     # A stray word among measurements is a fault in the file, which regression then names.
     are_most = len(amounts) > max(_FEW, 0.8 * len(column.values))
     if len(amounts) < len(column.values) and not are_most:

@@ -48,7 +48,8 @@ def has_list_form(column: LabelColumn) -> bool:
         return True
     if values and all(_is_bracketed(value) for value in values):
         return True
-    if (separator := _separator(values)) is None:
+    separator = _separator(values)
+    if separator is None:
         return False
     cells = [_parts(value, separator) for value in values]
     several = [cell for cell in cells if len(cell) > 1]

@@ -21,7 +21,9 @@ from tfbert._training.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _NAME = re.compile(r"step-(\d+)\.zip")
-_STATE, _HISTORY, _ARRAYS = "state.json", "history.jsonl", "arrays/"
+_STATE = "state.json"
+_HISTORY = "history.jsonl"
+_ARRAYS = "arrays/"
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,16 @@ class Relayed:
 
 class Checkpoints:
     def __init__(self, folder: RunFolder, config: RunConfig) -> None:
-        self._run, self._config = folder, config
+        self._run = folder
+        self._config = config
         self._last = time.monotonic()
 
     def is_due(self, step: int) -> bool:
-        every, minutes = self._config.checkpoint_every, self._config.checkpoint_minutes
-        return (
-            bool(every and step % every == 0) or 0 < 60 * minutes <= time.monotonic() - self._last
-        )
+        every = self._config.checkpoint_every
+        if every and step % every == 0:
+            return True
+        seconds = 60 * self._config.checkpoint_minutes
+        return seconds > 0 and time.monotonic() - self._last >= seconds
 
     def save(self, step: int, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
         path = self._run.checkpoints / f"step-{step:08d}.zip"
@@ -119,7 +123,8 @@ class Checkpoints:
 
 def _verified(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
-        if broken := archive.testzip():
+        broken = archive.testzip()
+        if broken:
             raise ValueError(f"{broken} fails its checksum")
         if archive.comment != str(len(archive.namelist())).encode():
             raise ValueError("its list of contents is cut short")

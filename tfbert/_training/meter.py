@@ -62,17 +62,20 @@ class Meter:
 
     def lap(self, kind: str) -> float:
         """Put the time since the last lap down to `kind`, and return it."""
-        before, self._clock = self._clock, perf_counter()
-        self.timeline.add(**{kind: self._clock - before - self._waited}, waiting=self._waited)
+        now = perf_counter()
+        seconds = now - self._clock
+        self.timeline.add(**{kind: seconds - self._waited}, waiting=self._waited)
+        self._clock = now
         self._waited = 0.0
-        return self._clock - before
+        return seconds
 
     @property
     def seconds_per_step(self) -> float:
         return self.steady.seconds / max(1, self.steady.steps)
 
     def summary(self, compiles: bool) -> dict[str, Any]:
-        first, steady = self.first, self.steady
+        first = self.first
+        steady = self.steady
 
         def per_second(amount: float) -> float | None:
             return amount / steady.seconds if steady.steps else None

@@ -17,7 +17,7 @@ class Progress:
     step: int = 0
     scored_epochs: int = 0
     skipped: int = 0
-    streak: int = 0
+    streak: int = 0  # of skipped steps
     losses: list[float] = field(default_factory=list)  # since the last line of history
     latest: dict[str, float] = field(default_factory=dict)
     best_epoch: int | None = None
@@ -29,9 +29,13 @@ class Progress:
 
     def record(self, results: dict[str, float]) -> None:
         """Take in the results of the next step."""
-        skipped = int(results.pop("skipped"))
-        self.step, self.latest = self.step + 1, results
-        self.skipped, self.streak = self.skipped + skipped, (self.streak + 1) * skipped
+        if results.pop("skipped"):
+            self.skipped += 1
+            self.streak += 1
+        else:
+            self.streak = 0
+        self.step += 1
+        self.latest = results
         self.epoch_losses.append(results["loss"])
         if math.isfinite(results["loss"]):
             self.losses.append(results["loss"])

@@ -21,7 +21,8 @@ FORMAT_VERSION = 1  # of metrics.json and history.jsonl
 # metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
 _RESULTS = ("metrics.json", "report.html", "model")
 _ENTRIES = (*_RESULTS, "checkpoints", "tensorboard", "config.yaml", "history.jsonl")
-_INPUTS, _LOCK = "inputs", ".lock"
+_INPUTS = "inputs"
+_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class RunFolder:
         return shlex.join(["tfbert", "train", "--out", str(self.path), "--resume"])
 
     def holds(self, model: str) -> bool:
-        return user_path(model).resolve() in (own := self.path.resolve(), own / "model")
+        own = self.path.resolve()
+        return user_path(model).resolve() in (own, own / "model")
 
     def input(self, name: str) -> Path:
         """Where data that was given in memory is kept, so that the config can repeat the run."""

@@ -68,7 +68,8 @@ def _described(result: dict[str, Any]) -> str:
     }
     lines |= {name: f"{check[name]:.4f}" for name in ("agreement", "correlation") if name in check}
     for name, score in check.get("scores", {}).items():
-        before, after = score["source"], score["export"]
+        before = score["source"]
+        after = score["export"]
         lines[name] = f"{before:.4f} to {after:.4f} ({after - before:+.4f}), {check['rows']:,} rows"
     return "".join(f"{name:<10} {text}\n" for name, text in lines.items()) + f"\n{result['usage']}"
 

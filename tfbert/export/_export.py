@@ -50,7 +50,8 @@ def export(
         raise TfbertError("this model was trained on single texts. Remove --pair.")
     source = Source.of(model.spec, model.preprocessor, pair or model.reads_pairs)
     source.preprocessor.require_fit(source.pairs)
-    target, shown = kind(source, options), user_path(out)
+    target = kind(source, options)
+    shown = user_path(out)
     place = Place(Path(os.path.normpath(shown.absolute())), kind)
     target.refuse_impossible(shown)
     _require_same_preprocessing(target, accept_differences)
@@ -62,7 +63,8 @@ def export(
     with place.staged() as spare:
         with stage("Writing", f"the {kind.name} export"):
             target.write(spare.path)
-            (extras := kind.extras(spare.path)).mkdir(exist_ok=True)
+            extras = kind.extras(spare.path)
+            extras.mkdir(exist_ok=True)
             target.write_extras(extras)
         with stage("Checking", "it in a fresh process, without tfbert"):
             answers = ask(target, spare.path, probes.examples)

@@ -37,7 +37,9 @@ class Place:
 
     def require_free(self, overwrite: bool, source: Path) -> None:
         require_writable(self.path.parent)
-        is_file, folder, names = bool(self.target.suffix), self.parts[0], self.names()
+        is_file = bool(self.target.suffix)
+        folder = self.parts[0]
+        names = self.names()
         others = [name for name in names if name not in _recorded(folder)]
         if is_file and self.path.suffix != self.target.suffix and not names:
             others += [self.path.name] * self.path.exists()

@@ -49,7 +49,8 @@ class Probes:
 
 
 def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
-    rng, words = random.Random(0), " ".join(_PLAIN).split()
+    rng = random.Random(0)
+    words = " ".join(_PLAIN).split()
     made = [" ".join(rng.choices(words, k=max_length // part + 1)) for part in (40, 20, 10, 5)]
     overlong = [" ".join(rng.choices(words, k=max_length + extra)) for extra in (1, 9)]
     texts = [*_PLAIN, *made]

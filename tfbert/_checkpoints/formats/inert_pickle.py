@@ -60,14 +60,16 @@ def read_pickle(stream: Any, allowed: Iterable[str]) -> Any:
                 below.append(stack)
                 stack = []
             case "TUPLE" | "APPENDS" | "SETITEMS" as name:
-                items, stack = stack, below.pop()
+                items = stack
+                stack = below.pop()
                 _gather(stack, name, items)
             case "TUPLE1" | "TUPLE2" | "TUPLE3" | "APPEND" | "SETITEM" as name:
                 count = {"APPEND": 1, "SETITEM": 2}.get(name) or int(name[-1])
                 _gather(stack, name, [stack.pop() for _ in range(count)][::-1])
             case "GLOBAL" | "STACK_GLOBAL":
                 parts = str(argument).split(" ") if argument else [stack.pop(-2), stack.pop()]
-                if (path := ".".join(parts)) not in names:
+                path = ".".join(parts)
+                if path not in names:
                     raise Foreign(path)
                 stack.append(Name(path))
             case "REDUCE":

@@ -131,9 +131,12 @@ def _open_legacy(path: Path) -> tuple[Any, Reader]:
 
 def _calls(state: Any) -> list[Call]:
     """Every tensor, however deep it lies."""
-    found, waiting, seen = [], [state], set()
+    found = []
+    waiting = [state]
+    seen = set()
     while waiting:
-        if id(item := waiting.pop()) not in seen:
+        item = waiting.pop()
+        if id(item) not in seen:
             seen.add(id(item))
             if type(item) is Call:
                 found.append(item)

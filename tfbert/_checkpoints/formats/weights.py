@@ -66,7 +66,8 @@ def list_tensors(folder: Path, source: str) -> list[Stored]:
     main = main_file([file.name for file in folder.iterdir()], source)
     tensors = []
     for name in shard_names(folder / main) if main.endswith(_INDEX) else [main]:
-        with reading(path := folder / name):
+        path = folder / name
+        with reading(path):
             with path.open("rb") as file:
                 if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
                     raise TfbertError(f"{path} is a Git LFS pointer. Run git lfs pull in {folder}.")

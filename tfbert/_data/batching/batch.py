@@ -7,7 +7,7 @@ import numpy as np
 
 from tfbert._data.batching.tokens import Tokens, ranges
 
-FILLER = -1  # an empty slot, or a padding token's owner
+FILLER = -1  # an empty slot, or the slot of a padding token
 
 # Attention sees the token axis as groups of rows: ((rows, width), ...).
 Layout = tuple[tuple[int, int], ...]
@@ -55,7 +55,7 @@ def layout_of(batch: Batch) -> Layout:
 
 
 def tally(batch: Batch) -> tuple[int, int, int]:
-    """A batch's examples, real tokens and computed tokens."""
+    """Count a batch's examples, real tokens and computed tokens."""
     sides = [*batch.sequence_ids, *([batch.target.slots] if batch.target else [])]
     examples = np.unique(batch.examples)
     real = sum(int(np.sum(np.asarray(side) != FILLER)) for side in sides)
@@ -79,7 +79,8 @@ def in_groups(flat: np.ndarray, layout: Layout) -> tuple[np.ndarray, ...]:
 
 def assemble(tokens: Tokens, step: Step) -> Batch:
     slots, firsts, lengths = _spans(tokens, step)
-    places, within = ranges(step.starts[slots], lengths), ranges(0 * firsts, lengths)
+    places = ranges(step.starts[slots], lengths)
+    within = ranges(np.zeros_like(firsts), lengths)
     token_ids, segment_ids, positions, sequence_ids = np.zeros((4, size(step.layout)), np.int32)
     token_ids[places] = tokens.ids[ranges(firsts, lengths)]
     segment_ids[places] = within >= np.repeat(tokens.first_lengths[step.examples[slots]], lengths)
@@ -98,7 +99,7 @@ def assemble(tokens: Tokens, step: Step) -> Batch:
 
 
 def laid_out(values: Tokens, step: Step, empty: int) -> np.ndarray:
-    """[T]: a value for each token, where `assemble` puts that token."""
+    """Return a value for each token, [T], at the place where `assemble` puts that token."""
     slots, firsts, lengths = _spans(values, step)
     flat = np.full(size(step.layout), empty, np.int32)
     flat[ranges(step.starts[slots], lengths)] = values.ids[ranges(firsts, lengths)]
@@ -106,9 +107,10 @@ def laid_out(values: Tokens, step: Step, empty: int) -> np.ndarray:
 
 
 def _spans(tokens: Tokens, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The slots in use, where each one's tokens begin in `tokens.ids`, and how many they are."""
+    """Return the slots in use, where each one's tokens begin in `tokens.ids`, and their number."""
     slots = np.flatnonzero(step.examples != FILLER)
-    firsts, lengths = tokens.starts[step.examples[slots]], tokens.lengths[step.examples[slots]]
+    firsts = tokens.starts[step.examples[slots]]
+    lengths = tokens.lengths[step.examples[slots]]
     if step.windows is None:
         return slots, firsts, lengths
     passed = step.windows[slots] * tokens.window

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfbert._data.batching.packing import ceiling_divide
 from tfbert._data.batching.tokens import Tokens, ranges
 
 _HEAD_SHARE = 4  # a quarter, which did best in Sun et al. (2019)
@@ -27,22 +28,29 @@ def in_windows(whole: Tokens, max_length: int, overlap: int) -> Tokens:
     """
     if whole.lengths.max() <= max_length:
         return whole
-    room, sizes = max_length - _FRAME, whole.lengths - _FRAME
-    counts = 1 + np.maximum(0, -(-(sizes - room) // (room - overlap)))
-    sequence_ids, numbers = np.repeat(np.arange(len(whole)), counts), ranges(0 * counts, counts)
-    offsets = numbers * (room - overlap)
-    widths = np.minimum(sizes[sequence_ids] - offsets, room) + _FRAME
-    picked, ends = ranges(whole.starts[sequence_ids] + offsets, widths), np.cumsum(widths)
-    picked[ends - widths] = whole.starts[sequence_ids]
-    picked[ends - 1] = (whole.starts + whole.lengths - 1)[sequence_ids]
+    room = max_length - _FRAME
+    sizes = whole.lengths - _FRAME
+    stride = room - overlap
+    counts = 1 + np.maximum(0, ceiling_divide(sizes - room, stride))
+    # These have an entry for each window.
+    examples = np.repeat(np.arange(len(whole)), counts)
+    numbers = _counting(counts)
+    offsets = numbers * stride
+    widths = np.minimum(sizes[examples] - offsets, room) + _FRAME
+    ends = np.cumsum(widths)
+
+    picked = ranges(whole.starts[examples] + offsets, widths)
+    # Every window has its text's special tokens around it.
+    picked[ends - widths] = whole.starts[examples]
+    picked[ends - 1] = (whole.starts + whole.lengths - 1)[examples]
     words = None
     if whole.words is not None:
-        within = ranges(0 * widths - 1, widths)
+        within = _counting(widths) - 1
         low = np.where(numbers > 0, overlap // 2, 0)
-        high = np.where(numbers < counts[sequence_ids] - 1, room - overlap + overlap // 2, room)
+        high = np.where(numbers < counts[examples] - 1, stride + overlap // 2, room)
         is_own = (within >= np.repeat(low, widths)) & (within < np.repeat(high, widths))
         words = whole.words[picked] & is_own
-    lengths = np.bincount(sequence_ids, widths).astype(np.int32)
+    lengths = np.bincount(examples, widths).astype(np.int32)
     starts = np.cumsum(lengths, dtype=np.int64) - lengths
     return Tokens(whole.ids[picked], starts, lengths, lengths, whole.truncated, max_length, words)
 
@@ -51,9 +59,9 @@ def windows_apart(tokens: Tokens) -> tuple[Tokens, np.ndarray]:
     """Every window as an example of its own, and how many each example has."""
     if not tokens.window:
         return tokens, np.ones(len(tokens), int)
-    counts = -(-tokens.lengths // tokens.window)
+    counts = ceiling_divide(tokens.lengths, tokens.window)
     apart = tokens.take(np.repeat(np.arange(len(tokens)), counts))
-    passed = ranges(0 * counts, counts) * tokens.window
+    passed = _counting(counts) * tokens.window
     lengths = np.minimum(apart.lengths - passed, tokens.window)
     return replace(apart, starts=apart.starts + passed, lengths=lengths, window=0), counts
 
@@ -63,13 +71,18 @@ def window_slots(steps: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray
 
     Also returns each window's example among its step's, and its number in that example.
     """
-    counts = -(-steps // window)
+    counts = ceiling_divide(steps, window)
     totals = counts.sum(axis=1)
-    at = np.repeat(np.arange(len(steps)), totals), ranges(0 * totals, totals)
+    at = np.repeat(np.arange(len(steps)), totals), _counting(totals)
     lengths, slots, numbers = np.zeros((3, len(steps), totals.max()), np.int32)
     slots[at] = np.repeat(np.tile(np.arange(steps.shape[1]), len(steps)), counts.ravel())
-    numbers[at] = ranges(0 * counts.ravel(), counts.ravel())
+    numbers[at] = _counting(counts.ravel())
     lengths[at] = np.minimum(steps[at[0], slots[at]] - numbers[at] * window, window)
     order = np.argsort(-lengths, axis=1, kind="stable")
     lengths, slots, numbers = (np.take_along_axis(x, order, 1) for x in (lengths, slots, numbers))
     return lengths, slots, numbers
+
+
+def _counting(counts: np.ndarray) -> np.ndarray:
+    """Return 0, 1, 2 and so on up to each count, end to end."""
+    return ranges(np.zeros_like(counts), counts)

@@ -4,6 +4,7 @@ Everything here works on all steps at once, so time grows linearly with the exam
 """
 
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,19 +17,21 @@ _ATTENTION_PARITY_WIDTH = 1024
 # A further width means more, smaller kernels and a longer compilation.
 _COST_OF_A_WIDTH = 0.02
 
+Count = TypeVar("Count", int, np.ndarray)
+
 
 def deal(lengths: np.ndarray, batch_size: int) -> np.ndarray:
     """Return [steps, batch_size] lengths, falling in each step. Zeros fill the last step."""
     ordered = np.sort(lengths, kind="stable")[::-1].astype(np.int32)
-    full, rest = divmod(len(ordered), batch_size)
-    last = np.zeros((1 if rest else 0, batch_size), np.int32)
-    if rest:
-        picks = ((np.arange(rest) + 0.5) * len(ordered) / rest).astype(int)
-        last[0, :rest] = ordered[picks]
+    full_steps, left_over = divmod(len(ordered), batch_size)
+    last = np.zeros((1 if left_over else 0, batch_size), np.int32)
+    if left_over:  # the short step gets an even spread of the lengths
+        picks = ((np.arange(left_over) + 0.5) * len(ordered) / left_over).astype(int)
+        last[0, :left_over] = ordered[picks]
         ordered = np.delete(ordered, picks)
-    steps = np.zeros((full, batch_size), np.int32)
-    totals = np.zeros(full, np.int64)
-    for slot, band in enumerate(ordered.reshape(batch_size, full)):
+    steps = np.zeros((full_steps, batch_size), np.int32)
+    totals = np.zeros(full_steps, np.int64)
+    for slot, band in enumerate(ordered.reshape(batch_size, full_steps)):
         steps[np.argsort(totals, kind="stable"), slot] = band  # the longest to the lightest
         totals += steps[:, slot]
     _balance(steps, totals)
@@ -42,13 +45,15 @@ def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
     rng = np.random.default_rng(0)
     for _ in range(_BALANCING_ROUNDS):
         order = np.argsort(totals, kind="stable")
-        count = min(len(steps) // 2, int((totals > totals.mean() + 1).sum()))
-        heavy, light = order[::-1][:count], order[:count]
+        pairs = min(len(steps) // 2, np.count_nonzero(totals > totals.mean() + 1))
+        heavy = order[::-1][:pairs]
+        light = order[:pairs]
         partners = rng.permutation(steps.shape[1])
         gains = steps[heavy] - steps[light][:, partners]
         gaps = (totals[heavy] - totals[light])[:, None]
+        # The best swap moves half the gap.
         slots = np.abs(2 * gains - gaps).argmin(axis=1)
-        gain = gains[np.arange(count), slots]
+        gain = gains[np.arange(pairs), slots]
         gain = np.where((gain > 0) & (gain < gaps[:, 0]), gain, 0)
         steps[heavy, slots] -= gain
         steps[light, partners[slots]] += gain
@@ -59,41 +64,58 @@ def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
 def even_out(steps: np.ndarray, targets: np.ndarray) -> None:
     """Swap examples between full steps until their targets weigh alike too.
 
-    `targets` lies like `steps`. No step's sources get heavier than the heaviest were.
+    `targets` has the shape of `steps`. No step's sources get heavier than the heaviest were.
     """
-    rng, most = np.random.default_rng(0), steps.sum(axis=1).max(initial=0)
-    for _ in range(2 * _BALANCING_ROUNDS if (count := len(steps) // 2) else 0):
-        totals, room = targets.sum(axis=1), most - steps.sum(axis=1)
-        order = np.argsort(totals, kind="stable")
-        heavy, light = order[-count:], rng.permutation(order[:count])
-        gains, shifts = (side[heavy] - side[light] for side in (targets, steps))
-        gaps = (totals[heavy] - totals[light])[:, None]
-        fits = (shifts <= room[light, None]) & (-shifts <= room[heavy, None])
-        left = np.where(fits, np.abs(2 * gains - gaps), gaps)
-        helps = left.min(axis=1) < gaps[:, 0]
-        heavy, light, slots = heavy[helps], light[helps], left.argmin(axis=1)[helps]
-        for side in (steps, targets):
-            side[heavy, slots], side[light, slots] = side[light, slots], side[heavy, slots]
+    rng = np.random.default_rng(0)
+    heaviest = steps.sum(axis=1).max(initial=0)
+    if len(steps) >= 2:
+        for _ in range(2 * _BALANCING_ROUNDS):
+            _swap_by_targets(steps, targets, heaviest, rng)
     order = np.argsort(-steps, axis=1, kind="stable")
     for side in (steps, targets):
         side[:] = np.take_along_axis(side, order, axis=1)
 
 
-def share_out(steps: np.ndarray, parts: int) -> np.ndarray:
-    """Return [steps, parts, slots]: the slots of each step of `deal`, in parts of even weight.
+def _swap_by_targets(
+    steps: np.ndarray, targets: np.ndarray, heaviest: int, rng: np.random.Generator
+) -> None:
+    """Pair each step of heavy targets with a light one, and make the swap that helps most."""
+    pairs = len(steps) // 2
+    totals = targets.sum(axis=1)
+    room = heaviest - steps.sum(axis=1)
+    order = np.argsort(totals, kind="stable")
+    heavy = order[-pairs:]
+    light = rng.permutation(order[:pairs])
 
-    Where the parts have room to spare, they name the slot after the last.
+    moved_targets = targets[heavy] - targets[light]
+    moved_sources = steps[heavy] - steps[light]
+    fits = (moved_sources <= room[light, None]) & (-moved_sources <= room[heavy, None])
+    gaps = (totals[heavy] - totals[light])[:, None]
+    gaps_after = np.where(fits, np.abs(2 * moved_targets - gaps), gaps)
+    helps = gaps_after.min(axis=1) < gaps[:, 0]
+    slots = gaps_after.argmin(axis=1)[helps]
+    in_heavy = (heavy[helps], slots)
+    in_light = (light[helps], slots)
+    for side in (steps, targets):
+        side[in_heavy], side[in_light] = side[in_light], side[in_heavy]
+
+
+def share_out(steps: np.ndarray, micro_batches: int) -> np.ndarray:
+    """Return [steps, micro-batches, slots]: the slots of each step of `deal`, split evenly.
+
+    A micro-batch with room to spare names the slot after the step's last.
     """
-    count, size = steps.shape
-    if parts == 1:
-        return np.broadcast_to(np.arange(size), (count, 1, size))
-    slots = np.full((count, parts, -(-size // parts)), size)
-    totals, every = np.zeros((count, parts), np.int64), np.arange(count)[:, None]
-    for turn, first in enumerate(range(0, size, parts)):
-        band = np.arange(first, min(first + parts, size))
+    count, batch_size = steps.shape
+    if micro_batches == 1:
+        return np.broadcast_to(np.arange(batch_size), (count, 1, batch_size))
+    slots = np.full((count, micro_batches, ceiling_divide(batch_size, micro_batches)), batch_size)
+    totals = np.zeros((count, micro_batches), np.int64)
+    every_step = np.arange(count)[:, None]
+    for turn, first in enumerate(range(0, batch_size, micro_batches)):
+        band = np.arange(first, min(first + micro_batches, batch_size))
         lightest = np.argsort(totals, axis=1, kind="stable")[:, : len(band)]
-        slots[every, lightest, turn] = band
-        totals[every, lightest] += steps[:, band]
+        slots[every_step, lightest, turn] = band
+        totals[every_step, lightest] += steps[:, band]
     return slots
 
 
@@ -115,8 +137,12 @@ def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarra
     return min((_fit(steps, widths) for widths in finalists), key=lambda fit: _cost(fit[0]))
 
 
+def ceiling_divide(dividend: Count, divisor: int) -> Count:
+    return -(-dividend // divisor)
+
+
 def round_up(length: int, multiple: int = MULTIPLE) -> int:
-    return -(-length // multiple) * multiple
+    return ceiling_divide(length, multiple) * multiple
 
 
 def _width_choices(widest: int, multiple: int) -> list[tuple[int, ...]]:
@@ -139,12 +165,14 @@ def _fit(steps: np.ndarray, widths: tuple[int, ...]) -> tuple[Layout, np.ndarray
     every = np.arange(len(steps))
     row_widths: list[int] = []
     free = np.zeros(steps.shape, np.int32)
-    rows, offsets = np.zeros_like(free), np.zeros_like(free)
+    rows = np.zeros_like(free)
+    offsets = np.zeros_like(free)
     for slot, lengths in enumerate(steps.T):
         stuck = free[:, : len(row_widths) + 1].max(axis=1) < lengths
         if stuck.any():
             longest = lengths[stuck].max()
-            free[:, len(row_widths)] = width = next(w for w in widths if w >= longest)
+            width = next(width for width in widths if width >= longest)
+            free[:, len(row_widths)] = width
             row_widths.append(width)
         # As unsigned numbers, the rows that are too short come last.
         row = (free[:, : len(row_widths)] - lengths[:, None]).view(np.uint32).argmin(axis=1)

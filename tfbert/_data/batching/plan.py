@@ -9,7 +9,15 @@ import numpy as np
 
 from tfbert._data.batching.batch import FILLER, Layout, Step, TargetLayout, padded_step, size
 from tfbert._data.batching.long_texts import window_slots
-from tfbert._data.batching.packing import MULTIPLE, deal, even_out, pack, round_up, share_out
+from tfbert._data.batching.packing import (
+    MULTIPLE,
+    ceiling_divide,
+    deal,
+    even_out,
+    pack,
+    round_up,
+    share_out,
+)
 from tfbert._data.batching.targets import target_layout
 
 _MOST_BUCKETS = 4  # each costs a compilation
@@ -44,22 +52,26 @@ class Plan(ABC):
     computed_tokens: int  # in an epoch, padding included
 
     def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
-        self.sizes, self.batch_size, self._seed = sizes, batch_size, seed
+        self.sizes = sizes
+        self.batch_size = batch_size
+        self._seed = seed
         self.targets: dict[Layout, TargetLayout] = {}
 
     @abstractmethod
     def epoch(self, number: int) -> Epoch: ...
 
     @abstractmethod
-    def _split(self, parts: int) -> "Plan": ...
+    def _lay_out(self, micro_batches: int) -> None:
+        """Set the layouts and the computed tokens, for steps that are split so many ways."""
 
-    def split(self, parts: int) -> "Plan":
-        """The same steps, each as `parts` consecutive smaller ones."""
-        if parts == 1:
+    def split(self, micro_batches: int) -> "Plan":
+        """Return the same steps, each as so many consecutive smaller ones."""
+        if micro_batches == 1:
             return self
-        plan = self._split(parts)
-        plan.batch_size = -(-self.batch_size // parts)
-        plan.steps_per_epoch = self.steps_per_epoch * parts
+        plan = copy(self)
+        plan._lay_out(micro_batches)
+        plan.batch_size = ceiling_divide(self.batch_size, micro_batches)
+        plan.steps_per_epoch = self.steps_per_epoch * micro_batches
         return plan
 
     @property
@@ -77,61 +89,75 @@ class PackPlan(Plan):
 
     def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
         super().__init__(sizes, batch_size, seed)
-        self._dealt = dealt = deal(sizes.lengths, batch_size)
-        self._kinds, self._targets = sizes.lengths, np.zeros_like(dealt)
-        if sizes.targets is not None:  # only examples that are alike on both sides swap places
-            self._targets.ravel()[self._places(dealt)] = sizes.targets[_by_length(sizes.lengths)]
-            full = len(sizes.lengths) // batch_size
-            even_out(dealt[:full], self._targets[:full])
-            step = np.int64(sizes.targets.max() + 1)
-            self._kinds, dealt = sizes.lengths * step + sizes.targets, dealt * step + self._targets
-        self._order, self.steps_per_epoch = self._places(dealt), len(dealt)
+        # Both are [steps, batch size].
+        self._step_lengths = deal(sizes.lengths, batch_size)
+        self._step_targets = np.zeros_like(self._step_lengths)
+        self.steps_per_epoch = len(self._step_lengths)
+        # Examples with the same key may take each other's slots.
+        self._keys = sizes.lengths
+        slot_keys = self._step_lengths
+        if sizes.targets is not None:
+            self._deal_targets(sizes.targets)
+            base = np.int64(sizes.targets.max() + 1)
+            self._keys = sizes.lengths * base + sizes.targets
+            slot_keys = self._step_lengths * base + self._step_targets
+        self._slots_by_key = self._filled_slots(slot_keys)
         self._lay_out(1)
 
-    def _places(self, dealt: np.ndarray) -> np.ndarray:
-        return _by_length(dealt.ravel())[dealt.size - len(self.sizes.lengths) :]
-
-    def _lay_out(self, parts: int) -> None:
-        sizes, self._slots = self.sizes, share_out(self._dealt, parts)
-        lengths, self._windows = _picked(self._dealt, self._slots, 0), None
-        if sizes.window:
-            self._windows = window_slots(lengths, sizes.window)
-            lengths = self._windows[0]
-        layout, self._starts = pack(lengths, sizes.multiple)
-        self.layouts, self.computed_tokens = (layout,), size(layout) * len(lengths)
-        if sizes.targets is not None:
-            targets = _picked(self._targets, self._slots, 0)
-            self.targets = {layout: target_layout(layout, self._starts, targets, sizes.multiple)}
-            self.computed_tokens += self.targets[layout].tokens * len(lengths)
-
-    def _split(self, parts: int) -> "PackPlan":
-        plan = copy(self)
-        plan._lay_out(parts)
-        return plan
-
     def epoch(self, number: int) -> Epoch:
-        rng, count, parts = self._rng(number), len(self._kinds), self._slots.shape[1]
+        rng = self._rng(number)
+        count = len(self._keys)
         shuffled = rng.permutation(count).astype(np.int32)
-        examples = np.full(self._dealt.size, FILLER, np.int32)
-        examples[self._order] = shuffled[_by_length(self._kinds[shuffled])]
-        order = np.arange(len(self._dealt))
+        examples = np.full(self._step_lengths.size, FILLER, np.int32)
+        examples[self._slots_by_key] = shuffled[_rising_order(self._keys[shuffled])]
+        examples = examples.reshape(self._step_lengths.shape)
+        order = np.arange(len(examples))
         # A short step stays last.
-        rng.shuffle(order[: count // self._dealt.shape[1]])
-        steps = _picked(examples.reshape(self._dealt.shape)[order], self._slots[order], FILLER)
+        rng.shuffle(order[: count // examples.shape[1]])
+        steps = _by_micro_batch(examples[order], self._slots[order], FILLER)
+        micro_batches = self._slots.shape[1]
+        (layout,) = self.layouts
 
         def step(index: int) -> Step:
-            at, (layout,) = order[index // parts] * parts + index % parts, self.layouts
+            whole_step, micro_batch = divmod(index, micro_batches)
+            planned = order[whole_step] * micro_batches + micro_batch
+            starts = self._starts[planned]
             if not self._windows:
-                return Step(layout, steps[index], self._starts[at], None, self.targets.get(layout))
-            lengths, slots, numbers = (array[at] for array in self._windows)
-            sequence_ids = np.where(lengths > 0, steps[index][slots], FILLER)
-            return Step(layout, sequence_ids, self._starts[at], numbers)
+                return Step(layout, steps[index], starts, None, self.targets.get(layout))
+            lengths, slots, numbers = (array[planned] for array in self._windows)
+            return Step(layout, np.where(lengths > 0, steps[index][slots], FILLER), starts, numbers)
 
         return Epoch(steps, step)
 
+    def _deal_targets(self, targets: np.ndarray) -> None:
+        slots = self._filled_slots(self._step_lengths)
+        self._step_targets.ravel()[slots] = targets[_rising_order(self.sizes.lengths)]
+        full_steps = len(targets) // self.batch_size
+        even_out(self._step_lengths[:full_steps], self._step_targets[:full_steps])
 
-def _picked(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
-    """[steps * parts, slots in a part]. The slot after a step's last is `empty`."""
+    def _filled_slots(self, keys: np.ndarray) -> np.ndarray:
+        """Return the flat index of each slot that holds an example, in rising order of `keys`."""
+        empty = keys.size - len(self.sizes.lengths)
+        return _rising_order(keys.ravel())[empty:]
+
+    def _lay_out(self, micro_batches: int) -> None:
+        sizes = self.sizes
+        self._slots = share_out(self._step_lengths, micro_batches)
+        lengths = _by_micro_batch(self._step_lengths, self._slots, 0)
+        self._windows = window_slots(lengths, sizes.window) if sizes.window else None
+        if self._windows:
+            lengths = self._windows[0]
+        layout, self._starts = pack(lengths, sizes.multiple)
+        self.layouts = (layout,)
+        self.computed_tokens = size(layout) * len(lengths)
+        if sizes.targets is not None:
+            targets = _by_micro_batch(self._step_targets, self._slots, 0)
+            self.targets = {layout: target_layout(layout, self._starts, targets, sizes.multiple)}
+            self.computed_tokens += self.targets[layout].tokens * len(lengths)
+
+
+def _by_micro_batch(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
+    """Return [micro-batches of all steps, slots]. The slot after a step's last holds `empty`."""
     padded = np.pad(steps, ((0, 0), (0, 1)), constant_values=empty)
     picked = np.take_along_axis(padded, slots.reshape(len(steps), -1), axis=1)
     return picked.reshape(-1, slots.shape[2])
@@ -144,44 +170,49 @@ class BucketPlan(Plan):
 
     def __init__(self, sizes: Sizes, batch_size: int, seed: int, widths: list[int]) -> None:
         super().__init__(sizes, batch_size, seed)
-        self.widths, self._whole_step = widths, batch_size
+        self.widths = widths
+        self._whole_batch_size = batch_size
         self._buckets = np.searchsorted(widths, sizes.lengths)
-        steps = -(-np.bincount(self._buckets, minlength=len(widths)) // batch_size)
+        steps = ceiling_divide(np.bincount(self._buckets, minlength=len(widths)), batch_size)
         self._step_buckets = np.repeat(np.arange(len(widths)), steps)
         self.steps_per_epoch = int(steps.sum())
         self._lay_out(1)
 
-    def _lay_out(self, parts: int) -> None:
-        rows, self._parts, self.targets = -(-self._whole_step // parts), parts, {}
-        self.layouts = tuple(((rows, width),) for width in self.widths)
-        tokens, multiple = [size(layout) for layout in self.layouts], self.sizes.multiple
-        for bucket, layout in enumerate(self.layouts if self.sizes.targets is not None else ()):
-            longest = np.sort(np.asarray(self.sizes.targets)[self._buckets == bucket])[-rows:]
-            width, total = (round_up(int(n), multiple) for n in (longest[-1], longest.sum()))
-            self.targets[layout] = TargetLayout(total, (width,))
-            tokens[bucket] += total
-        self.computed_tokens = int(np.take(tokens, self._step_buckets).sum()) * parts
-
-    def _split(self, parts: int) -> "BucketPlan":
-        plan = copy(self)
-        plan._lay_out(parts)
-        return plan
-
     def epoch(self, number: int) -> Epoch:
-        rng, whole = self._rng(number), self._whole_step
+        rng = self._rng(number)
+        whole = self._whole_batch_size
         shuffled = rng.permutation(len(self._buckets)).astype(np.int32)
-        buckets = (shuffled[self._buckets[shuffled] == i] for i in range(len(self.widths)))
-        filled = [np.pad(b, (0, -len(b) % whole), constant_values=FILLER) for b in buckets]
+        filled = []
+        for bucket in range(len(self.widths)):
+            examples = shuffled[self._buckets[shuffled] == bucket]
+            filled.append(np.pad(examples, (0, -len(examples) % whole), constant_values=FILLER))
         order = self._order(rng)
         steps = np.concatenate(filled).reshape(-1, whole)[order]
-        spare = (0, 0), (0, self.batch_size * self._parts - whole)
-        steps = np.pad(steps, spare, constant_values=FILLER).reshape(-1, self.batch_size)
+        spare_slots = self.batch_size * self._micro_batches - whole
+        steps = np.pad(steps, ((0, 0), (0, spare_slots)), constant_values=FILLER)
+        steps = steps.reshape(-1, self.batch_size)
 
         def step(index: int) -> Step:
-            layout = self.layouts[self._step_buckets[order[index // self._parts]]]
-            return padded_step(steps[index], layout[0][1], self.targets.get(layout))
+            bucket = self._step_buckets[order[index // self._micro_batches]]
+            target = self.targets.get(self.layouts[bucket])
+            return padded_step(steps[index], self.widths[bucket], target)
 
         return Epoch(steps, step)
+
+    def _lay_out(self, micro_batches: int) -> None:
+        self._micro_batches = micro_batches
+        rows = ceiling_divide(self._whole_batch_size, micro_batches)
+        self.layouts = tuple(((rows, width),) for width in self.widths)
+        self.targets = {}
+        tokens = [size(layout) for layout in self.layouts]
+        if self.sizes.targets is not None:
+            for bucket, layout in enumerate(self.layouts):
+                longest = np.sort(self.sizes.targets[self._buckets == bucket])[-rows:]
+                width = round_up(int(longest[-1]), self.sizes.multiple)
+                total = round_up(int(longest.sum()), self.sizes.multiple)
+                self.targets[layout] = TargetLayout(total, (width,))
+                tokens[bucket] += total
+        self.computed_tokens = int(np.take(tokens, self._step_buckets).sum()) * micro_batches
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(len(self._step_buckets))
@@ -204,29 +235,31 @@ def make_plan(batching: str, sizes: Sizes, batch_size: int, max_length: int, see
     return PackPlan(sizes, batch_size, seed)
 
 
-def _by_length(lengths: np.ndarray) -> np.ndarray:
+def _rising_order(keys: np.ndarray) -> np.ndarray:
     # On 16-bit keys NumPy's stable sort is a radix sort, which is linear.
-    small = lengths.max() < 2**16
-    return np.argsort(lengths.astype(np.uint16) if small else lengths, kind="stable")
+    if keys.max() < 2**16:
+        keys = keys.astype(np.uint16)
+    return np.argsort(keys, kind="stable")
 
 
 def _bucket_widths(sizes: Sizes, batch_size: int, max_length: int) -> list[int]:
-    """The widths that compute the fewest tokens, filler included, by dynamic programming."""
+    """Return the widths that compute the fewest tokens, filler included."""
     counts = np.bincount(sizes.lengths, minlength=max_length + 1)
     rounded = (round_up(int(length), sizes.multiple) for length in np.flatnonzero(counts))
-    widths, up_to = sorted({min(width, max_length) for width in rounded}), np.cumsum(counts)
+    widths = sorted({min(width, max_length) for width in rounded})
+    texts_up_to = np.cumsum(counts)
 
-    def tokens(above: int, width: int) -> int:
-        return -(-int(up_to[width] - up_to[above]) // batch_size) * batch_size * width
+    def bucket_tokens(above: int, width: int) -> int:
+        return round_up(int(texts_up_to[width] - texts_up_to[above]), batch_size) * width
 
-    best = {width: (tokens(0, width), [width]) for width in widths}
+    # For each width, the cheapest buckets that end with it. Each round allows one more bucket.
+    cheapest = {width: (bucket_tokens(0, width), [width]) for width in widths}
     for _ in range(_MOST_BUCKETS - 1):
-        best = {
-            top: min(
-                [best[top]]
-                + [(best[w][0] + tokens(w, top), [*best[w][1], top]) for w in widths if w < top],
-                key=lambda choice: (choice[0], len(choice[1])),
-            )
-            for top in widths
-        }
-    return best[widths[-1]][1]
+        earlier = dict(cheapest)
+        for top in widths:
+            choices = [earlier[top]]
+            for below, (tokens, buckets) in earlier.items():
+                if below < top:
+                    choices.append((tokens + bucket_tokens(below, top), [*buckets, top]))
+            cheapest[top] = min(choices, key=lambda choice: (choice[0], len(choice[1])))
+    return cheapest[widths[-1]][1]

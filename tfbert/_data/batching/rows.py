@@ -28,33 +28,46 @@ def generation_rows(tokens: int, beams: int) -> int:
 
 
 def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
-    """Steps of about `tokens`, longest texts first, in one shape for each power of two."""
-    waiting: dict[int, list[int]] = {}
-    for example, length in enumerate(lengths.tolist()):
-        waiting.setdefault(length, []).append(example)
-    sizes = sorted(waiting)
-    while sizes:
-        width = row_width(sizes[-1])
+    """Yield steps of about `tokens`, longest texts first, in one shape for each power of two."""
+    waiting = _WaitingTexts(lengths)
+    while waiting.lengths:
+        width = row_width(waiting.lengths[-1])
         rows = max(1, tokens // width)
-        examples: list[int] = []
-        starts: list[int] = []
+        examples = np.full(rows * _SLOTS_IN_A_ROW, FILLER)
+        starts = np.zeros_like(examples)
+        slot = 0
         for row in range(rows):
-            free = width
-            while len(examples) < rows * _SLOTS_IN_A_ROW and (fit := bisect_right(sizes, free)):
-                length = sizes[fit - 1]
-                examples.append(waiting[length].pop())
-                starts.append((row + 1) * width - free)
-                free -= length
-                if not waiting[length]:
-                    del sizes[fit - 1]
-        spare = (0, rows * _SLOTS_IN_A_ROW - len(examples))
-        yield Step(
-            ((rows, width),), np.pad(examples, spare, constant_values=FILLER), np.pad(starts, spare)
-        )
+            used = 0
+            while slot < len(examples) and waiting.has_one_within(width - used):
+                examples[slot] = waiting.take_longest_within(width - used)
+                starts[slot] = row * width + used
+                used += int(lengths[examples[slot]])
+                slot += 1
+        yield Step(((rows, width),), examples, starts)
+
+
+class _WaitingTexts:
+    """The texts that are in no step yet."""
+
+    def __init__(self, lengths: np.ndarray) -> None:
+        self._by_length: dict[int, list[int]] = {}
+        for example, length in enumerate(lengths.tolist()):
+            self._by_length.setdefault(length, []).append(example)
+        self.lengths = sorted(self._by_length)  # each one once
+
+    def has_one_within(self, room: int) -> bool:
+        return bool(self.lengths) and self.lengths[0] <= room
+
+    def take_longest_within(self, room: int) -> int:
+        place = bisect_right(self.lengths, room) - 1
+        examples = self._by_length[self.lengths[place]]
+        if len(examples) == 1:
+            del self.lengths[place]
+        return examples.pop()
 
 
 def trimmed(step: Step, lengths: np.ndarray) -> Step:
-    """The same step without its empty rows, columns and slots, for code that takes any shape."""
+    """Return the step without its empty rows, columns and slots, for code that takes any shape."""
     real = step.examples != FILLER
     examples = step.examples[real]
     rows, offsets = np.divmod(step.starts[real], step.layout[0][1])

@@ -20,7 +20,8 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
         )
     # Whole shares first; what is left goes to the strata that rounding shorted most.
     held = np.minimum(np.floor(share * counts).astype(int), spare)
-    while (left := wanted - held.sum()) > 0:
+    while held.sum() < wanted:
+        left = wanted - held.sum()
         order = np.lexsort((rng.random(len(counts)), held - share * counts))
         held[order[held[order] < spare[order]][:left]] += 1
     order = rng.permutation(len(strata))

@@ -60,15 +60,20 @@ def assemble_targets(labels: Tokens, step: Step) -> tuple[TargetSide, np.ndarray
     examples = step.examples[slots]
     lengths = labels.lengths[examples]
     rows = np.searchsorted(row_starts(step.layout), step.starts[slots], "right") - 1
-    before, count = np.cumsum(lengths) - lengths, int(lengths.sum())
+    before = np.cumsum(lengths) - lengths
+    count = int(lengths.sum())
     starts = row_starts(layout)[rows] + before - before[np.searchsorted(rows, rows)]
 
     wanted, positions, sequence_ids, places = np.full((4, step.target.tokens), FILLER, np.int32)
-    wanted[:count], wanted[count:] = labels.ids[ranges(labels.starts[examples], lengths)], IGNORED
-    positions[:count], positions[count:] = ranges(0 * lengths, lengths), 0
-    sequence_ids[:count], places[:count] = np.repeat(slots, lengths), ranges(starts, lengths)
+    wanted[:count] = labels.ids[ranges(labels.starts[examples], lengths)]
+    wanted[count:] = IGNORED
+    positions[:count] = ranges(0 * lengths, lengths)
+    positions[count:] = 0
+    sequence_ids[:count] = np.repeat(slots, lengths)
+    places[:count] = ranges(starts, lengths)
     tokens, row_owners = np.full((2, size(layout)), FILLER, np.int32)
-    tokens[places[:count]], row_owners[places[:count]] = np.arange(count), sequence_ids[:count]
+    tokens[places[:count]] = np.arange(count)
+    row_owners[places[:count]] = sequence_ids[:count]
     given = np.where(positions > 0, np.roll(wanted, 1), IGNORED)
     side = TargetSide(given, positions, sequence_ids, in_groups(row_owners, layout), tokens, places)
     return side, wanted

@@ -73,7 +73,8 @@ def tokenize_cached(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None =
     """As `tokenize`, but the ids stay on disk, where the next run finds them."""
 
     def write(folder: Path) -> None:
-        done, total = 0, len(texts[0])
+        done = 0
+        total = len(texts[0])
         with (
             (folder / "ids").open("wb") as ids_file,
             (folder / "facts").open("wb") as facts_file,
@@ -151,7 +152,8 @@ def _unpack(encodings: list[Encoding], pairs: bool) -> tuple[np.ndarray, np.ndar
 
 def _assemble(ids: np.ndarray, facts: np.ndarray) -> Tokens:
     lengths = np.ascontiguousarray(facts[:, 0])
-    firsts, truncated = facts[:, 1].copy(), facts[:, 2].astype(bool)
+    firsts = facts[:, 1].copy()
+    truncated = facts[:, 2].astype(bool)
     return replace(Tokens.end_to_end(ids, lengths), first_lengths=firsts, truncated=truncated)
 
 

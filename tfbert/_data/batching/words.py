@@ -31,10 +31,12 @@ def spelled_out(cell: str | list[str]) -> tuple[str, Spans]:
 def tokenize_words(tokenizer: Tokenizer, column: pa.ChunkedArray) -> Tokens:
     """Whole texts, whatever their length. Each word has at least one piece."""
     # A byte-level vocabulary knows a word by the space before it.
-    space = " " * isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel)
+    space = " " if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel) else ""
     unknown = tokenizer.token_to_id("[UNK]") or tokenizer.token_to_id("<unk>") or 0
     first, last = tokenizer.encode("").ids
-    ids, marks, lengths = [], [], []
+    ids = []
+    marks = []
+    lengths = []
     for (chunk,) in chunks((column,)):
         texts = [
             [text[start:end] for start, end in spans]
@@ -47,9 +49,12 @@ def tokenize_words(tokenizer: Tokenizer, column: pa.ChunkedArray) -> Tokens:
         rows = [[[first], *map(pieces.__getitem__, words), [last]] for words in texts]
         sizes = np.array([len(part) for row in rows for part in row])
         ids.append(np.fromiter((i for row in rows for part in row for i in part), np.int32))
-        starts, ends = np.cumsum(sizes) - sizes, np.cumsum(list(map(len, rows)))
-        marks.append(is_first := np.zeros(len(ids[-1]), bool))
-        is_first[np.delete(starts, np.concatenate([[0], ends[:-1], ends - 1]))] = True
+        starts = np.cumsum(sizes) - sizes
+        ends = np.cumsum(list(map(len, rows)))
+        special_tokens = np.concatenate([[0], ends[:-1], ends - 1])
+        starts_a_word = np.zeros(len(ids[-1]), bool)
+        starts_a_word[np.delete(starts, special_tokens)] = True
+        marks.append(starts_a_word)
         lengths.append(np.diff(starts[ends - 1] + 1, prepend=0))
     tokens = Tokens.end_to_end(np.concatenate(ids), np.concatenate(lengths))
     return replace(tokens, words=np.concatenate(marks))

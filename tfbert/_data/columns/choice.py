@@ -108,7 +108,8 @@ def label_columns(table: Table, given: tuple[str, ...], texts: list[int]) -> lis
     free = candidates(table, texts)
     if any(_looks_like_label(column) and not column.is_nested for column in free):
         free = [column for column in free if not column.is_nested]
-    if chosen := _likeliest_labels(table, free):
+    chosen = _likeliest_labels(table, free)
+    if chosen:
         return settle(table.source, _label_guesses(table, chosen, free))
     if len(table.names) == 1:
         fix = 'Set --delimiter if it was misread, or --delimiter " " if labels are the first words.'

@@ -36,7 +36,8 @@ def copy(folder: str, split: str, target: str) -> None:
         is_text = np.dtype(feature.np_dtype).kind in "OSU"
         kind = pa.large_string() if is_text else pa.from_numpy_dtype(feature.np_dtype)
         kinds[path] = pa.list_(kind) if feature.shape else kind
-        if names := getattr(feature, "names", None):
+        names = getattr(feature, "names", None)
+        if names:
             classes[".".join(path)] = {"_type": "ClassLabel", "names": names}
     schema = pa.schema(
         [(".".join(path), kind) for path, kind in kinds.items()],

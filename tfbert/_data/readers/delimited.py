@@ -38,7 +38,8 @@ def open_delimited(file: File, encoding: str, reading: Reading) -> Chunks:
     fit = _Chooser(file, encoding, reading).choose()
     warn_of_uncertain_header(file, fit.top, reading)
     for kind, problem in _WARNINGS.items():
-        if count := fit.irregular[kind]:
+        count = fit.irregular[kind]
+        if count:
             where = name_places("line", fit.irregular_lines[kind], count)
             rows_have = "row has" if count == 1 else "rows have"
             warn(f"{file}: {count:,} {rows_have} {problem}: {where}.")
@@ -62,7 +63,8 @@ class _Chooser:
         self._given = reading.delimiter  # None: detect it; "": the file has one column
         if self._given in _DELIMITER_WORDS:
             self._given = _DELIMITER_WORDS[self._given]
-        if hint := _EXCEL_DELIMITER_HINT.match(self._head):
+        hint = _EXCEL_DELIMITER_HINT.match(self._head)
+        if hint:
             self._given = self._given or hint[1]
             skipped += 1
         self._undelimited = Dialect(file, encoding, first_line=skipped + 1, delimiter=None)

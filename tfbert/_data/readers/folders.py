@@ -23,7 +23,8 @@ _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 def open_folder(folder: Path, reading: Reading) -> Chunks:
     if tfds.is_prepared(folder):
         return tfds.open_prepared(str(folder), folder, None, reading)
-    if saved := _saved_dataset_files(folder):
+    saved = _saved_dataset_files(folder)
+    if saved:
         return open_files(str(folder), saved, reading)
     subfolders = sorted(path.name for path in _visible(folder) if path.is_dir())
     if _are_splits(subfolders) or (folder / "dataset_dict.json").is_file():

@@ -185,7 +185,8 @@ class _Document:
             with self._cursor() as cursor:
                 for key in cursor.names():
                     records = _numbered(cursor, ({key: cell} for cell in _values(cursor)))
-                    if tables := list(record_tables(records, str(self.file), "JSON", "record")):
+                    tables = list(record_tables(records, str(self.file), "JSON", "record"))
+                    if tables:
                         columns.append(join(tables))
             if columns:
                 names = tuple(name for table in columns for name in table.names)

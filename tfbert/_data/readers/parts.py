@@ -15,7 +15,8 @@ def split_of(name: str) -> str | None:
 def in_split(names: list[str], reading: Reading) -> list[str]:
     """Return the names that belong to the split that is wanted."""
     for wanted in reading.splits:
-        if found := [name for name in names if split_of(name) == wanted]:
+        found = [name for name in names if split_of(name) == wanted]
+        if found:
             return found
     return []
 

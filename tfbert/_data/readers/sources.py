@@ -71,7 +71,8 @@ def locate(name: str) -> list[Path]:
     """Return the files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
     if name == STANDARD_INPUT or name.startswith(tfds.PREFIX):
         return []
-    if pair := _file_pair(name):
+    pair = _file_pair(name)
+    if pair:
         return pair
     if name.startswith(_SAMPLE):
         path = _SAMPLES / name.removeprefix(_SAMPLE)
@@ -83,7 +84,8 @@ def locate(name: str) -> list[Path]:
         raise TfbertError(f"{name} is not a regular file. Save the data to one first.")
     if re.search(r"[*?\[]", name):
         matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if files := in_order(match for match in matches if match.is_file()):
+        files = in_order(match for match in matches if match.is_file())
+        if files:
             return files
         raise TfbertError(f"no file matches {name}. Check the pattern.")
     parts = name.split(",")
@@ -129,7 +131,8 @@ def portable(name: str) -> str:
         raise TfbertError("a run must be able to read its data again. Save it to a file first.")
     if name.startswith(_SAMPLE):
         return name
-    if pair := _file_pair(name):
+    pair = _file_pair(name)
+    if pair:
         return ",".join(str(file.resolve()) for file in pair)
     path = Path(name).expanduser()
     if path.exists():

@@ -68,7 +68,8 @@ def open_prepared(source: str, folder: Path, split: str | None, reading: Reading
         features = json.loads((folder / "features.json").read_bytes())
         classes = list(_python_classes(features))
     # TFDS would import whatever module the file names.
-    if foreign := [name for name in classes if not name.startswith("tensorflow_datasets.")]:
+    foreign = [name for name in classes if not name.startswith("tensorflow_datasets.")]
+    if foreign:
         raise TfbertError(
             f"{source} needs code from outside TFDS ({listing(foreign)}), which tfbert never runs. "
             "Save its rows as Parquet."

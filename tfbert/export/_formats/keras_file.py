@@ -7,7 +7,8 @@ from tfbert.export._formats.base import Format, Recipe, quoted
 
 
 class KerasFile(Format):
-    name, suffix = "keras", ".keras"
+    name = "keras"
+    suffix = ".keras"
 
     def refuse_impossible(self, path: Path) -> None:
         if path.suffix != self.suffix:

@@ -13,7 +13,9 @@ DEFAULT_OPSET = 14
 
 
 class OnnxFile(Format):
-    name, suffix, options = "onnx", ".onnx", ("opset",)
+    name = "onnx"
+    suffix = ".onnx"
+    options = ("opset",)
 
     @property
     def opset(self) -> int:

@@ -11,7 +11,8 @@ class BytePairs(tf.Module):
     def __init__(self, model: Step) -> None:
         ids = model["vocab"]
         merges = [(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]]
-        self.size, self.never = max(ids.values()) + 1, len(merges)
+        self.size = max(ids.values()) + 1
+        self.never = len(merges)
         ranks = {left * self.size + right: rank for rank, (left, right, _) in enumerate(merges)}
         pairs = tf.lookup.KeyValueTensorInitializer(list(ranks), list(ranks.values()), tf.int64)
         self.ranks = tf.lookup.StaticHashTable(pairs, self.never)
@@ -25,11 +26,9 @@ class BytePairs(tf.Module):
 
     def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
         signs = tf.strings.bytes_split(words).with_row_splits_dtype(tf.int32)
-        ids, sequence_ids, count = (
-            self.of_byte.lookup(signs.values),
-            signs.value_rowids(),
-            signs.nrows(),
-        )
+        ids = self.of_byte.lookup(signs.values)
+        sequence_ids = signs.value_rowids()
+        count = signs.nrows()
 
         def merge(ids: tf.Tensor, sequence_ids: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
             here = tf.range(tf.size(ids))
@@ -46,7 +45,8 @@ class BytePairs(tf.Module):
             )
             offsets = here - tf.gather(firsts, runs)
             joins &= (offsets % 2 if self.is_ordered else offsets) == 0
-            ids, stays = tf.where(joins, tf.gather(self.results, ranks), ids), ~tf.roll(joins, 1, 0)
+            ids = tf.where(joins, tf.gather(self.results, ranks), ids)
+            stays = ~tf.roll(joins, 1, 0)
             return ids[stays], sequence_ids[stays], tf.reduce_any(joins)
 
         shapes = tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])

@@ -51,7 +51,8 @@ def punctuation() -> str:
 def changed_characters(kind: str, **options: bool | None) -> dict[str, str]:
     """What a normalizer that works a character at a time makes of each one."""
     normalize = getattr(normalizers, kind)(**options).normalize_str
-    return {old: new for old in every_character() if (new := normalize(old)) != old}
+    pairs = ((old, normalize(old)) for old in every_character())
+    return {old: new for old, new in pairs if new != old}
 
 
 @cache
@@ -69,13 +70,16 @@ def replacements(charsmap: str) -> dict[bytes, bytes]:
     end = 4 + int.from_bytes(blob[:4], "little")
     units = np.frombuffer(blob[4:end], "<u4").astype(np.int64)  # a darts-clone trie
     offsets = (units >> 10) << ((units & 0x200) >> 6)
-    labels, found, open_keys = np.arange(1, 256), {}, {b"": int(offsets[0])}
+    labels = np.arange(1, 256)
+    found = {}
+    open_keys = {b"": int(offsets[0])}
     for _ in range(SHORT_GRAPHEME):
         longer = {}
         for key, base in open_keys.items():
             children = np.minimum(base ^ labels, len(units) - 1)
             for child in children[units[children] & 0x800000FF == labels].tolist():
-                spelled, below = key + bytes([child ^ base]), child ^ int(offsets[child])
+                spelled = key + bytes([child ^ base])
+                below = child ^ int(offsets[child])
                 if units[child] & 0x100:
                     start = end + int(units[below] & 0x7FFFFFFF)
                     found[spelled] = blob[start : blob.index(0, start)]

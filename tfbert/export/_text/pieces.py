@@ -16,7 +16,8 @@ _UNKNOWN_PENALTY = 10
 
 class WordPiece(tf.Module):
     def __init__(self, model: Step) -> None:
-        self.ids, self.unknown = table(model["vocab"], _NONE), model["vocab"][model["unk_token"]]
+        self.ids = table(model["vocab"], _NONE)
+        self.unknown = model["vocab"][model["unk_token"]]
         self.prefix = model["continuing_subword_prefix"]
         self.longest_word = model["max_input_chars_per_word"]
         self.longest = min(max(map(len, model["vocab"])), self.longest_word)
@@ -42,7 +43,8 @@ class Unigram(tf.Module):
         pieces, scores = zip(*model["vocab"], strict=True)
         self.ids = table({piece: i for i, piece in enumerate(pieces)}, _NONE)
         self.scores = tf.Variable(scores, trainable=False, dtype=tf.float64)
-        self.unknown, self.unknown_score = model["unk_id"], min(scores) - _UNKNOWN_PENALTY
+        self.unknown = model["unk_id"]
+        self.unknown_score = min(scores) - _UNKNOWN_PENALTY
         self.longest = max(map(len, pieces))
 
     def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:

@@ -56,7 +56,8 @@ class Steps:
     def unsupported(self) -> list[str]:
         found = [f"the single-word token {t['content']}" for t in self.added if t["single_word"]]
         for step in (*self.normalizers, *self.splitters, self.model):
-            if (kind := step["type"]) not in _KNOWN:
+            kind = step["type"]
+            if kind not in _KNOWN:
                 found.append(f"a {kind} step")
             for name, values in _KNOWN.get(kind, {}).items():
                 if step.get(name) not in values:

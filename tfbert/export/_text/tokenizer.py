@@ -25,32 +25,35 @@ class _AddedTokens(tf.Module):
     def __init__(self, tokens: dict[str, Step]) -> None:
         self.ids = table({spelled: token["id"] for spelled, token in tokens.items()}, _TEXT)
         self.spaces = f"[{characters.whitespace()}]*"
-        self.pattern = "|".join(
-            self.spaces * tokens[spelled]["lstrip"]
-            + characters.as_literal(spelled)
-            + self.spaces * tokens[spelled]["rstrip"]
-            for spelled in sorted(tokens, key=len, reverse=True)
-        )
+        longest_first = sorted(tokens, key=len, reverse=True)
+        self.pattern = "|".join(self._pattern_of(text, tokens[text]) for text in longest_first)
+
+    def _pattern_of(self, spelled: str, token: Step) -> str:
+        before = self.spaces if token["lstrip"] else ""
+        after = self.spaces if token["rstrip"] else ""
+        return before + characters.as_literal(spelled) + after
 
     def __call__(
         self, pieces: tf.RaggedTensor, ids: tf.Tensor
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
         parts = tf.strings.split(marked(pieces.values, self.pattern, rb"|\0|"), CUT)
-        texts, sequence_ids = parts.values, parts.value_rowids()
-        is_token = (
-            tf.range(tf.size(sequence_ids, tf.int64)) - tf.gather(parts.row_starts(), sequence_ids)
-        ) % 2
+        texts = parts.values
+        piece_of_part = parts.value_rowids()
+        first_part = tf.gather(parts.row_starts(), piece_of_part)
+        place_in_piece = tf.range(tf.size(texts, tf.int64)) - first_part
+        is_token = place_in_piece % 2 == 1  # the split alternates text and added tokens
         bare = tf.strings.regex_replace(texts, f"^{self.spaces}|{self.spaces}$", "")
         found = self.ids.lookup(texts)
         found = tf.where(found == _TEXT, self.ids.lookup(bare), found)
-        ids = tf.where(is_token == 1, found, tf.gather(ids, sequence_ids))
-        parts = parts.with_values(tf.where(is_token == 1, "", texts))
+        ids = tf.where(is_token, found, tf.gather(ids, piece_of_part))
+        parts = parts.with_values(tf.where(is_token, "", texts))
         return pieces.with_values(parts).merge_dims(1, 2), ids
 
 
 class GraphTokenizer(tf.Module):
     def __init__(self, tokenizer: CheckpointTokenizer, max_length: int) -> None:
-        steps, original = Steps.of(tokenizer), tokenizer.cut_at(None)
+        steps = Steps.of(tokenizer)
+        original = tokenizer.cut_at(None)
         normal = original.normalizer.normalize_str if original.normalizer else str
         raw = {t["content"]: t for t in steps.added if not t["normalized"]}
         normalized = {normal(t["content"]): t for t in steps.added if t["normalized"]}
@@ -59,12 +62,14 @@ class GraphTokenizer(tf.Module):
         self.normalizers = [normalizer(step) for step in steps.normalizers]
         self.splitters = steps.splitters
         self.model = _MODELS[steps.model["type"]](steps.model)
-        self.max_length, self.pad_id = max_length, tokenizer.pad_id or 0
+        self.max_length = max_length
+        self.pad_id = tokenizer.pad_id or 0
         self.keeps_start = tokenizer.truncation_side == "right"
         self.templates = _template(original.encode("a")), _template(original.encode("a", "a"))
 
     def __call__(self, *columns: tf.Tensor) -> dict[str, tf.Tensor]:
-        template, rows = self.templates[len(columns) - 1], tf.size(columns[0])
+        template = self.templates[len(columns) - 1]
+        rows = tf.size(columns[0])
         ids = self._ids(tf.concat(columns, 0))
         texts = [ids[:rows], ids[rows:]][: len(columns)]
         texts = self._truncated(texts, self.max_length - len(template) + len(columns))

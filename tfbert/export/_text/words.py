@@ -32,7 +32,8 @@ def _metaspace(texts: tf.Tensor, step: Step) -> tf.Tensor:
 
 def _byte_level(texts: tf.Tensor, step: Step) -> tf.Tensor:
     space = characters.whitespace()
-    letter, number = characters.class_of(r"\p{L}+"), characters.class_of(r"\p{N}+")
+    letter = characters.class_of(r"\p{L}+")
+    number = characters.class_of(r"\p{N}+")
     if step["add_prefix_space"]:
         texts = _starting_with(" ", texts)
     # GPT-2's pattern looks ahead to leave a run's last space to the next word. RE2 cannot.
