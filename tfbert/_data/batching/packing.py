@@ -45,7 +45,7 @@ def _balance(steps: np.ndarray, totals: np.ndarray) -> None:
     rng = np.random.default_rng(0)
     for _ in range(_BALANCING_ROUNDS):
         order = np.argsort(totals, kind="stable")
-        pairs = min(len(steps) // 2, np.count_nonzero(totals > totals.mean() + 1))
+        pairs = min(len(steps) // 2, int(np.count_nonzero(totals > totals.mean() + 1)))
         heavy = order[::-1][:pairs]
         light = order[:pairs]
         partners = rng.permutation(steps.shape[1])

@@ -108,9 +108,9 @@ class PackPlan(Plan):
         rng = self._rng(number)
         count = len(self._keys)
         shuffled = rng.permutation(count).astype(np.int32)
-        examples = np.full(self._step_lengths.size, FILLER, np.int32)
-        examples[self._slots_by_key] = shuffled[_rising_order(self._keys[shuffled])]
-        examples = examples.reshape(self._step_lengths.shape)
+        by_slot = np.full(self._step_lengths.size, FILLER, np.int32)
+        by_slot[self._slots_by_key] = shuffled[_rising_order(self._keys[shuffled])]
+        examples = by_slot.reshape(self._step_lengths.shape)
         order = np.arange(len(examples))
         # A short step stays last.
         rng.shuffle(order[: count // examples.shape[1]])
