@@ -113,7 +113,7 @@ class PackPlan(Plan):
         examples = by_slot.reshape(self._step_lengths.shape)
         order = np.arange(len(examples))
         # A short step stays last.
-        rng.shuffle(order[: count // examples.shape[1]])
+        rng.shuffle(order[: count // self._step_lengths.shape[1]])
         steps = _by_micro_batch(examples[order], self._slots[order], FILLER)
         micro_batches = self._slots.shape[1]
         (layout,) = self.layouts
