@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfbert import __version__
 from tfbert._base.console import fail
 from tfbert._base.errors import nearest
+from tfbert._base.imports import claim_the_process
 
 
 class _Command(NamedTuple):
@@ -31,6 +32,7 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that the first argument names, and return its exit status."""
     if arguments is None:
+        claim_the_process()
         arguments = sys.argv[1:]
     name, *rest = arguments or ["--help"]
     if name in _COMMANDS:

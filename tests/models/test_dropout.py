@@ -3,7 +3,12 @@ import pytest
 import tensorflow as tf
 
 from tfbert._data.batching.batch import Batch
-from tfbert._models.dropout import drop_features, kept_attention_weights, token_seeds
+from tfbert._models.dropout import (
+    attention_site,
+    drop_features,
+    kept_attention_weights,
+    token_seeds,
+)
 
 ROWS, WIDTH, FEATURES = 16, 64, 256
 
@@ -22,7 +27,7 @@ def features(site="a", rate=0.1, **where):
 
 def links(site="a", rate=0.1, **where):
     rows = tf.reshape(keys(**where), (ROWS, WIDTH))
-    return kept_attention_weights(rows, rows, 4, rate, site).numpy()
+    return kept_attention_weights(rows, rows, rate, attention_site(site, 4)).numpy()
 
 
 def assert_unrelated(first, second):

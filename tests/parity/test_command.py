@@ -15,7 +15,7 @@ def flags(shallow, tmp_path_factory):
     data = tmp_path_factory.mktemp("data") / "<b>.csv"
     support.write_csv(data, ["text", "label"], support.reviews(200))
     settings = "--max-length 32 --batch-size 8 --epochs 4 --learning-rate 1e-2 --precision float32"
-    pace = "--rounds 2 --round-seconds 0.05"
+    pace = "--rounds 2 --round-seconds 0.05 --race-seconds 0.01"
     return ["--model", str(shallow), "--train", str(data), *settings.split(), *pace.split()]
 
 

@@ -14,7 +14,7 @@ from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._pages import plots
 from tfbert.parity._pages.page import write_report
 from tfbert.parity._predictions import compare_predictions
-from tfbert.parity._race import race
+from tfbert.parity._race import Pace, interval, race
 from tfbert.parity._report import About, Hardware, JobFacts, Report
 from tfbert.parity._results import (
     BothSides,
@@ -110,15 +110,48 @@ def test_a_race_takes_turns_so_that_drift_cancels():
 
         return turn
 
-    assert race(runner("a", 3), runner("b", 2), 4, "").ratio == pytest.approx(1.5)
+    assert race(runner("a", 3), runner("b", 2), Pace(4, 1, 0), "").ratio == pytest.approx(1.5)
     assert "".join(order) == "abbaabba"
+
+
+def noisy_turns(seed, noise):
+    rng = np.random.default_rng(seed)
+    return lambda _: Turn(tokens=100, seconds=float(np.exp(rng.normal(0, noise))))
+
+
+def test_a_race_goes_on_in_whole_series_until_its_ratio_is_known_within_five_percent():
+    steady = race(noisy_turns(0, 0.001), noisy_turns(1, 0.001), Pace(5, 1, 1000), "", examples=7)
+    noisy = race(noisy_turns(0, 0.1), noisy_turns(1, 0.1), Pace(5, 1, 1000), "", examples=7)
+
+    assert len(steady.round_ratios) == 5
+    rounds = len(noisy.round_ratios)
+    assert rounds > 10 and rounds % 5 == 0
+    assert noisy.examples == 7 * rounds // 5
+    assert interval(noisy.ratio, noisy.round_ratios)[1] <= 1.05 * noisy.ratio
+
+
+def test_the_time_limit_ends_a_race_that_is_not_settled():
+    result = race(noisy_turns(0, 0.3), noisy_turns(1, 0.3), Pace(5, 1, 15), "")
+
+    assert len(result.round_ratios) == 10
+    assert interval(result.ratio, result.round_ratios)[1] > 1.05 * result.ratio
+
+
+def test_the_interval_holds_the_true_ratio_in_95_races_of_100():
+    races = [
+        race(noisy_turns(2 * seed, 0.1), noisy_turns(2 * seed + 1, 0.1), Pace(5, 1, 0), "")
+        for seed in range(400)
+    ]
+    intervals = [interval(each.ratio, each.round_ratios) for each in races]
+
+    assert 0.92 < np.mean([low < 1 < high for low, high in intervals]) < 0.98
 
 
 def rival_at(ratio):
     """A rival that takes `ratio` seconds for the nine tokens that tfbert gets through in one."""
     ours = Turn(seconds=1, tokens=9, computed_tokens=9)
     theirs = replace(ours, seconds=ratio)
-    raced = race(lambda _: ours, lambda _: theirs, 1, "", examples=1)
+    raced = race(lambda _: ours, lambda _: theirs, Pace(2, 1), "", examples=1)
     return RivalResult(train=raced, predict=raced, startup_seconds=1, compile_seconds=0)
 
 

@@ -48,7 +48,7 @@ def test_each_rung_makes_one_change_and_races_the_one_before(
 
     monkeypatch.setattr(Workspace, "start", start)
 
-    first, *rungs = run_ladder(Workspace(job, tmp_path, tmp_path, 2), Pace(2, 0)).rungs
+    first, *rungs = run_ladder(Workspace(job, tmp_path, tmp_path, 2), Pace(2, 0, 0)).rungs
 
     mixed_precision = rungs.pop(3)
     assert "float32" in mixed_precision.skipped

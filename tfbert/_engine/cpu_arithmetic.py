@@ -1,6 +1,5 @@
 """Hand-written gradients that suit XLA's CPU compiler. They change no result beyond rounding."""
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +7,16 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from tfbert._engine.runtime import Runtime
+from tfbert._engine.shared_blocks import SharedBlocks, WithGradient
 from tfbert._models.arithmetic import Arithmetic, using
-
-WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 
 _NORMAL_DENSITY_AT_ZERO = 0.3989422804014327
 
 
 def arithmetic_for(runtime: Runtime) -> Arithmetic:
-    return CpuArithmetic() if runtime.device == "CPU" and runtime.compiles else Arithmetic()
+    if not runtime.compiles:
+        return Arithmetic()
+    return CpuArithmetic() if runtime.device == "CPU" else SharedBlocks()
 
 
 def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,12 +32,7 @@ def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[...,
     return run
 
 
-class CpuArithmetic(Arithmetic):
-    """Keep the instance until the gradients have been taken: it owns their functions."""
-
-    def __init__(self) -> None:
-        self._gradients: list[Callable[[tf.Tensor], object]] = []
-
+class CpuArithmetic(SharedBlocks):
     def matmul(self, left: tf.Tensor, right: tf.Tensor, transposed: bool = False) -> tf.Tensor:
         """XLA has fast kernels for `a @ b` and `a @ b.T`, but not for a gradient's `a.T @ b`."""
 
@@ -95,17 +90,6 @@ class CpuArithmetic(Arithmetic):
             return result, gradient
 
         return normalize(values)
-
-    def _custom_gradient(self, forward: Callable[..., WithGradient]) -> Callable[..., tf.Tensor]:
-        """Like tf.custom_gradient, whose global registry would keep the graph and its variables."""
-
-        def with_weak_gradient(*inputs: tf.Tensor) -> WithGradient:
-            result, gradient = forward(*inputs)
-            self._gradients.append(gradient)
-            weak = weakref.proxy(gradient)
-            return result, lambda upstream: weak(upstream)
-
-        return tf.custom_gradient(with_weak_gradient)
 
 
 def _flipped(values: tf.Tensor) -> tf.Tensor:

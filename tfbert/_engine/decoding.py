@@ -115,7 +115,7 @@ class Decoding:
             hidden += block.out(self._attend(query, 1, written, own, positions + 1))
             query = block.query(block.cross_norm(hidden))
             hidden += block.cross_out(self._attend(query, self.beams, sources, source, lengths))
-            hidden = block.feed_forward(hidden, None)
+            hidden = block.feed_forward(hidden, None, block.dropout_sites())
         logits = model.project(model.norm(hidden))
         if self.beams > 1:
             scores, ids = tf.math.top_k(logits, min(2 * self.beams, model.outputs))

@@ -63,7 +63,7 @@ class Generator(Predictor):
         assert isinstance(preprocessor, Seq2SeqPreprocessor)
         return cls(model, runtime, most_tokens, preprocessor)
 
-    def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
+    def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
         outputs = np.empty(len(tokens), object)
         for (example,), (ids,) in self._retrying(tokens, self._generate):
             hit_limit = bool(ids[-1] != self._decoder.end_id)

@@ -13,8 +13,11 @@ Tensors = dict[str, tf.Tensor]
 
 
 class AdamW:
-    def __init__(self, weights: dict[str, tf.Variable], config: RunConfig, steps: int) -> None:
+    def __init__(
+        self, weights: dict[str, tf.Variable], config: RunConfig, steps: int, compiles: bool = False
+    ) -> None:
         self._weights = weights
+        self._compiles = compiles
         self._clip_norm = config.clip_norm
         # Variables and not constants, so that a change of settings finds its program compiled.
         self._peak_rate, self._weight_decay, self._steps, self._warmup = (
@@ -44,7 +47,7 @@ class AdamW:
 
     def apply(self, gradients: Tensors, unscale: tf.Tensor | float, loss: tf.Tensor) -> Tensors:
         """Update the weights, unless the loss or a gradient is not finite."""
-        norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(g)) for g in gradients.values()]))
+        norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(g) for g in gradients.values()]))
         norm *= unscale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         rate = self._rate()
@@ -57,21 +60,20 @@ class AdamW:
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
 
-        # Traced once for each shape, and not once for each of hundreds of tensors.
-        @tf.function(autograph=False)
-        def updated(gradient: tf.Tensor, *state: tf.Tensor, decays: bool) -> tuple[tf.Tensor, ...]:
-            weight, mean, square = state
+        # Traced and lowered once for each shape, and not once for each of hundreds of tensors.
+        @tf.function(jit_compile=self._compiles, autograph=False)
+        def update(gradient: tf.Tensor, *state: tf.Variable, decays: bool) -> None:
+            weight, mean, square = (variable.value() for variable in state)
             gradient = tf.where(finite, gradient, 0.0)
             mean += blends[0] * (gradient - mean)
             square += blends[1] * (gradient * gradient - square)
             change = size * mean / self._denominator(square, correction)
-            return (weight * decay if decays else weight) - change, mean, square
+            weight = (weight * decay if decays else weight) - change
+            for variable, value in zip(state, (weight, mean, square), strict=True):
+                variable.assign(value, read_value=False)
 
         for name, gradient in self._clipped(gradients, unscale, norm).items():
-            state = self._weights[name], *self._moments[name]
-            values = updated(gradient, *(v.value() for v in state), decays=self._decays(name))
-            for variable, value in zip(state, values, strict=True):
-                variable.assign(value, read_value=False)
+            update(gradient, self._weights[name], *self._moments[name], decays=self._decays(name))
         self.decayed.assign(self.decayed * decay)
         self.updates.assign_add(tf.cast(finite, tf.int64))
         return {"gradient_norm": norm, "learning_rate": rate, "skipped": ~finite}

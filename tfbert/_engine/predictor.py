@@ -30,7 +30,7 @@ _TOKENS_A_CORE = 256  # in a batch
 _LEAST_TOKENS = 512
 _NARROW = 512  # a model well below this width fits more tokens
 _STEPS_AT_ONCE = 2
-_TOKENS_THAT_REPAY_COMPILING = 50_000
+_TOKENS_THAT_REPAY_COMPILING = 6_000
 _FULL_SHARE = 0.85
 
 Advance = Callable[[int], None]  # hears how many more texts are done
@@ -79,6 +79,13 @@ class Predictor:
 
     def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
         """Return the model's output for each text, in the form that its task's labels take."""
+        rows, places = tokens.distinct()
+        outputs = self._outputs(tokens.take(rows), advance)
+        if len(rows) < len(tokens):
+            advance(len(tokens) - len(rows))
+        return outputs[places]
+
+    def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
         windows, counts = windows_apart(tokens)
         is_last_of_text = np.isin(np.arange(len(windows)), np.cumsum(counts) - 1)
         found = self._empty_outputs(len(windows))

@@ -27,13 +27,12 @@ class Replica:
         self.runtime = runtime
         self._recomputes = recomputes
         with runtime.scope():
-            self.model = build_network(job.spec, Dtypes(runtime.precision), job.used_ids)
-            self.model.load(arrays)
+            self.model = build_network(job.spec, arrays, Dtypes(runtime.precision), job.used_ids)
             if job.config.lora_rank:
                 self._add_adapters(job.config.lora_rank)
             named = self.model.named_weights
             self.weights = {name: named[name].value for name in named if job.trains(name)}
-            self.optimizer = AdamW(self.weights, job.config, job.steps)
+            self.optimizer = AdamW(self.weights, job.config, job.steps, runtime.compiles)
             self._scale = LossScale() if runtime.precision == "float16" else None
             # Variables and not constants, so that one compiled program serves every seed.
             self._seed = tf.Variable(job.config.seed, dtype=tf.int64)

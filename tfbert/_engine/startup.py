@@ -11,7 +11,10 @@ from typing import Any
 import psutil
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.imports import quick_import
 from tfbert._engine.compile_cache import keep_compiled_programs
+
+_OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy", "sklearn")
 
 
 def load_tensorflow() -> tuple[Any, Any]:
@@ -25,7 +28,7 @@ def load_tensorflow() -> tuple[Any, Any]:
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(psutil.virtual_memory().total >> 18))
     keep_compiled_programs()
-    with held_back():
+    with held_back(), quick_import(leaving_out=_OPTIONAL_FOR_KERAS):
         import keras
         import tensorflow as tf
 

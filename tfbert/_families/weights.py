@@ -72,6 +72,14 @@ def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:
     return arrays
 
 
+def lay_out_as_ours(rows: list[Row], tensors: Arrays) -> None:
+    """Reorder the tensors in memory, not their values, so that `to_ours` has less to copy."""
+    for row in rows:
+        if row.transpose:
+            for name in row.theirs:
+                tensors[name] = np.asfortranarray(tensors[name])
+
+
 def to_theirs(rows: list[Row], arrays: Arrays) -> Arrays:
     """Return transformers' tensors. `arrays` is emptied on the way."""
     tensors: Arrays = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfbert._base.console import counter, say, warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.imports import while_importing
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._config.run_config import PREPROCESSING
 from tfbert._data.batching.tokens import Tokens, chunks
@@ -21,6 +22,7 @@ from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.records import FROM_PYTHON
 from tfbert._data.readers.sources import locate, open_source
 from tfbert._data.readers.table import SCORING, Chunks, Reading, Table, join
+from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._inference.selection import Records, id_keys, rows_within, shard_rows, with_ids
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import prediction_tokens
@@ -59,7 +61,7 @@ class Inference:
     @cached_property
     def predictor(self) -> "Predictor":
         require_room_to_load(self.spec.bytes)
-        tensors = self.spec.tensors(seed=0)
+        tensors = while_importing("tfbert._engine", self._read_weights)
 
         from tfbert._engine.build import load_network
         from tfbert._engine.predictors import predictor_for
@@ -73,6 +75,11 @@ class Inference:
         with runtime.scope():
             model = load_network(self.spec, tensors, runtime.precision)
         return predictor_for(model, runtime, tokens, self.preprocessor)
+
+    def _read_weights(self) -> Arrays:
+        tensors = self.spec.tensors(seed=0)
+        lay_out_as_ours(self.spec.rows, tensors)
+        return tensors
 
     @property
     def reads_pairs(self) -> bool:

@@ -3,7 +3,15 @@
 from typing import NamedTuple
 
 from tfbert._data.batching.batch import Layout, TargetLayout, size
-from tfbert._data.batching.rows import generation_rows, row_width, source_width
+from tfbert._data.batching.rows import (
+    BLOCKS_IN_A_BAND,
+    QUERIES_AT_ONCE,
+    generation_rows,
+    goes_in_a_band,
+    goes_in_chunks,
+    row_width,
+    source_width,
+)
 from tfbert._data.batching.targets import target_rows
 from tfbert._families.architecture import Architecture
 from tfbert._families.weights import TOKEN_TABLE
@@ -93,9 +101,10 @@ def _adapters(job: Job) -> int:
 def _activations(
     architecture: Architecture, layout: Layout, target: TargetLayout | None, frozen_layers: int
 ) -> float:
-    layer = _layer(architecture, layout)
-    layers = max(1, architecture.num_layers - frozen_layers)
-    kept = layers * (layer.dense + 2.2 * layer.attention) + 1.3 * layer.attention
+    learning = range(min(frozen_layers, architecture.num_layers - 1), architecture.num_layers)
+    layers = [_layer(architecture, layout, architecture.attention.window(i)) for i in learning]
+    kept = sum(layer.dense + 2.2 * layer.attention for layer in layers)
+    kept += 1.3 * max(layer.attention for layer in layers)
     if target and architecture.decoder:
         kept += architecture.decoder.num_layers * _decoder_layer(architecture, layout, target)
     return kept + _target_logits(architecture, target)
@@ -113,10 +122,17 @@ def _target_logits(architecture: Architecture, target: TargetLayout | None) -> f
     return 2.5 * _FLOAT * target.tokens * architecture.embeddings.vocab_size if target else 0.0
 
 
-def _layer(architecture: Architecture, layout: Layout) -> _LayerBytes:
+def _layer(architecture: Architecture, layout: Layout, window: int | None = None) -> _LayerBytes:
+    attention = architecture.attention
     dense = size(layout) * (10.5 * architecture.width + 2 * architecture.feed_forward.up_width)
-    pairs = sum(rows * width * width for rows, width in layout)
-    return _LayerBytes(_FLOAT * dense, _FLOAT * architecture.attention.num_heads * pairs)
+    pairs = 0
+    for rows, width in layout:
+        if window and goes_in_a_band(width, window):
+            pairs += rows * width * BLOCKS_IN_A_BAND * window
+            dense += rows * width * 2 * BLOCKS_IN_A_BAND * attention.width  # keys and values
+        else:
+            pairs += rows * width * width
+    return _LayerBytes(_FLOAT * dense, _FLOAT * attention.num_heads * pairs)
 
 
 def _decoder_layer(architecture: Architecture, layout: Layout, target: TargetLayout) -> float:
@@ -146,4 +162,7 @@ def _forward(architecture: Architecture, longest: int, tokens: int) -> float:
     width = row_width(longest)
     layer = _layer(architecture, ((max(1, tokens // width), width),))
     logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.decoder else 0
-    return 2 * layer.dense + 4 * layer.attention + logits
+    scores = layer.attention
+    if goes_in_chunks(width) and not architecture.positions.relative:
+        scores *= QUERIES_AT_ONCE / width
+    return 2 * layer.dense + 4 * scores + logits

@@ -6,6 +6,7 @@ An engine may swap in a subclass that gives the same results sooner on its devic
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from keras import ops
 
@@ -15,6 +16,10 @@ MASKED_SCORE = -1e9
 
 
 class Arithmetic:
+    def apply_block(self, block: Any, state: Any, inputs: dict[str, Any]) -> Tensor:
+        """Return a transformer block's hidden states."""
+        return block.call(state, block.dropout_sites(), **inputs)
+
     def matmul(self, left: Tensor, right: Tensor, transposed: bool = False) -> Tensor:
         """Return `left @ right` on the last two axes, or `left @ right.T`, in their own dtype."""
         return ops.matmul(left, ops.swapaxes(right, -1, -2) if transposed else right)

@@ -47,7 +47,7 @@ def attend(
     queries: RowGroup,
     keys: RowGroup,
     attention: Attention,
-    dropout_site: str,
+    dropout_site: Tensor,
     allowed: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
@@ -66,9 +66,7 @@ def attend(
     weights = math.softmax(scores, ops.expand_dims(visible, 1))
     rate = attention.dropout
     if queries.dropout_seeds is not None and rate:
-        kept = kept_attention_weights(
-            queries.dropout_seeds, keys.dropout_seeds, attention.num_heads, rate, dropout_site
-        )
+        kept = kept_attention_weights(queries.dropout_seeds, keys.dropout_seeds, rate, dropout_site)
         weights = ops.where(kept, weights * (1 / (1 - rate)), 0.0)
     context = math.matmul(ops.cast(weights, value.dtype), value)
     return ops.reshape(ops.transpose(context, (0, 2, 1, 3)), (-1, attention.width))

@@ -1,17 +1,23 @@
 """One transformer block, on a flat axis of T tokens of width D, in B slots."""
 
+from collections.abc import Hashable
 from itertools import zip_longest
+from typing import Any
 
 from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
 from tfbert._models import Tensor
-from tfbert._models.attention import attend, row_groups
-from tfbert._models.dropout import drop_features, seeds_at
+from tfbert._models.arithmetic import arithmetic
+from tfbert._models.attention import row_groups
+from tfbert._models.dropout import attention_site, drop_at, feature_site, seeds_at
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
+from tfbert._models.long_rows import self_attention
 from tfbert._models.network import State
-from tfbert._models.positions import offsets, with_rotary_positions
+from tfbert._models.positions import with_rotary_positions
+
+Sites = dict[str, Tensor]  # dropout's constants, by their place in a block
 
 
 class Block(BuiltLayer):
@@ -41,7 +47,26 @@ class Block(BuiltLayer):
         )
         self.ffn_norm = Normalization(f"{name}.ffn.norm", width, architecture.norm)
 
-    def feed_forward(self, hidden: Tensor, dropout_seeds: Tensor | None) -> Tensor:
+    @property
+    def form(self) -> Hashable:
+        """Blocks of one form differ only in their weights and their dropout sites."""
+        shapes = tuple(tuple(weight.shape) for weight in self.weights)
+        return type(self), shapes
+
+    def dropout_sites(self) -> Sites:
+        architecture = self.architecture
+        return {
+            "attention": attention_site(self.name, architecture.attention.num_heads),
+            "out": feature_site(self.out.name, architecture.width),
+            "up": feature_site(self.up.name, architecture.feed_forward.width),
+            "down": feature_site(self.down.name, architecture.width),
+        }
+
+    def run(self, state: State, **inputs: Any) -> State:
+        """Apply the block as a stage. `inputs` are the arguments that a subclass's `call` adds."""
+        return state._replace(hidden=arithmetic().apply_block(self, state, inputs))
+
+    def feed_forward(self, hidden: Tensor, dropout_seeds: Tensor | None, sites: Sites) -> Tensor:
         """Apply the feed-forward part, with its residual sum and its norm."""
         ffn = self.architecture.feed_forward
         norm_comes_first = self.architecture.norm.comes_first
@@ -52,8 +77,8 @@ class Block(BuiltLayer):
             inner = activation(gate) * values
         else:
             inner = activation(inner)
-        change = self.down(drop_features(inner, dropout_seeds, ffn.inner_dropout, self.up.name))
-        hidden += drop_features(change, dropout_seeds, ffn.output_dropout, self.down.name)
+        change = self.down(drop_at(inner, dropout_seeds, ffn.inner_dropout, sites["up"]))
+        hidden += drop_at(change, dropout_seeds, ffn.output_dropout, sites["down"])
         return hidden if norm_comes_first else self.ffn_norm(hidden)
 
 
@@ -65,25 +90,29 @@ class EncoderBlock(Block):
         self.rotary_base = rotary.bases[number] if rotary else None
         self.window = architecture.attention.window(number)
 
+    @property
+    def form(self) -> Hashable:
+        return super().form, self.rotary_base, self.window
+
     def call(
-        self, state: State, batch: Batch, dropout_seeds: Tensor | None, cls_only: bool
-    ) -> State:
+        self, state: State, sites: Sites, batch: Batch, dropout_seeds: Tensor | None, cls_only: bool
+    ) -> Tensor:
         """Map [T, D] to [T, D], or with `cls_only` to [B, D], for each slot's first token."""
         norm_comes_first = self.architecture.norm.comes_first
         hidden = state.hidden
         inputs = hidden
         if norm_comes_first and self.has_attention_norm:
             inputs = self.attention_norm(hidden)
-        context = self._context(inputs, state.biases, batch, dropout_seeds)
+        context = self._context(inputs, state.biases, batch, dropout_seeds, sites["attention"])
         if cls_only:
             hidden = ops.take(hidden, batch.starts, axis=0)
             context = ops.take(context, batch.starts, axis=0)
             dropout_seeds = seeds_at(dropout_seeds, batch.starts)
         rate = self.architecture.attention.output_dropout
-        hidden += drop_features(self.out(context), dropout_seeds, rate, self.out.name)
+        hidden += drop_at(self.out(context), dropout_seeds, rate, sites["out"])
         if not norm_comes_first:
             hidden = self.attention_norm(hidden)
-        return state._replace(hidden=self.feed_forward(hidden, dropout_seeds))
+        return self.feed_forward(hidden, dropout_seeds, sites)
 
     def _context(
         self,
@@ -91,6 +120,7 @@ class EncoderBlock(Block):
         biases: tuple[Tensor, ...],
         batch: Batch,
         dropout_seeds: Tensor | None,
+        site: Tensor,
     ) -> Tensor:
         attention = self.architecture.attention
         qkv = self.qkv(inputs)
@@ -98,10 +128,8 @@ class EncoderBlock(Block):
             qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
         qkv = ops.cast(qkv, self.precision)
         groups = row_groups(qkv, batch.sequence_ids, dropout_seeds, attention)
-        contexts = []
-        for group, bias in zip_longest(groups, biases):
-            is_near = None
-            if self.window is not None:
-                is_near = ops.abs(offsets(group.sequence_ids)) <= self.window
-            contexts.append(attend(group, group, attention, self.name, is_near, bias))
+        contexts = [
+            self_attention(group, attention, site, self.window, bias)
+            for group, bias in zip_longest(groups, biases)
+        ]
         return ops.concatenate(contexts)

@@ -39,21 +39,33 @@ def seeds_at(dropout_seeds: Tensor | None, tokens: Tensor) -> Tensor | None:
     return None if dropout_seeds is None else ops.take(dropout_seeds, tokens)
 
 
+def feature_site(name: str, width: int) -> np.ndarray:
+    """Return a site's constants: one for each of `width` features, and a last for the tokens."""
+    return np.append(_constants(name, width), _constants(f"{name} rows", 1))
+
+
+def attention_site(name: str, num_heads: int) -> np.ndarray:
+    return _constants(name, num_heads)
+
+
 def drop_features(values: Tensor, dropout_seeds: Tensor | None, rate: float, site: str) -> Tensor:
     """Apply dropout to [T, D], given a seed for each token. Without seeds there is no dropout."""
+    return drop_at(values, dropout_seeds, rate, feature_site(site, values.shape[-1]))
+
+
+def drop_at(values: Tensor, dropout_seeds: Tensor | None, rate: float, site: Tensor) -> Tensor:
+    """Like `drop_features`, but `site` is a site's constants and not its name."""
     if dropout_seeds is None or not rate:
         return values
-    features = _site_constants(site, values.shape[-1])
-    rows = _hash(ops.bitwise_xor(dropout_seeds, _site_constants(f"{site} rows", 1)))
-    return ops.where(_is_kept(rows[:, None], features, rate), values * (1 / (1 - rate)), 0.0)
+    rows = _hash(ops.bitwise_xor(dropout_seeds, site[-1:]))
+    return ops.where(_is_kept(rows[:, None], site[:-1], rate), values * (1 / (1 - rate)), 0.0)
 
 
 def kept_attention_weights(
-    query_seeds: Tensor, key_seeds: Tensor, num_heads: int, rate: float, site: str
+    query_seeds: Tensor, key_seeds: Tensor, rate: float, site: Tensor
 ) -> Tensor:
     """Return a mask of [R, H, Q, K], from seeds of [R, Q] and [R, K]."""
-    heads = _site_constants(site, num_heads)[:, None]
-    queries = _hash(ops.bitwise_xor(query_seeds[:, None, :], heads))
+    queries = _hash(ops.bitwise_xor(query_seeds[:, None, :], site[:, None]))
     return _is_kept(queries[..., None], key_seeds[:, None, None, :], rate)
 
 
@@ -61,7 +73,7 @@ def _by_position(slot_seeds: Tensor, slots: Tensor, positions: Tensor) -> Tensor
     return _hash(ops.take(slot_seeds, ops.maximum(slots, 0)) + ops.cast(positions, "uint32"))
 
 
-def _site_constants(site: str, count: int) -> np.ndarray:
+def _constants(site: str, count: int) -> np.ndarray:
     return np.random.default_rng(zlib.crc32(site.encode())).integers(2**32, size=count, dtype="u4")
 
 

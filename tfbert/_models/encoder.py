@@ -33,7 +33,7 @@ class Encoder(BuiltLayer):
         for block in self.blocks:
             is_last = block is self.blocks[-1]
             stages[block.name] = partial(
-                block.call, batch=batch, dropout_seeds=dropout_seeds, cls_only=cls_only and is_last
+                block.run, batch=batch, dropout_seeds=dropout_seeds, cls_only=cls_only and is_last
             )
         if self.architecture.norm.comes_first:
             stages["final"] = partial(self._final_norm, dropout_seeds=dropout_seeds)

@@ -13,8 +13,14 @@ from tfbert._families.weights import TOKEN_TABLE, Arrays
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import RowGroup, attend, row_groups
-from tfbert._models.block import Block
-from tfbert._models.dropout import drop_features, target_seeds
+from tfbert._models.block import Block, Sites
+from tfbert._models.dropout import (
+    attention_site,
+    drop_at,
+    drop_features,
+    feature_site,
+    target_seeds,
+)
 from tfbert._models.encoder import Encoder
 from tfbert._models.layers import Dtypes, Linear, Normalization
 from tfbert._models.network import Network, Stages, State
@@ -34,9 +40,20 @@ class DecoderBlock(Block):
         self.kv = Linear(f"{name}.kv", width, 2 * attention.width, dtypes, attention.has_bias)
         self.cross_out = Linear(f"{name}.out", attention.width, width, dtypes, attention.has_bias)
 
+    def dropout_sites(self) -> Sites:
+        return super().dropout_sites() | {
+            "cross_attention": attention_site(self.kv.name, self.architecture.attention.num_heads),
+            "cross_out": feature_site(self.cross_out.name, self.architecture.width),
+        }
+
     def call(
-        self, state: State, batch: Batch, source_seeds: Tensor | None, seeds: Tensor | None
-    ) -> State:
+        self,
+        state: State,
+        sites: Sites,
+        batch: Batch,
+        source_seeds: Tensor | None,
+        seeds: Tensor | None,
+    ) -> Tensor:
         """`source_seeds` and `seeds` are the dropout seeds of the sources and of the targets."""
         attention = self.architecture.attention
         side = batch.target
@@ -47,29 +64,34 @@ class DecoderBlock(Block):
         contexts = []
         for group, bias in zip(groups, state.biases, strict=True):
             is_earlier = offsets(group.sequence_ids) <= 0
-            contexts.append(attend(group, group, attention, self.name, is_earlier, bias))
-        hidden += self._output(self.out, contexts, side, seeds)
+            contexts.append(attend(group, group, attention, sites["attention"], is_earlier, bias))
+        hidden += self._output(self.out, contexts, side, seeds, sites["out"])
 
         memory = ops.cast(self.kv(state.memory), self.precision)
         sources = row_groups(memory, batch.sequence_ids, source_seeds, attention)
         queries = self._in_rows(self.query(self.cross_norm(hidden)), side, row_seeds)
         contexts = [
-            attend(query, source, attention, self.kv.name)
+            attend(query, source, attention, sites["cross_attention"])
             for query, source in zip(queries, sources, strict=True)
         ]
-        hidden += self._output(self.cross_out, contexts, side, seeds)
-        return state._replace(hidden=self.feed_forward(hidden, seeds))
+        hidden += self._output(self.cross_out, contexts, side, seeds, sites["cross_out"])
+        return self.feed_forward(hidden, seeds, sites)
 
     def _in_rows(self, flat: Tensor, side: TargetSide, row_seeds: Tensor | None) -> list[RowGroup]:
         moved = arithmetic().move_rows(ops.cast(flat, self.precision), side.tokens, side.places)
         return list(row_groups(moved, side.sequence_ids, row_seeds, self.architecture.attention))
 
     def _output(
-        self, layer: Linear, contexts: list[Tensor], side: TargetSide, seeds: Tensor | None
+        self,
+        layer: Linear,
+        contexts: list[Tensor],
+        side: TargetSide,
+        seeds: Tensor | None,
+        site: Tensor,
     ) -> Tensor:
         flat = arithmetic().move_rows(ops.concatenate(contexts), side.places, side.tokens)
         rate = self.architecture.attention.output_dropout
-        return drop_features(layer(flat), seeds, rate, layer.name)
+        return drop_at(layer(flat), seeds, rate, site)
 
 
 class EncoderDecoder(Network):
@@ -102,10 +124,9 @@ class EncoderDecoder(Network):
                 "head.logits", architecture.width, vocab_size, dtypes, False, transposed=True
             )
 
-    def load(self, arrays: Arrays) -> None:
+    @classmethod
+    def add_tied_arrays(cls, arrays: Arrays) -> None:
         arrays.setdefault("head.logits.kernel", arrays[TOKEN_TABLE])
-        super().load(arrays)
-        arrays.clear()
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
         seeds = None if dropout_seeds is None else target_seeds(batch, dropout_seeds)
@@ -113,7 +134,7 @@ class EncoderDecoder(Network):
         stages["targets"] = partial(self._embed_targets, side=batch.target, seeds=seeds)
         for block in self.blocks:
             stages[block.name] = partial(
-                block.call, batch=batch, source_seeds=dropout_seeds, seeds=seeds
+                block.run, batch=batch, source_seeds=dropout_seeds, seeds=seeds
             )
         stages["last"] = partial(self._last_norm, seeds=seeds)
         stages["head"] = lambda state: State(self.project(state.hidden))

@@ -1,5 +1,8 @@
 """Layers with weights. Weights and sums are float32; only matrix multiplications are narrower."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from tfbert._families.architecture import Norm
+from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
@@ -29,6 +33,18 @@ class Dtypes:
 
 FLOAT32 = Dtypes()
 
+_starting_arrays: ContextVar[Arrays | None] = ContextVar("starting_arrays", default=None)
+
+
+@contextmanager
+def starting_from(arrays: Arrays) -> Iterator[None]:
+    """Layers made in here take their weights out of `arrays`, so that none is held twice."""
+    token = _starting_arrays.set(arrays)
+    try:
+        yield
+    finally:
+        _starting_arrays.reset(token)
+
 
 class BuiltLayer(keras.layers.Layer):
     """A layer that is complete once made, and whose weights have the weight table's names."""
@@ -42,7 +58,16 @@ class BuiltLayer(keras.layers.Layer):
         pass
 
     def weight(self, name: str, *shape: int, dtype: str = "float32") -> keras.Variable:
-        return self.add_weight(shape, "zeros", dtype, autocast=False, name=f"{self.name}.{name}")
+        """Make a weight from its starting array, or of zeros outside `starting_from`."""
+        name = f"{self.name}.{name}"
+        arrays = _starting_arrays.get()
+
+        def first_value(shape: tuple[int, ...], dtype: str) -> Tensor:
+            if arrays is None:
+                return ops.zeros(shape, dtype)
+            return np.ascontiguousarray(arrays.pop(name), dtype)
+
+        return self.add_weight(shape, first_value, dtype, autocast=False, name=name)
 
 
 class Linear(BuiltLayer):

@@ -94,8 +94,13 @@ class Network(BuiltLayer):
     def named_weights(self) -> dict[str, keras.Variable]:
         return {weight.name: weight for weight in self.weights}
 
+    @classmethod
+    def add_tied_arrays(cls, arrays: Arrays) -> None:
+        """Add any weights that a checkpoint leaves out because they repeat others."""
+
     def load(self, arrays: Arrays) -> None:
         """Assign the weights. `arrays` is emptied on the way, so that none is held twice."""
+        self.add_tied_arrays(arrays)
         for name, weight in self.named_weights.items():
             weight.assign(np.ascontiguousarray(arrays.pop(name), weight.dtype))
 

@@ -10,13 +10,14 @@ from typing import Any
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic
+from tfbert._base.imports import while_importing
 from tfbert._base.signals import deferred
 from tfbert._base.workers import ALONE, Workers, read_cluster
 from tfbert._checkpoints.folder import read_json
 from tfbert._config.run_config import RunConfig, make_config, read_settings
 from tfbert._data.readers.sources import write_parquet
 from tfbert._data.readers.table import Table
-from tfbert._families.weights import Arrays
+from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._specs.job import Job
@@ -58,8 +59,7 @@ def train(
     with workers.together():
         job = _prepared(config, folder, tables)
         require_room_to_load(job.spec.bytes)
-        tensors = job.spec.tensors(config.seed)
-        digests = digests_of(job, tensors)
+        tensors, digests = while_importing("tfbert._engine", lambda: _read_weights(job))
 
         from tfbert._engine.runtime import choose_runtime
         from tfbert._engine.strategy import strategy_for
@@ -120,6 +120,14 @@ def train(
     if signals.received:  # while the results were written
         raise signals.as_exception()
     return config, metrics
+
+
+def _read_weights(job: Job) -> tuple[Arrays, dict[str, str]]:
+    """Return the starting tensors, and the digests of the job's sources."""
+    tensors = job.spec.tensors(job.config.seed)
+    digests = digests_of(job, tensors)
+    lay_out_as_ours(job.spec.rows, tensors)
+    return tensors, digests
 
 
 def _store_inputs(tables: dict[str, Table], folder: RunFolder) -> None:

@@ -10,7 +10,7 @@ from tfbert._base import console, files
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._config import command_line, run_config
 from tfbert._config.run_config import Rule
-from tfbert.parity._rivals import RIVALS, Rival
+from tfbert.parity._rivals import DEFAULT_RIVALS, RACE_SECONDS, RIVALS, Rival
 
 __all__ = ["main"]
 
@@ -25,9 +25,15 @@ _EXIT_STATUS = {"match": 0, "differs": 1, "inconclusive": 3}
 _NUMBER_FLAGS = {
     "seeds": _NumberFlag(Rule("fine-tunes on each side, for accuracy", "whole", "N", least=1), 5),
     "margin": _NumberFlag(Rule("how much worse a score may be (default: 0.01)", "number", "X")),
-    "rounds": _NumberFlag(Rule("turns that each side takes in a race", "whole", "N", least=2), 5),
+    "rounds": _NumberFlag(
+        Rule("turns that each side takes at the least", "whole", "N", least=2), 5
+    ),
     "round_seconds": _NumberFlag(
         Rule("length of a turn, if steps are short enough", "number", "X"), 4
+    ),
+    "race_seconds": _NumberFlag(
+        Rule("a race goes on so long, or until its ratio is known within 5 percent", "number", "X"),
+        RACE_SECONDS,
     ),
     "threads": _NumberFlag(
         Rule("for every contender (default: one per core)", "whole", "N", least=1)
@@ -65,7 +71,7 @@ def _parity(arguments: list[str]) -> int:
         rivals=rivals,
         seeds=numbers["seeds"],
         margin=numbers["margin"],
-        pace=Pace(numbers["rounds"], numbers["round_seconds"]),
+        pace=Pace(numbers["rounds"], numbers["round_seconds"], numbers["race_seconds"]),
         threads=numbers["threads"],
         overwrite=given.overwrite,
         arguments=arguments,
@@ -85,9 +91,9 @@ def _parser() -> command_line.Parser:
     )
     parser.add_argument(
         "--contenders",
-        default=",".join(RIVALS),
+        default=",".join(rival.name for rival in DEFAULT_RIVALS),
         metavar="A,B",
-        help=f"of {listing(RIVALS)} (default: all)",
+        help=f"of {listing(RIVALS)} (default: all but ONNX Runtime's)",
     )
     parser.add_argument("--ladder", action="store_true", help="also time each speed-up by itself")
     for name, (rule, default) in _NUMBER_FLAGS.items():

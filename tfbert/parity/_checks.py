@@ -2,6 +2,7 @@
 
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.extras import require_onnx_extra
 from tfbert._config.run_config import DEFAULTS, RunConfig
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
@@ -39,6 +40,9 @@ def warn_of_early_stopping(config: RunConfig) -> None:
 
 def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]:
     """Return the rivals that have a model for the job."""
+    for rival in rivals:
+        if rival.framework == "onnxruntime":
+            _require_onnx_runtime(job, rival)
     if KERAS_STOCK not in rivals or _keras_hub_can_run(job):
         return rivals
     others = [rival for rival in rivals if rival != KERAS_STOCK]
@@ -46,6 +50,12 @@ def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]
         raise TfbertError("keras-stock has no model for this job. Choose other --contenders.")
     say("Rivals", "keras-stock has no model for this job, and is left out")
     return others
+
+
+def _require_onnx_runtime(job: Job, rival: Rival) -> None:
+    if job.spec.architecture.decoder:
+        raise TfbertError(f"{rival.name} races only encoders. Remove it from --contenders.")
+    require_onnx_extra(rival.name)
 
 
 def _keras_hub_can_run(job: Job) -> bool:

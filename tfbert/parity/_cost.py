@@ -91,7 +91,8 @@ class Estimate:
             one_round = 1.7 * training + self.step()  # with its prediction, and tfbert's turn
             if rival.is_tuned:  # tfbert's turns are then about as long as the rival's
                 one_round *= 2
-            seconds += self._start(rival) + rounds * one_round
+            # On a noisy machine, both races go on until their time is up.
+            seconds += self._start(rival) + max(rounds * one_round, 2 * self.pace.race_seconds)
         return seconds
 
     def accuracy(self, seeds: int) -> float:
@@ -102,7 +103,9 @@ class Estimate:
         padded_turn = max(self.pace.seconds, self.step(TORCH_POSTED))
         unpadded_turn = max(self.pace.seconds, self.step())
         one_round = 6 * padded_turn + 6 * unpadded_turn  # over all six races
-        return 10 * self._start() + (self.pace.rounds + 0.5) * one_round
+        return 10 * self._start() + max(
+            (self.pace.rounds + 0.5) * one_round, 6 * self.pace.race_seconds
+        )
 
     def _start(self, rival: Rival | None = None) -> float:
         per_layer = rival.compile_seconds_per_layer if rival else _OUR_COMPILE_SECONDS_PER_LAYER

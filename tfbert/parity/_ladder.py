@@ -100,7 +100,7 @@ def _warm_up(name: str, process: ContenderProcess, job: Job, mode: _Mode, pace: 
 
 def _race_rungs(runner: _Runner, below: _Runner, pace: Pace) -> tuple[Rung, float]:
     """Return the upper rung's result, and the lower rung's tokens per second."""
-    result = race(runner.take_turn, below.take_turn, pace.rounds, runner.name)
+    result = race(runner.take_turn, below.take_turn, pace, runner.name)
     say("Ladder", f"{runner.name}: {result.ratio:.2f}x")
     rate, rate_below = result.rates
     rung = Rung(

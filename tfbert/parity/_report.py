@@ -133,7 +133,12 @@ class Report:
         if rival is None:
             return None
         ratio = rival.ratios[work]
-        return {"rival": rival.name, "ratio": ratio.overall, "range": [ratio.lowest, ratio.highest]}
+        return {
+            "rival": rival.name,
+            "ratio": ratio.overall,
+            "range": [ratio.lowest, ratio.highest],
+            "interval": ratio.interval,
+        }
 
 
 def _contender_json(contender: ContenderSummary) -> dict[str, object]:
@@ -163,6 +168,7 @@ def _contender_json(contender: ContenderSummary) -> dict[str, object]:
     for work, ratio in contender.ratios.items():
         measured[f"{work}_ratio"] = ratio.overall
         measured[f"{work}_ratio_range"] = [ratio.lowest, ratio.highest]
+        measured[f"{work}_ratio_interval"] = ratio.interval
     entry |= {key: value for key, value in measured.items() if value is not None}
 
     if contender.projection:

@@ -139,6 +139,7 @@ class RivalResult:
     peak_memory_bytes: Omitted[int] = None
     predict: Omitted[Race] = None
     failed: Omitted[str] = None
+    other_precision: Omitted[str] = None  # of both sides, if it was not the job's
 
     def race(self, work: Work) -> Race | None:
         return self.train if work == "train" else self.predict

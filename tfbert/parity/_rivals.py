@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from typing import Literal
 
+RACE_SECONDS = 120  # by default, a race that has lasted so long begins no new series of rounds
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rival:
     name: str
     description: str  # for the report
-    framework: Literal["torch", "keras"] = "torch"
+    framework: Literal["torch", "keras", "onnxruntime"] = "torch"
     pads_to_limit: bool = False  # and not to each batch's longest text
     is_tuned: bool = False  # it has tfbert's precision, and batches of texts of similar length
     compiles: bool = False
     compile_seconds_per_layer: float = 0.0  # a rough figure, for the estimate of the wait
+    trains: bool = True
+    precision: str | None = None  # if it has only one, tfbert takes that for their race
 
 
 TORCH_POSTED = Rival(
@@ -41,8 +45,22 @@ KERAS_STOCK = Rival(
     compiles=True,
     compile_seconds_per_layer=2.0,
 )
+ONNX_RUNTIME = Rival(
+    name="onnxruntime",
+    description="float32 on both sides, its transformer optimisations, sorted batches",
+    framework="onnxruntime",
+    is_tuned=True,
+    trains=False,
+    precision="float32",
+)
+ONNX_RUNTIME_INT8 = Rival(
+    name="onnxruntime-int8",
+    description="onnxruntime with dynamic per-channel int8, against tfbert's int8",
+    framework="onnxruntime",
+    is_tuned=True,
+    trains=False,
+    precision="int8",
+)
 
-RIVALS = {
-    rival.name: rival
-    for rival in (TORCH_POSTED, TORCH_DEFAULT, TORCH_TUNED, TORCH_COMPILED, KERAS_STOCK)
-}
+DEFAULT_RIVALS = (TORCH_POSTED, TORCH_DEFAULT, TORCH_TUNED, TORCH_COMPILED, KERAS_STOCK)
+RIVALS = {rival.name: rival for rival in (*DEFAULT_RIVALS, ONNX_RUNTIME, ONNX_RUNTIME_INT8)}

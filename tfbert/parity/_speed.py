@@ -14,7 +14,7 @@ from tfbert.parity._matmul import numpy_rate
 from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._predictions import compare_predictions
 from tfbert.parity._process import ContenderError, ContenderProcess
-from tfbert.parity._race import computed_tokens, race, total_seconds
+from tfbert.parity._race import computed_tokens, interval, race, total_seconds
 from tfbert.parity._results import (
     OurResult,
     Race,
@@ -27,6 +27,7 @@ from tfbert.parity._results import (
 from tfbert.parity._rivals import TORCH_TUNED, Rival
 from tfbert.parity._sampling import real_share, sample_rows
 from tfbert.parity._spec import Batches
+from tfbert.parity._verdict import CONFIDENCE
 from tfbert.parity._workload import Workload, choose_workload
 from tfbert.parity._workspace import Workspace
 
@@ -57,10 +58,15 @@ def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> 
         with stage("Speed", "starting and compiling tfbert"):
             settings = {"max_steps": job.steps}
             warm_up = ours.ask("start_training", WarmUp, settings=settings, rows=workload.rows)
-            ours.tell("start_predicting", model=str(model))
+            precision = job.config.precision
+            ours.tell("start_predicting", model=str(model), precision=precision)
             rows = workload.predicted_rows + checked_rows
             first_turn = ours.ask("predict", TurnWithOutputs, rows=rows, with_outputs=True)
         for rival in rivals:
+            wanted = rival.precision or job.config.precision
+            if wanted != precision:
+                precision = wanted
+                ours.tell("start_predicting", model=str(model), precision=precision)
             contest = _Contest(workspace, workload, head, ours, rival)
             results[rival.name] = contest.run()
             matmul_rates += contest.matmul_rates
@@ -99,8 +105,10 @@ class _Contest:
         self._head = head
         self._ours = ours
         self._rival = rival
-        self._rounds = workload.estimate.pace.rounds
-        self._result = RivalResult()  # grows, so that a failure keeps what was measured before it
+        self._pace = workload.estimate.pace
+        is_as_job = rival.precision in (None, self._job.config.precision)
+        # It grows, so that a failure keeps what was measured before it.
+        self._result = RivalResult(other_precision=None if is_as_job else rival.precision)
         self.matmul_rates: list[float] = []
 
     def run(self) -> RivalResult:
@@ -108,8 +116,9 @@ class _Contest:
         name = self._rival.name
         try:
             with self._start_rival() as theirs:
-                training = self._race_in_training(theirs)
-                prediction = self._race_in_prediction(theirs)
+                if self._rival.trains:
+                    _announce("trains", self._race_in_training(theirs), name)
+                _announce("predicts", self._race_in_prediction(theirs), name)
                 self.matmul_rates.append(self._ours.ask("matmul_rate", float))
                 if self._rival.is_tuned:
                     self.matmul_rates.append(theirs.ask("matmul_rate", float))
@@ -120,11 +129,6 @@ class _Contest:
             return replace(self._result, failed=error.reason)
         if self._job.config.device == "cpu":
             self.matmul_rates.append(numpy_rate())
-        say(
-            "Speed",
-            f"tfbert trains at {training.ratio:.2f}x and predicts at {prediction.ratio:.2f}x "
-            f"the rate of {name}",
-        )
         return self._result
 
     def _start_rival(self) -> ContenderProcess:
@@ -157,7 +161,7 @@ class _Contest:
             return replace(turn, tokens=int(tokens))
 
         examples = sum(len(batch) for batch in timed_batches)
-        result = race(our_turn, their_turn, self._rounds, f"training against {name}", examples)
+        result = race(our_turn, their_turn, self._pace, f"training against {name}", examples)
         _, their_turns = result.turns
         compile_seconds = _extra_seconds(discarded, their_turns) if self._rival.compiles else 0.0
         self._record(
@@ -198,12 +202,21 @@ class _Contest:
         result = race(
             lambda _: take_turn(self._ours, TurnWithOutputs),
             lambda _: take_turn(theirs, Turn),
-            self._rounds,
+            self._pace,
             f"prediction against {name}",
-            examples=len(rows) * self._rounds,
+            examples=len(rows) * self._pace.rounds,
         )
         self._record(predict=result)
         return result
+
+
+def _announce(verb: str, result: Race, rival: str) -> None:
+    low, high = interval(result.ratio, result.round_ratios)
+    say(
+        "Speed",
+        f"tfbert {verb} at {result.ratio:.2f}x the rate of {rival} ({CONFIDENCE:.0%} interval "
+        f"{low:.2f} to {high:.2f}, {len(result.round_ratios)} rounds)",
+    )
 
 
 def _steady_turn(take_turn: Callable[[], Turn], discarded: list[Turn]) -> Turn:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tfbert.parity._race import computed_tokens, token_rate, total_seconds
+from tfbert.parity._race import computed_tokens, interval, token_rate, total_seconds
 from tfbert.parity._results import WORKS, Accuracy, Race, RivalResult, Speed, Stages, Turn, Work
 from tfbert.parity._rivals import TORCH_TUNED
 
@@ -27,10 +27,11 @@ class Ratio:
     overall: float
     lowest: float
     highest: float
+    interval: tuple[float, float]
 
     @classmethod
     def of(cls, overall: float, by_round: list[float]) -> Self:
-        return cls(overall, min(by_round), max(by_round))
+        return cls(overall, min(by_round), max(by_round), interval(overall, by_round))
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ def break_even(ours: Projection, theirs: Projection) -> int | None:
 
 
 def _finished_races(speed: Speed, work: Work) -> dict[str, Race]:
-    races = {name: result.race(work) for name, result in speed.rivals.items()}
+    """Return those at the job's own precision."""
+    rivals = speed.rivals.items()
+    races = {name: result.race(work) for name, result in rivals if not result.other_precision}
     return {name: race for name, race in races.items() if race}
 
 

@@ -78,4 +78,7 @@ def _rows_to_predict(job: Job, estimate: Estimate) -> list[int]:
         count = estimate.pace.steps(estimate.prediction_step(), least=_LEAST_PREDICTED_BATCHES)
     sorted_batches = in_batches(np.argsort(lengths, kind="stable"), batch_size)
     rows = np.ravel(sample_batches(sorted_batches, lengths, count))
+    # tfbert predicts a repeated text once, which would flatter its rate.
+    distinct, _ = job.train.tokens.take(rows).distinct()
+    rows = rows[distinct]
     return np.random.default_rng(0).permutation(rows).tolist()

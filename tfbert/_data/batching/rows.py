@@ -12,6 +12,17 @@ _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
 _TOKENS_FOR_A_ROW = 32
 
+QUERIES_AT_ONCE = 256  # of a long row, in prediction
+BLOCKS_IN_A_BAND = 3  # in local attention, a block of queries sees its own keys and its neighbours'
+
+
+def goes_in_chunks(width: int) -> bool:
+    return width > 2 * QUERIES_AT_ONCE
+
+
+def goes_in_a_band(width: int, window: int) -> bool:
+    return width > BLOCKS_IN_A_BAND * window
+
 
 def row_width(longest: int) -> int:
     return max(_NARROWEST, 1 << (longest - 1).bit_length())

@@ -54,6 +54,17 @@ class Tokens:
     def of(self, row: int) -> np.ndarray:
         return self.ids[self.starts[row] :][: self.lengths[row]]
 
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that repeat no earlier one, and each row's place among those."""
+        first_rows: dict[tuple[bytes, int, bytes], int] = {}
+        originals = np.empty(len(self), np.int64)
+        for row, (start, length) in enumerate(zip(self.starts, self.lengths, strict=True)):
+            span = slice(start, start + length)
+            words = b"" if self.words is None else self.words[span].tobytes()
+            content = (self.ids[span].tobytes(), int(self.first_lengths[row]), words)
+            originals[row] = first_rows.setdefault(content, row)
+        return np.unique(originals, return_inverse=True)
+
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(start, start + length)` for each pair, end to end."""

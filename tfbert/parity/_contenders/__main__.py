@@ -17,7 +17,8 @@ from tfbert.parity._process import OnProgress
 from tfbert.parity._rivals import RIVALS
 from tfbert.parity._spec import Spec
 
-_MODULES = {"torch": "pytorch", "keras": "keras_stock"}  # by a rival's framework
+# By a rival's framework.
+_MODULES = {"torch": "pytorch", "keras": "keras_stock", "onnxruntime": "onnx_runtime"}
 
 
 def main(name: str, spec_path: str) -> None:

@@ -140,9 +140,9 @@ class Contender:
         seconds = perf_counter() - start - untimed_seconds
         return Turn(seconds=seconds, tokens=real_tokens, computed_tokens=computed_tokens)
 
-    def start_predicting(self, model: str) -> None:
+    def start_predicting(self, model: str, precision: str) -> None:
         config = self._config
-        self._inference = Inference(model, {}, config.device, config.precision, config.xla)
+        self._inference = Inference(model, {}, config.device, precision, config.xla)
         # A short race stands for a large file, on which every full shape is compiled.
         self._inference.predictor.patience = 1
 

@@ -28,10 +28,10 @@ def speed_section(report: Report, result: Speed) -> Iterator[Block]:
     ours = report.contenders["tfbert"]
     raced = [ours, *(report.contenders[name] for name in result.rivals)]
     yield Text(
-        f"tfbert raced each rival for {result.rounds} rounds, taking turns, after a warm-up, "
-        "with the same examples, batch size and threads. A ratio is tfbert's rate over the "
-        "rival's within their race, with the lowest and highest round in brackets; trust it over "
-        "the rates, which drift. tfbert's rates are from its race with the fastest rival. Only "
+        f"tfbert raced each rival for {result.rounds} rounds or more, taking turns, after a "
+        "warm-up, with the same examples and threads. A ratio is tfbert's rate over the "
+        "rival's within their race; trust it over the rates, which drift. tfbert's rates are from "
+        "its race with the fastest rival at the job's precision. Only "
         f"real tokens count. The timed texts have {result.timed_mean_length:.1f} tokens on "
         f"average, and all texts {result.mean_length:.1f}. The timed prediction code's logits "
         f"have an error of {format_error(result.check.error)} against PyTorch's (tolerance "
@@ -39,7 +39,8 @@ def speed_section(report: Report, result: Speed) -> Iterator[Block]:
     )
     yield Grid(["Rival", "Set-up"], [[name, RIVALS[name].description] for name in result.rivals])
     for work, title in _TITLES.items():
-        rows = [_throughput_row(contender, work) for contender in raced]
+        entrants = [each for each in raced if _does(each, work)]
+        rows = [_throughput_row(contender, work) for contender in entrants]
         yield Grid([title, "Tokens/s", "Examples/s", "tfbert's ratio"], rows)
         if work in ours.throughputs:
             yield Plot(title, partial(plots.throughput, raced, work), 1.0 + 0.3 * len(raced))
@@ -52,6 +53,10 @@ def speed_section(report: Report, result: Speed) -> Iterator[Block]:
     fastest = report.fastest_rival("train")
     if fastest:
         yield from _whole_job(raced, fastest)
+
+
+def _does(contender: ContenderSummary, work: Work) -> bool:
+    return work == "predict" or not contender.is_rival or RIVALS[contender.name].trains
 
 
 def _throughput_row(contender: ContenderSummary, work: Work) -> list[str]:

@@ -47,7 +47,8 @@ def describe_accuracy(result: Accuracy) -> str:
 
 
 def format_ratio(ratio: Ratio) -> str:
-    return f"{ratio.overall:.2f}x ({ratio.lowest:.2f} to {ratio.highest:.2f})"
+    low, high = ratio.interval
+    return f"{ratio.overall:.2f}x ({CONFIDENCE:.0%} interval {low:.2f} to {high:.2f})"
 
 
 def format_error(value: float) -> str:

@@ -1,0 +1,80 @@
+"""transformers' model, exported from PyTorch and optimised as ONNX Runtime's guide advises."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import onnx
+import onnxruntime
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
+
+from tfbert._tasks.reference import Inputs
+from tfbert.parity._contenders import pytorch
+from tfbert.parity._contenders.torch_training import load_model
+
+_OPSET = 17
+_BATCH_SIZE = 16  # on a CPU, small sorted batches pad least and stay in the caches
+
+
+class Contender(pytorch.Contender):
+    """It tokenizes, sorts and pads as the tuned PyTorch does, and only predicts."""
+
+    def start_predicting(self, head: str) -> None:
+        model = load_model(self._spec, head).eval()
+        path = Path(self._spec.work, f"{self._rival.name}.onnx")
+        features = self._task.encode(self._spec.texts("train", [0, 1]))
+        _export(model, self._task.collate(features), path)
+        optimized = optimize_model(
+            str(path), "bert", model.config.num_attention_heads, model.config.hidden_size
+        )
+        print("Fused operators:", optimized.get_fused_operator_statistics())  # for the log
+        optimized.save_model_to_file(str(path))
+        if self._rival.precision == "int8":
+            fused_types = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+            quantize_dynamic(path, path, per_channel=True, extra_options=fused_types)
+        self._model = _Session(path, self._spec.threads)
+        self._task.batch_size = _BATCH_SIZE
+
+
+class _Logits(torch.nn.Module):
+    """A model with positional inputs and one output, as the exporter needs."""
+
+    def __init__(self, model: Any, input_names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.input_names = input_names
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.input_names, inputs, strict=True))).logits
+
+
+def _export(model: Any, example: Inputs, path: Path) -> None:
+    names = list(example)
+    # The exporter records one path through the code, which must be the one that masks padding.
+    example["attention_mask"][0, -1] = 0
+    torch.onnx.export(
+        _Logits(model, names).eval(),
+        tuple(example.values()),
+        path,
+        input_names=names,
+        output_names=["logits"],
+        dynamic_axes={name: {0: "batch", 1: "length"} for name in names},
+        opset_version=_OPSET,
+        dynamo=False,
+    )
+
+
+class _Session:
+    """An ONNX model that is called like one of transformers'."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def __call__(self, **inputs: torch.Tensor) -> SimpleNamespace:
+        arrays = {each.name: inputs[each.name].cpu().numpy() for each in self._session.get_inputs()}
+        (logits,) = self._session.run(["logits"], arrays)
+        return SimpleNamespace(logits=torch.from_numpy(logits))
