@@ -10,11 +10,12 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmark_commands import command_rows
 from benchmark_data import reading_rows, startup_rows
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 PARTS = ("speed", "accuracy", "numerics")
-DATA_PARTS = ("startup", "reading")
+DATA_PARTS = ("commands", "startup", "reading")
 
 
 class Task(NamedTuple):
@@ -41,6 +42,7 @@ def main() -> int:
     parser.add_argument("--parts", nargs="*", choices=every, default=every, help="none: just print")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--command-rounds", type=int, default=3, metavar="N")
     options, others = parser.parse_known_args()
     statuses = [
         run(name, part, options.out, others)
@@ -53,6 +55,8 @@ def main() -> int:
         reports = {name: json.loads(p.read_text()) for name, p in paths.items() if p.exists()}
         done = {name: r for name, r in reports.items() if "verdict" in r["stages"].get(part, {})}
         print_table([{"Task": TASKS[name].title} | row(report) for name, report in done.items()])
+    if "commands" in options.parts:
+        print_table(command_rows(options.out / "commands", options.command_rounds))
     if "startup" in options.parts:
         print_table(startup_rows(options.out / "data", SMALL))
     if "reading" in options.parts:
@@ -76,11 +80,16 @@ def speed_row(report: dict[str, Any]) -> dict[str, str]:
     for work, title in (("train", "Training"), ("predict", "Prediction")):
         best = report["headline"][work]
         if best:
-            low, high = best["range"]
+            low, high = best["interval"]
             row[title] = f"{best['ratio']:.2f}x ({low:.2f} to {high:.2f}) {best['rival']}"
             rate = ours[f"{work}_tokens_per_second"]
             share = ours[f"{work}_share_of_limit"]
             row[f"{title} tokens/s"] = f"{rate:,.0f} ({share:.0%} of the limit)"
+    for rival in ("onnxruntime", "onnxruntime-int8"):
+        result = contenders.get(rival, {})
+        if result.get("predict_ratio"):
+            low, high = result["predict_ratio_interval"]
+            row[f"Over {rival}"] = f"{result['predict_ratio']:.2f}x ({low:.2f} to {high:.2f})"
     posted = contenders.get("torch-posted", {}).get("train_ratio")
     if posted:
         row["Training over torch-posted"] = f"{posted:.1f}x"

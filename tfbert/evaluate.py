@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._config import command_line
-from tfbert._config.settings import PREPROCESSING, READING, RUNTIME
+from tfbert._config.settings import PREPROCESSING, READING
 
 __all__ = ["main"]
 
-_LOADING_SETTINGS = ("revision", *PREPROCESSING, "memory_limit", *RUNTIME)
+_LOADING_SETTINGS = ("revision", *PREPROCESSING, "memory_limit", "xla", "device")
 _DATA_SETTINGS = ("text", "label", *READING)
 
 
@@ -23,6 +23,7 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--data", required=True, metavar="DATA", help="the labelled file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_settings((*_DATA_SETTINGS, *_LOADING_SETTINGS), **command_line.AS_IN_TRAINING)
+    parser.add_prediction_precision()
     options = parser.parse(arguments)
     loading = command_line.given(options, _LOADING_SETTINGS)
     reading = command_line.given(options, _DATA_SETTINGS)
@@ -31,7 +32,7 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     from tfbert._data.readers.sources import locate
 
     locate(options.data)  # a missing file is named before the model loads
-    model = load(options.model, **loading)
+    model = load(options.model, precision=options.precision, **loading)
     scores = model.evaluate(options.data, **reading)
     if options.json:
         console.output(files.to_json(scores))

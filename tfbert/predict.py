@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from tfbert._base import files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
-from tfbert._config.settings import FILE_READING, PREPROCESSING, RUNTIME, checked
+from tfbert._config.settings import FILE_READING, PREDICTION_PRECISION, PREPROCESSING, checked
 
 __all__ = ["main"]
 
-_SETTINGS = ("text", *FILE_READING, "revision", *PREPROCESSING, "memory_limit", *RUNTIME)
+_SETTINGS = ("text", *FILE_READING, "revision", *PREPROCESSING, "memory_limit", "xla", "device")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,6 +42,7 @@ def _parser() -> command_line.Parser:
         "--shard", default="0/1", metavar="K/N", help="take block K, from 0, of N equal blocks"
     )
     parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
+    parser.add_prediction_precision()
     return parser
 
 
@@ -58,13 +59,14 @@ def _predict(arguments: Sequence[str] | None) -> None:
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
     target = check_target(files.user_path(options.out), sources) if options.out else None
-    runtime = {name: settings.get(name, "auto") for name in RUNTIME}
     model = Inference(
         checked("model", options.model),
         command_line.given(options, PREPROCESSING),
+        device=settings.get("device", "auto"),
+        precision=PREDICTION_PRECISION.check("precision", options.precision),
+        xla=settings.get("xla", "auto"),
         revision=settings.get("revision"),
         memory_limit=settings.get("memory_limit"),
-        **runtime,
     )
     data = options.data or options.texts
     text_columns = settings.get("text", ())

@@ -165,9 +165,16 @@ def test_segments_that_the_tokenizer_does_not_give(suffix, bert, tmp_path, in_th
     assert result["check"]["gap"] < 1e-5
 
 
-def test_int8_is_scored_on_the_runs_held_out_rows(run, tmp_path, in_this_process):
-    check = tfbert.load(run).export(tmp_path / "m.tflite", int8=True)["check"]
+@pytest.mark.parametrize(("name", "opset"), [("m.tflite", None), ("m.onnx", None), ("m.onnx", 18)])
+def test_int8_is_scored_on_the_runs_held_out_rows(name, opset, run, tmp_path, in_this_process):
+    check = tfbert.load(run).export(tmp_path / name, int8=True, opset=opset)["check"]
 
+    if name == "m.onnx":
+        import onnx
+
+        model = onnx.load(tmp_path / name)
+        onnx.checker.check_model(model, full_check=True)
+        assert "MatMulInteger" in {node.op_type for node in model.graph.node}
     assert check["rows"] == run.metrics["eval"]["rows"]
     assert check["scores"]["accuracy"]["source"] == run.metrics["eval"]["accuracy"]
     assert 0.8 <= check["agreement"] <= 1
@@ -247,7 +254,7 @@ def test_float32s_own_noise_is_measured_and_said(bert, tmp_path, in_this_process
     [
         ("--format onx --out m", "Did you mean 'onnx'"),
         ("--out m", "Set --format"),
-        ("--out m.onnx --int8", "--int8 is for --format litert"),
+        ("--out m.keras --int8", "--int8 is for --format onnx or litert"),
         ("--out m.onnx --opset 9", "give 13 to 18"),
         ("--out m.keras --opset 0", "--opset is for --format onnx"),
         ("--format keras --out m.h5", "end in .keras"),

@@ -125,7 +125,8 @@ def test_a_race_goes_on_in_whole_series_until_its_ratio_is_known_within_five_per
 
     assert len(steady.round_ratios) == 5
     rounds = len(noisy.round_ratios)
-    assert rounds > 10 and rounds % 5 == 0
+    assert rounds > 10
+    assert rounds % 5 == 0
     assert noisy.examples == 7 * rounds // 5
     assert interval(noisy.ratio, noisy.round_ratios)[1] <= 1.05 * noisy.ratio
 

@@ -17,6 +17,7 @@ from tfbert._config.run_config import (
     make_config,
     refuse_unknown,
 )
+from tfbert._config.settings import PREDICTION_PRECISION
 from tfbert._data.readers.records import from_python
 from tfbert._inference.loaded_model import Inference, require_file
 from tfbert._inference.selection import require_shard
@@ -208,7 +209,7 @@ def load(
         checked("model", model),
         preprocessing,
         device=checked("device", device),
-        precision=checked("precision", precision),
+        precision=PREDICTION_PRECISION.check("precision", precision),
         xla=checked("xla", xla),
         **_checked_if_given(revision=revision, memory_limit=memory_limit),
     )

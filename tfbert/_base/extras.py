@@ -4,16 +4,13 @@ from importlib.util import find_spec
 
 from tfbert._base.errors import TfbertError
 
-ONNX_PACKAGES = ("tf2onnx", "onnxruntime")
+INSTALL_ONNX = 'Install the onnx extra, with pip install ".[onnx]" in tfbert\'s folder.'
 
 
 def has_onnx_extra() -> bool:
-    return all(find_spec(name) for name in ONNX_PACKAGES)
+    return all(find_spec(name) for name in ("tf2onnx", "onnxruntime"))
 
 
 def require_onnx_extra(feature: str) -> None:
     if not has_onnx_extra():
-        raise TfbertError(
-            f"{feature} needs ONNX Runtime. Install the onnx extra, "
-            'with pip install ".[onnx]" in tfbert\'s folder.'
-        )
+        raise TfbertError(f"{feature} needs ONNX Runtime. {INSTALL_ONNX}")

@@ -11,7 +11,7 @@ from tfbert._base.console import discard, fail, output
 from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
 from tfbert._base.signals import as_exceptions
 from tfbert._config.rules import Rule
-from tfbert._config.settings import DEFAULTS, PREPROCESSING, RULES, checked
+from tfbert._config.settings import DEFAULTS, PREDICTION_PRECISION, PREPROCESSING, RULES, checked
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
 # Help texts for the commands that load a trained model, whose own settings are the defaults.
@@ -41,6 +41,11 @@ class Parser(argparse.ArgumentParser):
                 self.add_argument(flag, help=help_text, metavar=_metavar(rule), nargs="+")
             else:
                 self.add_argument(flag, help=help_text, metavar=_metavar(rule))
+
+    def add_prediction_precision(self) -> None:
+        """Add --precision, with one more choice than training has. The caller checks it."""
+        rule = PREDICTION_PRECISION
+        self.add_argument("--precision", default="auto", help=rule.help, metavar=_metavar(rule))
 
     def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
         """Parse `arguments`, or the process's own. Flags and positionals may come in any order."""

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Collection, Iterable
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 from tfbert._base.errors import TfbertError, listing, nearest
@@ -226,10 +226,13 @@ class RunConfig:
 
 RULES: dict[str, Rule] = {setting.name: setting.metadata["rule"] for setting in fields(RunConfig)}
 DEFAULTS: dict[str, Any] = {setting.name: setting.default for setting in fields(RunConfig)}
+PREDICTION_PRECISION = replace(RULES["precision"], choices=(*RULES["precision"].choices, "int8"))
 
 
 def checked(name: str, value: Any) -> Any:
     """Check one setting, and return its value in the proper type."""
+    if name == "precision" and isinstance(value, str) and value == "int8":
+        raise TfbertError("int8 is for predict and evaluate. Remove --precision.")
     value = RULES[name].check(name, value)
     match name:
         case "text" if len(value) > 2:

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 
+from tfbert._families.int8 import quantize_kernels
 from tfbert._families.weights import Arrays, to_ours
 from tfbert._models.layers import Dtypes, starting_from
 from tfbert._models.network import Network
@@ -27,4 +28,8 @@ def build_network(
 
 def load_network(spec: ModelSpec, tensors: Arrays, precision: str) -> Network:
     """Return a network that only predicts, whose kernels are cast once, here."""
-    return build_network(spec, to_ours(spec.rows, tensors), Dtypes(precision, kernel=precision))
+    arrays = to_ours(spec.rows, tensors)
+    if precision == "int8":
+        quantize_kernels(spec.rows, arrays)
+        return build_network(spec, arrays, Dtypes("float32", kernel="int8"))
+    return build_network(spec, arrays, Dtypes(precision, kernel=precision))

@@ -51,6 +51,11 @@ class CpuArithmetic(SharedBlocks):
 
         return multiply(left, right)
 
+    def whole_matmul(self, rounded: tf.Tensor, kernel: tf.Tensor, transposed: bool) -> tf.Tensor:
+        narrow = tf.cast(rounded, tf.int8)
+        sums = tf.matmul(narrow, kernel, transpose_b=transposed, output_type=tf.int32)
+        return tf.cast(sums, tf.float32)
+
     def gelu(self, values: tf.Tensor) -> tf.Tensor:
         @self._custom_gradient
         def gelu(values: tf.Tensor) -> WithGradient:

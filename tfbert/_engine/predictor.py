@@ -35,13 +35,14 @@ _FULL_SHARE = 0.85
 
 Advance = Callable[[int], None]  # hears how many more texts are done
 Finished = Iterator[tuple[np.ndarray, Any]]  # some examples at a time, with their results
+Results = Iterator[tuple[Step, np.ndarray]]  # each step, with its logits
 
 
 def batch_tokens(runtime: Runtime, width: int) -> int:
     """On a CPU, a small batch keeps its activations in the cores' caches."""
     if runtime.device != "CPU":
         return MOST_SCORING_TOKENS
-    fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
+    fitting = _TOKENS_A_CORE * usable_cores() * (2 if runtime.precision.endswith("16") else 1)
     fitting *= max(1, _NARROW // width)
     return int(np.clip(fitting, _LEAST_TOKENS, MOST_SCORING_TOKENS))
 
@@ -62,6 +63,8 @@ class Predictor:
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
+        # If set, it runs the batches in TensorFlow's place. It takes any shape, on one core.
+        self.session: Callable[[Batch], np.ndarray] | None = None
 
     @classmethod
     def create(
@@ -164,7 +167,21 @@ class Predictor:
             self._work[step.layout] += size(step.layout)
         return [step for step in steps if self._work[step.layout] >= self.patience]
 
-    def _results(self, tokens: Tokens) -> Iterator[tuple[Step, np.ndarray]]:
+    def _results(self, tokens: Tokens) -> Results:
+        if self.session:
+            return self._session_results(tokens, self.session)
+        return self._tensorflow_results(tokens)
+
+    def _session_results(self, tokens: Tokens, session: Callable[[Batch], np.ndarray]) -> Results:
+        def run(step: Step) -> tuple[Step, np.ndarray]:
+            step = trimmed(step, tokens.lengths)
+            return step, session(assemble(tokens, step))
+
+        steps = prediction_steps(tokens.lengths, min(_TOKENS_A_CORE, self._most_tokens))
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            yield from pool.map(run, steps)
+
+    def _tensorflow_results(self, tokens: Tokens) -> Results:
         def run(step: Step, program: Callable[[Batch], tf.Tensor]) -> tuple[Step, np.ndarray]:
             batch = self._on_device(assemble(tokens, step))
             return step, self._runtime.call(program, batch).numpy()

@@ -26,6 +26,7 @@ class Runtime:
     xla: str  # auto compiles whatever will repay it
     warnings: tuple[str, ...] = ()
     index: int = 0  # among this process's devices
+    engine: str | None = None  # the name of what runs the model in TensorFlow's place
 
     @property
     def compiles(self) -> bool:
@@ -61,14 +62,14 @@ class Runtime:
         return self.call(program, *inputs)
 
     def announce(self, batching: str, replicas: int = 1) -> None:
-        xla = "XLA" if self.compiles else "no XLA"
+        engine = self.engine or ("XLA" if self.compiles else "no XLA")
         device = f"{self.device} ({self.hardware})"
         gpus = len(tf.config.get_visible_devices("GPU"))
         if replicas > 1:
             device = f"{replicas} replicas, here on {device}"
         elif self.device == "GPU" and gpus > 1:
             device += f", the first of {gpus}"
-        say("Device", f"{device}, {self.precision}, {xla}, batching {batching}")
+        say("Device", f"{device}, {self.precision}, {engine}, batching {batching}")
         for warning in self.warnings:
             warn(warning)
 

@@ -23,6 +23,7 @@ from tfbert._data.readers.records import FROM_PYTHON
 from tfbert._data.readers.sources import locate, open_source
 from tfbert._data.readers.table import SCORING, Chunks, Reading, Table, join
 from tfbert._families.weights import Arrays, lay_out_as_ours
+from tfbert._inference.agreement import report_agreement
 from tfbert._inference.selection import Records, id_keys, rows_within, shard_rows, with_ids
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import prediction_tokens
@@ -31,6 +32,8 @@ from tfbert._tasks.labelled import with_class_names
 
 if TYPE_CHECKING:
     from tfbert._engine.predictor import Predictor
+
+_TOKENS_IN_A_FLOAT32_BATCH = 1024  # in the check of int8
 
 
 class Inference:
@@ -50,6 +53,9 @@ class Inference:
         self.task = self.spec.task
         self._usage = checkpoint.usage
         checkpoint.require_precision(precision)
+        if precision == "int8" and self.spec.architecture.decoder:
+            raise TfbertError("int8 is for encoders, and this model generates. Remove --precision.")
+        self._owes_agreement = precision == "int8"
         stored = {name: getattr(self._usage, name) for name in PREPROCESSING}
         if preprocessing.keys() & {"max_length", "long_texts"}:
             stored["overlap"] = None
@@ -64,17 +70,37 @@ class Inference:
         tensors = while_importing("tfbert._engine", self._read_weights)
 
         from tfbert._engine.build import load_network
+        from tfbert._engine.int8 import int8_predictor, int8_runtime
         from tfbert._engine.predictors import predictor_for
         from tfbert._engine.runtime import choose_runtime
 
-        runtime = choose_runtime(*self._wanted, self.spec.takes_float16)
+        device, precision, xla = self._wanted
+        if precision == "int8":
+            runtime = int8_runtime(choose_runtime(device, "float32", xla))
+        else:
+            runtime = choose_runtime(device, precision, xla, self.spec.takes_float16)
         runtime.announce("pack")
         self.spec.describe()
         budget = find_budget(runtime.device, self._memory_limit, self.spec.bytes)
         tokens = prediction_tokens(self.spec, self.preprocessor, budget)
         with runtime.scope():
+            if precision == "int8":
+                return int8_predictor(self.spec, tensors, runtime, tokens, self.preprocessor)
             model = load_network(self.spec, tensors, runtime.precision)
         return predictor_for(model, runtime, tokens, self.preprocessor)
+
+    def _in_float32(self, tokens: Tokens) -> np.ndarray:
+        """Return the outputs of a float32 copy of the model, which is not kept."""
+        from tfbert._engine.build import load_network
+        from tfbert._engine.predictors import predictor_for
+        from tfbert._engine.runtime import choose_runtime
+
+        runtime = choose_runtime("cpu", "float32", "off")
+        with runtime.scope():
+            model = load_network(self.spec, self._read_weights(), "float32")
+        return predictor_for(model, runtime, _TOKENS_IN_A_FLOAT32_BATCH, self.preprocessor).outputs(
+            tokens
+        )
 
     def _read_weights(self) -> Arrays:
         tensors = self.spec.tensors(seed=0)
@@ -227,6 +253,9 @@ class Inference:
         def predict(tokens: Tokens) -> np.ndarray:
             nonlocal truncated, cut_outputs
             outputs = predictor.outputs(tokens, advance)
+            if self._owes_agreement:
+                self._owes_agreement = False
+                report_agreement(self.task, tokens, outputs, self._in_float32)
             truncated += int(tokens.truncated.sum())
             cut_outputs += self.preprocessor.count_cut_outputs(outputs)
             return outputs

@@ -10,9 +10,11 @@ from typing import Any
 
 from keras import ops
 
+from tfbert._families.int8 import LARGEST
 from tfbert._models import Tensor
 
 MASKED_SCORE = -1e9
+LEAST_PEAK = 1e-30  # for a row of zeros
 
 
 class Arithmetic:
@@ -23,6 +25,16 @@ class Arithmetic:
     def matmul(self, left: Tensor, right: Tensor, transposed: bool = False) -> Tensor:
         """Return `left @ right` on the last two axes, or `left @ right.T`, in their own dtype."""
         return ops.matmul(left, ops.swapaxes(right, -1, -2) if transposed else right)
+
+    def int8_matmul(self, values: Tensor, kernel: Tensor, transposed: bool) -> Tensor:
+        """Multiply by an int8 kernel. Each row of `values` is rounded on a scale of its own."""
+        peaks = ops.maximum(ops.max(ops.abs(values), axis=1, keepdims=True), LEAST_PEAK)
+        rounded = ops.round(values * (LARGEST / peaks))
+        return self.whole_matmul(rounded, kernel, transposed) * (peaks / LARGEST)
+
+    def whole_matmul(self, rounded: Tensor, kernel: Tensor, transposed: bool) -> Tensor:
+        """Multiply float32 values that would fit int8 by an int8 kernel, and return float32."""
+        return self.matmul(rounded, ops.cast(kernel, "float32"), transposed)
 
     def gelu(self, values: Tensor) -> Tensor:
         return 0.5 * values * (1 + ops.erf(values * 0.5**0.5))

@@ -51,7 +51,7 @@ class Block(BuiltLayer):
     def form(self) -> Hashable:
         """Blocks of one form differ only in their weights and their dropout sites."""
         shapes = tuple(tuple(weight.shape) for weight in self.weights)
-        return type(self), shapes
+        return type(self).__name__, shapes
 
     def dropout_sites(self) -> Sites:
         architecture = self.architecture

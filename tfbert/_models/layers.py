@@ -93,6 +93,7 @@ class Linear(BuiltLayer):
         self.transposed = transposed
         shape = (output_width, input_width) if transposed else (input_width, output_width)
         self.kernel = self.weight("kernel", *shape, dtype=dtypes.kernel)
+        self.scales = self.weight("scales", output_width) if dtypes.kernel == "int8" else None
         self.bias = self.weight("bias", output_width) if has_bias else None
         self.adapter: list[keras.Variable] = []
 
@@ -116,8 +117,11 @@ class Linear(BuiltLayer):
     def call(self, inputs: Tensor) -> Tensor:
         matmul = arithmetic().matmul
         inputs = ops.cast(inputs, self.precision)
-        kernel = ops.cast(self.kernel, self.precision)
-        outputs = ops.cast(matmul(inputs, kernel, self.transposed), "float32")
+        if self.scales is None:
+            kernel = ops.cast(self.kernel, self.precision)
+            outputs = ops.cast(matmul(inputs, kernel, self.transposed), "float32")
+        else:
+            outputs = arithmetic().int8_matmul(inputs, self.kernel, self.transposed) * self.scales
         if self.bias is not None:
             outputs += self.bias
         if self.adapter:

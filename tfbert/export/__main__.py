@@ -13,7 +13,7 @@ _LOADING = ("revision", "max_length", "prefix", "max_target_length")
 _DATA = ("text", "label", *run_config.READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",
-    "int8": "litert: store the weights in 8 bits",
+    "int8": "litert, onnx: store the weights in 8 bits",
     "trainable": "kerashub: keep the weights unscaled, so that the preset can be trained further",
     "accept_differences": "write a model that the format cannot express exactly",
     "overwrite": "replace the export at --out",

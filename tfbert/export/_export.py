@@ -29,7 +29,7 @@ def choose_format(name: str | None, out: str | os.PathLike[str], options: Option
         raise TfbertError(f"{problem} Set --format to one of {listing(FORMATS)}.")
     for option, value in asdict(options).items():
         if value != getattr(Options, option) and option not in FORMATS[name].options:
-            owner = next(kind.name for kind in FORMATS.values() if option in kind.options)
+            owner = " or ".join(kind.name for kind in FORMATS.values() if option in kind.options)
             raise TfbertError(f"--{option} is for --format {owner}, and not {name}. Remove it.")
     return FORMATS[name]
 

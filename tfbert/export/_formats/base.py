@@ -120,6 +120,10 @@ class Format(ABC):
                 f'Install the extra, with pip install ".[{extra}]" in tfbert\'s folder.'
             )
 
+    def _require_int8_to_be_checkable(self) -> None:
+        if self.chosen.int8 and self.source.generates:
+            raise TfbertError("the check cannot score int8 on generated texts. Remove --int8.")
+
     def _require_one_message(self) -> None:
         size = self.source.spec.bytes
         if size > _LARGEST_MESSAGE:

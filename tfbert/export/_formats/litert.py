@@ -4,7 +4,6 @@ import contextlib
 import io
 from pathlib import Path
 
-from tfbert._base.errors import TfbertError
 from tfbert.export._formats.base import Format, Recipe, quoted
 
 
@@ -14,8 +13,7 @@ class LiteRT(Format):
     options = ("int8",)
 
     def refuse_impossible(self, path: Path) -> None:
-        if self.chosen.int8 and self.source.generates:
-            raise TfbertError("the check cannot score int8 on generated texts. Remove --int8.")
+        self._require_int8_to_be_checkable()
         self._require_one_message()
 
     def write(self, path: Path) -> None:

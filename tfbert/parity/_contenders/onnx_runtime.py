@@ -23,6 +23,7 @@ class Contender(pytorch.Contender):
 
     def start_predicting(self, head: str) -> None:
         model = load_model(self._spec, head).eval()
+        model.set_attn_implementation("eager")  # the form that the optimizer fuses
         path = Path(self._spec.work, f"{self._rival.name}.onnx")
         features = self._task.encode(self._spec.texts("train", [0, 1]))
         _export(model, self._task.collate(features), path)

@@ -1,0 +1,107 @@
+"""int8 gives nearly float32's results, through XLA and through ONNX Runtime."""
+
+import random
+
+import numpy as np
+import pytest
+from support import relative_error, sentence, write_csv
+
+import tfbert
+from tfbert.__main__ import main
+from tfbert._engine import int8
+from tfbert._families.int8 import quantize
+from tfbert._inference import loaded_model
+
+TEXTS = [sentence(random.Random(seed)) for seed in range(30)]
+
+
+@pytest.fixture
+def has_vnni(monkeypatch):
+    return lambda answer: monkeypatch.setattr(int8, "cpu_has_vnni", lambda: answer)
+
+
+def logits(model, texts=TEXTS):
+    inference = model._inference
+    table = next(inference.open(texts, {})())
+    outputs = inference.outputs(inference.task.columns.cells(table, [0]))
+    return np.vstack([row for chunk in outputs for row in chunk])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_quantized_kernel_is_within_half_a_step_of_its_source(seed):
+    rng = np.random.default_rng(seed)
+    kernel = (rng.normal(size=(9, 7)) * 10.0 ** rng.integers(-6, 3, 7)).astype(np.float32)
+    kernel[:, 0] = 0
+
+    whole, scales = quantize(kernel, input_axis=0)
+
+    assert (np.abs(whole * scales - kernel) <= 0.501 * scales).all()
+    assert np.abs(whole).max(axis=0).tolist() == [0] + 6 * [127]
+
+
+@pytest.mark.parametrize("engine", ["XLA", "ONNX Runtime"])
+@pytest.mark.parametrize(
+    ("family", "head"), [("roberta", "token"), ("modernbert", "text"), ("mpnet", "text")]
+)
+def test_each_engine_is_close_to_float32(engine, family, head, checkpoint_of, has_vnni, capsys):
+    has_vnni(engine == "XLA")
+    folder = checkpoint_of(family, head)
+    expected = logits(tfbert.load(folder, precision="float32"))
+
+    found = logits(tfbert.load(folder, precision="int8", xla="on"))
+
+    assert 1e-4 < relative_error(found, expected) < 0.1
+    messages = capsys.readouterr().err
+    assert f"int8, {engine}," in messages
+    assert "against float32 on 30 of your texts: agreement" in messages
+
+
+def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert, has_vnni):
+    has_vnni(True)
+    compiled = logits(tfbert.load(bert, precision="int8", xla="on"))
+
+    alone = logits(tfbert.load(bert, precision="int8"), TEXTS[:2])
+
+    rounding = relative_error(compiled, logits(tfbert.load(bert, precision="float32")))
+    assert relative_error(alone, compiled[:2]) < rounding / 10
+
+
+def test_poor_agreement_is_a_warning_and_is_checked_once(bert, has_vnni, monkeypatch, capsys):
+    has_vnni(True)
+    right = loaded_model.Inference._in_float32
+    monkeypatch.setattr(loaded_model.Inference, "_in_float32", lambda *given: -right(*given))
+    model = tfbert.load(bert, precision="int8")
+
+    model.predict(TEXTS)
+    model.predict(TEXTS)
+
+    messages = capsys.readouterr().err
+    assert messages.count("agreement 0.000") == 1
+    assert "int8 changes many" in messages
+
+
+def test_without_vnni_or_onnx_runtime_it_says_what_to_install(bert, has_vnni, monkeypatch, capsys):
+    has_vnni(False)
+    monkeypatch.setattr(int8, "has_onnx_extra", lambda: False)
+
+    assert main(["predict", str(bert), "a film", "--precision", "int8"]) == 0
+
+    assert "Install the onnx extra" in capsys.readouterr().err
+
+
+def test_evaluate_takes_int8(bert, tmp_path, has_vnni, capsys):
+    has_vnni(True)
+    labels = [record["label"] for record in tfbert.load(bert).predict(TEXTS)]
+    data = write_csv(tmp_path / "dev.csv", ["text", "label"], zip(TEXTS, labels, strict=True))
+    capsys.readouterr()
+
+    assert main(["evaluate", str(bert), "--data", str(data), "--precision", "int8"]) == 0
+
+    assert "int8, XLA" in capsys.readouterr().err
+
+
+def test_training_and_generation_refuse_int8(checkpoint_of, reviews, tmp_path):
+    with pytest.raises(tfbert.TfbertError, match="int8 is for encoders"):
+        tfbert.load(checkpoint_of("t5"), precision="int8")
+    with pytest.raises(tfbert.TfbertError, match="int8 is for predict and evaluate"):
+        tfbert.fit(model="any", train=reviews, out=tmp_path / "run", precision="int8")
