@@ -60,16 +60,21 @@ class AdamW:
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
 
-        # Traced and lowered once for each shape, and not once for each of hundreds of tensors.
+        # XLA lowers a function of values once for each shape, but one of variables at every call.
         @tf.function(jit_compile=self._compiles, autograph=False)
-        def update(gradient: tf.Tensor, *state: tf.Variable, decays: bool) -> None:
-            weight, mean, square = (variable.value() for variable in state)
+        def updated(gradient: tf.Tensor, *state: tf.Tensor, decays: bool) -> tuple[tf.Tensor, ...]:
+            weight, mean, square = state
             gradient = tf.where(finite, gradient, 0.0)
             mean += blends[0] * (gradient - mean)
             square += blends[1] * (gradient * gradient - square)
             change = size * mean / self._denominator(square, correction)
-            weight = (weight * decay if decays else weight) - change
-            for variable, value in zip(state, (weight, mean, square), strict=True):
+            return (weight * decay if decays else weight) - change, mean, square
+
+        # Traced once for each shape, and not once for each of hundreds of tensors.
+        @tf.function(autograph=False)
+        def update(gradient: tf.Tensor, *state: tf.Variable, decays: bool) -> None:
+            values = updated(gradient, *(variable.value() for variable in state), decays=decays)
+            for variable, value in zip(state, values, strict=True):
                 variable.assign(value, read_value=False)
 
         for name, gradient in self._clipped(gradients, unscale, norm).items():

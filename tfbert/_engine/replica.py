@@ -1,5 +1,7 @@
 """One device's copy of the model and the optimizer, and the two halves of a training step."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -26,6 +28,8 @@ class Replica:
         self.job = job
         self.runtime = runtime
         self._recomputes = recomputes
+        # Called once a step is traced. Python is then idle until XLA has compiled it.
+        self.when_traced: Callable[[], object] = lambda: None
         with runtime.scope():
             self.model = build_network(job.spec, arrays, Dtypes(runtime.precision), job.used_ids)
             if job.config.lora_rank:
@@ -82,6 +86,7 @@ class Replica:
             results["loss_scale"] = self.loss_scale
             self._scale.update(results["skipped"])
         self._step.assign_add(1)
+        self.when_traced()
         return {"loss": loss, **results}
 
     def release(self, was_updating: bool) -> None:

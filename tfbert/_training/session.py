@@ -2,9 +2,11 @@
 
 import gc
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from time import perf_counter
 from typing import Any
 
@@ -25,6 +27,9 @@ from tfbert._training.origin import Origin
 from tfbert._training.results import write_results
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.tensorboard import scalars
+
+# For the scores and the report's plots. They take seconds to import.
+_NEEDED_AT_THE_END = ("sklearn.metrics", "matplotlib.figure", "matplotlib.backends.backend_svg")
 
 
 @dataclass
@@ -80,6 +85,8 @@ class Session:
         saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
         trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
+            importer = stack.enter_context(ThreadPoolExecutor(1))
+            trainer.replica.when_traced = partial(importer.map, import_module, _NEEDED_AT_THE_END)
             logs: list[Callable[[dict[str, Any]], None]] = [self._log] if workers.is_chief else []
             if config.tensorboard and workers.is_chief:
                 logs.append(
