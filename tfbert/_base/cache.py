@@ -1,6 +1,7 @@
 """A size-limited cache of folders, keyed by content. It survives kills and parallel runs."""
 
 import atexit
+import hashlib
 import os
 import shutil
 import tempfile
@@ -25,6 +26,15 @@ def cache_root() -> Path:
     if folder:
         return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfbert"
+
+
+@cache
+def source_digest() -> str:
+    """Return a hash of tfbert's code, for the keys of programs that are made from it."""
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
 
 
 class NoCache(TfbertError):

@@ -19,6 +19,10 @@ def claim_the_process() -> None:
     _process_is_ours = True
 
 
+def process_is_ours() -> bool:
+    return _process_is_ours
+
+
 @contextmanager
 def quick_import(leaving_out: tuple[str, ...]) -> Iterator[None]:
     """Around the import of a library that would also load the optional packages `leaving_out`.

@@ -8,8 +8,7 @@ import onnx
 import onnxruntime
 import tensorflow as tf
 
-import tfbert
-from tfbert._base.cache import cached
+from tfbert._base.cache import cached, source_digest
 from tfbert._base.console import stage
 from tfbert._data.batching.batch import Batch
 from tfbert._engine.onnx_graph import Tensors, add_weights, convert
@@ -63,8 +62,6 @@ def _packed_graph(network: Network) -> onnx.ModelProto:
         with stage("Compiling", "a graph for ONNX Runtime"):
             onnx.save(convert(network, logits, specs, _OPSET), folder / "graph.onnx")
 
-    digest = hashlib.sha256(repr((type(network), network.architecture, network.outputs)).encode())
-    for source in sorted(Path(tfbert.__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
-    folder = cached(f"onnx-{digest.hexdigest()[:32]}", write)
+    facts = (source_digest(), type(network), network.architecture, network.outputs)
+    folder = cached(f"onnx-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}", write)
     return onnx.load(folder / "graph.onnx", load_external_data=False)

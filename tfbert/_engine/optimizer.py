@@ -38,6 +38,10 @@ class AdamW:
         self.decayed = tf.Variable(1.0)
 
     @property
+    def settings(self) -> list[tf.Variable]:
+        return [self._peak_rate, self._weight_decay, self._steps, self._warmup]
+
+    @property
     def state(self) -> dict[str, tf.Variable]:
         return {"updates": self.updates, "decayed": self.decayed} | {
             f"{kind}/{name}": moment

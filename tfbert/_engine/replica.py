@@ -1,7 +1,10 @@
 """One device's copy of the model and the optimizer, and the two halves of a training step."""
 
+import hashlib
 from collections.abc import Callable
+from dataclasses import asdict
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -20,6 +23,8 @@ from tfbert._models.network import Outputs
 from tfbert._specs.job import Job
 
 _ADAPTER_STREAM = 0x10AA  # keeps LoRA's random numbers apart from others of the same seed
+# Settings that a step reads from variables, or not at all.
+_NOT_IN_THE_PROGRAM = ("seed", "learning_rate", "weight_decay", "warmup", "epochs", "max_steps")
 
 
 class Replica:
@@ -51,6 +56,27 @@ class Replica:
         """All that training changes."""
         scale = self._scale.state if self._scale else {}
         return {**self.weights, **self.optimizer.state, **scale, "step": self._step}
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """All that a step reads."""
+        weights = [weight.value for weight in self.model.weights]
+        return [*weights, *self.state.values(), *self.optimizer.settings, self._seed]
+
+    @property
+    def constants(self) -> str:
+        """Describe all that a step's program depends on, apart from its variables and inputs."""
+        job = self.job
+        settings = asdict(job.config)
+        for name in _NOT_IN_THE_PROGRAM:
+            del settings[name]
+        used_ids = hashlib.sha256(job.used_ids.tobytes()).hexdigest()
+        class_weights = (
+            None if job.class_weights is None else np.asarray(job.class_weights).tolist()
+        )
+        model = (type(self.model), self.model.architecture, self.model.outputs, used_ids)
+        step = (self.runtime, self._recomputes, class_weights, keras.__version__)
+        return repr((settings, model, step))
 
     def backward(
         self, batch: Batch, targets: tf.Tensor, divisor: int | None = None

@@ -5,11 +5,13 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
+from tfbert._base.imports import process_is_ours
 from tfbert._data.batching.batch import Batch
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.replica import Replica
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime, abandon
 from tfbert._engine.strategy import summed
+from tfbert._engine.trace_cache import CachedTrace
 
 MicroBatch = tuple[Batch, tf.Tensor]  # a step's inputs, or some of them, with their targets
 
@@ -25,6 +27,11 @@ class WholeStep:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self.program = replica.runtime.function(self._train)
+        # In a user's process, code that the cache's key cannot see may have changed the model.
+        if process_is_ours() and replica.runtime.compiles:
+            self.program = CachedTrace(
+                self.program, replica.variables, replica.constants, lambda: replica.when_traced()
+            )
 
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
         ((batch, targets),) = micro_batches

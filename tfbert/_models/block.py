@@ -10,7 +10,7 @@ from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
-from tfbert._models.attention import row_groups
+from tfbert._models.attention import RowGroup, attend, row_groups
 from tfbert._models.dropout import attention_site, drop_at, feature_site, seeds_at
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
@@ -103,10 +103,15 @@ class EncoderBlock(Block):
         inputs = hidden
         if norm_comes_first and self.has_attention_norm:
             inputs = self.attention_norm(hidden)
-        context = self._context(inputs, state.biases, batch, dropout_seeds, sites["attention"])
+        site = sites["attention"]
+        if cls_only and self._gains_from_first_queries(batch):
+            context = self._context_of_first_tokens(inputs, batch, dropout_seeds, site)
+        else:
+            context = self._context(inputs, state.biases, batch, dropout_seeds, site)
+            if cls_only:
+                context = ops.take(context, batch.starts, axis=0)
         if cls_only:
             hidden = ops.take(hidden, batch.starts, axis=0)
-            context = ops.take(context, batch.starts, axis=0)
             dropout_seeds = seeds_at(dropout_seeds, batch.starts)
         rate = self.architecture.attention.output_dropout
         hidden += drop_at(self.out(context), dropout_seeds, rate, sites["out"])
@@ -133,3 +138,30 @@ class EncoderBlock(Block):
             for group, bias in zip_longest(groups, biases)
         ]
         return ops.concatenate(contexts)
+
+    def _gains_from_first_queries(self, batch: Batch) -> bool:
+        """Each of those queries is scored against the whole batch, so there must be few."""
+        if self.rotary_base or self.window is not None or self.architecture.positions.relative:
+            return False
+        slots = batch.starts.shape[0]  # None in an export, which takes any shape
+        return slots is not None and slots <= max(group.shape[1] for group in batch.sequence_ids)
+
+    def _context_of_first_tokens(
+        self, inputs: Tensor, batch: Batch, dropout_seeds: Tensor | None, site: Tensor
+    ) -> Tensor:
+        """Attend as if the batch were one row, in which only each slot's first token asks."""
+        attention = self.architecture.attention
+        ids = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+
+        def one_row(projected: Tensor, ids: Tensor, seeds: Tensor | None) -> RowGroup:
+            projected = ops.cast(projected, self.precision)
+            return next(row_groups(projected, (ids[None],), seeds, attention))
+
+        first_tokens = ops.take(inputs, batch.starts, axis=0)
+        queries = one_row(
+            self.qkv(first_tokens, slice(attention.width)),
+            ops.take(ids, batch.starts),
+            seeds_at(dropout_seeds, batch.starts),
+        )
+        keys = one_row(self.qkv(inputs, slice(attention.width, None)), ids, dropout_seeds)
+        return attend(queries, keys, attention, site)

@@ -114,18 +114,25 @@ class Linear(BuiltLayer):
         change = _LORA_SCALE * (narrow @ widen)
         arrays[self.kernel.name] += change.T if self.transposed else change
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Tensor, columns: slice | None = None) -> Tensor:
+        """With `columns`, compute only those outputs. The kernel must not be `transposed`."""
+
+        def chosen(weight: keras.Variable) -> Tensor:
+            return weight if columns is None else weight[..., columns]
+
         matmul = arithmetic().matmul
         inputs = ops.cast(inputs, self.precision)
         if self.scales is None:
-            kernel = ops.cast(self.kernel, self.precision)
+            kernel = ops.cast(chosen(self.kernel), self.precision)
             outputs = ops.cast(matmul(inputs, kernel, self.transposed), "float32")
         else:
-            outputs = arithmetic().int8_matmul(inputs, self.kernel, self.transposed) * self.scales
+            outputs = arithmetic().int8_matmul(inputs, chosen(self.kernel), self.transposed)
+            outputs *= chosen(self.scales)
         if self.bias is not None:
-            outputs += self.bias
+            outputs += chosen(self.bias)
         if self.adapter:
-            narrow, widen = (ops.cast(factor, self.precision) for factor in self.adapter)
+            narrow = ops.cast(self.adapter[0], self.precision)
+            widen = ops.cast(chosen(self.adapter[1]), self.precision)
             outputs += _LORA_SCALE * ops.cast(matmul(matmul(inputs, narrow), widen), "float32")
         return outputs
 
