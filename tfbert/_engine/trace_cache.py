@@ -104,7 +104,7 @@ class CachedTrace:
         for function in functions:
             if not runtime.has_function(function.signature.name):
                 runtime.add_function_def(function)
-        main = functions[-1].signature.name
+        main = functions[-1].signature.name.encode()
         names = index["results"]
 
         def call(*inputs: Any) -> Tensors:
