@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from benchmark_commands import command_rows
 from benchmark_data import reading_rows, startup_rows
+from benchmark_long_text import long_text_rows
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 PARTS = ("speed", "accuracy", "numerics")
-DATA_PARTS = ("commands", "startup", "reading")
+DATA_PARTS = ("commands", "long-text", "startup", "reading")
 
 
 class Task(NamedTuple):
@@ -42,7 +43,7 @@ def main() -> int:
     parser.add_argument("--parts", nargs="*", choices=every, default=every, help="none: just print")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
-    parser.add_argument("--command-rounds", type=int, default=3, metavar="N")
+    parser.add_argument("--repeats", type=int, default=3, help="of the commands and the long text")
     options, others = parser.parse_known_args()
     statuses = [
         run(name, part, options.out, others)
@@ -56,7 +57,9 @@ def main() -> int:
         done = {name: r for name, r in reports.items() if "verdict" in r["stages"].get(part, {})}
         print_table([{"Task": TASKS[name].title} | row(report) for name, report in done.items()])
     if "commands" in options.parts:
-        print_table(command_rows(options.out / "commands", options.command_rounds))
+        print_table(command_rows(options.out / "commands", options.repeats))
+    if "long-text" in options.parts:
+        print_table(long_text_rows(options.out, options.repeats))
     if "startup" in options.parts:
         print_table(startup_rows(options.out / "data", SMALL))
     if "reading" in options.parts:

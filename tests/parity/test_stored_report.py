@@ -1,6 +1,7 @@
 """A parity folder that an earlier release wrote must keep opening, and give the same report."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,14 @@ def folder(request, tmp_path):
 
 def read_json(path):
     return json.loads(path.read_bytes())
+
+
+def without_ratio_intervals(content):
+    """The first release gave only each ratio's range, which reports still have."""
+    added = {"train_ratio_interval", "predict_ratio_interval"}
+    if "rival" in content:
+        added.add("interval")
+    return {key: value for key, value in content.items() if key not in added}
 
 
 def kept_result(folder, name, kind):
@@ -49,13 +58,15 @@ def test_the_stored_stages_give_the_stored_report(folder):
 
     report = Report(from_plain(About, stored), Stages(**results), unfinished=[])
 
-    assert json.loads(report.to_json()) == stored
+    assert json.loads(report.to_json(), object_hook=without_ratio_intervals) == stored
     assert Report.read(folder / "report.json") == report
 
 
 def test_a_stored_report_renders_with_the_same_tables(folder, tmp_path):
     def table_lines(path):
-        return [line for line in path.read_text().splitlines() if line.startswith("|")]
+        # The brackets after a ratio held its range in the first release, and now its interval.
+        text = re.sub(r"(\dx) \([^)]*\)", r"\1", path.read_text())
+        return [line for line in text.splitlines() if line.startswith("|")]
 
     write_report(Report.read(folder / "report.json"), tmp_path)
 

@@ -171,7 +171,7 @@ def test_a_change_is_refused_by_name(paused, settings, tmp_path):
         ({"eval": relabelled}, ": the eval data changed"),
         ({"model": other}, ": the starting model changed"),
         ({"overwrite": True}, "Give one"),
-        ({"resume": False, **settings}, "add --resume or --overwrite"),
+        ({"resume": False, **settings}, "add resume=True or overwrite=True"),
         ({"out": tmp_path / "nothing"}, "holds no run to resume"),
         ({"out": None}, "needs the run's folder"),
     ]:

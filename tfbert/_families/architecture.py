@@ -160,6 +160,11 @@ class Architecture:
     def projects_embeddings(self) -> bool:
         return self.embeddings.width != self.width
 
+    def attention_knows_positions(self, layer: int) -> bool:
+        """Return whether a layer's scores depend on how far apart two tokens lie."""
+        positions = self.positions
+        return bool(positions.rotary or positions.relative or self.attention.window(layer))
+
     def has_attention_norm(self, layer: int) -> bool:
         """Return False for an encoder layer whose input the embeddings have just normalized."""
         return not (layer == 0 and self.norm.comes_first and self.embeddings.has_norm)

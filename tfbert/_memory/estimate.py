@@ -1,5 +1,6 @@
 """A job's peak memory, from its shapes. The factors are fitted to peaks measured on a CPU."""
 
+import math
 from typing import NamedTuple
 
 from tfbert._data.batching.batch import Layout, TargetLayout, size
@@ -58,7 +59,7 @@ def training_bytes(
         if recompute:
             step = _recomputed(architecture, layout, target) + gradients
         else:
-            kept = _activations(architecture, layout, target, job.config.freeze_layers)
+            kept = _activations(job, layout, target, math.ceil(job.plan.batch_size / splits))
             if not compiles:
                 kept *= _WITHOUT_XLA
             # A split step adds each gradient to its sum at once. A whole one holds all, to clip.
@@ -98,11 +99,16 @@ def _adapters(job: Job) -> int:
     )
 
 
-def _activations(
-    architecture: Architecture, layout: Layout, target: TargetLayout | None, frozen_layers: int
-) -> float:
-    learning = range(min(frozen_layers, architecture.num_layers - 1), architecture.num_layers)
+def _activations(job: Job, layout: Layout, target: TargetLayout | None, slots: int) -> float:
+    architecture = job.spec.architecture
+    last = architecture.num_layers - 1
+    learning = range(min(job.config.freeze_layers, last), last + 1)
     layers = [_layer(architecture, layout, architecture.attention.window(i)) for i in learning]
+    widest = max(width for _, width in layout)
+    has_few_slots = slots <= widest and not job.train.tokens.window
+    if job.spec.cls_only and has_few_slots and not architecture.attention_knows_positions(last):
+        # Only first tokens attend in the last layer.
+        layers[-1] = layers[-1]._replace(attention=layers[-1].attention * slots / widest)
     kept = sum(layer.dense + 2.2 * layer.attention for layer in layers)
     kept += 1.3 * max(layer.attention for layer in layers)
     if target and architecture.decoder:

@@ -89,6 +89,7 @@ class EncoderBlock(Block):
         rotary = architecture.positions.rotary
         self.rotary_base = rotary.bases[number] if rotary else None
         self.window = architecture.attention.window(number)
+        self.knows_positions = architecture.attention_knows_positions(number)
 
     @property
     def form(self) -> Hashable:
@@ -141,7 +142,7 @@ class EncoderBlock(Block):
 
     def _gains_from_first_queries(self, batch: Batch) -> bool:
         """Each of those queries is scored against the whole batch, so there must be few."""
-        if self.rotary_base or self.window is not None or self.architecture.positions.relative:
+        if self.knows_positions:
             return False
         slots = batch.starts.shape[0]  # None in an export, which takes any shape
         return slots is not None and slots <= max(group.shape[1] for group in batch.sequence_ids)

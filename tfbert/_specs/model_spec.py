@@ -10,6 +10,7 @@ from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._families.architecture import Architecture
+from tfbert._families.heads import Axis
 from tfbert._families.weights import Arrays, Row
 from tfbert._tasks.head_match import HeadMatch, Output, StoredHead, new_head
 from tfbert._tasks.registry import stored_task
@@ -45,6 +46,12 @@ class ModelSpec:
     def stored_labels(self) -> tuple[str, ...]:
         """The labels of the checkpoint's own head, if that is of the task's class."""
         return self.checkpoint.labels(self.task.head) or ()
+
+    @property
+    def cls_only(self) -> bool:
+        """Whether the head reads nothing but each text's first token."""
+        head = self.task.head
+        return head.axis is Axis.EXAMPLE and self.architecture.heads[head].pooling == "first"
 
     @property
     def takes_float16(self) -> bool:

@@ -96,7 +96,7 @@ def export(
 
 def _require_same_preprocessing(target: Format, accepted: bool) -> None:
     preprocessor = target.source.preprocessor
-    if preprocessor.fixed_long_texts:
+    if preprocessor.fixed_long_texts not in (None, "head"):
         say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
         return
     if preprocessor.long_texts != "head":
