@@ -11,7 +11,6 @@ from safetensors.numpy import save_file
 
 from tfbert._base.console import warn
 from tfbert._data.batching.batch import FILLER
-from tfbert._families.heads import Axis
 from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
 from tfbert.parity._process import ContenderProcess
@@ -37,7 +36,6 @@ class Workspace:
         job = self.job
         task = job.spec.task
         checkpoint = job.spec.checkpoint
-        head = checkpoint.architecture.heads.get(task.head)
         return Spec(
             work=str(self.work),
             checkpoint=str(checkpoint.folder if checkpoint.is_native else self._converted),
@@ -45,9 +43,7 @@ class Workspace:
             problem_type=task.problem_type,
             reference=task.reference,
             takes_float16=job.spec.takes_float16,
-            cls_only=task.head.axis is Axis.EXAMPLE
-            and head is not None
-            and head.pooling == "first",
+            cls_only=job.spec.cls_only,
             outputs=len(task.labels),
             steps=job.steps,
             threads=self.threads,
