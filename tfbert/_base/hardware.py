@@ -1,5 +1,6 @@
 """What this machine has, and what this process has used. No framework."""
 
+import ctypes
 import os
 import platform
 import subprocess
@@ -66,6 +67,12 @@ def has_nvidia_gpu(root: Path = Path("/")) -> bool:
 
 def resident_memory() -> int:
     return psutil.Process().memory_info().rss
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed arrays for reuse, but TensorFlow's pool takes new memory beside them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def free_host_memory(root: Path = Path("/")) -> int:

@@ -10,11 +10,13 @@ import keras
 import numpy as np
 from keras import ops
 
+from tfbert._base.hardware import return_freed_memory
 from tfbert._families.architecture import Norm
 from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 
+_LARGE_ARRAY_BYTES = 1 << 23
 _LORA_SCALE = 2.0  # alpha over rank
 ACTIVATIONS = {
     "gelu": lambda values: arithmetic().gelu(values),
@@ -65,6 +67,8 @@ class BuiltLayer(keras.layers.Layer):
         def first_value(shape: tuple[int, ...], dtype: str) -> Tensor:
             if arrays is None:
                 return ops.zeros(shape, dtype)
+            if arrays[name].nbytes >= _LARGE_ARRAY_BYTES:
+                return_freed_memory()  # that of the arrays before this one
             return np.ascontiguousarray(arrays.pop(name), dtype)
 
         return self.add_weight(shape, first_value, dtype, autocast=False, name=name)
