@@ -2,6 +2,7 @@ import base64
 import json
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ from tfbert.parity._results import (
 )
 from tfbert.parity._sampling import in_batches, into_rounds, real_share, sample_batches
 from tfbert.parity._store import Store
-from tfbert.parity._summary import Projection, break_even
+from tfbert.parity._summary import Projection, break_even, fastest_rival
 from tfbert.parity._tolerances import judge, relative_error
 from tfbert.parity._verdict import judge_scores
 
@@ -146,6 +147,15 @@ def test_the_interval_holds_the_true_ratio_in_95_races_of_100():
     intervals = [interval(each.ratio, each.round_ratios) for each in races]
 
     assert 0.92 < np.mean([low < 1 < high for low, high in intervals]) < 0.98
+
+
+def test_a_race_at_another_precision_stays_out_of_the_headline():
+    rivals = {
+        "torch-tuned": rival_at(2),
+        "onnxruntime-int8": replace(rival_at(0.5), train=None, other_precision="int8"),
+    }
+
+    assert fastest_rival(SimpleNamespace(rivals=rivals), "predict") == "torch-tuned"
 
 
 def rival_at(ratio):

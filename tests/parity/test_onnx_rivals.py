@@ -1,0 +1,28 @@
+"""ONNX Runtime's rivals compute the job's model, padding masked, at their own precision."""
+
+import numpy as np
+import pytest
+from support import job_for, relative_error
+
+from tfbert.parity._contenders import onnx_runtime
+from tfbert.parity._spec import Spec
+from tfbert.parity._workspace import Workspace
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most"), [("onnxruntime", 0, 1e-4), ("onnxruntime-int8", 1e-4, 0.2)]
+)
+def test_a_rival_gives_pytorchs_logits(name, least, most, bert, reviews, tmp_path):
+    job = job_for(bert, reviews, precision="float32", device="cpu")
+    workspace = Workspace(job, tmp_path, tmp_path, 1)
+    workspace.write_inputs()
+    head = workspace.write_head(0)
+    spec = Spec.read(next(tmp_path.glob("*.json")))
+    contender = onnx_runtime.Contender(name, spec, lambda step: None)
+    rows = list(range(20))
+
+    contender.start_predicting(head)
+    found, _ = contender._predict(contender._model, spec.texts("train", rows))
+
+    expected = contender.reference_outputs(head, rows).float32
+    assert least <= relative_error(np.array(found), np.array(expected)) < most
