@@ -5,7 +5,6 @@ import pytest
 from support import job_for, relative_error
 
 from tfbert.parity._contenders import onnx_runtime
-from tfbert.parity._spec import Spec
 from tfbert.parity._workspace import Workspace
 
 
@@ -17,7 +16,7 @@ def test_a_rival_gives_pytorchs_logits(name, least, most, bert, reviews, tmp_pat
     workspace = Workspace(job, tmp_path, tmp_path, 1)
     workspace.write_inputs()
     head = workspace.write_head(0)
-    spec = Spec.read(next(tmp_path.glob("*.json")))
+    spec = workspace.spec
     contender = onnx_runtime.Contender(name, spec, lambda step: None)
     rows = list(range(20))
 
