@@ -11,12 +11,11 @@ import onnx
 import tensorflow as tf
 from onnx import helper, numpy_helper
 
+from tfbert._engine.optimizer import Tensors
 from tfbert._families.int8 import is_quantized, quantize
 from tfbert._families.weights import Arrays
 from tfbert._models.arithmetic import LEAST_PEAK, MASKED_SCORE, Arithmetic, using
 from tfbert._models.network import Network
-
-Tensors = dict[str, tf.Tensor]
 
 # Without VNNI instructions, x86 adds pairs of products in 16 bits, which larger values overflow.
 _LARGEST_ON_ANY_CPU = 63
@@ -101,11 +100,10 @@ def add_weights(model: onnx.ModelProto, network: Network, int8: bool) -> None:
 
     nodes: list[onnx.NodeProto] = []
     for node in graph.node:
-        nodes += (
-            [node]
-            if kernels.isdisjoint(node.input)
-            else _in_int8(node, model.opset_import[0].version)
-        )
+        if kernels.isdisjoint(node.input):
+            nodes.append(node)
+        else:
+            nodes += _in_int8(node, model.opset_import[0].version)
     del graph.node[:]
     graph.node.extend(nodes)
 

@@ -11,7 +11,8 @@ import tensorflow as tf
 from tfbert._base.cache import cached, source_digest
 from tfbert._base.console import stage
 from tfbert._data.batching.batch import Batch
-from tfbert._engine.onnx_graph import Tensors, add_weights, convert
+from tfbert._engine.onnx_graph import add_weights, convert
+from tfbert._engine.optimizer import Tensors
 from tfbert._models.network import Network
 
 _OPSET = 17

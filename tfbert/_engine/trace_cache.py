@@ -39,17 +39,18 @@ class CachedTrace:
         self._variables = variables
         self._constants = constants
         self._when_loaded = when_loaded
-        self._by_shapes: dict[str, Callable[..., Tensors]] = {}
+        self._by_shapes: dict[object, Callable[..., Tensors]] = {}
 
     def __call__(self, *inputs: Any) -> Tensors:
-        shapes = repr(tf.nest.map_structure(lambda each: (each.shape, each.dtype), inputs))
+        shapes = tuple(tensor.shape for tensor in tf.nest.flatten(inputs))
         if shapes not in self._by_shapes:
-            self._by_shapes[shapes] = self._find(shapes, inputs)
+            self._by_shapes[shapes] = self._find(inputs)
             self._when_loaded()
         return self._by_shapes[shapes](*inputs)
 
-    def _find(self, shapes: str, inputs: tuple[Any, ...]) -> Callable[..., Tensors]:
-        facts = (source_digest(), tf.__version__, self._constants, shapes)
+    def _find(self, inputs: tuple[Any, ...]) -> Callable[..., Tensors]:
+        signature = tf.nest.map_structure(lambda each: (each.shape, each.dtype), inputs)
+        facts = (source_digest(), tf.__version__, self._constants, signature)
         digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
         key = f"trace-{digest}"
         write = partial(self._write, inputs, digest)

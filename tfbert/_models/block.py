@@ -15,7 +15,7 @@ from tfbert._models.dropout import attention_site, drop_at, feature_site, seeds_
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
 from tfbert._models.network import State
-from tfbert._models.positions import with_rotary_positions
+from tfbert._models.positions import token_slots, with_rotary_positions
 
 Sites = dict[str, Tensor]  # dropout's constants, by their place in a block
 
@@ -152,7 +152,7 @@ class EncoderBlock(Block):
     ) -> Tensor:
         """Attend as if the batch were one row, in which only each slot's first token asks."""
         attention = self.architecture.attention
-        ids = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+        ids = token_slots(batch)
 
         def one_row(projected: Tensor, ids: Tensor, seeds: Tensor | None) -> RowGroup:
             projected = ops.cast(projected, self.precision)

@@ -12,6 +12,7 @@ from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._models import Tensor
+from tfbert._models.positions import token_slots
 
 # Wellons's "lowbias32" hash.
 _FIRST_MULTIPLIER = np.uint32(0x7FEB352D)
@@ -20,7 +21,7 @@ _SECOND_MULTIPLIER = np.uint32(0x846CA68B)
 
 def token_seeds(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
     """Return a random uint32 for each token, [T]."""
-    slots = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+    slots = token_slots(batch)
     step_seed = _hash(_hash(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
     slot_seeds = _hash(ops.bitwise_xor(step_seed, _hash(ops.cast(batch.examples, "uint32"))))
     if batch.has_windows:

@@ -13,6 +13,7 @@ from tfbert._models.head import Head
 from tfbert._models.layers import Dtypes
 from tfbert._models.losses import ClassWeights, RowLosses, cross_entropy
 from tfbert._models.network import Network, Stages, State
+from tfbert._models.positions import token_slots
 
 
 class Classifier(Network):
@@ -51,7 +52,7 @@ class Classifier(Network):
 
 
 def _slot_means(hidden: Tensor, batch: Batch) -> Tensor:
-    sequence_ids = ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
+    sequence_ids = token_slots(batch)
     slots = ops.arange(ops.shape(batch.starts)[0], dtype="int32")
     return _group_means(hidden, sequence_ids, slots)
 
