@@ -18,15 +18,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return command_line.run(lambda: _doctor(arguments))
 
 
-def _doctor(arguments: Sequence[str] | None) -> None:
+def _doctor(arguments: Sequence[str] | None) -> int:
     parser = command_line.Parser("doctor", __doc__)
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="any config of train")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--profile", metavar="DIR", help="write a TensorFlow profiler trace there")
+    parser.add_argument(
+        "--self-test", action="store_true", help="check a tiny model on this machine's devices"
+    )
     parser.add_settings(RULES)
     options = parser.parse(arguments)
     settings = command_line.given(options, RULES)
     has_job = bool(options.config) or any(name not in RUNTIME for name in settings)
+    if options.self_test and has_job:
+        raise TfbertError("--self-test brings its own model and data. Remove the other settings.")
     profile = files.user_path(options.profile) if options.profile else None
     if profile:
         if not has_job:
@@ -47,6 +52,11 @@ def _doctor(arguments: Sequence[str] | None) -> None:
 
     device = config.device if config else settings.get("device", "auto")
     report = {"format_version": _FORMAT_VERSION, **inspect_machine(device), "job": None}
+    report["self_test"] = None
+    if options.self_test:
+        from tfbert._doctor.self_test import self_test
+
+        report["self_test"] = self_test(settings)
     if job:
         try:
             report["job"] = time_job(job, report, profile)
@@ -54,6 +64,7 @@ def _doctor(arguments: Sequence[str] | None) -> None:
             print(console.printable(describe_report(report)), file=sys.stderr)
             raise
     console.output(files.to_json(report) if options.json else describe_report(report))
+    return 1 if options.self_test and not report["self_test"]["passed"] else 0
 
 
 if __name__ == "__main__":

@@ -131,7 +131,9 @@ def test_a_containers_limit_counts_even_from_a_group_above(version, tmp_path):
 
 def test_a_gpu_is_asked_what_is_free(monkeypatch):
     monkeypatch.setattr(hardware, "nvidia_smi", lambda field: {"memory.free": "8192"}[field])
-    assert str(find_budget("GPU", None)) == "8.0 GiB free on the GPU"
+    monkeypatch.setattr(budgets, "_first_free_gpu_memory", hardware.free_gpu_memory)
+    pool = budgets.GpuPool(current=0, peak=0, capability=8)
+    assert str(find_budget("GPU", None, pool=pool)) == "6.5 GiB free on the GPU"
     monkeypatch.setattr(budgets, "free_gpu_memory", lambda: None)
     assert find_budget("GPU", None).holds(2**50)
     assert not find_budget("GPU", "4GiB").holds(2**32)

@@ -6,7 +6,18 @@ from pathlib import Path
 import pytest
 
 # The tests in these start commands of their own, or need a framework nearly without exception.
-SLOW_FOLDERS = ("commands", "engine", "experiments", "export", "models", "parity", "runs")
+SLOW_FOLDERS = (
+    "commands",
+    "engine",
+    "experiments",
+    "export",
+    "gpu",
+    "keras_api",
+    "models",
+    "serving",
+    "parity",
+    "runs",
+)
 FRAMEWORKS = ("tfbert._engine", "tensorflow", "keras", "tensorflow_datasets")
 
 

@@ -6,11 +6,27 @@ script can shadow a library.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
+
+from tfbert._base.errors import TfbertError
+
+
+def torch_python() -> str:
+    """Return the interpreter that runs PyTorch, whose CUDA libraries may clash with ours."""
+    other = os.environ.get("TFBERT_TORCH_PYTHON")
+    if other and not shutil.which(other):
+        raise TfbertError(f"TFBERT_TORCH_PYTHON is {other!r}, which is no program. Correct it.")
+    return other or sys.executable
+
+
+def has_torch() -> bool:
+    return torch_python() != sys.executable or find_spec("torch") is not None
 
 
 def run_script(
@@ -19,6 +35,7 @@ def run_script(
     stdin: str | None = None,
     environment: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    python: str = sys.executable,
 ) -> subprocess.CompletedProcess[str]:
     """Run a script to its end, and return its exit status and what it printed.
 
@@ -26,7 +43,7 @@ def run_script(
     seconds; a script that fails raises nothing.
     """
     return subprocess.run(
-        [sys.executable, "-P", script, *arguments],
+        [python, "-P", script, *arguments],
         input=stdin,
         capture_output=True,
         text=True,
@@ -42,6 +59,7 @@ def start_module(
     stdout: IO[Any] | int = subprocess.PIPE,
     stderr: IO[Any] | int,
     environment: Mapping[str, str] | None = None,
+    python: str = sys.executable,
 ) -> subprocess.Popen[str]:
     """Start a module of tfbert as `python -m` does, with a text pipe to its standard input.
 
@@ -49,7 +67,7 @@ def start_module(
     process's. The caller waits for the child, or ends it.
     """
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, *arguments],
+        [python, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
         stdout=stdout,
         stderr=stderr,

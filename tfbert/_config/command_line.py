@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from tfbert._base.console import discard, fail, output
 from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
+from tfbert._base.imports import claim_the_process
 from tfbert._base.signals import as_exceptions
 from tfbert._config.rules import Rule
 from tfbert._config.settings import DEFAULTS, PREDICTION_PRECISION, PREPROCESSING, RULES, checked
@@ -50,6 +51,7 @@ class Parser(argparse.ArgumentParser):
     def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
         """Parse `arguments`, or the process's own. Flags and positionals may come in any order."""
         if arguments is None:
+            claim_the_process()
             arguments = sys.argv[1:]
         self._refuse_unknown_flags(arguments)
         options, unexpected = self.parse_known_intermixed_args(arguments)

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from tfbert import __version__
-from tfbert._base import hardware
+from tfbert._base import cuda, hardware
 from tfbert._engine import tf
 from tfbert._engine.runtime import choose_runtime
 
@@ -34,6 +34,7 @@ def inspect_machine(device: str) -> dict[str, Any]:
         "gpus": [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus],
         "has_nvidia_card": hardware.has_nvidia_gpu(),
         "why_no_gpu": None if gpus else why_no_gpu(),
+        "mixed_cuda": cuda.mixed_libraries(),
         "device": runtime.device,
         "bfloat16": runtime.precision == "bfloat16",
         "fastest_precision": runtime.precision,
@@ -60,14 +61,12 @@ def why_no_gpu() -> str:
             "nvidia-smi gets no answer from the card. Check CUDA_VISIBLE_DEVICES, and restart the "
             "machine if its driver has just been updated."
         )
-    build = tf.sysconfig.get_build_info()
-    cuda = str(build.get("cuda_version", "")).partition(".")[0]
-    cudnn = build.get("cudnn_version")
-    if not (_version(f"nvidia-cudnn-cu{cuda}") or _loads(f"libcudnn.so.{cudnn}")):
+    wanted = cuda.tensorflows_cuda()
+    if not (_version(f"nvidia-cudnn-cu{wanted}") or _loads("libcudnn.so.9")):
         return 'the CUDA libraries are missing. Run pip install ".[gpu]" in tfbert\'s folder.'
     return (
         f"the card, its driver ({driver}) and the libraries are there. The driver may be too old "
-        f"for CUDA {cuda}; TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason."
+        f"for CUDA {wanted}; TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason."
     )
 
 

@@ -9,6 +9,10 @@ from tfbert._base.sizes import show_size
 def describe_report(report: dict[str, Any]) -> str:
     """Return a line for each topic of the report that `tfbert doctor --json` prints."""
     lines = _machine_lines(report)
+    if report["mixed_cuda"]:
+        lines["CUDA"] = report["mixed_cuda"]
+    if report["self_test"]:
+        lines |= _self_test_lines(report["self_test"])
     if report["job"]:
         lines |= _job_lines(report["job"])
     return "\n".join(f"{topic:<10} {text}" for topic, text in lines.items())
@@ -34,6 +38,15 @@ def _machine_lines(machine: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def _self_test_lines(test: dict[str, Any]) -> dict[str, str]:
+    lines = {}
+    for name, check in test["checks"].items():
+        verdict = "ok" if check["passed"] else "FAILED"
+        lines[name.capitalize()] = f"{verdict}: {check['found']}"
+    verdict = "passed" if test["passed"] else "FAILED"
+    return lines | {"Self-test": f"{verdict} in {duration(test['seconds'])}"}
+
+
 def _job_lines(timings: dict[str, Any]) -> dict[str, str]:
     memory = timings["memory"]
     phases = [f"{name} {duration(seconds)}" for name, seconds in timings["seconds"].items()]
@@ -51,6 +64,8 @@ def _job_lines(timings: dict[str, Any]) -> dict[str, str]:
         ),
         "Change": timings["advice"],
     }
+    if memory["device_peak_bytes"]:
+        lines["Memory"] += f"; the GPU held {show_size(memory['device_peak_bytes'])}"
     if timings["profile"]:
         lines["Trace"] = f"{timings['profile']}, for XProf or TensorBoard"
     return lines

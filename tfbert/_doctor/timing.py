@@ -32,7 +32,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
     """Return the timings, estimates and advice that `tfbert doctor --json` prints as "job"."""
     config = job.config
     runtime = choose_runtime(config.device, config.precision, config.xla, job.spec.takes_float16)
-    budget = find_budget(runtime.device, config.memory_limit)
+    budget = find_budget(runtime.device, config.memory_limit, pool=runtime.pool())
     planner = Planner(job, budget, runtime.compiles)
     memory = planner.choose()
     runtime.announce(job.plan.name)
@@ -52,6 +52,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
             f"{planner.smaller(memory)}; set that to time it."
         ) from None
 
+    pool = runtime.pool()
     phase_seconds = {
         "starting": start_seconds,
         "compiling": compile_seconds,
@@ -71,6 +72,7 @@ def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[st
             "budget": str(budget),
             "estimated_bytes": planner.need(memory),
             "host_peak_bytes": peak_memory(),
+            "device_peak_bytes": pool.peak if pool else None,
         },
         "expected_seconds": sum(phase_seconds.values()),
         "seconds": phase_seconds,

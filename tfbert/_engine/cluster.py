@@ -53,7 +53,7 @@ class ClusterWorkers(Workers):
         _set_limits(cluster)
         others = f"the other {self.count - 1} in TF_CONFIG"
         with stage("Joining", f"{others}, as worker {self.rank}"), _giving_up(others):
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, _communication())
             self._each_step = tf.function(self._sum, autograph=False)
             self.gather(None)
 
@@ -100,6 +100,14 @@ class ClusterWorkers(Workers):
             return [tf.identity(numbers) if local == 0 else tf.zeros_like(numbers)]
 
         return summed(self.strategy, own, lambda local, sums: sums[0])
+
+
+def _communication() -> Any:
+    """Left to itself, the strategy sums over gRPC even between GPUs."""
+    experimental = tf.distribute.experimental
+    ways = experimental.CommunicationImplementation
+    way = ways.NCCL if tf.config.get_visible_devices("GPU") else ways.AUTO
+    return experimental.CommunicationOptions(implementation=way)
 
 
 def _set_limits(cluster: Cluster) -> None:

@@ -1,4 +1,4 @@
-"""XLA's compiled CPU programs, kept on disk for the next run."""
+"""XLA's compiled programs, kept on disk for the next run."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfbert._base.cache import cache_root, temporary_root, warn_of_no_cache
-from tfbert._base.hardware import cpu_features, cpu_name
+from tfbert._base.hardware import cpu_features, cpu_name, has_nvidia_gpu, nvidia_smi
 
 _MOST_BYTES = 1 << 30
 _LEAST_FREE_BYTES = 1 << 27
@@ -34,16 +34,17 @@ def keep_compiled_programs() -> None:
         link = temporary_root() / _LINK
         link.symlink_to(folder)
         if os.access(link, os.R_OK) and '"' not in str(link):
+            # XLA drops the backslashes of a quoted path.
             os.environ["TF_XLA_FLAGS"] = (
-                f'{flags} --tf_xla_persistent_cache_directory="{link}" '
+                f'{flags} --tf_xla_persistent_cache_directory="{link.as_posix()}" '
                 f"--tf_xla_persistent_cache_read_only={str(not can_write).lower()} "
-                "--tf_xla_persistent_cache_device_types=CPU"
+                "--tf_xla_persistent_cache_device_types=CPU,GPU"
             )
 
 
 def is_cache_failure(error: Exception) -> bool:
     """Return whether TensorFlow could not write a program. It calls a full disk exhausted."""
-    return f"{os.sep}{_LINK}{os.sep}" in str(error)
+    return f"/{_LINK}/" in str(error).replace(os.sep, "/")
 
 
 def leave_the_cache() -> bool:
@@ -68,7 +69,8 @@ def _machine() -> str:
     """A program is machine code, and XLA's own key does not cover what it was made for."""
     from importlib.metadata import version
 
-    facts = cpu_name(), cpu_features(), version("tensorflow"), os.environ.get("XLA_FLAGS")
+    card = nvidia_smi("name,driver_version") if has_nvidia_gpu() else None
+    facts = cpu_name(), cpu_features(), card, version("tensorflow"), os.environ.get("XLA_FLAGS")
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 

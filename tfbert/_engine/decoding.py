@@ -2,7 +2,8 @@
 
 N rows, which are `beams` for each of the slots; C cached tokens in a chunk; H heads of width E.
 Attention loops over as many chunks as are in use, so one compiled step serves every length and
-costs only what the lengths need. A chunk that is masked adds exactly nothing, and every program has
+costs only what the lengths need. A GPU would wait for the host at each turn, so it takes all at
+once. A chunk that is masked adds exactly nothing, and every program has
 one shape whatever the batch, so a text's logits do not depend on its neighbours, even by rounding.
 """
 
@@ -135,14 +136,24 @@ class Decoding:
         """A softmax that is summed a chunk at a time. `sharing` rows read the same tokens."""
         query = tf.reshape(query, (-1, sharing, 1, *self._heads))
 
+        def scores_and_values(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            places, gains = chunk(columns)
+            found = (tf.cast(tf.gather(cache, places), tf.float32) for cache in caches)
+            shape = (-1, 1, columns.shape[0], *self._heads)
+            keys, values = (tf.reshape(each, shape) for each in found)
+            return tf.reduce_sum(query * keys, -1) + gains[:, None], values  # [n, sharing, C, H]
+
+        if self._runtime.device == "GPU":
+            room = caches[0].shape[0] // query.shape[0]
+            scores, values = scores_and_values(tf.range(room))
+            context = tf.reduce_sum(tf.nn.softmax(scores, 2)[..., None] * values, 2)
+            return tf.reshape(context, (self.slots * self.beams, -1))
+
         def add(
             start: tf.Tensor, top: tf.Tensor, total: tf.Tensor, context: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
             """`top` is the highest score so far. `total` and `context` are relative to it."""
-            places, gains = chunk(start + tf.range(CHUNK))
-            found = (tf.cast(tf.gather(cache, places), tf.float32) for cache in caches)
-            keys, values = (tf.reshape(each, (-1, 1, CHUNK, *self._heads)) for each in found)
-            scores = tf.reduce_sum(query * keys, -1) + gains[:, None]  # [n, sharing, C, H]
+            scores, values = scores_and_values(start + tf.range(CHUNK))
             new_top = tf.maximum(top, tf.reduce_max(scores, 2))
             kept = tf.exp(top - new_top)
             weights = tf.exp(scores - new_top[:, :, None])

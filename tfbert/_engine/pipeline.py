@@ -1,16 +1,17 @@
 """A plan's epochs as tf.data datasets of (batch, targets)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfbert._data.batching.batch import FILLER, Batch, assemble
+from tfbert._data.batching.batch import FILLER, Batch, assemble, tally
 from tfbert._data.batching.plan import BucketPlan, Epoch, Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
+from tfbert._engine.stacks import stacked
 
 _PREFETCHED = 4
 _PARALLEL_CALLS = 2
@@ -31,15 +32,34 @@ def epoch_dataset(
         else:
             first = split.batch(epoch.step(0))
             dataset = _numpy_map(lambda i: split.batch(epoch.step(i)), first, len(chosen))
-        options = tf.data.Options()
-        # Closing an iterator waits for the autotuner's thread, at times for many seconds.
-        options.autotune.enabled = False
-        return dataset.prefetch(_PREFETCHED).with_options(options)
+        return _prefetched(dataset)
 
 
-def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
+def stacks_dataset(
+    plan: Plan, number: int, split: TokenizedSplit, groups: Sequence[Steps], size: int
+) -> tf.data.Dataset:
+    """Each group of an epoch's steps as one stack, with the sum of their tallies."""
+    epoch = plan.epoch(number)
+
+    def load(group: int) -> tuple[Any, np.ndarray]:
+        steps = [split.batch(epoch.step(index)) for index in groups[group]]
+        return stacked(steps, size), np.sum([tally(batch) for batch, _ in steps], axis=0)
+
+    with tf.device("/CPU:0"):
+        # Threads would only take turns at Python's lock.
+        return _prefetched(_numpy_map(load, load(0), len(groups), parallel_calls=1))
+
+
+def _prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    options = tf.data.Options()
+    # Closing an iterator waits for the autotuner's thread, at times for many seconds.
+    options.autotune.enabled = False
+    return dataset.prefetch(_PREFETCHED).with_options(options)
+
+
+def read_ahead(elements: Iterable[Any]) -> Iterator[Any]:
     """A prefetched element still takes a millisecond to unpack. This hides that in the step."""
-    elements = iter(dataset)
+    elements = iter(elements)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, elements, None)
         while True:
@@ -50,7 +70,9 @@ def read_ahead(dataset: tf.data.Dataset) -> Iterator[Any]:
             yield element
 
 
-def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
+def _numpy_map(
+    function: Any, example: Any, count: int, parallel_calls: int = _PARALLEL_CALLS
+) -> tf.data.Dataset:
     """`function(0)`, `function(1)` ..., made in parallel. Each looks like `example`."""
     arrays = tf.nest.flatten(example)
     dtypes = [array.dtype for array in arrays]
@@ -65,7 +87,7 @@ def _numpy_map(function: Any, example: Any, count: int) -> tf.data.Dataset:
             tensor.set_shape([None] * array.ndim)
         return tf.nest.pack_sequence_as(example, flat)
 
-    return tf.data.Dataset.range(count).map(load, _PARALLEL_CALLS, deterministic=True)
+    return tf.data.Dataset.range(count).map(load, parallel_calls, deterministic=True)
 
 
 def _bucketed(

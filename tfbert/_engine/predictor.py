@@ -20,7 +20,11 @@ from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
-from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
+from tfbert._memory.plan import (
+    LEAST_SCORING_TOKENS,
+    MOST_SCORING_TOKENS,
+    MOST_SCORING_TOKENS_ON_A_GPU,
+)
 from tfbert._models.losses import SummedLoss, sum_losses
 from tfbert._models.network import Network
 from tfbert._tasks.preprocessor import Preprocessor
@@ -41,7 +45,7 @@ Results = Iterator[tuple[Step, np.ndarray]]  # each step, with its logits
 def batch_tokens(runtime: Runtime, width: int) -> int:
     """On a CPU, a small batch keeps its activations in the cores' caches."""
     if runtime.device != "CPU":
-        return MOST_SCORING_TOKENS
+        return MOST_SCORING_TOKENS_ON_A_GPU
     fitting = _TOKENS_A_CORE * usable_cores() * (2 if runtime.precision.endswith("16") else 1)
     fitting *= max(1, _NARROW // width)
     return int(np.clip(fitting, _LEAST_TOKENS, MOST_SCORING_TOKENS))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cached_property
 
 import keras
 import numpy as np
@@ -13,7 +14,7 @@ from tfbert._engine.backward import keeping_activations, recomputing_activations
 from tfbert._engine.build import build_network
 from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
-from tfbert._engine.runtime import Runtime, abandon
+from tfbert._engine.runtime import Runtime
 from tfbert._families.weights import Arrays
 from tfbert._models.arithmetic import using
 from tfbert._models.dropout import token_seeds
@@ -51,11 +52,17 @@ class Replica:
     def loss_scale(self) -> tf.Tensor | float:
         return self._scale.value.read_value() if self._scale else 1.0
 
-    @property
+    @cached_property
     def state(self) -> dict[str, tf.Variable]:
         """All that training changes."""
         scale = self._scale.state if self._scale else {}
         return {**self.weights, **self.optimizer.state, **scale, "step": self._step}
+
+    @property
+    def result_names(self) -> list[str]:
+        """The keys of what `update` returns."""
+        names = ["loss", "gradient_norm", "learning_rate", "skipped"]
+        return [*names, "loss_scale"] if self._scale else names
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -114,17 +121,6 @@ class Replica:
         self._step.assign_add(1)
         self.when_traced()
         return {"loss": loss, **results}
-
-    def release(self, was_updating: bool) -> None:
-        """Free the variables after memory ran out. TensorFlow's registries would keep them."""
-        named = self.model.named_weights
-        intact = [weight.value for name, weight in named.items() if name not in self.weights]
-        if was_updating:
-            abandon(list(self.state.values()))
-        else:
-            intact += self.state.values()
-        for variable in intact:
-            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros(0, variable.dtype))
 
     def _add_adapters(self, rank: int) -> None:
         rng = np.random.default_rng([self.job.config.seed, _ADAPTER_STREAM])

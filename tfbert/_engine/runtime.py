@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,20 @@ import tensorflow as tf
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
+from tfbert._base.imports import process_is_ours
 from tfbert._engine.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
+from tfbert._memory.budget import GpuPool
 
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)
 _INSTALL = (
     'Install the gpu extra, with pip install ".[gpu]" in tfbert\'s folder, and check the driver'
 )
+_AUTOTUNING_FAILED = "All configs failed during profiling"
+_NEWEST_BUILT_FOR = 9  # the compute capability at which the kernels in TensorFlow's wheel stop
+
+
+class OutOfMemoryWhileCompiling(MemoryError):
+    """The program has not run, so its variables are whole."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,14 @@ class Runtime:
     def scope(self) -> Any:
         return tf.device(f"/{self.device}:{self.index}")
 
+    def pool(self) -> GpuPool | None:
+        """Return what TensorFlow holds of the GPU's memory, or None on a CPU."""
+        if self.device == "CPU":
+            return None
+        use = tf.config.experimental.get_memory_info(f"GPU:{self.index}")
+        gpu = tf.config.get_visible_devices("GPU")[self.index]
+        return GpuPool(use["current"], use["peak"], _capability(gpu)[0])
+
     def function(self, body: Callable[..., Any]) -> Any:
         return tf.function(body, jit_compile=self.compiles, autograph=False)
 
@@ -52,6 +69,8 @@ class Runtime:
                     "Run the command again (train needs --overwrite)."
                 ) from None
             except tf.errors.OpError as error:
+                if _AUTOTUNING_FAILED in error.message:  # XLA calls this NOT_FOUND
+                    raise OutOfMemoryWhileCompiling(error.message) from None
                 if not is_cache_failure(error):
                     raise
                 if not leave_the_cache():
@@ -74,6 +93,20 @@ class Runtime:
             warn(warning)
 
 
+class GpuPathOnCpu(Runtime):
+    """Makes a GPU's choices and programs, but on the CPU, where they can be tested and saved."""
+
+    @classmethod
+    def of(cls, precision: str) -> "GpuPathOnCpu":
+        return cls("GPU", "simulated", precision, "auto")
+
+    def scope(self) -> Any:
+        return tf.device("/CPU:0")
+
+    def pool(self) -> None:
+        return None
+
+
 def abandon(variables: Iterable[tf.Variable]) -> None:
     """For those that a program was writing when it ran out of memory.
 
@@ -82,6 +115,27 @@ def abandon(variables: Iterable[tf.Variable]) -> None:
     """
     for variable in variables:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(variable.handle))
+
+
+def release(variables: Iterable[tf.Variable], lost: Iterable[tf.Variable]) -> None:
+    """Free `variables`, which TensorFlow's registries would keep, and abandon those `lost`."""
+    lost = list(lost)
+    abandon(lost)
+    abandoned = set(map(id, lost))
+    for variable in variables:
+        if id(variable) not in abandoned:
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros(0, variable.dtype))
+
+
+def hide_gpus() -> None:
+    """Leave the cards to others. A user's own program may still want them, so it keeps them."""
+    if process_is_ours():
+        with suppress(RuntimeError):  # TensorFlow has already taken them
+            tf.config.set_visible_devices([], "GPU")
+
+
+def _capability(gpu: Any) -> tuple[int, int]:
+    return tf.config.experimental.get_device_details(gpu).get("compute_capability") or (0, 0)
 
 
 def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = True) -> Runtime:
@@ -99,12 +153,19 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
         details = tf.config.experimental.get_device_details(gpus[0])
         kind = "GPU"
         hardware = details.get("device_name", "unnamed")
-        capability = details.get("compute_capability") or (0, 0)
+        capability = _capability(gpus[0])
+        if capability[0] > _NEWEST_BUILT_FOR:
+            warnings.append(
+                "this GPU is newer than TensorFlow's kernels, so the driver compiles them at first "
+                "use, which may take half an hour. Set CUDA_CACHE_MAXSIZE=4294967296 to keep them."
+            )
         best = (
             "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
         )
         best = "float32" if best == "float16" and not takes_float16 else best
     else:
+        if gpus:
+            hide_gpus()
         kind = "CPU"
         hardware = f"{cpu_name()}, {usable_cores()} cores"
         hardware += "; the GPU stays idle because device is cpu" if gpus else ""
@@ -112,7 +173,6 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
     if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):
         warnings.append(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
     precision = best if precision == "auto" else precision
-    if precision == "float32":
-        # PyTorch's float32 is whole, where TensorFlow would round it on newer GPUs.
-        tf.config.experimental.enable_tensor_float_32_execution(False)
+    # Newer GPUs would round float32 products, also those of the head under half precision.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     return Runtime(kind, hardware, precision, xla, tuple(warnings))

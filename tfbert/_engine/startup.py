@@ -14,7 +14,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.imports import quick_import
 from tfbert._engine.compile_cache import keep_compiled_programs
 
-_OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy", "sklearn")
+_OPTIONAL_FOR_KERAS = ("jax", "matplotlib", "pandas", "scipy", "sklearn")
 
 
 def load_tensorflow() -> tuple[Any, Any]:

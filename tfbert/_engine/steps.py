@@ -1,6 +1,6 @@
-"""Three ways to run a training step: whole, in micro-batches, and on several devices."""
+"""Ways to run training steps: whole, several in one call, in micro-batches, and on replicas."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -9,7 +9,8 @@ from tfbert._base.imports import process_is_ours
 from tfbert._data.batching.batch import Batch
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.replica import Replica
-from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime, abandon
+from tfbert._engine.runtime import OUT_OF_MEMORY, OutOfMemoryWhileCompiling, release
+from tfbert._engine.stacks import stack_of_one, step_of
 from tfbert._engine.strategy import summed
 from tfbert._engine.trace_cache import CachedTrace
 
@@ -26,24 +27,59 @@ class WholeStep:
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self.program = replica.runtime.function(self._train)
-        # In a user's process, code that the cache's key cannot see may have changed the model.
-        if process_is_ours() and replica.runtime.compiles:
-            self.program = CachedTrace(
-                self.program, replica.variables, replica.constants, lambda: replica.when_traced()
-            )
+        self.program = _whole_program(replica, self.train)
 
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
-        ((batch, targets),) = micro_batches
-        runtime = self._replica.runtime
-        return _call(runtime, self.program, (batch, targets), self._release)
+        (inputs,) = micro_batches
+        return _call([self._replica], self.program, inputs, self._replica.state.values())
 
-    def _train(self, batch: Batch, targets: tf.Tensor) -> Tensors:
+    def train(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         loss, _, gradients = self._replica.backward(batch, targets)
         return self._replica.update(loss.total / loss.divisor, gradients, 1.0)
 
-    def _release(self) -> None:
-        self._replica.release(was_updating=True)
+
+class StackedSteps:
+    """Whole steps in a loop of one program, so that its hundreds of variables are passed once.
+
+    Any number of steps runs the same code. So how steps fall into calls changes no bit.
+    """
+
+    def __init__(self, replica: Replica, size: int) -> None:
+        self._replica = replica
+        self._size = size
+        self._step = WholeStep(replica)
+        self.program = _whole_program(replica, self._train)
+
+    def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
+        (inputs,) = micro_batches
+        results = self.run_stack(stack_of_one(inputs, self._size), 1)
+        return {name: values[0] for name, values in results.items()}
+
+    def run_stack(self, stack: MicroBatch, count: int) -> Tensors:
+        """Train on the first `count` steps. Each result has an entry for each step of `stack`."""
+        inputs = (stack, tf.constant(count))
+        return _call([self._replica], self.program, inputs, self._replica.state.values())
+
+    def _train(self, stack: MicroBatch, count: tf.Tensor) -> Tensors:
+        def one_more(done: tf.Tensor, results: Tensors) -> tuple[tf.Tensor, Tensors]:
+            is_this_step = tf.range(self._size) == done
+            own = self._step.train(*step_of(stack, done))
+            return done + 1, {
+                name: tf.where(is_this_step, tf.cast(own[name], tf.float64), values)
+                for name, values in results.items()
+            }
+
+        empty = dict.fromkeys(self._replica.result_names, tf.zeros(self._size, tf.float64))
+        _, results = tf.while_loop(lambda done, _: done < count, one_more, (tf.constant(0), empty))
+        return results
+
+
+def _whole_program(replica: Replica, body: Callable[..., Tensors]) -> Any:
+    program = replica.runtime.function(body)
+    # In a user's process, code that the cache's key cannot see may have changed the model.
+    if not (process_is_ours() and replica.runtime.compiles):
+        return program
+    return CachedTrace(program, replica.variables, replica.constants, lambda: replica.when_traced())
 
 
 class SplitStep:
@@ -60,14 +96,11 @@ class SplitStep:
         self.finish = replica.runtime.function(self._finish)
 
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
-        runtime = self._replica.runtime
+        replicas = [self._replica]
+        sums = list(self.sums.values())
         for inputs in micro_batches:
-            _call(runtime, self.accumulate, inputs, lambda: self.release(was_updating=False))
-        return _call(runtime, self.finish, (), lambda: self.release(was_updating=True))
-
-    def release(self, was_updating: bool) -> None:
-        abandon(list(self.sums.values()))
-        self._replica.release(was_updating)
+            _call(replicas, self.accumulate, inputs, written=sums)
+        return _call(replicas, self.finish, (), written=[*sums, *self._replica.state.values()])
 
     def _accumulate(self, batch: Batch, targets: tf.Tensor) -> None:
         # The step's true divisor is known only at its end. Its size keeps float16 in range.
@@ -96,22 +129,29 @@ class ReplicatedStep:
     """
 
     def __init__(self, replicas: Sequence[Replica], strategy: tf.distribute.Strategy) -> None:
-        self._runtime = replicas[0].runtime
+        self._replicas = replicas
         self._steps = [SplitStep(replica) for replica in replicas]
         self._strategy = strategy
-        self._program = tf.function(self._on_all_devices, autograph=False)
+        self._accumulate = tf.function(self._accumulate_on_each, autograph=False)
+        self._finish = tf.function(self._sum_and_finish, autograph=False)
 
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
-        return _call(self._runtime, self._program, (tuple(micro_batches),), self._release)
+        # Two calls, so that a lack of memory shows which variables were being written.
+        sums = [variable for step in self._steps for variable in step.sums.values()]
+        _call(self._replicas, self._accumulate, (tuple(micro_batches),), written=sums)
+        states = [variable for replica in self._replicas for variable in replica.state.values()]
+        return _call(self._replicas, self._finish, (), written=sums + states)
 
-    def _on_all_devices(self, micro_batches: tuple[MicroBatch, ...]) -> Tensors:
+    def _accumulate_on_each(self, micro_batches: tuple[MicroBatch, ...]) -> None:
         each = len(micro_batches) // len(self._steps)
+        for device, (replica, step) in enumerate(zip(self._replicas, self._steps, strict=True)):
+            with replica.runtime.scope():
+                for batch, targets in micro_batches[device * each : (device + 1) * each]:
+                    step.accumulate(batch, targets)
 
-        def accumulate(device: int) -> list[tf.Tensor]:
-            step = self._steps[device]
-            for batch, targets in micro_batches[device * each : (device + 1) * each]:
-                step.accumulate(batch, targets)
-            return [variable.read_value() for variable in step.sums.values()]
+    def _sum_and_finish(self) -> Tensors:
+        def own_sums(device: int) -> list[tf.Tensor]:
+            return [variable.read_value() for variable in self._steps[device].sums.values()]
 
         def finish(device: int, sums: list[tf.Tensor]) -> Tensors:
             step = self._steps[device]
@@ -119,22 +159,22 @@ class ReplicatedStep:
                 variable.assign(value, read_value=False)
             return step.finish()
 
-        return summed(self._strategy, accumulate, finish)
-
-    def _release(self) -> None:
-        for step in self._steps:
-            step.release(was_updating=True)
+        return summed(self._strategy, own_sums, finish)
 
 
 def _call(
-    runtime: Runtime,
+    replicas: Sequence[Replica],
     program: Callable[..., Any],
     inputs: Sequence[Any],
-    release: Callable[[], None],
+    written: Iterable[tf.Variable],
 ) -> Any:
-    """If memory runs out, `release` makes room for the next attempt."""
+    """If memory runs out, make room for the next attempt. `program` assigns to `written`."""
+    runtime = replicas[0].runtime
     try:
         return runtime.call(program, *inputs)
-    except OUT_OF_MEMORY:
-        release()
+    except OUT_OF_MEMORY as error:
+        written = list(written)
+        has_xla_run = runtime.compiles and not isinstance(error, OutOfMemoryWhileCompiling)
+        held = [variable for replica in replicas for variable in replica.variables]
+        release([*held, *written], lost=written if has_xla_run else ())
         raise

@@ -1,20 +1,38 @@
 """A job on this process's devices: its batches, its step, and the weights that come of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfbert._data.batching.batch import Layout, layout_of
+from tfbert._data.batching.batch import Layout, layout_of, tally
 from tfbert._engine.optimizer import Tensors
-from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead
+from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead, stacks_dataset
 from tfbert._engine.replica import Replica
 from tfbert._engine.runtime import Runtime
-from tfbert._engine.steps import MicroBatch, ReplicatedStep, SplitStep, TrainingStep, WholeStep
+from tfbert._engine.stacks import steps_in_a_stack
+from tfbert._engine.steps import (
+    MicroBatch,
+    ReplicatedStep,
+    SplitStep,
+    StackedSteps,
+    TrainingStep,
+    WholeStep,
+)
 from tfbert._families.weights import TOKEN_TABLE, Arrays, to_ours, to_theirs
 from tfbert._memory.plan import WHOLE, MemoryPlan
 from tfbert._specs.job import Job
+
+
+class Call(NamedTuple):
+    """What one call of the training program is given."""
+
+    steps: Steps  # of the epoch
+    micro_batches: tuple[MicroBatch, ...]  # of the one step, or one stack of all the steps
+    layout: Layout
+    tally: list[int]  # this process's examples, real tokens and computed tokens
 
 
 class Trainer:
@@ -54,11 +72,16 @@ class Trainer:
 
         own = devices * memory.micro_batches
         self._own_micro_batches = range(rank * own, (rank + 1) * own)  # of each step's
+        # Only a GPU can finish a step sooner than Python can start one.
+        may_stack = runtime.device == "GPU" and runtime.compiles and memory.splits == 1
+        self.steps_in_a_call = steps_in_a_stack(self.plan) if may_stack and not strategy else 1
         self.training_step: TrainingStep
         if strategy:
             self.training_step = ReplicatedStep(self.replicas, strategy)
         elif memory.micro_batches > 1:
             self.training_step = SplitStep(self.replica)
+        elif self.steps_in_a_call > 1:
+            self.training_step = StackedSteps(self.replica, self.steps_in_a_call)
         else:
             self.training_step = WholeStep(self.replica)
 
@@ -76,6 +99,35 @@ class Trainer:
             return iter(())
         micro_batches = self.batches(epoch, steps)
         return zip(*[micro_batches] * len(self._own_micro_batches), strict=True)
+
+    def calls(self, epoch: int, groups: Sequence[Steps]) -> Iterator[Call]:
+        """Return a call for each group, which holds up to `steps_in_a_call` of an epoch's steps."""
+        if self.steps_in_a_call > 1:
+            return read_ahead(self._stacked_calls(epoch, groups))
+        return self._single_calls(epoch, groups)
+
+    def _single_calls(self, epoch: int, groups: Sequence[Steps]) -> Iterator[Call]:
+        steps = self.steps(epoch, [step for (step,) in groups])
+        for group, micro_batches in zip(groups, steps, strict=True):
+            batches = [batch for batch, _ in micro_batches]
+            counts = np.sum([tally(batch) for batch in batches], axis=0).tolist()
+            yield Call(group, micro_batches, layout_of(batches[0]), counts)
+
+    def _stacked_calls(self, epoch: int, groups: Sequence[Steps]) -> Iterator[Call]:
+        if not groups:
+            return
+        stacks = stacks_dataset(self.plan, epoch, self.job.train, groups, self.steps_in_a_call)
+        for group, (stack, counts) in zip(groups, stacks, strict=True):
+            with self.runtime.scope():
+                on_device = tf.nest.map_structure(tf.identity, stack)
+            yield Call(group, (on_device,), self.plan.layouts[0], counts.numpy().tolist())
+
+    def run(self, call: Call) -> Tensors:
+        """Start a call's steps. Each result has one entry for each, and maybe spare ones."""
+        if not isinstance(self.training_step, StackedSteps):
+            return self.step(*call.micro_batches)
+        self.layouts.add(call.layout)
+        return self.training_step.run_stack(call.micro_batches[0], len(call.steps))
 
     def step(self, *micro_batches: MicroBatch) -> Tensors:
         """Start a step. Reading one of its results waits for the device."""

@@ -81,7 +81,7 @@ class Inference:
             runtime = choose_runtime(device, precision, xla, self.spec.takes_float16)
         runtime.announce("pack")
         self.spec.describe()
-        budget = find_budget(runtime.device, self._memory_limit, self.spec.bytes)
+        budget = find_budget(runtime.device, self._memory_limit, self.spec.bytes, runtime.pool())
         tokens = prediction_tokens(self.spec, self.preprocessor, budget)
         with runtime.scope():
             if precision == "int8":

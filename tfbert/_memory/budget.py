@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
@@ -9,6 +11,16 @@ from tfbert._base.hardware import free_gpu_memory, free_host_memory, resident_me
 from tfbert._base.sizes import parse_size, show_size
 
 _USABLE = 0.9  # the rest is for the estimate's error
+# What TensorFlow leaves to CUDA's libraries, by the newest compute capability that it holds for.
+_RESERVED_MIB = {6: 500, 7: 1050, 8: 1536, math.inf: 1800}
+
+
+class GpuPool(NamedTuple):
+    """TensorFlow's memory on a card. It keeps what it has once held, for its own later use."""
+
+    current: int
+    peak: int
+    capability: int
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,13 @@ class Budget:
         return f"{show_size(self.bytes)} {kind}{place}"
 
 
-def find_budget(device: str, limit: str | None, loaded: int = 0) -> Budget:
+def find_budget(
+    device: str, limit: str | None, loaded: int = 0, pool: GpuPool | None = None
+) -> Budget:
     """`loaded` bytes of this process are the model's own weights, which the estimates count."""
     if device == "GPU":
         in_use = 0
-        free = free_gpu_memory()
+        free = _room_on_the_gpu(pool or GpuPool(0, 0, 0))
     else:
         in_use = max(0, resident_memory() - loaded)
         free = resident_memory() + free_host_memory()
@@ -56,6 +70,22 @@ def find_budget(device: str, limit: str | None, loaded: int = 0) -> Budget:
     if free is not None and allowed > free:
         warn(f"memory_limit is {limit}, but only {show_size(free)} is free.")
     return Budget(device, allowed, in_use, True)
+
+
+def _room_on_the_gpu(pool: GpuPool) -> int | None:
+    free = free_gpu_memory()
+    at_first = _first_free_gpu_memory()
+    if free is None or at_first is None:
+        return None
+    reserved = next(mib for newest, mib in _RESERVED_MIB.items() if pool.capability <= newest)
+    # TensorFlow fixes its limit as it starts. Others may have taken some of that room since.
+    limit = min(at_first - (reserved << 20), free + pool.peak)
+    return max(0, limit - pool.current)
+
+
+@cache
+def _first_free_gpu_memory() -> int | None:
+    return free_gpu_memory()
 
 
 def require_room_to_load(size: int) -> None:

@@ -14,6 +14,7 @@ from tfbert._specs.model_spec import ModelSpec
 from tfbert._tasks.preprocessor import Preprocessor
 
 MOST_SCORING_TOKENS = 2048  # in a batch
+MOST_SCORING_TOKENS_ON_A_GPU = 16384
 LEAST_SCORING_TOKENS = 64  # a longer text gets a batch to itself
 
 
@@ -139,7 +140,7 @@ class Planner:
     def _first_that_fits(self, plans: Iterator[MemoryPlan]) -> MemoryPlan:
         needs = []
         for plan in plans:
-            for tokens in _scoring_sizes():
+            for tokens in _scoring_sizes(self.job.spec, self.budget):
                 sized = replace(plan, scoring_tokens=tokens)
                 needs.append(self.need(sized))
                 if self.budget.holds(needs[-1]):
@@ -161,10 +162,11 @@ class Planner:
 
 def prediction_tokens(spec: ModelSpec, preprocessor: Preprocessor, budget: Budget) -> int:
     """How many tokens a batch of `evaluate` or `predict` may hold."""
-    for tokens in _scoring_sizes():
+    sizes = list(_scoring_sizes(spec, budget))
+    for tokens in sizes:
         need = prediction_bytes(spec, preprocessor, budget, tokens)
         if budget.holds(need):
-            if tokens < MOST_SCORING_TOKENS:
+            if tokens < sizes[0]:
                 say("Memory", f"about {show_size(need)} of {budget}; batches of {tokens} tokens")
             return tokens
     raise TfbertError(
@@ -173,8 +175,10 @@ def prediction_tokens(spec: ModelSpec, preprocessor: Preprocessor, budget: Budge
     )
 
 
-def _scoring_sizes() -> Iterator[int]:
-    tokens = MOST_SCORING_TOKENS
+def _scoring_sizes(spec: ModelSpec, budget: Budget) -> Iterator[int]:
+    # A decoder's every step computes all its rows, however few texts there are.
+    wants_more = budget.device == "GPU" and not spec.architecture.decoder
+    tokens = MOST_SCORING_TOKENS_ON_A_GPU if wants_more else MOST_SCORING_TOKENS
     while tokens >= LEAST_SCORING_TOKENS:
         yield tokens
         tokens //= 2

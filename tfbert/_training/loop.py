@@ -16,11 +16,10 @@ from tfbert._base.errors import WorkerLost
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
 from tfbert._base.workers import ALONE, Workers
-from tfbert._data.batching.batch import FILLER, layout_of, tally
+from tfbert._data.batching.batch import FILLER
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.scorer import Scorer
-from tfbert._engine.steps import MicroBatch
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.trainer import Call, Trainer
 from tfbert._families.weights import Arrays
 from tfbert._models.padded import padded_model
 from tfbert._tasks.registry import METRICS
@@ -69,7 +68,7 @@ class Loop:
         )
         self.meter = Meter()
         self.progress = Progress()
-        self._unread: list[Tensors] = []
+        self._unread: list[tuple[int, Tensors]] = []  # each call's number of steps, and results
         self._best: Arrays = {}  # with keep_best
 
     def restore(self, saved: Relayed) -> None:
@@ -192,30 +191,31 @@ class Loop:
         steps_before = (epoch - 1) * job.plan.steps_per_epoch
         count = min(job.plan.steps_per_epoch, job.steps - steps_before)
         first = count if self._is_stopped else self.progress.step - steps_before
-        indices = range(first, count)
         # Callbacks and other workers need each step's results before the next one starts.
         reads_each_step = bool(self._model) or self._workers.count > 1
         with progress("Training", job.steps) as update:
             self.meter.lap("starting")
             shown_at = asked_at = perf_counter()
-            steps = self._trainer.steps(epoch - 1, indices)
-            for index, micro_batches in zip(indices, steps, strict=True):
+            groups = self._group_steps(range(first, count), steps_before, reads_each_step)
+            for call in self._trainer.calls(epoch - 1, groups):
                 waited = perf_counter() - asked_at
+                index = call.steps[-1]
                 step = steps_before + index + 1
                 self._callbacks.on_train_batch_begin(index)
-                counted_in = self._start_step(micro_batches, waited)
+                counted_in = self._start(call, waited)
                 is_last = index == count - 1
                 is_logged = step % job.config.log_every == 0
+                is_stack = len(call.steps) > 1
                 is_due = self._checkpoints and self._checkpoints.is_due(step)
                 is_stale = perf_counter() - shown_at > _SECONDS_BETWEEN_UPDATES
-                if is_last or is_logged or is_due or is_stale or reads_each_step:
+                if is_last or is_logged or is_due or is_stale or is_stack or reads_each_step:
                     self._read_results()
                     self._callbacks.on_train_batch_end(index, dict(self.progress.latest))
                 loss = self.progress.loss
                 # An epoch's last line of history waits for its scores.
                 if is_logged and not (is_last or self._is_stopped):
                     self._write_line(epoch, {})
-                signal = self._agree_with_workers(micro_batches, counted_in)
+                signal = self._agree_with_workers(call, counted_in)
                 if not self._unread:  # the step's time and its tokens are both counted
                     update(step, self._status(epoch, loss))
                     shown_at = perf_counter()
@@ -227,34 +227,45 @@ class Loop:
                     break
                 asked_at = perf_counter()
 
-    def _agree_with_workers(
-        self, micro_batches: tuple[MicroBatch, ...], counted_in: Tally
-    ) -> int | None:
+    def _group_steps(self, indices: range, steps_before: int, one_by_one: bool) -> list[list[int]]:
+        """Return the steps of each call. A call ends where a checkpoint is asked for."""
+        most = 1 if one_by_one else self._trainer.steps_in_a_call
+        every = self._job.config.checkpoint_every
+        groups: list[list[int]] = []
+        for index in indices:
+            follows_checkpoint = every and (steps_before + index) % every == 0
+            if not groups or len(groups[-1]) == most or follows_checkpoint:
+                groups.append([])
+            groups[-1].append(index)
+        return groups
+
+    def _agree_with_workers(self, call: Call, counted_in: Tally) -> int | None:
         """Count all workers' tokens, and return a signal that any has had, so all stop as one."""
-        own = np.sum([tally(batch) for batch, _ in micro_batches], axis=0).tolist()
+        own = list(call.tally)
         own.append(int(self._is_stopped))
         own += [int(self._signals.received == signal) for signal in STOP_SIGNALS]
         examples, real, computed, stops, *by_signal = self._workers.sum(own)
-        counted_in.count(examples, real, computed)
+        counted_in.count(len(call.steps), examples, real, computed)
         self.progress.is_stopped = stops > 0
         received = (signal for signal, count in zip(STOP_SIGNALS, by_signal, strict=True) if count)
         return next(received, None)
 
-    def _start_step(self, micro_batches: tuple[MicroBatch, ...], waited: float) -> Tally:
-        """Return the tally that the step belongs in. A shape's first step includes compiling."""
+    def _start(self, call: Call, waited: float) -> Tally:
+        """Return the tally that the call belongs in. A shape's first call includes compiling."""
         trainer = self._trainer
         meter = self.meter
-        batch, _ = micro_batches[0]
-        if layout_of(batch) in trainer.layouts:
-            self._unread.append(trainer.step(*micro_batches))
+        if call.layout in trainer.layouts:
+            self._unread.append((len(call.steps), trainer.run(call)))
             meter.wait(waited)
             return meter.steady
         self._read_results()
         topic = "Compiling" if trainer.runtime.compiles else "Tracing"
         shape = f"shape {len(trainer.layouts) + 1} of {len(trainer.plan.layouts)}"
         with stage(topic, f"the training step ({shape})"):
-            self._unread.append(trainer.step(*micro_batches))
-            self._unread[-1]["loss"].numpy()
+            results = trainer.run(call)
+            results["loss"].numpy()
+        self._unread.append((len(call.steps), results))
+        meter.shapes += 1
         meter.first.seconds += meter.lap("compiling")
         meter.seconds_to_first_step = meter.seconds_to_first_step or process_age()
         return meter.first
@@ -262,10 +273,19 @@ class Loop:
     def _read_results(self) -> None:
         """The one place where the host waits for the device."""
         if self._unread:
-            for results in self._unread:
-                self.progress.record({name: float(value) for name, value in results.items()})
+            for count, results in self._unread:
+                self._record(count, results)
             self._unread.clear()
             self.meter.steady.seconds += self.meter.lap("computing")
+
+    def _record(self, count: int, results: Tensors) -> None:
+        """Take in a call's results. The line of history of its last step is left to the caller."""
+        columns = {name: np.atleast_1d(values).tolist() for name, values in results.items()}
+        for index in range(count):
+            self.progress.record({name: float(values[index]) for name, values in columns.items()})
+            step = self.progress.step
+            if index < count - 1 and step % self._job.config.log_every == 0:
+                self._write_line(math.ceil(step / self._job.plan.steps_per_epoch), {})
 
     def _save(self) -> None:
         self._read_results()

@@ -18,8 +18,8 @@ class Tally:
     computed_tokens: int = 0
     seconds: float = 0.0
 
-    def count(self, examples: int, real_tokens: int, computed_tokens: int) -> None:
-        self.steps += 1
+    def count(self, steps: int, examples: int, real_tokens: int, computed_tokens: int) -> None:
+        self.steps += steps
         self.examples += examples
         self.real_tokens += real_tokens
         self.computed_tokens += computed_tokens
@@ -48,6 +48,7 @@ class Meter:
     first: Tally = field(default_factory=Tally)
     steady: Tally = field(default_factory=Tally)
     timeline: Timeline = field(default_factory=Timeline)
+    shapes: int = 0
     waiting: float = 0.0  # for input, within the steady steps
     seconds_to_first_step: float | None = None
     _clock: float = field(default_factory=perf_counter)
@@ -88,7 +89,7 @@ class Meter:
             "examples_per_second": per_second(steady.examples),
             "real_token_share": share,
             "input_wait_share": per_second(self.waiting),
-            "train_compilations": first.steps if compiles else 0,
+            "train_compilations": self.shapes if compiles else 0,
             "compile_seconds": compiling if compiles else 0.0,
             "seconds_to_first_step": self.seconds_to_first_step,
             "wall_seconds": process_age(),

@@ -54,6 +54,9 @@ def write_results(
     meter.lap("saving")
     speed = meter.summary(trainer.runtime.compiles)
     speed["estimated_memory_bytes"] = planner.need(trainer.memory)
+    pool = trainer.runtime.pool()
+    if pool:
+        speed["peak_device_memory_bytes"] = pool.peak
     tensors = job.spec.account()
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,

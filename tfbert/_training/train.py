@@ -82,7 +82,7 @@ def train(
     strategy = strategy_for(runtime, workers)
     replicas = strategy.num_replicas_in_sync if strategy else 1
     runtime.announce(job.plan.name, replicas)
-    budget = find_budget(runtime.device, config.memory_limit, job.spec.bytes)
+    budget = find_budget(runtime.device, config.memory_limit, job.spec.bytes, runtime.pool())
     sharing = replicas // workers.count if runtime.device == "CPU" else 1
     planner = Planner(job, budget, runtime.compiles, replicas, sharing)
     memory = _agreed_memory(planner, origin, workers)

@@ -74,7 +74,9 @@ def _in_a_fresh_process(target: Format, request: str) -> str:
         answer = Path(folder, "answer.json")
         # A GPU may round float32 products.
         environment = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
-        child = run_script(script, answer, stdin=request, environment=environment)
+        child = run_script(
+            script, answer, stdin=request, environment=environment, python=target.python
+        )
         if child.returncode:
             reason = " ".join(child.stderr.split())[-300:] or f"status {child.returncode}"
             raise failed(target, f"it did not run in a fresh process (... {reason})")

@@ -60,6 +60,9 @@ def export(
     probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
     probes = probes if kind.reads_empty_second_text else probes.without_empty_second_texts()
 
+    from tfbert._engine.runtime import hide_gpus
+
+    hide_gpus()
     with place.staged() as spare:
         with stage("Writing", f"the {kind.name} export"):
             target.write(spare.path)

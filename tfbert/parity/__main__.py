@@ -3,11 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from tfbert._base import console, files
 from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._base.processes import has_torch
 from tfbert._config import command_line, run_config
 from tfbert._config.run_config import Rule
 from tfbert.parity._rivals import DEFAULT_RIVALS, RACE_SECONDS, RIVALS, Rival
@@ -55,7 +55,7 @@ def _parity(arguments: list[str]) -> int:
     if "speed" in stages and not rivals:
         raise TfbertError(f"a race needs a rival. Give --contenders one of {listing(RIVALS)}.")
     config = run_config.make_config(given.config, command_line.given(given, run_config.RULES))
-    if find_spec("torch") is None:
+    if not has_torch():
         raise TfbertError(
             "parity needs PyTorch. Install the parity extra, "
             'with pip install ".[parity]" in tfbert\'s folder.'

@@ -1,6 +1,7 @@
 """Refuse a job that the two sides cannot run alike, and warn of settings that parity ignores."""
 
 from tfbert._base.console import say, warn
+from tfbert._base.cuda import mixed_libraries
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.extras import require_onnx_extra
 from tfbert._config.run_config import DEFAULTS, RunConfig
@@ -13,6 +14,9 @@ _ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_threshold
 
 
 def check_config(config: RunConfig) -> None:
+    mixed = mixed_libraries()
+    if mixed and config.device != "cpu":
+        warn(mixed)
     if config.lora_rank or config.freeze_layers or config.freeze_embeddings:
         raise TfbertError("parity trains every weight. Remove lora_rank and the freeze settings.")
     ignored = [

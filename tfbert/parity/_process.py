@@ -6,6 +6,7 @@ answers with any number of lines that hold "progress", then one that holds "resu
 
 import json
 import signal
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +15,9 @@ from typing import Any, Self, TypeVar
 import psutil
 
 from tfbert._base.errors import clip
-from tfbert._base.processes import start_module
+from tfbert._base.processes import start_module, torch_python
 from tfbert.parity._json import from_plain, to_plain
+from tfbert.parity._rivals import RIVALS
 
 T = TypeVar("T")
 OnProgress = Callable[[int], None]  # is given the number of steps that are done
@@ -35,10 +37,16 @@ class ContenderProcess:
     def __init__(self, name: str, spec: Path, log: Path, environment: Mapping[str, str]) -> None:
         self.name = name
         self._log = log
+        needs_torch = name in RIVALS and RIVALS[name].framework != "keras"
         log.parent.mkdir(exist_ok=True)
         with log.open("a") as log_file:
             self._process = start_module(
-                "tfbert.parity._contenders", name, spec, stderr=log_file, environment=environment
+                "tfbert.parity._contenders",
+                name,
+                spec,
+                stderr=log_file,
+                environment=environment,
+                python=torch_python() if needs_torch else sys.executable,
             )
 
     def __enter__(self) -> Self:

@@ -57,9 +57,10 @@ def layout_of(batch: Batch) -> Layout:
 def tally(batch: Batch) -> tuple[int, int, int]:
     """Count a batch's examples, real tokens and computed tokens."""
     sides = [*batch.sequence_ids, *([batch.target.slots] if batch.target else [])]
-    examples = np.unique(batch.examples)
-    real = sum(int(np.sum(np.asarray(side) != FILLER)) for side in sides)
-    return int(np.sum(examples != FILLER)), real, sum(int(np.prod(side.shape)) for side in sides)
+    sides = list(map(np.asarray, sides))
+    examples = set(np.asarray(batch.examples).tolist()) - {FILLER}
+    real = sum(int(np.count_nonzero(side != FILLER)) for side in sides)
+    return len(examples), real, sum(side.size for side in sides)
 
 
 def padded_step(examples: np.ndarray, width: int, target: TargetLayout | None = None) -> Step:

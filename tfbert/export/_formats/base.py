@@ -1,6 +1,7 @@
 """What every format provides."""
 
 import json
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -61,6 +62,11 @@ class Format(ABC):
     def architecture(self) -> Architecture:
         """The model that the export computes: the source, unless the format cannot express it."""
         return self.source.architecture
+
+    @property
+    def python(self) -> str:
+        """The interpreter in which the export is checked."""
+        return sys.executable
 
     @property
     def beams(self) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from tfbert._base.processes import has_torch, torch_python
 from tfbert._families.heads import Axis
 from tfbert._specs.save import save_model
 from tfbert.export._card import model_card
@@ -48,7 +49,12 @@ class HuggingFace(Format):
         return path
 
     def refuse_impossible(self, path: Path) -> None:
-        self._require("parity", "torch")
+        if not has_torch():
+            self._require("parity", "torch")
+
+    @property
+    def python(self) -> str:
+        return torch_python()
 
     def write(self, path: Path) -> None:
         source = self.source

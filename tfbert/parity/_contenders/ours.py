@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from time import perf_counter
 from typing import Any
 
@@ -97,11 +97,12 @@ class Contender:
                 compiling_seconds += self._time_step(step)
             steady_seconds += self._time_step(step)
         self.rewind()
+        pool = self._trainer.runtime.pool()
         return WarmUp(
             startup_seconds=startup_seconds,
             compile_seconds=max(0.0, compiling_seconds - steady_seconds),
             step_seconds=steady_seconds / len(steps),
-            peak_memory_bytes=peak_memory(),
+            peak_memory_bytes=pool.peak if pool else peak_memory(),
         )
 
     def rewind(self) -> None:
@@ -115,6 +116,8 @@ class Contender:
         self._steps_taken = 0
 
     def train(self, steps: int) -> Turn:
+        if self._trainer.steps_in_a_call > 1:
+            return self._train_in_stacks(steps)
         steps_per_epoch = self._trainer.job.plan.steps_per_epoch
         real_tokens = 0
         computed_tokens = 0
@@ -139,6 +142,22 @@ class Contender:
         loss.numpy()  # waits for the device
         seconds = perf_counter() - start - untimed_seconds
         return Turn(seconds=seconds, tokens=real_tokens, computed_tokens=computed_tokens)
+
+    def _train_in_stacks(self, count: int) -> Turn:
+        trainer = self._trainer
+        taken = range(self._steps_taken, self._steps_taken + count)
+        self._steps_taken += count
+        steps = [step % trainer.job.plan.steps_per_epoch for step in taken]
+        most = trainer.steps_in_a_call
+        calls = trainer.calls(0, [steps[first : first + most] for first in range(0, count, most)])
+        first_call = next(calls)  # a real epoch builds its dataset once in hundreds of steps
+        totals = np.zeros(3, int)
+        start = perf_counter()
+        for call in chain([first_call], calls):
+            trainer.run(call)["loss"].numpy()
+            totals += call.tally
+        _, real, computed = totals.tolist()
+        return Turn(seconds=perf_counter() - start, tokens=real, computed_tokens=computed)
 
     def start_predicting(self, model: str, precision: str) -> None:
         config = self._config

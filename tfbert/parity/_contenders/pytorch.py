@@ -81,6 +81,7 @@ class Contender:
     def start_training(self, head: str) -> float:
         """Load the model and tokenize, and return the seconds since the process started."""
         self._training = Training(self._spec, self._rival, head, {}, self._spec.steps)
+        self._training.follows_skips = False
         self._collate([0])  # tokenizes the whole split
         return process_age()
 
@@ -93,13 +94,14 @@ class Contender:
             loss = self._training.step(inputs)
             computed_tokens += self._task.computed_tokens(inputs)
         loss.item()
-        if self._device.type == "cuda":
+        is_on_gpu = self._device.type == "cuda"
+        if is_on_gpu:
             torch.cuda.synchronize()
         return Turn(
             seconds=perf_counter() - start,
             computed_tokens=computed_tokens,
             compiled=_compiled_graphs() > graphs_before,
-            peak_memory_bytes=peak_memory(),
+            peak_memory_bytes=torch.cuda.max_memory_allocated() if is_on_gpu else peak_memory(),
         )
 
     def start_predicting(self, head: str) -> None:

@@ -72,6 +72,8 @@ class Training:
         config = spec.config | settings
         torch.manual_seed(config["seed"])
         self.config = config
+        # Asking whether float16 skipped a step waits for the device, which a fast loop avoids.
+        self.follows_skips = True
         self.model = load_model(spec, head, config["dropout"]).train()
         self.task = task_for(spec, rival)
         self._device = self.model.device
@@ -116,10 +118,10 @@ class Training:
         self.scaler.unscale_(self._optimizer)
         if self.config["clip_norm"]:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config["clip_norm"])
-        scale_before = self.scaler.get_scale()
+        scale_before = self.scaler.get_scale() if self.follows_skips else None
         self.scaler.step(self._optimizer)
         self.scaler.update()
-        was_skipped = self.scaler.get_scale() < scale_before
+        was_skipped = scale_before is not None and self.scaler.get_scale() < scale_before
         if not was_skipped:
             self._schedule.step()
         return loss
