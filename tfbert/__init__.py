@@ -6,20 +6,54 @@ The names in `__all__` and the commands are public. Everything else is private.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from tfbert._base.keras_hook import watch_for_keras as _watch_for_keras
+
 if TYPE_CHECKING:
-    from tfbert._api.model import Model, Run, fit, load
+    from tfbert._api.estimators import TextClassifier, TextRegressor
+    from tfbert._api.fit import Run, fit
+    from tfbert._api.model import Model, load
+    from tfbert._api.tokenizer import Tokenizer
     from tfbert._base.errors import TfbertError
     from tfbert._config.run_config import RunConfig
+    from tfbert._keras.dataset import dataset
+    from tfbert._keras.encoder import Encoder
+    from tfbert._keras.optimizer import AdamW
 
 __version__ = "0.1.0"
-__all__ = ["Model", "Run", "RunConfig", "TfbertError", "fit", "load"]
+__all__ = [
+    "AdamW",
+    "Encoder",
+    "Model",
+    "Run",
+    "RunConfig",
+    "TextClassifier",
+    "TextRegressor",
+    "TfbertError",
+    "Tokenizer",
+    "dataset",
+    "fit",
+    "load",
+]
+_HOMES = {
+    "AdamW": "_keras.optimizer",
+    "Encoder": "_keras.encoder",
+    "Model": "_api.model",
+    "Run": "_api.fit",
+    "RunConfig": "_config.run_config",
+    "TextClassifier": "_api.estimators",
+    "TextRegressor": "_api.estimators",
+    "TfbertError": "_base.errors",
+    "Tokenizer": "_api.tokenizer",
+    "dataset": "_keras.dataset",
+    "fit": "_api.fit",
+    "load": "_api.model",
+}
+
+_watch_for_keras()
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `--help` does not wait for NumPy and Arrow.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'tfbert' has no attribute {name!r}")
-    home = {"RunConfig": "_config.run_config", "TfbertError": "_base.errors"}.get(
-        name, "_api.model"
-    )
-    return getattr(_import_module(f"tfbert.{home}"), name)
+    return getattr(_import_module(f"tfbert.{_HOMES[name]}"), name)

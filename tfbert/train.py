@@ -29,7 +29,7 @@ def _train(arguments: Sequence[str] | None) -> None:
     if not (options.resume or os.environ.get("TF_CONFIG")):
         make_config(options.config, settings)
 
-    from tfbert._api.model import fit
+    from tfbert._api.fit import fit
 
     run = fit(
         options.config,
@@ -38,7 +38,9 @@ def _train(arguments: Sequence[str] | None) -> None:
         resume=options.resume,
         **settings,
     )
-    command_line.show_scores(run.metrics["eval"] or {})
+    folds = run.metrics.get("folds", {})
+    spreads = {name: f"{each['mean']:.4f} +/- {each['std']:.4f}" for name, each in folds.items()}
+    command_line.show_scores(spreads or run.metrics["eval"] or {})
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ class Contest:
     def __init__(self, name: str, rivals: list[str], stack: ExitStack) -> None:
         self._about = Task(name).about
         self._rivals = rivals
-        self.children = {each: Child(name, each) for each in ("tfbert", "torch-tuned", *rivals)}
+        names = dict.fromkeys(("tfbert", "torch-tuned", *rivals))  # the check needs the first two
+        self.children = {each: Child(name, each) for each in names}
         for child in self.children.values():
             stack.callback(child.stop)
         self._traces: dict[str, Any] = {}

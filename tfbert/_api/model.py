@@ -1,29 +1,27 @@
-"""The Python interface. `tfbert` exports these names."""
+"""`tfbert.load`, and the model that it returns."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence, Sized
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfbert._api.messages import naming_keywords
+from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
 from tfbert._config.run_config import (
     READING,
-    RunConfig,
     checked,
-    make_config,
     refuse_unknown,
 )
 from tfbert._config.settings import PREDICTION_PRECISION
-from tfbert._data.readers.records import from_python
+from tfbert._families.weights import Arrays, to_theirs
 from tfbert._inference.loaded_model import Inference, require_file
 from tfbert._inference.selection import require_shard
-from tfbert._training.origin import resumed_settings
-from tfbert._training.run_folder import RunFolder
-from tfbert._training.train import joined_workers, train
+from tfbert._specs.save import new_folder, save_model
 
 if TYPE_CHECKING:
     import keras
@@ -62,7 +60,7 @@ class Model:
         """
         if isinstance(data, str):
             require_file(data)
-        elif not isinstance(data, os.PathLike) and hasattr(data, "__len__") and not len(data):
+        elif isinstance(data, Sized) and not hasattr(data, "cardinality") and not len(data):
             return []
         texts = checked("text", text)
         ids = _id_columns(id)
@@ -106,6 +104,7 @@ class Model:
         how = checked("text", text), checked("label", label), _reading(reading)
         if data is None and any(how):
             raise TfbertError("columns and reading settings are for --data. Give that too.")
+        self._warn_if_fitted("export")
         options = Options(opset=opset, int8=int8, trainable=trainable)
         return export(
             self._inference,
@@ -121,63 +120,48 @@ class Model:
     @cached_property
     def keras_model(self) -> "keras.Model":
         """A float32 copy, from padded token ids to logits."""
-        import tfbert._engine  # noqa: F401  (TensorFlow must load with its settings)
-        from tfbert._engine.build import load_network
-        from tfbert._models.padded import padded_model
+        from tfbert._engine.keras_model import keras_model_of
 
         spec = self._inference.spec
-        return padded_model(load_network(spec, spec.tensors(seed=0), "float32"))
+        return keras_model_of(spec, spec.tensors(seed=0))
 
+    @naming_keywords()
+    def save(
+        self, folder: str | os.PathLike[str], *, keras_model: "keras.Model | None" = None
+    ) -> None:
+        """Write a new folder that every command takes, with the weights of `keras_model` if given.
 
-@dataclass(frozen=True)
-class Run(os.PathLike[str]):
-    """A finished run. It can stand wherever its folder's path can."""
+        That is this model's `keras_model`, or a saved and loaded copy of it.
+        """
+        target = new_folder(folder)
+        spec = self._inference.spec
+        tensors = spec.tensors(seed=0) if keras_model is None else self._tensors_of(keras_model)
+        if keras_model is None:
+            self._warn_if_fitted("save")
+        usage = replace(spec.checkpoint.usage, **self._inference.preprocessor.settings)
+        save_model(target, spec, tensors, usage)
 
-    path: Path
-    config: RunConfig
-    metrics: dict[str, Any]
+    def _tensors_of(self, keras_model: "keras.Model") -> Arrays:
+        from tfbert._engine.keras_model import network_of
 
-    def __fspath__(self) -> str:
-        return str(self.path)
+        spec = self._inference.spec
+        network = network_of(keras_model)
+        arrays = network.arrays() if network else {}
+        if {name: array.size for name, array in arrays.items()} != spec.sizes:
+            raise TfbertError("keras_model has other weights. Give this model's own keras_model.")
+        return to_theirs(spec.rows, arrays)
 
-
-@naming_keywords()
-def fit(
-    config: RunConfig | str | os.PathLike[str] | None = None,
-    *,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    callbacks: Sequence["keras.callbacks.Callback"] = (),
-    **settings: Any,
-) -> Run:
-    """Fine-tune a model and write its run folder.
-
-    `settings` are RunConfig's, and beat those in `config`. `train` and `eval` may be paths,
-    DataFrames, dicts of columns, or lists of tuples or dicts. With `resume`, the run in `out`
-    goes on, and supplies the settings that are not given.
-    """
-    if isinstance(config, RunConfig):
-        settings = asdict(config) | settings
-        config = None
-    workers = joined_workers(config, out if resume else None, settings)
-    if resume:
-        settings = resumed_settings(out, overwrite, config, settings, workers)
-        config = None
-    given = {
-        name: settings[name]
-        for name in ("train", "eval")
-        if not isinstance(settings.get(name), str | os.PathLike | None)
-    }
-    folder = RunFolder(Path(), overwrite, resume)
-    with workers.together():
-        model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
-        if workers.is_chief:
-            folder = RunFolder.claim(out, model, overwrite, resume)
-        tables = {name: from_python(data) for name, data in given.items()}
-    folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
-    resolved = make_config(config, settings | {name: folder.input(name) for name in given})
-    return Run(folder.path, *train(resolved, folder, tables, callbacks, workers))
+    def _warn_if_fitted(self, action: str) -> None:
+        if "keras_model" not in vars(self):
+            return
+        stored = self._inference.spec.tensors(seed=0)
+        fitted = self._tensors_of(self.keras_model)
+        if not all(np.array_equal(fitted[name], stored[name]) for name in stored):
+            warn(
+                f"keras_model has changed, and {action} writes the weights from before. To keep "
+                "the new ones, call model.save(folder, keras_model=model.keras_model), and load "
+                "that folder."
+            )
 
 
 @naming_keywords()

@@ -3,6 +3,7 @@
 Users' text is never read as markup or escapes.
 """
 
+import logging
 import os
 import re
 import sys
@@ -12,15 +13,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from html import escape
 from typing import IO, Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from tfbert._base.errors import TfbertError, is_disk_full
+from tfbert._base.imports import process_is_ours
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 15
+_SECONDS_BETWEEN_NOTEBOOK_UPDATES = 0.3
 
 Tell = Callable[[str, str], None]  # takes a topic and a line, as `say` does
 
@@ -80,8 +84,32 @@ class _Bars:
 _log = _Log()
 _bars = _Bars()
 _console = Console(
-    file=cast(IO[str], _log), markup=False, emoji=False, highlight=False, soft_wrap=True
+    file=cast(IO[str], _log),
+    markup=False,
+    emoji=False,
+    highlight=False,
+    soft_wrap=True,
+    force_jupyter=False,
 )
+
+
+class _Handler(logging.Handler):
+    """Prints tfbert's lines, unless the program's own logging prints them too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        streams = [getattr(handler, "stream", None) for handler in logging.root.handlers]
+        if process_is_ours():
+            _logger.propagate = False
+        elif _logger.propagate and (sys.stderr in streams or sys.stdout in streams):
+            return
+        style = "yellow" if record.levelno >= logging.WARNING else ""
+        _console.print(record.getMessage(), style=style)
+
+
+_logger = logging.getLogger("tfbert")
+_logger.addHandler(_Handler())
+if _logger.level == logging.NOTSET:
+    _logger.setLevel(logging.INFO)
 
 
 def printable(text: str) -> str:
@@ -89,12 +117,22 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def say(topic: str, text: str, style: str = "") -> None:
-    _console.print(printable(f"{topic:<10} {text}"), style=style)
+def say(topic: str, text: str, level: int = logging.INFO) -> None:
+    _logger.log(level, "%s", printable(f"{topic:<10} {text}"))
 
 
 def warn(text: str) -> None:
-    say("Warning", text, style="yellow")
+    say("Warning", text, logging.WARNING)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    level = _logger.level
+    _logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        _logger.setLevel(level)
 
 
 def fail(text: str) -> None:
@@ -137,11 +175,38 @@ def _new_display() -> Progress:
     )
 
 
+def _is_in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def _notebook_bar(topic: str, total: int) -> Callable[[int, str], None]:
+    """Return `update` for a bar that appears once the work has taken a moment."""
+    display = sys.modules["IPython"].display
+    handle = None
+    shown_at = time.perf_counter()
+
+    def update(done: int, detail: str) -> None:
+        nonlocal handle, shown_at
+        is_last = handle is not None and done == total
+        if time.perf_counter() - shown_at < _SECONDS_BETWEEN_NOTEBOOK_UPDATES and not is_last:
+            return
+        words = escape(f"{topic} {done:,}/{total:,}  {detail}")
+        bar = display.HTML(f'<progress value="{done}" max="{total}"></progress> {words}')
+        if handle is None:
+            handle = display.display(bar, display_id=True)
+        else:
+            handle.update(bar)
+        shown_at = time.perf_counter()
+
+    return update
+
+
 @contextmanager
 def stage(topic: str, text: str) -> Iterator[None]:
     """Show a wait of unknown length, then how long it took."""
     start = time.perf_counter()
-    if _console.is_terminal:
+    if _console.is_terminal and _logger.isEnabledFor(logging.INFO):
         with _bars.row(topic, None, text):
             yield
     else:
@@ -153,7 +218,10 @@ def stage(topic: str, text: str) -> Iterator[None]:
 @contextmanager
 def progress(topic: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """Yield `update(done, detail)`: a bar on a terminal, and a line when a log has been quiet."""
-    if _console.is_terminal:
+    if _is_in_a_notebook() and _logger.isEnabledFor(logging.INFO):
+        yield _notebook_bar(topic, total)
+        return
+    if _console.is_terminal and _logger.isEnabledFor(logging.INFO):
         with _bars.row(topic, total, "") as show:
             yield lambda done, detail: show(
                 completed=done, detail=printable(f"{done:,}/{total:,}  {detail}")

@@ -66,6 +66,10 @@ class RunConfig:
     holdout: float = _setting(
         0.1, "share of train held out when there is no eval; 0 scores nothing", "number", below=1
     )
+    folds: int | None = _setting(
+        None, "also cross-validate, with a further run for each of K folds", "whole", "K", least=2
+    )
+    fold: int | None = _setting(None, "train only this one of the folds, from 1", "whole", least=1)
     text: tuple[str, ...] = _setting(
         (), "the text column, or two for a pair: names or 0-based numbers", "list", "COL"
     )
@@ -166,6 +170,12 @@ class RunConfig:
         "LABEL=X",
         takes_mapping=True,
     )
+    sample_weight: str | None = _setting(
+        None, "the column with each row's weight in the training loss", "text", "COL"
+    )
+    label_smoothing: float = _setting(
+        0.0, "share of each training target that is spread over all labels", "number", below=1
+    )
     seed: int = _setting(42, "fixes the split, order, new head and dropout", "whole", below=2**31)
 
     metric: str | None = _setting(
@@ -213,7 +223,9 @@ class RunConfig:
             value = getattr(self, setting.name)
             if value is not None or setting.default is not None:
                 object.__setattr__(self, setting.name, checked(setting.name, value))
-        has_scores = self.eval is not None or self.holdout > 0
+        has_scores = self.eval is not None or self.holdout > 0 or self.fold
+        if self.fold and (self.eval or self.fold > (self.folds or 0)):
+            raise TfbertError(f"fold {self.fold} needs that many folds or more, and no eval.")
         for name in ("early_stopping", "keep_best", "tune_thresholds"):
             if getattr(self, name) and not has_scores:
                 raise TfbertError(f"{name} needs scores; give eval, or a holdout above 0.")
@@ -233,6 +245,8 @@ def checked(name: str, value: Any) -> Any:
     """Check one setting, and return its value in the proper type."""
     if name == "precision" and isinstance(value, str) and value == "int8":
         raise TfbertError("int8 is for predict and evaluate. Remove --precision.")
+    if name == "sample_weight" and type(value) is int:
+        value = str(value)
     value = RULES[name].check(name, value)
     match name:
         case "text" if len(value) > 2:

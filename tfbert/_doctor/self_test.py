@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from tfbert._api.model import Run, fit, load
+from tfbert._api.fit import Run, fit
+from tfbert._api.model import load
 from tfbert._base.errors import first_line
 from tfbert._doctor.random_model import SPECIAL_TOKENS, write_random_bert
 from tfbert._training.run_folder import RunFolder

@@ -103,4 +103,4 @@ def _flipped(values: tf.Tensor) -> tf.Tensor:
 
 def _pinned(values: tf.Tensor) -> tf.Tensor:
     """Lay `values` out in memory as they stand, so that XLA cannot fold a transpose away."""
-    return tf.reshape(xla.optimization_barrier(tf.reshape(values, [-1]))[0], values.shape)
+    return tf.reshape(xla.optimization_barrier(tf.reshape(values, [-1]))[0], tf.shape(values))

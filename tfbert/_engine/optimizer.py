@@ -1,15 +1,32 @@
 """Clipping, AdamW and the schedule, with the arithmetic of PyTorch and transformers' Trainer."""
 
 import math
+from collections.abc import Iterable
 
 import tensorflow as tf
 
 from tfbert._config.run_config import RunConfig
 
-_BETAS = 0.9, 0.999
-_EPSILON = 1e-8
+BETAS = 0.9, 0.999
+EPSILON = 1e-8
 
 Tensors = dict[str, tf.Tensor]
+
+
+def share_of_peak(updates: tf.Tensor, warmup: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """The schedule: a straight rise from 0, then a straight fall to 0. It is in float64."""
+    done = tf.cast(updates, tf.float64)
+    rising = tf.math.divide_no_nan(done, warmup)
+    falling = tf.math.divide_no_nan(tf.nn.relu(steps - done), steps - warmup)
+    return tf.where(done < warmup, rising, falling)
+
+
+def global_norm(gradients: Iterable[tf.Tensor]) -> tf.Tensor:
+    return tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
+
+
+def clipping_factor(norm: tf.Tensor, limit: float) -> tf.Tensor:
+    return tf.minimum(1.0, limit / (norm + 1e-6))
 
 
 class AdamW:
@@ -20,7 +37,7 @@ class AdamW:
         self._compiles = compiles
         self._clip_norm = config.clip_norm
         # Variables and not constants, so that a change of settings finds its program compiled.
-        self._peak_rate, self._weight_decay, self._steps, self._warmup = (
+        self.peak_rate, self._weight_decay, self._steps, self._warmup = (
             tf.Variable(value, dtype=tf.float64)
             for value in (
                 config.learning_rate,
@@ -39,7 +56,7 @@ class AdamW:
 
     @property
     def settings(self) -> list[tf.Variable]:
-        return [self._peak_rate, self._weight_decay, self._steps, self._warmup]
+        return [self.peak_rate, self._weight_decay, self._steps, self._warmup]
 
     @property
     def state(self) -> dict[str, tf.Variable]:
@@ -51,17 +68,17 @@ class AdamW:
 
     def apply(self, gradients: Tensors, unscale: tf.Tensor | float, loss: tf.Tensor) -> Tensors:
         """Update the weights, unless the loss or a gradient is not finite."""
-        norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(g) for g in gradients.values()]))
+        norm = global_norm(gradients.values())
         norm *= unscale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         rate = self._rate()
         count = tf.cast(self.updates + 1, tf.float64)
-        first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in _BETAS)
+        first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in BETAS)
         # A skipped update is one whose every factor leaves things as they were.
         active = tf.cast(finite, tf.float64)
         size = tf.cast(active * rate / first, tf.float32)
         decay = tf.cast(1 - active * rate * self._weight_decay, tf.float32)
-        blends = [tf.cast(active * (1 - beta), tf.float32) for beta in _BETAS]
+        blends = [tf.cast(active * (1 - beta), tf.float32) for beta in BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
 
         # XLA lowers a function of values once for each shape, but one of variables at every call.
@@ -88,19 +105,16 @@ class AdamW:
         return {"gradient_norm": norm, "learning_rate": rate, "skipped": ~finite}
 
     def _rate(self) -> tf.Tensor:
-        done = tf.cast(self.updates, tf.float64)
-        rising = tf.math.divide_no_nan(done, self._warmup)
-        falling = tf.math.divide_no_nan(tf.nn.relu(self._steps - done), self._steps - self._warmup)
-        return self._peak_rate * tf.where(done < self._warmup, rising, falling)
+        return self.peak_rate * share_of_peak(self.updates, self._warmup, self._steps)
 
     def _clipped(self, gradients: Tensors, factor: tf.Tensor | float, norm: tf.Tensor) -> Tensors:
         if self._clip_norm:
-            factor *= tf.minimum(1.0, self._clip_norm / (norm + 1e-6))
+            factor *= clipping_factor(norm, self._clip_norm)
         return {name: gradient * factor for name, gradient in gradients.items()}
 
     def _denominator(self, square: tf.Tensor, correction: tf.Tensor) -> tf.Tensor:
         # Keras adds epsilon before the correction, which makes it 32 times larger at first.
-        return tf.sqrt(square) * correction + _EPSILON
+        return tf.sqrt(square) * correction + EPSILON
 
     def _decays(self, name: str) -> bool:
         return name.endswith((".kernel", ".table"))

@@ -27,12 +27,12 @@ def epoch_dataset(
     chosen = range(len(whole.examples)) if steps is None else steps
     epoch = Epoch(whole.examples[chosen], lambda index: whole.step(chosen[index]))
     with tf.device("/CPU:0"):
-        if isinstance(plan, BucketPlan) and plan.name == "bucket" and not split.token_targets:
+        if isinstance(plan, BucketPlan) and plan.name == "bucket" and split.is_plain:
             dataset = _bucketed(plan, epoch, split.tokens, split.targets)
         else:
             first = split.batch(epoch.step(0))
             dataset = _numpy_map(lambda i: split.batch(epoch.step(i)), first, len(chosen))
-        return _prefetched(dataset)
+        return prefetched(dataset)
 
 
 def stacks_dataset(
@@ -47,10 +47,10 @@ def stacks_dataset(
 
     with tf.device("/CPU:0"):
         # Threads would only take turns at Python's lock.
-        return _prefetched(_numpy_map(load, load(0), len(groups), parallel_calls=1))
+        return prefetched(_numpy_map(load, load(0), len(groups), parallel_calls=1))
 
 
-def _prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     # Closing an iterator waits for the autotuner's thread, at times for many seconds.
     options.autotune.enabled = False

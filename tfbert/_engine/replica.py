@@ -19,7 +19,7 @@ from tfbert._families.weights import Arrays
 from tfbert._models.arithmetic import using
 from tfbert._models.dropout import token_seeds
 from tfbert._models.layers import Dtypes
-from tfbert._models.losses import SummedLoss
+from tfbert._models.losses import LossOptions, SummedLoss, mean_of
 from tfbert._models.network import Outputs
 from tfbert._specs.job import Job
 
@@ -94,11 +94,13 @@ class Replica:
         """
 
         def summed_loss(logits: tf.Tensor) -> SummedLoss:
-            return self.model.summed_loss(batch, logits, targets, self.job.class_weights)
+            job = self.job
+            options = LossOptions(job.class_weights, job.config.label_smoothing, job.code.loss)
+            return self.model.summed_loss(batch, logits, targets, options)
 
         def objective(logits: tf.Tensor) -> tf.Tensor:
             loss = summed_loss(logits)
-            return loss.total / (divisor or loss.divisor) * self.loss_scale
+            return mean_of(loss.total, divisor or loss.divisor) * self.loss_scale
 
         seeds = token_seeds(batch, self._seed, self._step)
         with using(arithmetic_for(self.runtime)):

@@ -8,11 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfbert._base.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
 from tfbert._base.imports import process_is_ours
-from tfbert._engine.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
 from tfbert._memory.budget import GpuPool
 
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)

@@ -68,6 +68,8 @@ class Scorer:
         outputs = outputs[np.argsort(rows)]
         loss = SummedLoss(*np.sum([share.loss for share in shares], axis=0).tolist())
         scores = scores_from(job.spec.task, job.eval, outputs, loss)
+        if job.code.metrics:
+            scores |= job.code.scores(*job.spec.task.labels.loss_rows(outputs, job.eval.targets))
         return self._workers.from_chief(scores), outputs
 
     def _rows(self, replica: int) -> np.ndarray:

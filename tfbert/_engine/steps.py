@@ -13,6 +13,7 @@ from tfbert._engine.runtime import OUT_OF_MEMORY, OutOfMemoryWhileCompiling, rel
 from tfbert._engine.stacks import stack_of_one, step_of
 from tfbert._engine.strategy import summed
 from tfbert._engine.trace_cache import CachedTrace
+from tfbert._models.losses import mean_of
 
 MicroBatch = tuple[Batch, tf.Tensor]  # a step's inputs, or some of them, with their targets
 
@@ -35,7 +36,7 @@ class WholeStep:
 
     def train(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         loss, _, gradients = self._replica.backward(batch, targets)
-        return self._replica.update(loss.total / loss.divisor, gradients, 1.0)
+        return self._replica.update(mean_of(*loss), gradients, 1.0)
 
 
 class StackedSteps:
@@ -112,7 +113,8 @@ class SplitStep:
         gradients = {name: variable.read_value() for name, variable in self.sums.items()}
         total = gradients.pop("total")
         divisor = gradients.pop("divisor")
-        results = self._replica.update(total / divisor, gradients, self._batch_size / divisor)
+        factor = mean_of(self._batch_size, divisor)
+        results = self._replica.update(mean_of(total, divisor), gradients, factor)
         for variable in self.sums.values():
             variable.assign(tf.zeros(variable.shape), read_value=False)
         return results

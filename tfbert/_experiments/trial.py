@@ -70,7 +70,7 @@ def _stop_when_the_sweep_ends() -> None:
 
 
 def _train() -> None:
-    from tfbert._api.model import fit
+    from tfbert._api.fit import fit
 
     settings = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_when_the_sweep_ends, daemon=True).start()

@@ -5,14 +5,24 @@ from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
+from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import HeadClass
+from tfbert._families.heads import Axis, HeadClass
 from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 from tfbert._models.layers import BuiltLayer, Linear
-from tfbert._models.losses import ClassWeights, RowLosses, SummedLoss, sum_losses
+from tfbert._models.losses import (
+    PLAIN_LOSS,
+    ClassWeights,
+    LossOptions,
+    RowLosses,
+    SummedLoss,
+    custom_losses,
+    sum_losses,
+)
+from tfbert._models.positions import token_slots
 
 _CLOSING_NORMS = ("final", "last")  # the stages after the encoder's blocks and the decoder's
 
@@ -78,11 +88,32 @@ class Network(BuiltLayer):
         by_stage = run_stages(self.stages(batch, dropout_seeds))
         return Outputs(by_stage["head"].hidden, by_stage)
 
+    def losses_of_even_targets(self, logits: Tensor, class_weights: ClassWeights) -> Tensor:
+        """Return each row's loss if all labels were equally likely, for label smoothing."""
+        weights = 1.0 if class_weights is None else class_weights
+        return -ops.mean(ops.log_softmax(logits) * weights, axis=-1)
+
+    def row_slots(self, batch: Batch) -> Tensor:
+        """Return the slot of each row of logits."""
+        if self.head_class.axis is Axis.EXAMPLE:
+            return ops.arange(ops.shape(batch.starts)[0])
+        return batch.target.slots if batch.target else token_slots(batch)
+
     def summed_loss(
-        self, batch: Batch, logits: Tensor, targets: Tensor, class_weights: ClassWeights = None
+        self, batch: Batch, logits: Tensor, targets: Tensor, options: LossOptions = PLAIN_LOSS
     ) -> SummedLoss:
-        is_counted = self.counted_rows(batch, targets)
-        return sum_losses(self.row_losses(logits, targets, class_weights), is_counted)
+        if options.custom:
+            losses, counts = custom_losses(options.custom, logits, targets)
+        else:
+            losses, counts = self.row_losses(logits, targets, options.class_weights)
+        if options.label_smoothing:
+            even = self.losses_of_even_targets(logits, options.class_weights)
+            losses += options.label_smoothing * (even - losses)
+        if not isinstance(batch.weights, tuple):
+            weights = ops.take(batch.weights, ops.maximum(self.row_slots(batch), 0))
+            losses *= weights
+            counts *= weights
+        return sum_losses(RowLosses(losses, counts), self.counted_rows(batch, targets))
 
     @property
     def block_linears(self) -> list[Linear]:

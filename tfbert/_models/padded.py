@@ -66,9 +66,3 @@ class Padded(keras.layers.Layer):
         if self.logits_follow is None:
             return (shapes["token_ids"][0], self.network.outputs)
         return (*shapes[self.logits_follow], self.network.outputs)
-
-
-def padded_model(network: Network) -> keras.Model:
-    names = network.architecture.inputs
-    inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in names}
-    return keras.Model(inputs, Padded(network)(inputs), name=network.name)

@@ -1,7 +1,7 @@
 """A checked training job: the model, its tokenized data and the plan of its steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from tfbert._config.run_config import READING, RunConfig
 from tfbert._data.batching.plan import Plan, make_plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._specs.model_spec import ModelSpec
+from tfbert._specs.user_code import UserCode
 from tfbert._tasks.preprocessor import Preprocessor
 
 _IDS_AT_ONCE = 1 << 22  # indexing copies its indices, at eight bytes each
@@ -26,6 +27,8 @@ class Job:
     columns: int  # in the training file
     class_weights: np.ndarray | None
     skipped_rows: dict[str, int]  # of the training file, by why
+    file_rows: np.ndarray  # of each usable example in the training file, held out or not
+    code: UserCode = field(default_factory=UserCode)
 
     @cached_property
     def plan(self) -> Plan:

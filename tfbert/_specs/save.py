@@ -1,5 +1,6 @@
 """Write a model as a Hugging Face folder."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from tfbert._base.errors import raise_write_failure
-from tfbert._base.files import atomic, to_json
+from tfbert._base.errors import TfbertError, raise_write_failure
+from tfbert._base.files import atomic, require_writable, to_json, user_path
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.usage import FORMAT_VERSION, Usage
 from tfbert._families.architecture import Decoder
+from tfbert._families.family import Family
 from tfbert._families.weights import Arrays
 from tfbert._specs.model_spec import ModelSpec
 
 _OUTDATED = ("_name_or_path", "_num_labels", "num_labels", "finetuning_task", "torch_dtype")
+_OF_HEADS = ("tfbert", "id2label", "label2id", "problem_type")
 
 
 def save_model(folder: Path, spec: ModelSpec, tensors: Arrays, usage: Usage) -> None:
@@ -23,19 +27,52 @@ def save_model(folder: Path, spec: ModelSpec, tensors: Arrays, usage: Usage) -> 
     if usage.max_length:  # so that transformers' truncation=True cuts where training did
         tokenizer = tokenizer.with_config(model_max_length=usage.max_length)
     with atomic(folder) as spare:
-        spare.mkdir()
-        _write_json(spare / "config.json", config)
-        try:
-            save_file(tensors, spare / "model.safetensors", metadata={"format": "pt"})
-        except SafetensorError as error:
-            raise_write_failure(str(error))
-            raise
-        # safetensors makes a file that only its owner can read.
-        (spare / "model.safetensors").chmod((spare / "config.json").stat().st_mode)
-        tokenizer.save(spare, config)
+        _write_folder(spare, config, tensors, tokenizer)
         decoder = spec.architecture.decoder
         if decoder:
             _write_json(spare / "generation_config.json", _generation_config(decoder, usage))
+
+
+def save_encoder(
+    folder: Path,
+    family: Family,
+    config: dict[str, Any],
+    tensors: Arrays,
+    tokenizer: CheckpointTokenizer,
+) -> None:
+    """Write an encoder that has no head."""
+    config = {name: value for name, value in config.items() if name not in (*_OUTDATED, *_OF_HEADS)}
+    config |= {"architectures": [f"{family.class_prefix}Model"], "dtype": "float32"}
+    tensors = {name.removeprefix(family.tensor_prefix): array for name, array in tensors.items()}
+    with atomic(folder) as spare:
+        _write_folder(spare, config, tensors, tokenizer)
+
+
+def new_folder(given: str | os.PathLike[str]) -> Path:
+    folder = user_path(given)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise TfbertError(f"{folder} exists already. Give a new or empty folder.")
+    require_writable(folder, "folder")
+    return folder
+
+
+def _write_folder(
+    folder: Path, config: dict[str, Any], tensors: Arrays, tokenizer: CheckpointTokenizer
+) -> None:
+    folder.mkdir()
+    _write_json(folder / "config.json", config)
+    _write_tensors(folder / "model.safetensors", tensors)
+    tokenizer.save(folder, config)
+
+
+def _write_tensors(path: Path, tensors: Arrays) -> None:
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise_write_failure(str(error))
+        raise
+    # safetensors makes a file that only its owner can read.
+    path.chmod(path.with_name("config.json").stat().st_mode)
 
 
 def _config(spec: ModelSpec, usage: Usage) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class Task(ABC):
 
     # If not, the examples of a step depend on each other, and the step is never split.
     loss_is_a_sum: ClassVar[bool] = True
+    smooths_labels: ClassVar[bool] = True  # whether its targets are classes or flags
     # If not, training holds only the embeddings of the tokens in its data.
     reads_whole_vocabulary: ClassVar[bool] = False
 

@@ -4,12 +4,11 @@ A setting is inherited only if it is not given and still applies. A run's config
 all, so repeating or resuming a run changes nothing.
 """
 
-import io
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from tfbert._base.console import Tell
+from tfbert._base.console import Tell, silenced
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.folder import read_json
@@ -164,7 +163,7 @@ def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
 def _as_the_run_read(config: RunConfig, task: Task, usage: Usage, table: Table) -> Examples | None:
     """Return the examples as the run's task selects them, if they have its label columns."""
     # This is only a trial: the real reading gives any warning or error.
-    with suppress(TfbertError), redirect_stderr(io.StringIO()):
+    with suppress(TfbertError), silenced():
         examples = task.columns.select(table, config.text, config.label)
         if sorted(column.name for column in examples.labels) == sorted(usage.label):
             return examples

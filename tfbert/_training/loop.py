@@ -17,13 +17,13 @@ from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
 from tfbert._base.workers import ALONE, Workers
 from tfbert._data.batching.batch import FILLER
+from tfbert._engine.keras_model import model_for_callbacks
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.scorer import Scorer
 from tfbert._engine.trainer import Call, Trainer
 from tfbert._families.weights import Arrays
-from tfbert._models.padded import padded_model
 from tfbert._tasks.registry import METRICS
-from tfbert._tasks.scores import describe_scores
+from tfbert._tasks.scores import Metric, describe_scores
 from tfbert._training.checkpoints import Checkpoints, Relayed
 from tfbert._training.meter import Meter, Tally
 from tfbert._training.progress import Progress
@@ -58,7 +58,7 @@ class Loop:
         self._workers = workers
         self._scorer = Scorer(trainer, workers)
         self._epochs = math.ceil(self._job.steps / self._job.plan.steps_per_epoch)
-        self._model = padded_model(trainer.model) if callbacks else None
+        self._model = model_for_callbacks(trainer) if callbacks else None
         self._callbacks = keras.callbacks.CallbackList(
             list(callbacks),
             model=self._model,
@@ -131,7 +131,8 @@ class Loop:
 
     def _is_best_so_far(self, scores: dict[str, Any]) -> bool:
         best = self.progress.best_scores
-        metric = METRICS[str(self._job.config.metric)]
+        name = str(self._job.config.metric)
+        metric = METRICS.get(name, Metric(name))  # a user's own counts higher as better
         return best is None or metric.is_better(scores[metric.name], than=best[metric.name])
 
     def _has_stopped_improving(self, epoch: int) -> bool:

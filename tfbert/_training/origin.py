@@ -125,4 +125,5 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
         "the training data": job.train.digest(labels),
         "the eval data": job.eval.digest() if job.config.eval and job.eval else "",
         STARTING_MODEL: f"{checksum:08x}",
+        "the loss function": job.code.loss_name,
     }

@@ -12,7 +12,7 @@ from tfbert._base.files import user_path
 from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
 from tfbert._checkpoints.hub import local_folder
 from tfbert._config.run_config import RunConfig
-from tfbert._data.batching.split import hold_out
+from tfbert._data.batching.split import fold_numbers, hold_out
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.sources import portable, read_table
@@ -20,6 +20,7 @@ from tfbert._data.readers.table import Table
 from tfbert._families.registry import FAMILIES
 from tfbert._specs.job import Job
 from tfbert._specs.model_spec import ModelSpec
+from tfbert._specs.user_code import UserCode
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.data_warnings import data_warnings
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
@@ -33,6 +34,7 @@ from tfbert._training.inheritance import (
     inherit_thresholds,
     report_other_data,
 )
+from tfbert._training.sample_weights import without_weights
 
 
 class _HeldOut(NamedTuple):
@@ -42,13 +44,22 @@ class _HeldOut(NamedTuple):
     eval: np.ndarray
 
 
-def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
+def prepare(
+    config: RunConfig, tables: dict[str, Table] | None = None, code: UserCode | None = None
+) -> Job:
     """`tables` stand in for the files that `train` and `eval` name."""
     tables = tables or {}
     config = with_models_task(config)
     table = tables.get("train") or read_table(config.train, reading_of(config))
+    table, weights = without_weights(table, config.sample_weight)
+    code = code or UserCode()
     config = inherit_columns(config, table, say)
     data = read_labelled(config, tables | {"train": table})
+    if code.loss and (config.class_weights or config.label_smoothing):
+        raise TfbertError(
+            "a loss of your own replaces class_weights and label_smoothing. Remove those."
+        )
+    metric = _metric(config.metric, data.task, code)
     held_out = _check_data(config, data)
 
     checkpoint = _open_model(config, data.task)
@@ -59,6 +70,8 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     report_other_data(config, checkpoint, task, data.train, say)
 
     train = _tokenize(data.train, task, preprocessor)
+    if weights:
+        train = replace(train, weights=weights.of(data.train))
     scored = _tokenize(data.eval, task, preprocessor) if data.eval else None
     if held_out:
         scored = train.take(held_out.eval)
@@ -74,7 +87,9 @@ def prepare(config: RunConfig, tables: dict[str, Table] | None = None) -> Job:
     spec = ModelSpec(checkpoint, task, new_bias, config.head)
     config, spec = inherit_thresholds(config, spec, say)
     return Job(
-        config=replace(config, **choices),
+        config=replace(config, **choices, metric=metric),
+        code=code,
+        file_rows=data.train.rows,
         spec=spec,
         preprocessor=preprocessor,
         train=train,
@@ -108,13 +123,22 @@ def with_models_task(config: RunConfig) -> RunConfig:
 def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
     """Name every mistake that shows without the model, and choose any rows to hold out."""
     task = data.task
-    _metric(config.metric, task)
+    if config.label_smoothing and not task.smooths_labels:
+        raise TfbertError(f"{task.name} has no labels to smooth. Remove --label-smoothing.")
     if config.tune_thresholds and not task.scores.can_tune_thresholds:
         raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
     targets = task.labels.targets(data.train)
     class_weights(config.class_weights, task, targets)
     held_out = None
-    if data.eval is None and config.holdout:
+    if config.folds and config.folds > len(targets):
+        raise TfbertError(f"there are {config.folds} folds for {len(targets)} rows. Use fewer.")
+    if config.folds and config.fold:
+        folds = fold_numbers(task.labels.strata(targets), config.folds, config.seed)
+        held_out = _HeldOut(
+            np.flatnonzero(folds != config.fold), np.flatnonzero(folds == config.fold)
+        )
+        say("Eval", f"fold {config.fold} of {config.folds}, with {len(held_out.eval):,} rows")
+    elif data.eval is None and config.holdout:
         held_out = _HeldOut(*hold_out(task.labels.strata(targets), config.holdout, config.seed))
         how = f"stratified, seed {config.seed}"
         say("Eval", f"no eval file, so {len(held_out.eval):,} rows are held out ({how})")
@@ -164,7 +188,6 @@ def _choices(
         "label_names": task.labels.names if task.labels.numbered else (),
         "task": task.name,
         "prefix": preprocessor.prefix or config.prefix,  # "" keeps a run's own from coming back
-        "metric": _metric(config.metric, task),
         "learning_rate": config.learning_rate or _learning_rate(config, preprocessor.checkpoint),
         "batching": "pack" if config.batching == "auto" else config.batching,
         **task.columns.settled_reading(train),
@@ -182,8 +205,8 @@ def _portable_sources(config: RunConfig, tables: dict[str, Table]) -> dict[str, 
     return sources
 
 
-def _metric(name: str | None, task: Task) -> str:
-    known = (*task.scores.names(), LOSS.name)
+def _metric(name: str | None, task: Task, code: UserCode) -> str:
+    known = (*task.scores.names(), LOSS.name, *code.metrics)
     if name and name not in known:
         raise TfbertError(
             f"{task.name} has no metric {name!r}.{nearest(name, known)} Choose from "

@@ -48,6 +48,8 @@ def write_results(
         warning = task.scores.against_guessing(scored.outputs, scored.targets, job.train.targets)
         if warning:
             warn(warning)
+        if config.fold:
+            write(partial(write_text, folder.out_of_fold, _predictions(task, job, scored)))
 
     usage = replace(job.usage, thresholds=list(task.labels.thresholds))
     write(partial(save_model, folder.path / "model", job.spec, trainer.tensors(), usage))
@@ -92,6 +94,18 @@ def _with_tuned_thresholds(
     say("Tuned", f"thresholds: {listing(f'{name} {value:.2f}' for name, value in pairs)}")
     untuned = {f"untuned_{name}": scores[name] for name in ("macro_f1", "micro_f1")}
     return task, scores | task.scores.compute(scored.outputs, scored.targets) | untuned
+
+
+def _predictions(task: Task, job: Job, scored: Scored) -> str:
+    """Return a JSON line for each scored row, with its number among the file's rows, from 0."""
+    split = scored.split
+    texts = tuple(column.take(split.rows) for column in split.source)
+    records = task.labels.records(scored.outputs, texts)
+    lines = []
+    for row, target, record in zip(job.file_rows[split.rows], split.targets, records, strict=True):
+        own = {"row": int(row), "fold": job.config.fold, "target": task.labels.spelled(target)}
+        lines.append(to_json(own | record) + "\n")
+    return "".join(lines)
 
 
 def _truncated(job: Job) -> dict[str, int]:

@@ -20,7 +20,15 @@ from tfbert._base.files import remove, require_writable, to_json, user_path
 FORMAT_VERSION = 1  # of metrics.json and history.jsonl
 # metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
 _RESULTS = ("metrics.json", "report.html", "model")
-_ENTRIES = (*_RESULTS, "checkpoints", "tensorboard", "config.yaml", "history.jsonl")
+_ENTRIES = (
+    *_RESULTS,
+    "checkpoints",
+    "tensorboard",
+    "folds",
+    "out_of_fold.jsonl",
+    "config.yaml",
+    "history.jsonl",
+)
 _INPUTS = "inputs"
 _LOCK = ".lock"
 
@@ -57,6 +65,14 @@ class RunFolder:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
+
+    @property
+    def folds(self) -> Path:
+        return self.path / "folds"
+
+    @property
+    def out_of_fold(self) -> Path:
+        return self.path / "out_of_fold.jsonl"
 
     @property
     def replaced(self) -> Path:

@@ -1,7 +1,7 @@
 """Attempts at a run, from its last checkpoint, until one fits in memory."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -39,7 +39,6 @@ class Session:
     runtime: Runtime
     folder: RunFolder
     digests: dict[str, str]
-    callbacks: Sequence[Any]
     signals: Signals
     began: float
     reload: Callable[[], Arrays]  # the starting tensors, which an attempt uses up
@@ -97,7 +96,7 @@ class Session:
                 for write in logs:
                     write(line)
 
-            loop = Loop(trainer, log, self.callbacks, checkpoints, self.signals, workers)
+            loop = Loop(trainer, log, job.code.callbacks, checkpoints, self.signals, workers)
             loop.meter.began(perf_counter() - self.began)
             if saved:
                 loop.restore(saved)

@@ -1,6 +1,5 @@
 """One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
@@ -15,12 +14,13 @@ from tfbert._base.signals import deferred
 from tfbert._base.workers import ALONE, Workers, read_cluster
 from tfbert._checkpoints.folder import read_json
 from tfbert._config.run_config import RunConfig, make_config, read_settings
-from tfbert._data.readers.sources import write_parquet
+from tfbert._data.readers.arrow import write_parquet
 from tfbert._data.readers.table import Table
 from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._specs.job import Job
+from tfbert._specs.user_code import UserCode
 from tfbert._training.describe import describe_job
 from tfbert._training.origin import (
     STARTING_MODEL,
@@ -51,13 +51,13 @@ def train(
     config: RunConfig,
     folder: RunFolder,
     tables: dict[str, Table],
-    callbacks: Sequence[Any],
+    code: UserCode,
     workers: Workers,
 ) -> tuple[RunConfig, dict[str, Any]]:
     """Return the settings as resolved, and the metrics. Only the chief touches the folder."""
     began = perf_counter()
     with workers.together():
-        job = _prepared(config, folder, tables)
+        job = _prepared(config, folder, tables, code)
         require_room_to_load(job.spec.bytes)
         tensors, digests = while_importing("tfbert._engine", lambda: _read_weights(job))
 
@@ -90,7 +90,7 @@ def train(
     planner.announce(memory)
 
     def reload() -> Arrays:
-        moved = _prepared(config, folder, tables) if folder.holds(config.model) else job
+        moved = _prepared(config, folder, tables, code) if folder.holds(config.model) else job
         return moved.spec.tensors(config.seed)
 
     writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
@@ -103,7 +103,6 @@ def train(
             runtime=runtime,
             folder=folder,
             digests=digests,
-            callbacks=callbacks,
             signals=signals,
             began=began,
             reload=reload,
@@ -156,10 +155,12 @@ def _agreed_memory(planner: Planner, origin: Origin | None, workers: Workers) ->
     return MemoryPlan(max(micro_batches), any(recomputes), min(tokens), own.replicas)
 
 
-def _prepared(config: RunConfig, folder: RunFolder, tables: dict[str, Table]) -> Job:
+def _prepared(
+    config: RunConfig, folder: RunFolder, tables: dict[str, Table], code: UserCode
+) -> Job:
     """A run that starts from the one it replaces finds that one set aside."""
     is_unfinished = (folder.replaced / "model").exists() and not folder.metrics.exists()
     if not (is_unfinished and folder.holds(config.model)):
-        return prepare(config, tables)
-    job = prepare(replace(config, model=str(folder.replaced / "model")), tables)
+        return prepare(config, tables, code)
+    job = prepare(replace(config, model=str(folder.replaced / "model")), tables, code)
     return replace(job, config=replace(job.config, model=str(folder.path.resolve())))

@@ -10,7 +10,7 @@ from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._specs.job import Job
 from tfbert.parity._rivals import KERAS_STOCK, Rival
 
-_ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds")
+_ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds", "folds")
 
 
 def check_config(config: RunConfig) -> None:
@@ -19,6 +19,10 @@ def check_config(config: RunConfig) -> None:
         warn(mixed)
     if config.lora_rank or config.freeze_layers or config.freeze_embeddings:
         raise TfbertError("parity trains every weight. Remove lora_rank and the freeze settings.")
+    if config.sample_weight or config.label_smoothing:
+        raise TfbertError(
+            "parity uses the models' own losses. Remove sample_weight and label_smoothing."
+        )
     ignored = [
         name for name in _ONLY_FOR_TRAIN if getattr(config, name) not in (DEFAULTS[name], False)
     ]

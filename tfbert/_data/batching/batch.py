@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     examples: np.ndarray  # [B], each slot's example
     windows: Any = ()  # [B], which of its example's windows a slot holds, if some have several
     target: Any = ()  # a TargetSide, for a decoder
+    weights: Any = ()  # [B], each slot's weight in the loss, if they differ
 
     @property
     def has_windows(self) -> bool:

@@ -235,6 +235,21 @@ def make_plan(batching: str, sizes: Sizes, batch_size: int, max_length: int, see
     return PackPlan(sizes, batch_size, seed)
 
 
+def steps_in_order(plan: Plan) -> list[Step]:
+    """Return steps of the plan's kind that take the examples in turn. The last may be short."""
+    lengths = plan.sizes.lengths
+    size = plan.batch_size
+    groups = np.split(np.arange(len(lengths)), range(size, len(lengths), size))
+    if isinstance(plan, BucketPlan):
+        buckets = (np.searchsorted(plan.widths, lengths[group].max()) for group in groups)
+        return [padded_step(g, plan.widths[b]) for g, b in zip(groups, buckets, strict=True)]
+    by_step = np.pad(lengths, (0, -len(lengths) % size)).reshape(-1, size)
+    falling = np.argsort(-by_step, axis=1, kind="stable")
+    layout, starts = pack(np.take_along_axis(by_step, falling, 1), plan.sizes.multiple)
+    starts = np.take_along_axis(starts, np.argsort(falling, axis=1), 1)
+    return [Step(layout, g, own[: len(g)]) for g, own in zip(groups, starts, strict=True)]
+
+
 def _rising_order(keys: np.ndarray) -> np.ndarray:
     # On 16-bit keys NumPy's stable sort is a radix sort, which is linear.
     if keys.max() < 2**16:

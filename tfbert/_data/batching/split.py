@@ -30,3 +30,10 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
     is_held = np.zeros(len(strata), bool)
     is_held[order] = rank < np.repeat(held, counts)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def fold_numbers(strata: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Return each row's fold, from 1. Every stratum is dealt out evenly."""
+    order = np.random.default_rng([seed, 0xF01D]).permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    return np.argsort(order) % folds + 1

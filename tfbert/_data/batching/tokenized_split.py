@@ -22,6 +22,7 @@ class TokenizedSplit:
     source: Texts
     rows: np.ndarray  # each example's place in `source`
     token_targets: Tokens | None = None  # in a subclass
+    weights: np.ndarray | None = None  # of each example in the training loss
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -33,6 +34,7 @@ class TokenizedSplit:
             targets=self.targets[examples],
             rows=self.rows[examples],
             token_targets=self.token_targets.take(examples) if self.token_targets else None,
+            weights=None if self.weights is None else self.weights[examples],
         )
 
     def sizes(self, multiple: int = 1) -> Sizes:
@@ -40,7 +42,18 @@ class TokenizedSplit:
 
     def batch(self, step: Step) -> tuple[Batch, np.ndarray]:
         """Return one step's model inputs and loss targets."""
+        batch, targets = self._inputs_and_targets(step)
+        if self.weights is not None:
+            batch = batch._replace(weights=self.weights[step.examples])
+        return batch, targets
+
+    def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
         return assemble(self.tokens, step), self.targets[step.examples]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an example is nothing but its tokens and one target."""
+        return type(self) is TokenizedSplit and self.weights is None
 
     @property
     def truncated_targets(self) -> int:
@@ -66,6 +79,7 @@ class TokenizedSplit:
         digest = hashlib.sha256(salt.encode())
         for array in (tokens.ids, tokens.starts, tokens.lengths, tokens.first_lengths):
             digest.update(np.ascontiguousarray(array).data)
-        for array in self.target_arrays:
+        weights = () if self.weights is None else (self.weights,)
+        for array in (*self.target_arrays, *weights):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

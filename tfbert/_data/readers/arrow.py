@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -20,6 +21,7 @@ ARROW_FILE = b"ARROW1"
 ARROW_STREAM = b"\xff\xff\xff\xff"
 _MOST_ROWS = 1 << 16
 _CHUNK_BYTES = 1 << 24
+_OWN_COPY = b"tfbert"  # in the metadata of a run's copy of data that was given in memory
 
 
 def open_parquet(file: File) -> Chunks:
@@ -35,14 +37,15 @@ def open_parquet(file: File) -> Chunks:
             size = sum(group.total_byte_size for group in groups)
             limits.check_expansion(file, file.size, size)
             rows = int(np.clip(_CHUNK_BYTES * metadata.num_rows // max(size, 1), 1, _MOST_ROWS))
+            keeps_numbers = _OWN_COPY not in (parquet.schema_arrow.metadata or {})
             # Names that are numbers could be mistaken for the numbers that training keeps.
             names = {
                 column: classes
                 for column, classes in _class_names(parquet.schema_arrow).items()
-                if not all(map(str.isdecimal, classes))
+                if not (keeps_numbers and all(map(str.isdecimal, classes)))
             }
             for table in _tables(file, parquet.iter_batches(rows, use_threads=False), "Parquet"):
-                yield replace(_with_class_names(table, names), keeps_numbers=True)
+                yield replace(table.with_class_names(names), keeps_numbers=keeps_numbers)
 
     return chunks
 
@@ -54,7 +57,7 @@ def open_arrow(file: File) -> Chunks:
             limits.check_columns(file, len(schema))
             names = _class_names(schema)
             for table in _tables(file, batches, "Arrow"):
-                yield _with_class_names(table, names)
+                yield table.with_class_names(names)
 
     return chunks
 
@@ -121,11 +124,13 @@ def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
     return names_by_column
 
 
-def _with_class_names(table: Table, names: dict[str, tuple[str, ...]]) -> Table:
-    """Attach the class names, and empty the cells that hold -1, which means "no label"."""
-    columns = []
-    for name, column in zip(table.names, table.columns, strict=True):
-        if name in names and pa.types.is_signed_integer(column.type):
-            column = pc.if_else(pc.less(column, 0), None, column)
-        columns.append(column)
-    return replace(table, columns=tuple(columns), class_names=names)
+def write_parquet(table: Table, path: Path) -> None:
+    """Write a file that is read back as the same table, with its names of classes."""
+    import pyarrow.parquet as pq
+
+    features = {
+        column: {"_type": "ClassLabel", "names": names}
+        for column, names in table.class_names.items()
+    }
+    metadata = {_OWN_COPY: "", b"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.table(list(table.columns), list(table.names), metadata=metadata), path)

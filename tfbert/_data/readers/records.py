@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfbert._base.errors import TfbertError, clip
 from tfbert._data.readers import limits
+from tfbert._data.readers.framework_data import as_plain, class_names_of
 from tfbert._data.readers.grid import batched
 from tfbert._data.readers.table import LISTS, TEXT, Table, join
 
@@ -21,6 +22,8 @@ Record = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple 
 def from_python(data: Any) -> Table:
     """Return a table of a DataFrame, a dict of columns, or a list of texts, tuples or dicts."""
     source = "the given data"
+    class_names = class_names_of(data)
+    data = as_plain(data)
     items: Iterable[Any]
     if hasattr(data, "columns") and hasattr(data, "itertuples"):
         if len(set(data.columns)) < len(data.columns):
@@ -40,7 +43,7 @@ def from_python(data: Any) -> Table:
     tables = list(record_tables(records, source, FROM_PYTHON, "row"))
     if not any(table.names for table in tables):
         raise TfbertError(f"{source} is empty. Give data with rows in it.")
-    return join(tables)
+    return join(tables).with_class_names(class_names)
 
 
 def record_tables(records: Iterable[Record], source: str, how: str, unit: str) -> Iterator[Table]:

@@ -140,12 +140,6 @@ def portable(name: str) -> str:
     return str(glob.escape(str(Path.cwd())) / path)  # it is a pattern
 
 
-def write_parquet(table: Table, path: Path) -> None:
-    import pyarrow.parquet as pq
-
-    pq.write_table(pa.table(list(table.columns), names=list(table.names)), path)
-
-
 @contextmanager
 def _reporting_os_errors(name: str) -> Iterator[None]:
     try:

@@ -81,6 +81,17 @@ class Table:
         """Name one row and its source, as a message begins."""
         return f"{self.source}, {self.where([row])}"
 
+    def with_class_names(self, names: Mapping[str, tuple[str, ...]]) -> "Table":
+        """Attach the class names, and empty the cells that hold -1, which means "no label"."""
+        columns = []
+        for name, column in zip(self.names, self.columns, strict=True):
+            if name in names and pa.types.is_signed_integer(column.type):
+                column = pc.if_else(pc.less(column, 0), None, column)
+            elif name in names and column.type == TEXT:
+                column = pc.if_else(pc.equal(column, "-1"), None, column)
+            columns.append(column)
+        return replace(self, columns=tuple(columns), class_names=names)
+
     def find(self, column: str) -> int | None:
         """Return a column's index: by its exact name, then in any case, then as a number."""
         found = [index for index, name in enumerate(self.names) if name == column]

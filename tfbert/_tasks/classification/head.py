@@ -13,7 +13,7 @@ from tfbert._models.head import Head
 from tfbert._models.layers import Dtypes
 from tfbert._models.losses import ClassWeights, RowLosses, cross_entropy
 from tfbert._models.network import Network, Stages, State
-from tfbert._models.positions import token_slots
+from tfbert._models.pooling import own_tokens, weighted_means
 
 
 class Classifier(Network):
@@ -44,21 +44,8 @@ class Classifier(Network):
 
     def _logits(self, hidden: Tensor, batch: Batch, dropout_seeds: Tensor | None) -> Tensor:
         slot_seeds = seeds_at(dropout_seeds, batch.starts)
-        pooled = hidden if self.cls_only else _slot_means(hidden, batch)
+        pooled = hidden if self.cls_only else weighted_means(hidden, own_tokens(batch))
         logits = self.head(pooled, slot_seeds)
         if batch.has_windows:  # each window gets its text's mean
-            return _group_means(logits, batch.examples, batch.examples)
+            return weighted_means(logits, ops.equal(batch.examples[:, None], batch.examples))
         return logits
-
-
-def _slot_means(hidden: Tensor, batch: Batch) -> Tensor:
-    sequence_ids = token_slots(batch)
-    slots = ops.arange(ops.shape(batch.starts)[0], dtype="int32")
-    return _group_means(hidden, sequence_ids, slots)
-
-
-def _group_means(values: Tensor, group_of_row: Tensor, groups: Tensor) -> Tensor:
-    """Return, for each of `groups`, the mean of its rows of `values`."""
-    is_member = ops.equal(ops.expand_dims(groups, 1), ops.expand_dims(group_of_row, 0))
-    members = ops.cast(is_member, "float32")
-    return ops.matmul(members, values) / ops.maximum(ops.sum(members, axis=1, keepdims=True), 1.0)

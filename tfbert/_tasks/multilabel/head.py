@@ -13,3 +13,8 @@ class MultilabelClassifier(Classifier):
         if class_weights is not None:  # PyTorch's pos_weight
             losses *= ops.where(targets, class_weights, 1.0)
         return RowLosses(ops.mean(losses, axis=-1))
+
+    def losses_of_even_targets(self, logits: Tensor, class_weights: ClassWeights) -> Tensor:
+        all_on = ops.ones_like(logits, "bool")
+        on, off = (self.row_losses(logits, flags, class_weights) for flags in (all_on, ~all_on))
+        return (on.losses + off.losses) / 2

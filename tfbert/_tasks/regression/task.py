@@ -38,6 +38,7 @@ class Regression(Task):
     network = "tfbert._tasks.regression.head:Regressor"
     serving = "tfbert._tasks.regression.serving:serve"
     reference = "tfbert._tasks.regression.reference:RegressorReference"
+    smooths_labels = False
 
     @classmethod
     def is_stored(cls, problem_type: str | None, outputs: int) -> bool:

@@ -26,7 +26,7 @@ class Seq2SeqSplit(TokenizedSplit):
         assert self.token_targets
         return Sizes(self.tokens.lengths, multiple, self.tokens.window, self.token_targets.lengths)
 
-    def batch(self, step: Step) -> tuple[Batch, np.ndarray]:
+    def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
         assert self.token_targets
         side, targets = assemble_targets(self.token_targets, step)
         return assemble(self.tokens, step)._replace(target=side), targets

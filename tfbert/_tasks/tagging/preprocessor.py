@@ -15,7 +15,7 @@ from tfbert._tasks.preprocessor import Preprocessor
 
 
 class TaggedSplit(TokenizedSplit):
-    def batch(self, step: Step) -> tuple[Batch, np.ndarray]:
+    def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
         assert self.token_targets
         return assemble(self.tokens, step), laid_out(self.token_targets, step, IGNORED)
 

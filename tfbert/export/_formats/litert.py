@@ -17,8 +17,8 @@ class LiteRT(Format):
         self._require_one_message()
 
     def write(self, path: Path) -> None:
+        from tfbert._base.startup import held_back
         from tfbert._engine import tf
-        from tfbert._engine.startup import held_back
         from tfbert.export._graph import Graph
 
         graph = Graph(self.source)

@@ -12,6 +12,7 @@ from typing import TextIO
 from pydantic import validate_call
 
 from tfbert._base.errors import TfbertError, first_line
+from tfbert._base.keras_hook import stop_watching
 from tfbert.parity._json import to_plain
 from tfbert.parity._process import OnProgress
 from tfbert.parity._rivals import RIVALS
@@ -22,6 +23,8 @@ _MODULES = {"torch": "pytorch", "keras": "keras_stock", "onnxruntime": "onnx_run
 
 
 def main(name: str, spec_path: str) -> None:
+    if name != "tfbert":
+        stop_watching()  # a rival gets none of tfbert's settings
     replies = _take_standard_output()
     with suppress(OSError):  # if memory runs out, the system should end this process
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,0 +1,129 @@
+"""`fit` and `load` as scikit-learn estimators."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from tfbert._api.fit import fit
+from tfbert._api.model import Model, load
+from tfbert._base.errors import TfbertError
+from tfbert._config.run_config import RUNTIME
+
+
+class _TextEstimator(BaseEstimator):
+    """X holds texts, or pairs of texts. `settings` are any further ones of `tfbert.fit`."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
+        *,
+        epochs: int = 3,
+        batch_size: int = 32,
+        learning_rate: float | None = None,
+        max_length: int | None = None,
+        seed: int = 42,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model = model
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_length = max_length
+        self.seed = seed
+        self.settings = settings
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model's files, and so needs no folder."""
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "_loaded"}
+
+    def _fit(self, texts: Any, targets: np.ndarray, weights: Any, task: str) -> Self:
+        check_consistent_length(texts, targets, weights)
+        columns = _text_columns(texts)
+        by_label = targets.reshape(len(targets), -1).T
+        labels = {f"label_{number}": values.tolist() for number, values in enumerate(by_label)}
+        settings = self.get_params(deep=False)
+        settings = {"holdout": 0, "head": "new"} | settings | dict(settings["settings"] or {})
+        del settings["settings"]
+        with tempfile.TemporaryDirectory() as folder:
+            run = fit(
+                train=columns | labels,
+                text=list(columns),
+                label=list(labels),
+                task=task,
+                sample_weight=weights,
+                out=Path(folder, "run"),
+                **settings,
+            )
+            self.files_ = {file.name: file.read_bytes() for file in (run.path / "model").iterdir()}
+        self._loaded: tuple[Model, Any] | None = None
+        return self
+
+    def _records(self, texts: Any) -> list[dict[str, Any]]:
+        check_is_fitted(self, "files_")
+        if getattr(self, "_loaded", None) is None:
+            folder = tempfile.TemporaryDirectory()  # it lasts as long as the model
+            for name, content in self.files_.items():
+                Path(folder.name, name).write_bytes(content)
+            runtime = {
+                name: value for name, value in (self.settings or {}).items() if name in RUNTIME
+            }
+            self._loaded = load(folder.name, **runtime), folder
+        assert self._loaded
+        columns = _text_columns(texts)
+        return self._loaded[0].predict(columns, text=list(columns))
+
+
+class TextClassifier(ClassifierMixin, _TextEstimator):
+    """Fine-tunes a classifier. A matrix of 0 and 1 as y makes it multi-label."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = np.asarray(y)
+        self.is_multilabel_ = y.ndim == 2 and y.shape[1] > 1
+        if self.is_multilabel_:
+            self.classes_ = np.arange(y.shape[1])
+            return self._fit(X, y, sample_weight, "multilabel")
+        self.classes_, indices = np.unique(y.ravel(), return_inverse=True)
+        return self._fit(X, indices, sample_weight, "classification")
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.array([list(record["scores"].values()) for record in self._records(X)])
+
+    def predict(self, X: Any) -> np.ndarray:
+        records = self._records(X)
+        if self.is_multilabel_:
+            flags = [[name in record["labels"] for name in record["scores"]] for record in records]
+            return np.array(flags, int)
+        return self.classes_[[int(record["label"]) for record in records]]
+
+
+class TextRegressor(RegressorMixin, _TextEstimator):
+    """Fine-tunes a regression of one number for each text, or of several."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, np.asarray(y, np.float64), sample_weight, "regression")
+
+    def predict(self, X: Any) -> np.ndarray:
+        records = self._records(X)
+        return np.array(
+            [r["value"] if "value" in r else list(r["values"].values()) for r in records]
+        )
+
+
+def _text_columns(texts: Any) -> dict[str, list[str]]:
+    array = np.asarray(texts, object)
+    if array.ndim == 0 or array.ndim > 2 or array.size > 2 * len(array):
+        raise TfbertError("X must hold a text in each row, or a pair. Give a list, or one column.")
+    columns = array.reshape(len(array), -1).T
+    return dict(zip(("text", "text_pair"), map(list, columns), strict=False))

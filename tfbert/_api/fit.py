@@ -1,0 +1,96 @@
+"""`tfbert.fit`, and the run that it returns."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfbert._api.messages import naming_keywords
+from tfbert._base.errors import TfbertError
+from tfbert._config.run_config import RunConfig, make_config
+from tfbert._data.readers.records import from_python
+from tfbert._data.readers.table import Table
+from tfbert._specs.user_code import UserCode
+from tfbert._training.folds import cross_validate
+from tfbert._training.origin import resumed_settings
+from tfbert._training.run_folder import RunFolder
+from tfbert._training.train import joined_workers, train
+
+if TYPE_CHECKING:
+    import keras
+
+_WEIGHTS = "sample_weight"
+
+
+@dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A finished run. It can stand wherever its folder's path can."""
+
+    path: Path
+    config: RunConfig
+    metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@naming_keywords()
+def fit(
+    config: RunConfig | str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    callbacks: Sequence["keras.callbacks.Callback"] = (),
+    loss: Callable[..., Any] | None = None,
+    metrics: Sequence[Callable[..., Any]] = (),
+    **settings: Any,
+) -> Run:
+    """Fine-tune a model and write its run folder.
+
+    `settings` are RunConfig's, and beat those in `config`. `train` and `eval` may be paths,
+    DataFrames, dicts of columns, lists of tuples or dicts, tensors, or data sets of tf.data or
+    Hugging Face. With `resume`, the run in `out` goes on, and supplies the settings that are not
+    given. `loss(targets, logits)` gives each row's training loss, in `keras.ops`. Each of `metrics`
+    takes the same two as NumPy arrays for the whole eval set, and gives a number.
+    """
+    if isinstance(config, RunConfig):
+        settings = asdict(config) | settings
+        config = None
+    workers = joined_workers(config, out if resume else None, settings)
+    if resume:
+        settings = resumed_settings(out, overwrite, config, settings, workers)
+        config = None
+    given = {
+        name: settings[name]
+        for name in ("train", "eval")
+        if not isinstance(settings.get(name), str | os.PathLike | None)
+    }
+    weights = settings.get(_WEIGHTS)
+    if not isinstance(weights, str | int | None):
+        settings = settings | {_WEIGHTS: _WEIGHTS}
+    code = UserCode.of(callbacks, loss, metrics)
+    folder = RunFolder(Path(), overwrite, resume)
+    with workers.together():
+        model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
+        if workers.is_chief:
+            folder = RunFolder.claim(out, model, overwrite, resume)
+        tables = {name: from_python(data) for name, data in given.items()}
+        if not isinstance(weights, str | int | None):
+            tables["train"] = _with_weights(tables.get("train"), weights)
+    folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
+    resolved = make_config(config, settings | {name: folder.input(name) for name in given})
+    resolved, results = train(resolved, folder, tables, code, workers)
+    if resolved.folds and not resolved.fold:
+        results = cross_validate(resolved, folder, results, code, workers)
+    return Run(folder.path, resolved, results)
+
+
+def _with_weights(table: Table | None, weights: Any) -> Table:
+    column = from_python({_WEIGHTS: weights}).columns[0]
+    if table is None or len(table) != len(column):
+        raise TfbertError(
+            "sample_weight must name a column, or hold a number for each row of data in memory."
+        )
+    return table.with_column(_WEIGHTS, column)
