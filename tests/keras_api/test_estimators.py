@@ -46,7 +46,8 @@ def test_many_classes_and_several_labels_keep_their_columns(shallow):
 
 
 def test_a_regressor_learns(shallow):
-    regressor = tfbert.TextRegressor(model=shallow, **QUICK).fit(TEXTS, IS_GOOD * 1.0)
+    regressor = tfbert.TextRegressor(model=shallow, **QUICK).set_params(epochs=40)
+    regressor.fit(TEXTS, IS_GOOD * 1.0)
     assert is_regressor(regressor)
     assert regressor.score(TEXTS, IS_GOOD * 1.0) > 0.5
 

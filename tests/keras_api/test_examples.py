@@ -31,6 +31,7 @@ def test_the_notebook_runs_and_shows_a_bar(shallow, tmp_path, monkeypatch):
         return SimpleNamespace(update=shown.append)
 
     ipython = SimpleNamespace(
+        version_info=(9, 0),  # matplotlib asks
         get_ipython=lambda: SimpleNamespace(kernel=None),
         display=SimpleNamespace(HTML=str, display=display),
     )

@@ -54,7 +54,8 @@ class Tokenizer:
         self._preprocessor.check(cells, table.at)
         tokens = self._preprocessor.tokens(cells)
         if tokens.truncated.any():
-            say("Truncated", f"{tokens.truncated.sum():,} texts, at {self.max_length} tokens")
+            cut = f"{tokens.truncated.sum():,} of {len(tokens):,}"
+            say("Truncated", f"{cut} texts, at {self.max_length} tokens")
         longest = int(tokens.lengths.max())
         if length is not None and length < longest:
             raise TfbertError(f"a text has {longest} tokens. Raise length, or lower max_length.")

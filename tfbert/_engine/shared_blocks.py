@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfbert._models.arithmetic import Arithmetic
+from tfbert._models.arithmetic import Arithmetic, using
 from tfbert._models.block import Block, Sites
 from tfbert._models.network import State
 
@@ -28,7 +28,7 @@ class SharedBlocks(Arithmetic):
 
     def apply_block(self, block: Block, state: State, inputs: dict[str, Any]) -> tf.Tensor:
         if block.form not in self._functions:
-            self._functions[block.form] = _BlockFunctions(block)
+            self._functions[block.form] = _BlockFunctions(block, weakref.proxy(self))
         functions = self._functions[block.form]
         sources = ([tf.convert_to_tensor(weight.value) for weight in block.weights], state)
         # As constants of the program, they would give every site a kernel of its own to compile.
@@ -62,14 +62,17 @@ class _BlockFunctions:
     of a function would pass shapes between them, and then compile again for every new weight.
     """
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, arithmetic: Arithmetic) -> None:
         self._block = block
+        self._arithmetic = arithmetic
         self.forward = tf.function(self._forward, jit_compile=True, autograph=False)
         self.backward = tf.function(self._backward, jit_compile=True, autograph=False)
 
     def _forward(self, sources: _Sources, sites: Sites, inputs: dict[str, Any]) -> tf.Tensor:
         weights, state = sources
-        with keras.StatelessScope(list(zip(self._block.weights, weights, strict=True))):
+        scope = keras.StatelessScope(list(zip(self._block.weights, weights, strict=True)))
+        # Keras's `fit` takes the gradients later, when another arithmetic is in use.
+        with scope, using(self._arithmetic):
             return self._block.call(state, sites, **inputs)
 
     def _backward(

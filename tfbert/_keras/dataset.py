@@ -1,6 +1,7 @@
 """`train`'s data, plans and batches, as a tf.data.Dataset for a user's own model."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -95,6 +96,8 @@ def dataset(
         extras=_extra_columns(examples, features),
         has_labels=bool(examples.labels),
     )
+    # Keras says this of every tf.data.Dataset, and this one does shuffle itself.
+    warnings.filterwarnings("ignore", "`shuffle=True` was passed, but will be ignored", UserWarning)
     result = batches.shuffled() if shuffle else batches.in_order()
     result.label_names = task.labels.names
     result.rows = examples.rows

@@ -83,15 +83,33 @@ class AdamW(keras.optimizers.Optimizer):
         self.assign(self._squares[index], square)
 
     def _clip_gradients(self, gradients: list[Any]) -> list[tf.Tensor]:
-        # An embedding's gradient comes as rows with repeats, whose norm is not that of their sum.
-        dense = super()._clip_gradients(list(map(tf.convert_to_tensor, gradients)))
-        if not self.clip_norm:
-            return dense
-        factor = clipping_factor(global_norm(dense), self.clip_norm)
-        return [gradient * factor for gradient in dense]
+        values, places = zip(*map(_without_repeats, gradients), strict=True)
+        clipped = super()._clip_gradients(list(values))
+        if self.clip_norm:
+            factor = clipping_factor(global_norm(clipped), self.clip_norm)
+            clipped = [gradient * factor for gradient in clipped]
+        # XLA does this look-up inside the update, so a table's whole gradient is never stored.
+        return [
+            gradient if rows is None else tf.gather(gradient, rows)
+            for gradient, rows in zip(clipped, places, strict=True)
+        ]
 
     def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
         """`update_step` applies it, in the same pass over the weights."""
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"clip_norm": self.clip_norm}
+
+
+def _without_repeats(gradient: tf.Tensor | tf.IndexedSlices) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """An embedding's gradient comes as rows with repeats, whose norm is not that of their sums.
+
+    Return those sums, with a last row of zeros, and the place among them of each row of the table.
+    """
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient, None
+    ids = gradient.indices
+    count = tf.size(ids)
+    firsts = tf.math.unsorted_segment_min(tf.range(count), ids, gradient.dense_shape[0])
+    places = tf.minimum(firsts, count)
+    return tf.math.unsorted_segment_sum(gradient.values, tf.gather(places, ids), count + 1), places

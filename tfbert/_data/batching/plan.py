@@ -243,7 +243,7 @@ def steps_in_order(plan: Plan) -> list[Step]:
     if isinstance(plan, BucketPlan):
         buckets = (np.searchsorted(plan.widths, lengths[group].max()) for group in groups)
         return [padded_step(g, plan.widths[b]) for g, b in zip(groups, buckets, strict=True)]
-    by_step = np.pad(lengths, (0, -len(lengths) % size)).reshape(-1, size)
+    by_step = np.pad(lengths, (0, -len(lengths) % size)).reshape(-1, size).astype(np.int32)
     falling = np.argsort(-by_step, axis=1, kind="stable")
     layout, starts = pack(np.take_along_axis(by_step, falling, 1), plan.sizes.multiple)
     starts = np.take_along_axis(starts, np.argsort(falling, axis=1), 1)

@@ -30,7 +30,7 @@ def as_plain(data: Any) -> Any:
 def class_names_of(data: Any) -> dict[str, tuple[str, ...]]:
     """Return the names that a Hugging Face data set gives to the numbers in its columns."""
     names = {}
-    features = data.features if hasattr(data, "with_format") else None
+    features = getattr(data, "features", None) if hasattr(data, "with_format") else None
     for column, feature in (features or {}).items():
         classes = getattr(getattr(feature, "feature", feature), "names", None)
         if classes:
