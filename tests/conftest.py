@@ -53,6 +53,14 @@ def shallow(checkpoint_of):
     return checkpoint_of("bert", num_hidden_layers=1)
 
 
+@pytest.fixture(scope="session")
+def embedder(bert, tmp_path_factory):
+    """It has prompts for queries and documents, and a dense layer."""
+    prompts = {"query": "the story ", "document": "a plot "}
+    folder = tmp_path_factory.mktemp("embedder")
+    return support.save_embedder(bert, folder, dense=[{"out_features": 10}], prompts=prompts)
+
+
 @pytest.fixture
 def reviews(tmp_path):
     return support.write_csv(tmp_path / "reviews.csv", ["text", "label"], support.reviews(60))

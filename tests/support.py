@@ -58,6 +58,47 @@ def rewritten(count, seed=0):
     ]
 
 
+def searched(count, seed=0, negatives=False):
+    """Each query's positive has its words. Some queries and positives repeat."""
+    rng = random.Random(seed)
+    rows = []
+    for i in range(count):
+        query = rows[-1]["query"] if i % 5 == 4 else sentence(rng, WORDS, 4)
+        positive = rows[-2]["positive"] if i % 7 == 6 else f"{sentence(rng)} {query}"
+        rows.append({"query": query, "positive": positive})
+        if negatives:
+            rows[-1]["negative"] = rows[0]["positive"] if i % 4 == 3 else sentence(rng)
+    return rows
+
+
+def ranked(queries, seed=0):
+    """Each query has four passages, of which the good ones are relevant."""
+    rng = random.Random(seed)
+    rows = []
+    for number in range(queries):
+        query = sentence(rng)
+        for words, relevance in ((GOOD, 2), (BAD, 0), (GOOD + PLAIN, 1), (BAD, 0)):
+            passage = sentence(rng, words, 5)
+            rows.append({"qid": number, "query": query, "passage": passage, "label": relevance})
+    return rows
+
+
+def save_embedder(checkpoint, folder, pooling="mean", include_prompt=True, dense=(), **settings):
+    """Save sentence-transformers' modules on a checkpoint. `dense` has each layer's options."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    torch.manual_seed(0)
+    first = modules.Transformer(str(checkpoint), max_seq_length=20, **settings.pop("encoder", {}))
+    layers = [first, modules.Pooling(first.get_embedding_dimension(), pooling, include_prompt)]
+    for options in dense:
+        layers.append(modules.Dense(layers[-1].get_embedding_dimension(), **options))
+    whole = SentenceTransformer(modules=[*layers, modules.Normalize()], **settings)
+    whole.save(str(folder), create_model_card=False)
+    return folder
+
+
 def write_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path

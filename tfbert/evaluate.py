@@ -9,8 +9,8 @@ from tfbert._config.settings import PREPROCESSING, READING
 
 __all__ = ["main"]
 
-_LOADING_SETTINGS = ("revision", *PREPROCESSING, "memory_limit", "xla", "device")
-_DATA_SETTINGS = ("text", "label", *READING)
+_LOADING_SETTINGS = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
+_DATA_SETTINGS = ("text", "label", "task", *READING)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Label, tag or rewrite texts with a trained model: a JSON record for each row, in order."""
+"""Label, tag, embed or rewrite texts with a trained model: a JSON record for each row, in order."""
 
 import argparse
 import sys
@@ -11,7 +11,16 @@ from tfbert._config.settings import FILE_READING, PREDICTION_PRECISION, PREPROCE
 
 __all__ = ["main"]
 
-_SETTINGS = ("text", *FILE_READING, "revision", *PREPROCESSING, "memory_limit", "xla", "device")
+_SETTINGS = (
+    "text",
+    *FILE_READING,
+    "revision",
+    *PREPROCESSING,
+    "pooling",
+    "memory_limit",
+    "xla",
+    "device",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +34,9 @@ def _parser() -> command_line.Parser:
     parser.add_argument(
         "--data", metavar="DATA", help="a file of texts, in place of TEXT; - is standard input"
     )
-    parser.add_argument("--out", metavar="FILE", help="write to a .jsonl, .csv or .parquet file")
+    parser.add_argument(
+        "--out", metavar="FILE", help="write to a .jsonl, .csv, .parquet or .npy file"
+    )
     parser.add_argument(
         "--pair",
         action="store_true",
@@ -41,6 +52,19 @@ def _parser() -> command_line.Parser:
     parser.add_argument(
         "--shard", default="0/1", metavar="K/N", help="take block K, from 0, of N equal blocks"
     )
+    parser.add_argument(
+        "--labels",
+        nargs="+",
+        metavar="NAME",
+        help="choose among these, by an NLI model or an embedder",
+    )
+    parser.add_argument(
+        "--template",
+        metavar="TEXT",
+        help="a sentence around each label (default: This example is {}.)",
+    )
+    parser.add_argument("--multi-label", action="store_true", help="judge each label by itself")
+    parser.add_argument("--prompt", metavar="NAME", help="one of an embedder's own prompts")
     parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
     parser.add_prediction_precision()
     return parser
@@ -53,8 +77,10 @@ def _predict(arguments: Sequence[str] | None) -> None:
 
     from tfbert._data.readers.sources import locate
     from tfbert._inference.loaded_model import Inference
+    from tfbert._inference.search import named_prompt
     from tfbert._inference.selection import require_shard
-    from tfbert._inference.writers import check_target, write_records
+    from tfbert._inference.writers import NOT_ONLY_VECTORS, check_target, write_records
+    from tfbert._inference.zero_shot import zero_shot
 
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
@@ -67,16 +93,23 @@ def _predict(arguments: Sequence[str] | None) -> None:
         xla=settings.get("xla", "auto"),
         revision=settings.get("revision"),
         memory_limit=settings.get("memory_limit"),
+        pooling=settings.get("pooling"),
     )
+    if options.prompt:
+        model = model.variant(prefix=named_prompt(model, options.prompt))
+    labeller = zero_shot(model, options.labels, options.template, options.multi_label)
+    gives_only_vectors = not (labeller or options.id or model.task.columns.joins_texts)
+    if target and target.suffix.lower() == ".npy" and not gives_only_vectors:
+        raise TfbertError(NOT_ONLY_VECTORS)
     data = options.data or options.texts
     text_columns = settings.get("text", ())
-    if options.texts and (options.pair or model.reads_pairs):
+    if options.texts and (options.pair or (model.reads_pairs and not labeller)):
         data = _as_pairs(options.texts)
         text_columns = ("0", "1")
     id_columns = tuple(options.id)
     reading = command_line.given(options, FILE_READING)
     source = model.open(data, reading, columns=(*text_columns, *id_columns))
-    write_records(model.predict(source, text_columns, id_columns, shard), target)
+    write_records(model.predict(source, text_columns, id_columns, shard, labeller), target)
 
 
 def _require_one_input(options: argparse.Namespace) -> None:
@@ -85,6 +118,10 @@ def _require_one_input(options: argparse.Namespace) -> None:
         is_valid = not options.texts
     else:
         is_valid = bool(options.texts) and not options.text and not options.id
+    if options.labels and not (options.texts or options.data):
+        raise TfbertError(
+            "there is no text to label. Put the texts before --labels, or give --data."
+        )
     if not is_valid:
         raise TfbertError("give either texts, or a file with --data and its column with --text.")
 

@@ -10,7 +10,7 @@ from tfbert._config.settings import READING, RunConfig
 __all__ = ["main"]
 
 _DATA_SETTINGS = ("text", "label", "label_names", "task", "eval", *READING)
-_MODEL_SETTINGS = ("model", "revision", "max_length", "long_texts", "overlap", "prefix")
+_MODEL_SETTINGS = ("model", "revision", "max_length", "long_texts", "overlap", "prefix", "pooling")
 _SETTINGS = (*_DATA_SETTINGS, *_MODEL_SETTINGS, "batch_size")
 
 

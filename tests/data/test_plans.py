@@ -5,7 +5,8 @@ import pytest
 
 from tfbert._data.batching.batch import FILLER, assemble, size
 from tfbert._data.batching.long_texts import head_and_tail, in_windows, windows_apart
-from tfbert._data.batching.plan import Sizes, make_plan
+from tfbert._data.batching.plan import make_plan
+from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.batching.rows import prediction_steps, trimmed
 from tfbert._data.batching.split import hold_out
 from tfbert._data.batching.tokens import Tokens

@@ -233,6 +233,26 @@ def test_with_no_defect_every_kind_of_task_matches(family, task, settings, check
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [
+        (support.searched(60), {"task": "embedding", "xla": "on"}),
+        (support.searched(60, negatives=True), {"task": "embedding", "pooling": "cls"}),
+        (support.ranked(15), {"task": "embedding"}),
+        (support.ranked(15), {"task": "ranking"}),
+        (
+            [{"text": text, "label": label} for text, label in support.reviews(60)],
+            {"few_shot": True},
+        ),
+    ],
+    ids=["pairs", "triplets", "scored pairs", "ranking", "few-shot"],
+)
+def test_with_no_defect_each_loss_on_an_embedder_matches(rows, settings, embedder, tmp_path):
+    train = support.write_lines(tmp_path / "rows.jsonl", rows)
+    workspace = workspace_for(embedder, tmp_path, train=train, label_names=(), **settings)
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
+
+
 def test_bfloat16_is_judged_by_how_far_pytorchs_own_strays(pretrained, reference, monkeypatch):
     theirs = their_trace(pretrained, "bfloat16")
     mine = our_trace(pretrained, "bfloat16")

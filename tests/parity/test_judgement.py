@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from tfbert import TfbertError
-from tfbert._data.batching.plan import Sizes
+from tfbert._data.batching.plan_base import Sizes
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
 from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._pages import plots

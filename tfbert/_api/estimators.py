@@ -66,7 +66,9 @@ class _TextEstimator(BaseEstimator):
                 out=Path(folder, "run"),
                 **settings,
             )
-            self.files_ = {file.name: file.read_bytes() for file in (run.path / "model").iterdir()}
+            saved = run.path / "model"
+            files = filter(Path.is_file, saved.rglob("*"))
+            self.files_ = {file.relative_to(saved).as_posix(): file.read_bytes() for file in files}
         self._loaded: tuple[Model, Any] | None = None
         return self
 
@@ -75,6 +77,7 @@ class _TextEstimator(BaseEstimator):
         if getattr(self, "_loaded", None) is None:
             folder = tempfile.TemporaryDirectory()  # it lasts as long as the model
             for name, content in self.files_.items():
+                Path(folder.name, name).parent.mkdir(exist_ok=True)
                 Path(folder.name, name).write_bytes(content)
             runtime = {
                 name: value for name, value in (self.settings or {}).items() if name in RUNTIME

@@ -8,8 +8,16 @@ from tfbert._base.errors import TfbertError
 from tfbert._config.run_config import RULES
 
 # Keywords of the Python interface that are not settings of a run.
-_SWITCHES = ("accept_differences", "int8", "overwrite", "pair", "resume", "trainable")
-_WITH_VALUES = ("data", "format", "id", "opset", "out", "shard")
+_SWITCHES = (
+    "accept_differences",
+    "int8",
+    "multi_label",
+    "overwrite",
+    "pair",
+    "resume",
+    "trainable",
+)
+_WITH_VALUES = ("data", "format", "id", "labels", "opset", "out", "shard", "template")
 _FORMATS = ("savedmodel", "keras", "kerashub", "hf", "onnx", "litert")
 # A command that the user is told to run, up to the end of the message, is left as it is.
 _COMMAND = re.compile(r"\btfbert [a-z]+ (?:\S+ )?--")

@@ -1,7 +1,7 @@
 """`tfbert.load`, and the model that it returns."""
 
 import os
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -19,8 +19,11 @@ from tfbert._config.run_config import (
 )
 from tfbert._config.settings import PREDICTION_PRECISION
 from tfbert._families.weights import Arrays, to_theirs
+from tfbert._inference import search
+from tfbert._inference.evaluation import evaluate
 from tfbert._inference.loaded_model import Inference, require_file
 from tfbert._inference.selection import require_shard
+from tfbert._inference.zero_shot import zero_shot
 from tfbert._specs.save import new_folder, save_model
 
 if TYPE_CHECKING:
@@ -34,6 +37,7 @@ class Model:
 
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
+        self._by_prompt: dict[str, Inference] = {}
 
     @property
     def task(self) -> str:
@@ -52,12 +56,17 @@ class Model:
         text: Columns = (),
         id: Columns | None = None,
         shard: tuple[int, int] = (0, 1),
+        labels: Sequence[str] | None = None,
+        template: str | None = None,
+        multi_label: bool = False,
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
 
         The `id` columns are copied into the records. `shard` (K, N) takes block K, from 0, of N.
+        With `labels`, an NLI model or an embedder chooses among those, each set in `template`.
         """
+        labeller = zero_shot(self._inference, labels, template, multi_label)
         if isinstance(data, str):
             require_file(data)
         elif isinstance(data, Sized) and not hasattr(data, "cardinality") and not len(data):
@@ -65,16 +74,59 @@ class Model:
         texts = checked("text", text)
         ids = _id_columns(id)
         source = self._inference.open(data, _reading(reading), columns=(*texts, *ids))
-        chunks = self._inference.predict(source, texts, ids, require_shard(shard))
+        chunks = self._inference.predict(source, texts, ids, require_shard(shard), labeller)
         return list(chain.from_iterable(chunks))
 
     @naming_keywords()
+    def embed(
+        self, texts: Iterable[str], *, prompt_name: str | None = None, prompt: str | None = None
+    ) -> np.ndarray:
+        """An embedder's vectors, as float32 [texts, width].
+
+        Each text follows `prompt`, or the model's prompt of that name, or else its default one.
+        """
+        model = self._inference
+        search.require_embedder(model)
+        column = search.text_column(texts, "texts")
+        if prompt is None and prompt_name is not None:
+            prompt = search.named_prompt(model, prompt_name)
+        if prompt is not None:
+            if prompt not in self._by_prompt:
+                self._by_prompt[prompt] = model.variant(prefix=checked("prefix", prompt))
+            model = self._by_prompt[prompt]
+        return search.embed(model, column)
+
+    @naming_keywords()
+    def rank(self, query: str, documents: Iterable[str]) -> list[dict[str, Any]]:
+        """Each document's `index` and `score`, the most relevant first."""
+        search.require_ranker(self._inference)
+        if not isinstance(query, str):
+            raise TfbertError("query must be one text.")
+        column = search.text_column(documents, "documents")
+        if not len(column):
+            return []
+        queries = search.text_column([query] * len(column), "query")
+        return search.best_first(search.relevance(self._inference, (queries, column)).tolist())
+
+    @naming_keywords()
     def evaluate(
-        self, data: Any, *, text: Columns = (), label: Columns = (), **reading: Any
+        self,
+        data: Any,
+        *,
+        text: Columns = (),
+        label: Columns = (),
+        task: str = "auto",
+        **reading: Any,
     ) -> dict[str, Any]:
-        """The scores on a labelled file, DataFrame or list."""
+        """The scores on a labelled file, DataFrame or list.
+
+        With `task="ranking"` or a `group` column, rows are ranked within each query.
+        """
+        task = "ranking" if reading.get("group") is not None else checked("task", task)
         source = self._inference.open(data, _reading(reading), is_labelled=True)
-        return self._inference.evaluate(source, checked("text", text), checked("label", label))
+        return evaluate(
+            self._inference, source, checked("text", text), checked("label", label), task
+        )
 
     @naming_keywords()
     def export(
@@ -179,8 +231,12 @@ def load(
     prefix: str | None = None,
     max_target_length: int | None = None,
     beams: int | None = None,
+    pooling: str | None = None,
 ) -> Model:
-    """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head."""
+    """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head.
+
+    An embedder needs none, and `pooling` makes one of any encoder.
+    """
     preprocessing = _checked_if_given(
         max_length=max_length,
         long_texts=long_texts,
@@ -195,7 +251,7 @@ def load(
         device=checked("device", device),
         precision=PREDICTION_PRECISION.check("precision", precision),
         xla=checked("xla", xla),
-        **_checked_if_given(revision=revision, memory_limit=memory_limit),
+        **_checked_if_given(revision=revision, memory_limit=memory_limit, pooling=pooling),
     )
     return Model(inference)
 

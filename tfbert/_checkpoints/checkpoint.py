@@ -6,11 +6,18 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.assumed import assumptions, guess_model_type
-from tfbert._checkpoints.folder import ModelFolder, read_json
+from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.stored import AGAIN
 from tfbert._checkpoints.hub import Repository, local_folder
+from tfbert._checkpoints.json_files import read_json
 from tfbert._checkpoints.other_heads import other_head
 from tfbert._checkpoints.preset import Preset, is_preset
+from tfbert._checkpoints.sentence_files import (
+    MODULES,
+    SentenceSettings,
+    read_modules,
+    read_settings,
+)
 from tfbert._checkpoints.tensors import (
     StoredTensors,
     by_standard_name,
@@ -24,8 +31,9 @@ from tfbert._checkpoints.usage import Usage, read_usage
 from tfbert._data.readers import limits
 from tfbert._families.architecture import Architecture
 from tfbert._families.config_fields import UNSUPPORTED_FIELDS, ConfigFields
+from tfbert._families.embedder import Embedder, dense_folder
 from tfbert._families.family import Family
-from tfbert._families.heads import HeadClass
+from tfbert._families.heads import EMBEDDING, HeadClass
 from tfbert._families.registry import FAMILIES
 
 _USUAL_LENGTH = 512
@@ -45,6 +53,13 @@ class Checkpoint:
     assumed: tuple[str, ...]  # in place of what the checkpoint lacks
     is_native: bool  # whether transformers loads `folder` as tfbert does
     other_head: str | None  # in words, a head that it has and tfbert cannot run
+    sentence: SentenceSettings | None = None  # once it is taken as an embedder
+
+    @property
+    def is_embedder(self) -> bool:
+        """Whether it has sentence-transformers' modules. Its cross-encoders may have some too."""
+        is_classifier = self.config.get("architectures") and self.trained_head
+        return (self.folder / MODULES).is_file() and not is_classifier
 
     @property
     def named_head(self) -> HeadClass | None:
@@ -54,6 +69,8 @@ class Checkpoint:
     @property
     def trained_head(self) -> HeadClass | None:
         """The class of a head that fine-tuning has added, if there is one."""
+        if self.architecture.embedder:
+            return EMBEDDING if self._logits_tensor(EMBEDDING) in self.stored else None
         head = self.named_head
         if head is None or head not in self.family.heads:
             return None
@@ -61,6 +78,8 @@ class Checkpoint:
 
     def require_head(self, head: HeadClass, task: str) -> None:
         family = self.family
+        if family.pretrained_head and not self.architecture.decoder and head != EMBEDDING:
+            raise TfbertError(f"{self.source} only embeds texts. Use --task embedding.")
         if family.has_head(head):
             return
         if family.pretrained_head:
@@ -85,7 +104,7 @@ class Checkpoint:
         """Return the names of the trained head's outputs, if it is of this class."""
         if head != self.trained_head:
             return None
-        shape = self.stored[self.family.logits_tensor(head)].shape
+        shape = self.stored[self._logits_tensor(head)].shape
         if not shape:
             return None
         count = shape[0]
@@ -125,7 +144,10 @@ class Checkpoint:
     def max_length(self, asked: int | None, pairs: bool = False) -> int:
         """Return the length to cut at, and refuse one that the model cannot take."""
         most = self.architecture.positions.most_tokens
-        length = asked or min(most, _USUAL_LENGTH)
+        usual = _USUAL_LENGTH
+        if self.sentence:
+            usual = self.sentence.max_length or self.tokenizer.own_max_length or most
+        length = asked or min(most, usual)
         if length > most:
             raise TfbertError(
                 f"max_length is {length}, but {self.source} has positions for {most} tokens. "
@@ -154,7 +176,38 @@ class Checkpoint:
         # The tokenizer and the tensors have settled these two.
         architecture = architecture.reading_segments(self.architecture.embeddings.reads_segments)
         architecture = replace(architecture, decoder=self.architecture.decoder)
+        architecture = architecture.with_embedder(self.architecture.embedder)
         return replace(self, config=config, architecture=architecture)
+
+    def as_embedder(self, pooling: str | None) -> "Checkpoint":
+        """Put sentence-transformers' modules on the encoder, or on a bare one a pooling alone."""
+        width = self.architecture.width
+        if not self.is_embedder:
+            embedder = Embedder(poolings=(pooling or "mean",), pooled_width=width)
+            return replace(self, sentence=SentenceSettings()).with_embedder(embedder)
+        embedder, tensors = read_modules(
+            self.folder, self.source, width, pooling, bool(self.stored)
+        )
+        if self.usage.task and self.config.get("id2label"):  # the last layer gives labels
+            embedder = replace(embedder, layers=embedder.layers[:-1])
+        sentence = read_settings(self.folder, self.source)
+        tokenizer = self.tokenizer
+        if sentence.lower_cases and not lower_cases(tokenizer.cut_at(None)):
+            tokenizer = tokenizer.lower_casing()
+        stored = self.stored | tensors
+        whole = replace(
+            self, stored=stored, tokenizer=tokenizer, sentence=sentence, other_head=None
+        )
+        return whole.with_embedder(embedder)
+
+    def with_embedder(self, embedder: Embedder) -> "Checkpoint":
+        return replace(self, architecture=self.architecture.with_embedder(embedder))
+
+    def _logits_tensor(self, head: HeadClass) -> str:
+        embedder = self.architecture.embedder
+        if embedder:
+            return f"{dense_folder(embedder.classifier_number)}.linear.weight"
+        return self.family.logits_tensor(head)
 
 
 def open_checkpoint(model: str, revision: str | None = None, weights: bool = True) -> Checkpoint:
@@ -176,7 +229,8 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     if weights and architecture.decoder:
         stored = with_shared_table(stored)
         decoder = replace(architecture.decoder, is_tied=is_output_tied(stored))
-        architecture = replace(architecture, decoder=decoder)
+        has_decoder = MODULES not in files or any(name.startswith("decoder.") for name in stored)
+        architecture = replace(architecture, decoder=decoder if has_decoder else None)
     head = other_head(config, stored, files)
     if weights:
         require_body(stored, family, architecture, model, head)

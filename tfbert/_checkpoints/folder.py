@@ -1,13 +1,13 @@
 """Where a folder keeps its config, tokenizer and weights. This is transformers' way."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfbert._base.errors import TfbertError, first_line
-from tfbert._checkpoints.formats.stored import AGAIN, Stored
+from tfbert._checkpoints.formats.stored import Stored
 from tfbert._checkpoints.formats.weights import list_tensors, main_file, shard_names
+from tfbert._checkpoints.json_files import read_json
+from tfbert._checkpoints.sentence_files import files_to_download
 from tfbert._checkpoints.tokenizer import TOKENIZER_FILES
 from tfbert._families.family import Family
 
@@ -24,6 +24,7 @@ class ModelFolder:
     def needed(self, names: list[str], weights: bool) -> list[str]:
         """The files to download. An index's shards are among them once the index is here."""
         needed = [name for name in names if name in TOKENIZER_FILES]
+        needed += files_to_download(names, weights)
         return needed + (self._with_shards(main_file(names, self.source)) if weights else [])
 
     def tokenizer_folder(self) -> Path:
@@ -35,10 +36,3 @@ class ModelFolder:
     def _with_shards(self, name: str) -> list[str]:
         is_index = name.endswith(".json") and (self.folder / name).is_file()
         return [name, *(shard_names(self.folder / name) if is_index else [])]
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise TfbertError(f"{path} is damaged ({first_line(error)}). {AGAIN}") from None

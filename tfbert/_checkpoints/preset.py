@@ -13,9 +13,10 @@ import numpy as np
 
 from tfbert._base.cache import cached
 from tfbert._base.errors import TfbertError, listing
-from tfbert._checkpoints.folder import ModelFolder, read_json
+from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.hdf5 import list_datasets
 from tfbert._checkpoints.formats.stored import Stored, reading
+from tfbert._checkpoints.json_files import read_json
 from tfbert._families.family import Family
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 

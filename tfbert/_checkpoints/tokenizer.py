@@ -68,6 +68,18 @@ class CheckpointTokenizer:
         changed = {"tokenizer_config.json": to_json(config, indent=2).encode()}
         return replace(self, files=self.files | changed)
 
+    @property
+    def own_max_length(self) -> int | None:
+        length = json.loads(self.files["tokenizer_config.json"]).get("model_max_length")
+        return length if type(length) is int else None
+
+    def lower_casing(self) -> Self:
+        """Return a copy that lower-cases each text before all else."""
+        saved = json.loads(self.files["tokenizer.json"])
+        steps = [{"type": "Lowercase"}, *filter(None, [saved["normalizer"]])]
+        saved["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        return replace(self, files=self.files | {"tokenizer.json": to_json(saved).encode()})
+
     def for_tagging(self) -> Self:
         """Return a copy that puts a space before each word, if the vocabulary is byte-level.
 

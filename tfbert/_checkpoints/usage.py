@@ -1,5 +1,6 @@
 """The `tfbert` entry of a trained model's config.json."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ FORMAT_VERSION = 1
 class Usage:
     """How a model was trained, so that `evaluate` and `predict` read data in the same way."""
 
+    task: str | None = None
     max_length: int | None = None
     text: list[str] = field(default_factory=list)
     label: list[str] = field(default_factory=list)
@@ -25,6 +27,12 @@ class Usage:
     prefix: str | None = None
     max_target_length: int | None = None
     beams: int | None = None
+
+
+def trained_task(config: Mapping[str, Any]) -> str | None:
+    """Return the name of the task that a config.json records, which older runs' do not."""
+    entry = config.get("tfbert")
+    return entry.get("task") if isinstance(entry, dict) else None
 
 
 def read_usage(config: dict[str, Any], path: Path) -> Usage:

@@ -30,6 +30,8 @@ def make_config(file: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     for name in ("model", "train"):
         if name not in values:
             raise TfbertError(f"no {name} is given; set --{name} to {RULES[name].help}.")
+    if values.get("few_shot") is True:  # a tenth of a few rows scores nothing well
+        values.setdefault("holdout", 0)
     return RunConfig(**values)
 
 

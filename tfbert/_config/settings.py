@@ -21,7 +21,7 @@ FILE_READING = (
     "download",
     "layout",
 )
-READING = (*FILE_READING, "missing_labels", "thousands")
+READING = (*FILE_READING, "missing_labels", "thousands", "group")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
 # How a run fits into memory. These change a result by rounding alone.
@@ -71,7 +71,10 @@ class RunConfig:
     )
     fold: int | None = _setting(None, "train only this one of the folds, from 1", "whole", least=1)
     text: tuple[str, ...] = _setting(
-        (), "the text column, or two for a pair: names or 0-based numbers", "list", "COL"
+        (),
+        "the text column, two for a pair, or three for triplets: names or 0-based numbers",
+        "list",
+        "COL",
     )
     label: tuple[str, ...] = _setting((), "the label column, or several of 0 and 1", "list", "COL")
     label_names: tuple[str, ...] = _setting(
@@ -80,6 +83,22 @@ class RunConfig:
     task: str = _choice(
         "what to predict",
         *("auto", "classification", "multilabel", "regression", "tagging", "seq2seq"),
+        *("embedding", "ranking"),
+    )
+    group: str | None = _setting(
+        None,
+        "ranking: the column that the rows of one query share (default: its text)",
+        "text",
+        "COL",
+    )
+    few_shot: bool = _setting(
+        False, "learn classes or tags from a few rows each, starting from an embedder", "switch"
+    )
+    pooling: str | None = _setting(
+        None,
+        "how an encoder's tokens become one vector (default: the embedder's own)",
+        "choice",
+        choices=("mean", "cls"),
     )
     missing_labels: str = _choice(
         "skip rows labelled NA, - or #N/A, or keep those as classes", "auto", "skip", "keep"
@@ -136,7 +155,7 @@ class RunConfig:
     )
     prefix: str | None = _setting(
         None,
-        "seq2seq: words before each source, such as 'summarize:'",
+        "seq2seq and embedders: words before each text, such as 'summarize:' or 'query: '",
         "text",
         "TEXT",
         may_be_empty=True,
@@ -223,6 +242,10 @@ class RunConfig:
             value = getattr(self, setting.name)
             if value is not None or setting.default is not None:
                 object.__setattr__(self, setting.name, checked(setting.name, value))
+        if len(self.text) > 2 and self.task != "embedding":
+            raise _too_many_texts(self.text)
+        if self.group and self.task not in ("auto", "ranking"):
+            raise TfbertError(f"group is for ranking, and the task is {self.task}. Remove one.")
         has_scores = self.eval is not None or self.holdout > 0 or self.fold
         if self.fold and (self.eval or self.fold > (self.folds or 0)):
             raise TfbertError(f"fold {self.fold} needs that many folds or more, and no eval.")
@@ -245,12 +268,12 @@ def checked(name: str, value: Any) -> Any:
     """Check one setting, and return its value in the proper type."""
     if name == "precision" and isinstance(value, str) and value == "int8":
         raise TfbertError("int8 is for predict and evaluate. Remove --precision.")
-    if name == "sample_weight" and type(value) is int:
+    if name in ("sample_weight", "group") and type(value) is int:
         value = str(value)
     value = RULES[name].check(name, value)
     match name:
-        case "text" if len(value) > 2:
-            raise TfbertError(f"text names {len(value)} columns; give one, or two for a pair.")
+        case "text" if len(value) > 3:
+            raise _too_many_texts(value)
         case "learning_rate" if value == 0:
             raise TfbertError("learning_rate is 0, so nothing would be learned; try 3e-5.")
         case "delimiter" if not _is_delimiter(value):
@@ -260,6 +283,12 @@ def checked(name: str, value: Any) -> Any:
         case "encoding" if not _is_encoding(value):
             raise TfbertError(f"encoding {value!r} is unknown; try utf-8 or latin-1.")
     return value
+
+
+def _too_many_texts(names: tuple[str, ...]) -> TfbertError:
+    return TfbertError(
+        f"text names {len(names)} columns; give one, or two for a pair. Only embedding takes three."
+    )
 
 
 def _is_delimiter(value: str) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._data.batching.batch import FILLER, Batch, assemble, tally
-from tfbert._data.batching.plan import BucketPlan, Epoch, Plan
+from tfbert._data.batching.plan import BucketPlan
+from tfbert._data.batching.plan_base import Epoch, Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._engine.stacks import stacked

@@ -14,6 +14,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import usable_cores
 from tfbert._data.batching.batch import FILLER, Batch, Layout, Step, assemble, size
 from tfbert._data.batching.long_texts import windows_apart
+from tfbert._data.batching.parts import parts_apart
 from tfbert._data.batching.rows import prediction_steps, trimmed
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
@@ -86,6 +87,11 @@ class Predictor:
 
     def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
         """Return the model's output for each text, in the form that its task's labels take."""
+        if tokens.parts is not None:
+            by_text = self.outputs(
+                parts_apart(tokens), _counting_examples(advance, tokens.parts.shape[1])
+            )
+            return by_text.reshape(*tokens.parts.shape, -1)
         rows, places = tokens.distinct()
         outputs = self._outputs(tokens.take(rows), advance)
         if len(rows) < len(tokens):
@@ -104,6 +110,8 @@ class Predictor:
         return self._join_windows(found, counts) if tokens.window else found
 
     def summed_loss(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> SummedLoss:
+        if task.scores.computes_loss:
+            return SummedLoss(0.0, len(split))
         logits, targets = map(tf.constant, task.labels.loss_rows(outputs, split.targets))
         rows = self._model.row_losses(logits, targets, class_weights=None)
         return SummedLoss(*map(float, sum_losses(rows, tf.ones(len(targets), tf.bool))))
@@ -244,6 +252,19 @@ class WordPredictor(Predictor):
                 starts_a_word = tokens.words[start : start + length]
                 by_example.append(logits[place : place + length][starts_a_word])
             yield examples, objects(by_example)
+
+
+def _counting_examples(advance: Advance, texts_each: int) -> Advance:
+    """Return a counter of texts that tells `advance` of whole examples."""
+    waiting = 0
+
+    def count(texts: int) -> None:
+        nonlocal waiting
+        examples, waiting = divmod(waiting + texts, texts_each)
+        if examples:
+            advance(examples)
+
+    return count
 
 
 def scores_from(

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -26,6 +27,19 @@ from tfbert._specs.job import Job
 _ADAPTER_STREAM = 0x10AA  # keeps LoRA's random numbers apart from others of the same seed
 # Settings that a step reads from variables, or not at all.
 _NOT_IN_THE_PROGRAM = ("seed", "learning_rate", "weight_decay", "warmup", "epochs", "max_steps")
+
+
+class CachedGradients(NamedTuple):
+    """Stands in for a micro-batch's targets, once the whole step's loss is known."""
+
+    of_logits: tf.Tensor
+    total: tf.Tensor  # its share of the loss
+    divisor: tf.Tensor
+
+    def summed_loss(self, logits: tf.Tensor) -> SummedLoss:
+        """Return a loss that has this value and these gradients."""
+        product = tf.reduce_sum(logits * self.of_logits)
+        return SummedLoss(self.total + (product - tf.stop_gradient(product)), self.divisor)
 
 
 class Replica:
@@ -85,6 +99,11 @@ class Replica:
         step = (self.runtime, self._recomputes, class_weights, keras.__version__)
         return repr((settings, model, step))
 
+    def logits(self, batch: Batch) -> tf.Tensor:
+        """Return the logits that `backward` will find in this step, dropout included."""
+        with using(arithmetic_for(self.runtime)):
+            return self.model(batch, token_seeds(batch, self._seed, self._step)).logits
+
     def backward(
         self, batch: Batch, targets: tf.Tensor, divisor: int | None = None
     ) -> tuple[SummedLoss, Outputs, Tensors]:
@@ -94,6 +113,8 @@ class Replica:
         """
 
         def summed_loss(logits: tf.Tensor) -> SummedLoss:
+            if isinstance(targets, CachedGradients):
+                return targets.summed_loss(logits)
             job = self.job
             options = LossOptions(job.class_weights, job.config.label_smoothing, job.code.loss)
             return self.model.summed_loss(batch, logits, targets, options)

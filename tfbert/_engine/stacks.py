@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._data.batching.batch import size
-from tfbert._data.batching.plan import Plan
+from tfbert._data.batching.plan_base import Plan
 
 _MOST_STEPS = 32
 _MOST_TOKENS = 1 << 16  # in a call, for which a stop signal has to wait

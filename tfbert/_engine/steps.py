@@ -32,7 +32,7 @@ class WholeStep:
 
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
         (inputs,) = micro_batches
-        return _call([self._replica], self.program, inputs, self._replica.state.values())
+        return call_or_release([self._replica], self.program, inputs, self._replica.state.values())
 
     def train(self, batch: Batch, targets: tf.Tensor) -> Tensors:
         loss, _, gradients = self._replica.backward(batch, targets)
@@ -59,7 +59,7 @@ class StackedSteps:
     def run_stack(self, stack: MicroBatch, count: int) -> Tensors:
         """Train on the first `count` steps. Each result has an entry for each step of `stack`."""
         inputs = (stack, tf.constant(count))
-        return _call([self._replica], self.program, inputs, self._replica.state.values())
+        return call_or_release([self._replica], self.program, inputs, self._replica.state.values())
 
     def _train(self, stack: MicroBatch, count: tf.Tensor) -> Tensors:
         def one_more(done: tf.Tensor, results: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -100,8 +100,10 @@ class SplitStep:
         replicas = [self._replica]
         sums = list(self.sums.values())
         for inputs in micro_batches:
-            _call(replicas, self.accumulate, inputs, written=sums)
-        return _call(replicas, self.finish, (), written=[*sums, *self._replica.state.values()])
+            call_or_release(replicas, self.accumulate, inputs, written=sums)
+        return call_or_release(
+            replicas, self.finish, (), written=[*sums, *self._replica.state.values()]
+        )
 
     def _accumulate(self, batch: Batch, targets: tf.Tensor) -> None:
         # The step's true divisor is known only at its end. Its size keeps float16 in range.
@@ -140,9 +142,9 @@ class ReplicatedStep:
     def run(self, micro_batches: Sequence[MicroBatch]) -> Tensors:
         # Two calls, so that a lack of memory shows which variables were being written.
         sums = [variable for step in self._steps for variable in step.sums.values()]
-        _call(self._replicas, self._accumulate, (tuple(micro_batches),), written=sums)
+        call_or_release(self._replicas, self._accumulate, (tuple(micro_batches),), written=sums)
         states = [variable for replica in self._replicas for variable in replica.state.values()]
-        return _call(self._replicas, self._finish, (), written=sums + states)
+        return call_or_release(self._replicas, self._finish, (), written=sums + states)
 
     def _accumulate_on_each(self, micro_batches: tuple[MicroBatch, ...]) -> None:
         each = len(micro_batches) // len(self._steps)
@@ -164,7 +166,7 @@ class ReplicatedStep:
         return summed(self._strategy, own_sums, finish)
 
 
-def _call(
+def call_or_release(
     replicas: Sequence[Replica],
     program: Callable[..., Any],
     inputs: Sequence[Any],

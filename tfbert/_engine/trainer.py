@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._data.batching.batch import Layout, layout_of, tally
+from tfbert._engine.gradient_cache import GradientCachingStep
 from tfbert._engine.optimizer import Tensors
 from tfbert._engine.pipeline import Steps, epoch_dataset, read_ahead, stacks_dataset
 from tfbert._engine.replica import Replica
@@ -84,6 +85,10 @@ class Trainer:
             self.training_step = StackedSteps(self.replica, self.steps_in_a_call)
         else:
             self.training_step = WholeStep(self.replica)
+        if memory.splits > 1 and not job.spec.task.loss_is_a_sum:
+            self.training_step = GradientCachingStep(
+                self.training_step, self.replicas, self._own_micro_batches, memory.splits, strategy
+            )
 
     def batches(self, epoch: int, steps: Steps | None = None) -> Iterator[MicroBatch]:
         """Return this process's micro-batches of `steps`, or all of the epoch's."""

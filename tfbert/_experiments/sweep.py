@@ -15,7 +15,7 @@ from tfbert._base.console import say, stage, warn
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import require_writable, to_json, write_text
 from tfbert._base.signals import Signals, deferred
-from tfbert._checkpoints.folder import read_json
+from tfbert._checkpoints.json_files import read_json
 from tfbert._config.config_files import make_config, require_format
 from tfbert._experiments.comparison import Comparison, spread_as_json
 from tfbert._experiments.comparison_page import as_page, as_text, describe_settings

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tfbert._families.heads import HeadClass
+from tfbert._families.embedder import Embedder
+from tfbert._families.heads import EMBEDDING, HeadClass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +156,7 @@ class Architecture:
     initializer_range: float
     final_dropout: float = 0.0  # after the norm that follows the last block
     decoder: Decoder | None = None
+    embedder: Embedder | None = None
 
     @property
     def projects_embeddings(self) -> bool:
@@ -181,3 +183,14 @@ class Architecture:
 
     def reading_segments(self, reads_segments: bool) -> "Architecture":
         return replace(self, embeddings=replace(self.embeddings, reads_segments=reads_segments))
+
+    def with_embedder(self, embedder: Embedder | None) -> "Architecture":
+        if embedder is None:
+            return self
+        reads_first_token = embedder.poolings == ("cls",) and not embedder.skipped_tokens
+        head = HeadLayers(
+            dropout=0.0,
+            logits_spread=self.initializer_range,
+            pooling="first" if reads_first_token else "mean",
+        )
+        return replace(self, embedder=embedder, decoder=None, heads={**self.heads, EMBEDDING: head})

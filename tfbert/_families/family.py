@@ -6,9 +6,9 @@ from typing import Any
 
 from tfbert._families.architecture import Architecture
 from tfbert._families.config_fields import ConfigFields
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, HeadClass
+from tfbert._families.heads import EMBEDDING, SEQUENCE_CLASSIFICATION, HeadClass
 from tfbert._families.learning_rates import BERT_RATES, LearningRates
-from tfbert._families.weights import Modules, Row, body_rows, head_rows
+from tfbert._families.weights import Modules, Row, body_rows, embedder_rows, head_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +32,11 @@ class Family:
     kerashub_class: str | None = None
 
     def has_head(self, head: HeadClass) -> bool:
-        return head in self.heads or head == self.pretrained_head
+        return head in self.heads or head in (self.pretrained_head, EMBEDDING)
 
     def class_name(self, head: HeadClass) -> str:
+        if head == EMBEDDING and self.pretrained_head:
+            return f"{self.class_prefix}EncoderModel"
         return self.class_prefix + head.suffix
 
     def stored_head(self, config: Mapping[str, Any]) -> HeadClass | None:
@@ -56,4 +58,6 @@ class Family:
     def head_rows(self, architecture: Architecture, head: HeadClass, outputs: int) -> list[Row]:
         if head == self.pretrained_head:
             return []
+        if architecture.embedder:
+            return embedder_rows(architecture.embedder, outputs)
         return head_rows(self.heads[head], architecture, architecture.heads[head], outputs)

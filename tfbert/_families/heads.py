@@ -27,3 +27,5 @@ TOKEN_CLASSIFICATION = HeadClass("ForTokenClassification", "Token", Axis.TOKEN, 
 CONDITIONAL_GENERATION = HeadClass(
     "ForConditionalGeneration", "Generation", Axis.TARGET_TOKEN, "writes text"
 )
+# sentence-transformers' modules, which lie beside a bare model.
+EMBEDDING = HeadClass("Model", "Model", Axis.EXAMPLE, "embeds texts")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._families.architecture import Architecture, HeadLayers
+from tfbert._families.embedder import Embedder, Projection, dense_folder
 
 Arrays = dict[str, np.ndarray]
 # From one of our layers to the modules of transformers that it joins. {i} is a block's number.
@@ -59,6 +60,25 @@ def head_rows(
     if head.dense and head.dense.has_norm:
         layers["head.norm"] = _norm(width, architecture.norm.has_bias)
     layers["head.logits"] = _linear(width, outputs, has_bias=True)
+    return _rows(layers, modules)
+
+
+def embedder_rows(embedder: Embedder, outputs: int) -> list[Row]:
+    """Return the rows of an embedder's dense layers, and of a last one with `outputs` logits."""
+    layers: _Layers = {}
+    modules = {}
+    for number, layer in embedder.numbered_layers.items():
+        if not isinstance(layer, Projection):
+            continue
+        name = f"head.dense_{number}"
+        layers[name] = _linear(layer.input_width, layer.width, layer.has_bias)
+        modules[name] = (f"{dense_folder(number)}.linear",)
+        if layer.has_residual and layer.input_width != layer.width:
+            layers[f"{name}.residual"] = _linear(layer.input_width, layer.width, has_bias=False)
+            modules[f"{name}.residual"] = (f"{dense_folder(number)}.residual",)
+    if outputs:
+        layers["head.logits"] = _linear(embedder.width, outputs, has_bias=True)
+        modules["head.logits"] = (f"{dense_folder(embedder.classifier_number)}.linear",)
     return _rows(layers, modules)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tfbert._base.console import counter, say, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.imports import while_importing
 from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.usage import Usage
 from tfbert._config.run_config import PREPROCESSING
 from tfbert._data.batching.tokens import Tokens, chunks
 from tfbert._data.columns.choice import positions_hold_text, text_columns
@@ -21,19 +23,35 @@ from tfbert._data.columns.token_ids import are_ids, warn_of_bare_ids
 from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.records import FROM_PYTHON
 from tfbert._data.readers.sources import locate, open_source
-from tfbert._data.readers.table import SCORING, Chunks, Reading, Table, join
+from tfbert._data.readers.table import SCORING, Chunks, Reading, Table, is_list, join
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._inference.agreement import report_agreement
 from tfbert._inference.selection import Records, id_keys, rows_within, shard_rows, with_ids
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import prediction_tokens
+from tfbert._reports.mistake_sections import Scored
 from tfbert._specs.model_spec import trained
 from tfbert._tasks.labelled import with_class_names
+from tfbert._tasks.preprocessor import Where
+from tfbert._tasks.task import Task
 
 if TYPE_CHECKING:
     from tfbert._engine.predictor import Predictor
 
 _TOKENS_IN_A_FLOAT32_BATCH = 1024  # in the check of int8
+_CROSS_ENCODER_FIELDS = ("sbert_ce_default_activation_function", "sentence_transformers")
+
+Predict = Callable[[Tokens], np.ndarray]
+
+
+class Labeller(Protocol):
+    """Gives texts other records than the model's own."""
+
+    runs: int  # of the model, for each text
+    record_fields: tuple[str, ...]
+
+    def records(self, texts: Texts, predict: Predict) -> Records: ...
 
 
 class Inference:
@@ -46,12 +64,15 @@ class Inference:
         xla: str,
         revision: str | None = None,
         memory_limit: str | None = None,
+        pooling: str | None = None,
     ) -> None:
         """`preprocessing` has those PREPROCESSING settings that beat the run's."""
         checkpoint = open_checkpoint(model, revision)
-        self.spec = trained(checkpoint)
+        self.spec = trained(checkpoint, pooling)
         self.task = self.spec.task
         self._usage = checkpoint.usage
+        if pooling and self._usage.task != self.task.name:  # its head's settings do not apply
+            self._usage = Usage()
         checkpoint.require_precision(precision)
         if precision == "int8" and self.spec.architecture.decoder:
             raise TfbertError("int8 is for encoders, and this model generates. Remove --precision.")
@@ -59,7 +80,10 @@ class Inference:
         stored = {name: getattr(self._usage, name) for name in PREPROCESSING}
         if preprocessing.keys() & {"max_length", "long_texts"}:
             stored["overlap"] = None
-        self.preprocessor = self.task.preprocessor(checkpoint, {**stored, **preprocessing})
+        self.preprocessor = self.task.preprocessor(
+            self.spec.checkpoint, stored | dict(preprocessing)
+        )
+        self.spec = replace(self.spec, checkpoint=self.preprocessor.checkpoint)
         self.max_length = self.preprocessor.max_length
         self._wanted = (device, precision, xla)
         self._memory_limit = memory_limit
@@ -89,6 +113,20 @@ class Inference:
             model = load_network(self.spec, tensors, runtime.precision)
         return predictor_for(model, runtime, tokens, self.preprocessor)
 
+    def variant(self, task: Task | None = None, **preprocessing: Any) -> "Inference":
+        """Return the same model for another of its tasks, or with other PREPROCESSING settings."""
+        other = copy(self)
+        other.task = task or self.task
+        settings = self.preprocessor.settings | preprocessing
+        other.preprocessor = other.task.preprocessor(self.spec.checkpoint, settings)
+        other.spec = replace(self.spec, checkpoint=other.preprocessor.checkpoint)
+        if other.spec.architecture == self.spec.architecture:
+            other.predictor = self.predictor
+            self._owes_agreement = False  # the variant now reports it
+        else:
+            vars(other).pop("predictor", None)
+        return other
+
     def _in_float32(self, tokens: Tokens) -> np.ndarray:
         """Return the outputs of a float32 copy of the model, which is not kept."""
         from tfbert._engine.build import load_network
@@ -109,15 +147,27 @@ class Inference:
 
     @property
     def reads_pairs(self) -> bool:
-        return len(self._usage.text) == 2
+        return len(self._trained_on) == 2
 
     @property
     def reads_single_texts(self) -> bool:
-        return len(self._trained_on) == 1
+        return len(self._trained_on) == 1 or bool(self.spec.architecture.embedder)
+
+    @property
+    def is_cross_encoder(self) -> bool:
+        """Whether a published classifier shows that it was trained on pairs."""
+        if self.task.head != SEQUENCE_CLASSIFICATION or self._usage.text:
+            return False
+        checkpoint = self.spec.checkpoint
+        is_marked = not checkpoint.config.keys().isdisjoint(_CROSS_ENCODER_FIELDS)
+        is_nli = any(name.lower().startswith("entail") for name in self.task.labels.names)
+        return is_marked or is_nli or "cross-encoder" in checkpoint.source
 
     @property
     def _trained_on(self) -> list[str]:
-        """Token ids may hold pairs or not."""
+        """The text columns, where they fix how many texts a row has. Token ids do not."""
+        if not self.task.columns.joins_texts:
+            return []
         return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
 
     def open(
@@ -161,10 +211,19 @@ class Inference:
         is_published = not self._usage.text
         return settled | {"takes_prefixes": is_published}
 
-    def labelled(self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]) -> Examples:
+    def labelled(
+        self,
+        source: Chunks,
+        text: tuple[str, ...],
+        label: tuple[str, ...],
+        task: Task | None = None,
+    ) -> Examples:
         """Select examples by the given columns, or else by those of the training file."""
-        task = self.task
+        task = task or self.task
         table = join(source())
+        group = self._usage.reading.get("group")
+        if group and not table.reading.group and self._reused(table, [group]):
+            table = replace(table, reading=replace(table.reading, group=group))
         table = arranged(
             table,
             text or self._reused(table, self._usage.text),
@@ -180,19 +239,19 @@ class Inference:
         for warning in task.columns.input_warnings(table, text_columns(table, examples.text_names)):
             warn(warning)
         self._check(examples.texts, examples.where)
+        self._warn_of_single_texts(examples.texts[0], len(examples.texts))
         return examples
 
-    def evaluate(
-        self, source: Chunks, text: tuple[str, ...], label: tuple[str, ...]
-    ) -> dict[str, Any]:
-        examples = self.labelled(source, text, label)
+    def scored(self, examples: Examples) -> tuple[Scored, dict[str, Any]]:
+        """Return the model's outputs for labelled examples, and their scores."""
         split = self.preprocessor.tokenize_split(examples, self.task.labels.targets(examples))
         say("Data", str(examples))
         with self._predicting(len(split)) as predict:
             outputs = predict(split.tokens)
         if split.truncated_targets:
             say("Truncated", f"{split.truncated_targets:,} targets, in the loss alone")
-        return self.predictor.scores(self.task, split, outputs)
+        scores = self.predictor.scores(self.task, split, outputs)
+        return Scored(split, outputs, self.task.columns.as_text), scores
 
     def predict(
         self,
@@ -200,41 +259,54 @@ class Inference:
         text: tuple[str, ...],
         id_columns: tuple[str, ...] = (),
         shard: tuple[int, int] = (0, 1),
+        labeller: Labeller | None = None,
     ) -> Iterator[Records]:
         """A record for every row. The source is read twice: for its mistakes, and then for work."""
         first = next(source())
-        ids = id_keys(first, id_columns)
+        ids = id_keys(first, id_columns, (labeller or self.task.labels).record_fields)
         names = first.names
-        columns = self.text_columns(first, text, id_columns)
+        columns = self.text_columns(first, text, id_columns, wants_one=bool(labeller))
+        if len(columns) > (1 if labeller else 2):
+            kind = "--labels are for single texts" if labeller else "predict reads texts or pairs"
+            raise TfbertError(f"{kind}. Give --text fewer columns.")
         for warning in self.task.columns.input_warnings(first, columns):
             warn(warning)
+        if not labeller:
+            self._warn_of_single_texts(self.task.columns.cells(first, columns)[0], len(columns))
 
         def tables() -> Iterator[Table]:
             return (table.with_columns(names) for table in source())
 
-        total = self._survey(tables(), columns, list(ids.values()))
+        check = _require_texts if labeller else self._check
+        total = self._survey(tables(), columns, list(ids.values()), check)
         block = shard_rows(total, *shard)
+        runs = labeller.runs if labeller else 1
+        label = labeller.records if labeller else self.records
 
         def records() -> Iterator[Records]:
-            with self._predicting(len(block)) as predict:
+            with self._predicting(len(block) * runs) as predict:
                 for table, rows in rows_within(block, tables()):
                     texts = tuple(cells[rows] for cells in self.task.columns.cells(table, columns))
-                    found = (
-                        self.task.labels.records(predict(self.preprocessor.tokens(chunk)), chunk)
-                        for chunk in chunks(texts)
-                    )
+                    found = (label(chunk, predict) for chunk in chunks(texts, runs))
                     yield from with_ids(found, table, rows, ids)
 
         return records()
 
+    def records(self, texts: Texts, predict: Predict) -> Records:
+        return self.task.labels.records(predict(self.preprocessor.tokens(texts)), texts)
+
     def text_columns(
-        self, table: Table, text: tuple[str, ...], id_columns: tuple[str, ...] = ()
+        self,
+        table: Table,
+        text: tuple[str, ...],
+        id_columns: tuple[str, ...] = (),
+        wants_one: bool = False,
     ) -> list[int]:
         if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_columns:
             text = table.names  # a list of pairs
         reused = () if text else self._reused(table, self._usage.text)
-        if reused and positions_hold_text(table, reused):
-            text = reused
+        if reused and not wants_one and positions_hold_text(table, reused):
+            text = reused[:2]
         return text_columns(table, text or self.task.columns.default_text(table), id_columns)
 
     def outputs(self, texts: Texts) -> Iterator[np.ndarray]:
@@ -244,7 +316,7 @@ class Inference:
                 yield predict(self.preprocessor.tokens(chunk))
 
     @contextmanager
-    def _predicting(self, total: int) -> Iterator[Callable[[Tokens], np.ndarray]]:
+    def _predicting(self, total: int) -> Iterator[Predict]:
         """Show progress through `total` texts, and at the end say how many were cut."""
         predictor = self.predictor
         truncated = 0
@@ -267,13 +339,19 @@ class Inference:
         if cut_outputs:
             warn(self.preprocessor.cut_outputs_warning(cut_outputs, total))
 
-    def _survey(self, tables: Iterator[Table], columns: list[int], id_columns: list[int]) -> int:
+    def _survey(
+        self,
+        tables: Iterator[Table],
+        columns: list[int],
+        id_columns: list[int],
+        check: Callable[[Texts, Where], int],
+    ) -> int:
         """Check every row, and return their number."""
         outlines = []
         bare = 0
         for table in tables:
             texts = self.task.columns.cells(table, columns)
-            bare += self._check(texts, table.at)
+            bare += check(texts, table.at)
             for index in id_columns:
                 table.strings(index)  # refuses a column that cannot be copied as text
             faults = {**table.faults, "no text": np.flatnonzero(lacks_text(texts))}
@@ -297,8 +375,10 @@ class Inference:
             return tuple(names)
         return ()
 
-    def _check(self, texts: Texts, where: Callable[[int], str]) -> int:
+    def _check(self, texts: Texts, where: Where) -> int:
         """Return how many rows of token ids lack their start token."""
+        if len(texts) > 2 and self.task.columns.joins_texts:
+            raise TfbertError("text names 3 columns; give one, or two for a pair.")
         if self._trained_on and len(self._trained_on) != len(texts) and not are_ids(texts[0]):
             kind = "pairs of texts" if self.reads_pairs else "single texts"
             fix = "two columns" if self.reads_pairs else "one column"
@@ -306,6 +386,19 @@ class Inference:
                 f"this model was trained on {kind}. Give it {fix}, named with --text."
             )
         return self.preprocessor.check(texts, where)
+
+    def _warn_of_single_texts(self, first_column: Any, columns: int) -> None:
+        if columns == 1 and self.is_cross_encoder and not are_ids(first_column):
+            warn(
+                "this model is a cross-encoder, which reads two texts together, so its results for "
+                "single texts mean nothing. Give pairs, with --pair or two --text columns."
+            )
+
+
+def _require_texts(texts: Texts, where: Where) -> int:
+    if is_list(texts[0]):
+        raise TfbertError("--labels need texts, and not token ids. Choose a column with --text.")
+    return 0
 
 
 def require_file(data: str) -> None:

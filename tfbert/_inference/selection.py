@@ -8,19 +8,24 @@ from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers.table import Table
 from tfbert._tasks.labels import Record
-from tfbert._tasks.registry import RECORD_FIELDS
 
 Records = list[Record]
 
+# A copied column of one of these names is renamed, whatever the model's own fields are.
+_RESERVED = (
+    *("label", "labels", "scores", "sentiment", "value", "values"),
+    *("entities", "words", "tags", "output", "hit_limit"),
+)
 
-def id_keys(table: Table, id_columns: tuple[str, ...]) -> dict[str, int]:
+
+def id_keys(table: Table, id_columns: tuple[str, ...], fields: tuple[str, ...]) -> dict[str, int]:
     """Return the index of each column to copy, by its key in the records."""
     indices = dict.fromkeys(table.require(name, "--id") for name in id_columns)
     names = [table.name_of(index) for index in indices]
     keys = {}
     for name, index in zip(names, indices, strict=True):
         key = name
-        if name.isdecimal() or name in RECORD_FIELDS:
+        if name.isdecimal() or name in (*_RESERVED, *fields):
             key = "id" if len(names) == 1 else f"id_{name}"
         while key != name and key in names:
             key += "_"

@@ -1,11 +1,14 @@
 """Predictions out, a chunk at a time. A file appears only when it is whole."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tfbert._base.console import output, say
 from tfbert._base.errors import TfbertError
@@ -13,7 +16,15 @@ from tfbert._base.files import atomic, require_writable, to_json
 
 Chunks = Iterable[list[dict[str, Any]]]
 
-_ENTITY = {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0}
+NOT_ONLY_VECTORS = (
+    "a .npy file holds one embedding for each row, and nothing else. Write .parquet or .jsonl."
+)
+# An item of each list in a record that does not hold texts.
+_ITEMS = {
+    "entities": {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0},
+    "embedding": np.float32(0),
+    "embedding_pair": np.float32(0),
+}
 _FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
 
 
@@ -99,8 +110,29 @@ def _typed_sample(record: dict[str, Any]) -> dict[str, Any]:
     sample = dict(record)
     for name, value in record.items():
         if isinstance(value, list):
-            sample[name] = [_ENTITY] if name == "entities" else [""]
+            sample[name] = [_ITEMS.get(name, "")]
     return sample
 
 
-_WRITERS = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}
+def _write_npy(chunks: Chunks, path: Path) -> None:
+    rows = 0
+    with path.open("wb") as file:
+        for chunk in chunks:
+            if list(chunk[0]) != ["embedding"]:
+                raise TfbertError(NOT_ONLY_VECTORS)
+            vectors = np.array([record["embedding"] for record in chunk], "<f4")
+            rows += len(vectors)
+            # NumPy leaves room in the header for the number of rows to grow.
+            file.seek(0)
+            header = {"descr": "<f4", "fortran_order": False, "shape": (rows, vectors.shape[1])}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, os.SEEK_END)
+            file.write(vectors.data)
+
+
+_WRITERS = {
+    ".jsonl": _write_json_lines,
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".npy": _write_npy,
+}

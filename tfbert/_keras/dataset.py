@@ -17,7 +17,8 @@ from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._config.run_config import READING, RunConfig, refuse_unknown
 from tfbert._data.batching.batch import FILLER, Step, assemble, padded_step
-from tfbert._data.batching.plan import Plan, make_plan, steps_in_order
+from tfbert._data.batching.plan import make_plan, steps_in_order
+from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import ranges
 from tfbert._data.columns.choice import NoLabel, text_columns

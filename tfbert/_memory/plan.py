@@ -67,7 +67,6 @@ class Planner:
 
     def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
         """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
-        self._require_unsplit_if_needed()
         config = self.job.config
         asked = self._asked
         is_wanted = stored and (
@@ -105,8 +104,6 @@ class Planner:
     @property
     def _most(self) -> int:
         """The most micro-batches that a replica's share of a step can be split into."""
-        if not self.job.spec.task.loss_is_a_sum:
-            return 1
         return math.ceil(self.job.plan.batch_size / self.replicas)
 
     @property
@@ -114,15 +111,6 @@ class Planner:
         config = self.job.config
         micro_batches = min(config.micro_batches or 1, self._most)
         return MemoryPlan(micro_batches, config.recompute == "on", replicas=self.replicas)
-
-    def _require_unsplit_if_needed(self) -> None:
-        task = self.job.spec.task
-        is_split = self.replicas > 1 or (self.job.config.micro_batches or 1) > 1
-        if is_split and not task.loss_is_a_sum:
-            raise TfbertError(
-                f"the loss of {task.name} compares a step's examples with each other, so a step "
-                "cannot be split. Remove --micro-batches, and train on one device."
-            )
 
     def _plans(self) -> Iterator[MemoryPlan]:
         """The quickest first: a split costs little, and recomputing a third more work."""

@@ -21,6 +21,7 @@ _LORA_SCALE = 2.0  # alpha over rank
 ACTIVATIONS = {
     "gelu": lambda values: arithmetic().gelu(values),
     "gelu_tanh": partial(ops.gelu, approximate=True),
+    "linear": lambda values: values,
     "relu": ops.relu,
     "silu": ops.silu,
     "tanh": ops.tanh,

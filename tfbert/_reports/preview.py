@@ -46,7 +46,7 @@ def _under(topic: str, lines: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _example(example: dict[str, Any]) -> str:
-    texts = [example[name] for name in ("text", "text_pair") if name in example]
+    texts = [example[name] for name in ("text", "text_pair", "negative") if name in example]
     shown = " + ".join(clip(repr(text), _TEXT // len(texts)) for text in texts)
     label = example["label"]
     if label is None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfbert._checkpoints.usage import Usage
 from tfbert._config.run_config import READING, RunConfig
-from tfbert._data.batching.plan import Plan, make_plan
+from tfbert._data.batching.plan import make_plan
+from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
@@ -46,7 +47,8 @@ class Job:
 
     @property
     def steps(self) -> int:
-        return self.config.max_steps or self.config.epochs * self.plan.steps_per_epoch
+        whole_epochs = self.config.epochs * self.plan.steps_per_epoch
+        return self.config.max_steps or max(whole_epochs, self.spec.task.least_steps)
 
     @cached_property
     def used_ids(self) -> np.ndarray:
@@ -76,6 +78,7 @@ class Job:
     def usage(self) -> Usage:
         config = self.config
         return Usage(
+            task=self.spec.task.name,
             text=list(config.text),
             label=list(config.label),
             columns=self.columns,

@@ -10,7 +10,7 @@ from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import Axis
+from tfbert._families.heads import EMBEDDING, Axis
 from tfbert._families.weights import Arrays, Row
 from tfbert._tasks.head_match import HeadMatch, Output, StoredHead, new_head
 from tfbert._tasks.registry import stored_task
@@ -41,6 +41,15 @@ class ModelSpec:
     @cached_property
     def rows(self) -> list[Row]:
         return self.checkpoint.family.body_rows(self.architecture) + self.head_rows
+
+    @cached_property
+    def carried(self) -> Arrays:
+        """A pre-trained pooler that this head does not use, and that later ones will want."""
+        if not self.task.keeps_pooler:
+            return {}
+        prefix = f"{self.checkpoint.family.tensor_prefix}pooler."
+        stored = self.checkpoint.stored
+        return {name: stored[name].read() for name in stored if name.startswith(prefix)}
 
     @property
     def stored_labels(self) -> tuple[str, ...]:
@@ -115,13 +124,18 @@ class ModelSpec:
             parts.append(f"{len(names)} {kind}{examples}")
         say("Tensors", ", ".join(parts))
         for assumption in self.checkpoint.assumed:
+            if self.architecture.embedder and "pooler" in assumption:
+                continue
             say("Assumed", assumption)
 
     def describe_head(self) -> None:
         """Tell the user what training keeps and drops of the checkpoint's head."""
         checkpoint = self.checkpoint
         match = self.match
-        if checkpoint.other_head:
+        if self.architecture.embedder:
+            labels = ", then a logit for each label" if self.task.labels.names else ""
+            say("Head", f"{self.architecture.embedder}{labels}")
+        elif checkpoint.other_head:
             say("Head", f"new; the checkpoint has {checkpoint.other_head}, which is dropped")
         elif not checkpoint.trained_head:
             return
@@ -185,25 +199,25 @@ class ModelSpec:
         return stored is None
 
 
-def trained(checkpoint: Checkpoint) -> ModelSpec:
-    """Return the checkpoint as the model that it already is."""
+def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
+    """Return the checkpoint as the model that it already is. `pooling` makes it an embedder."""
     source = checkpoint.source
     command = f"tfbert train --model {source} --train FILE."
-    if checkpoint.other_head:
+    fix = f"Embed texts with --pooling mean, or fine-tune it first: {command}"
+    head = checkpoint.family.pretrained_head or checkpoint.trained_head
+    if pooling or checkpoint.is_embedder:
+        checkpoint = checkpoint.as_embedder(pooling)
+        head = EMBEDDING
+    elif checkpoint.other_head:
         raise TfbertError(
             f"{source} has {checkpoint.other_head}, which tfbert cannot run, and no trained head "
             "that it can. Run it with the library that made it, or train a new head on it: "
             f"{command}"
         )
-    head = checkpoint.family.pretrained_head
-    if head:
-        return ModelSpec(checkpoint, stored_task(head, checkpoint.config, 0).with_names())
-
-    head = checkpoint.trained_head
-    names = checkpoint.labels(head) if head else None
-    fix = f"Fine-tune it first: {command}"
-    if head is None or names is None:
+    elif head is None:
         raise TfbertError(f"{source} has no trained head for texts or words. {fix}")
+
+    names = checkpoint.labels(head) or ()
     task = stored_task(head, checkpoint.config, len(names)).with_names(
         names, checkpoint.usage.numbered_labels, checkpoint.thresholds(len(names))
     )

@@ -1,7 +1,7 @@
 """Write a model as a Hugging Face folder."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 
 from tfbert._base.errors import TfbertError, raise_write_failure
 from tfbert._base.files import atomic, require_writable, to_json, user_path
+from tfbert._checkpoints.sentence_files import json_files
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.usage import FORMAT_VERSION, Usage
 from tfbert._families.architecture import Decoder
@@ -26,8 +27,12 @@ def save_model(folder: Path, spec: ModelSpec, tensors: Arrays, usage: Usage) -> 
     tokenizer = spec.task.preprocessor_type.saved_tokenizer(spec.checkpoint.tokenizer)
     if usage.max_length:  # so that transformers' truncation=True cuts where training did
         tokenizer = tokenizer.with_config(model_max_length=usage.max_length)
+    tensors = tensors | spec.carried
     with atomic(folder) as spare:
-        _write_folder(spare, config, tensors, tokenizer)
+        if spec.architecture.embedder:
+            _write_embedder(spare, spec, config, tensors, tokenizer, usage)
+        else:
+            _write_folder(spare, config, tensors, tokenizer)
         decoder = spec.architecture.decoder
         if decoder:
             _write_json(spare / "generation_config.json", _generation_config(decoder, usage))
@@ -65,6 +70,36 @@ def _write_folder(
     tokenizer.save(folder, config)
 
 
+def _write_embedder(
+    folder: Path,
+    spec: ModelSpec,
+    config: dict[str, Any],
+    tensors: Arrays,
+    tokenizer: CheckpointTokenizer,
+    usage: Usage,
+) -> None:
+    """Write a bare encoder, and beside it sentence-transformers' modules."""
+    checkpoint = spec.checkpoint
+    assert spec.architecture.embedder
+    assert checkpoint.sentence
+    by_module: dict[str, Arrays] = {}
+    for name in (name for row in spec.head_rows for name in row.theirs):
+        module, _, own_name = name.partition(".")
+        by_module.setdefault(module, {})[own_name] = tensors.pop(name)
+    prefix = checkpoint.family.tensor_prefix
+    bare = {name.removeprefix(prefix): array for name, array in tensors.items()}
+    _write_folder(folder, config, bare, tokenizer)
+
+    settings = replace(checkpoint.sentence, max_length=usage.max_length)
+    settings = settings.with_default_prompt(usage.prefix)
+    outputs = len(spec.task.labels)
+    for name, content in json_files(spec.architecture.embedder, settings, outputs).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        _write_json(folder / name, content)
+    for module, own_tensors in by_module.items():
+        _write_tensors(folder / module / "model.safetensors", own_tensors)
+
+
 def _write_tensors(path: Path, tensors: Arrays) -> None:
     try:
         save_file(tensors, path, metadata={"format": "pt"})
@@ -77,7 +112,8 @@ def _write_tensors(path: Path, tensors: Arrays) -> None:
 
 def _config(spec: ModelSpec, usage: Usage) -> dict[str, Any]:
     checkpoint = spec.checkpoint
-    config = {name: value for name, value in checkpoint.config.items() if name not in _OUTDATED}
+    dropped = (*_OUTDATED, *_OF_HEADS)
+    config = {name: value for name, value in checkpoint.config.items() if name not in dropped}
     config["architectures"] = [checkpoint.family.class_name(spec.task.head)]
     config["dtype"] = "float32"
     config["tfbert"] = {"format_version": FORMAT_VERSION, **asdict(usage)}
@@ -99,5 +135,5 @@ def _generation_config(decoder: Decoder, usage: Usage) -> dict[str, Any]:
     }
 
 
-def _write_json(path: Path, value: dict[str, Any]) -> None:
+def _write_json(path: Path, value: Any) -> None:
     path.write_text(to_json(value, indent=2) + "\n", encoding="utf-8")

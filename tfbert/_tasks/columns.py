@@ -14,6 +14,7 @@ class Columns:
     reads_words = False  # whether labelled data is read as words with a tag each
     prefers_lines = False  # whether a text file to predict is read as a text a line, if unclear
     takes_class_names = True  # whether numbers may stand for the classes that a data set names
+    joins_texts = True  # whether a row's texts are read together, so that their number is fixed
 
     def claims(self, table: Table, text: Names, label: Names) -> bool:
         """Return whether a table's form shows this task. Otherwise its labels' values decide."""
@@ -46,3 +47,13 @@ class Columns:
         if isinstance(cell, list):
             return f"(token ids) {' '.join(map(str, cell))}"
         return cell
+
+
+def first_of(table: Table, usual: Names) -> Names:
+    """Return the first of the `usual` names that the table has, if any."""
+    names = [name.casefold() for name in table.names]
+    for name in usual:
+        heads_nested_fields = any(other.startswith(f"{name}.") for other in names)
+        if name in names and not heads_nested_fields:
+            return (table.name_of(names.index(name)),)
+    return ()

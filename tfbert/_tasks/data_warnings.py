@@ -89,10 +89,10 @@ def _text_codes(splits: list[Texts]) -> np.ndarray:
         if is_list(cells):
             cells = pc.binary_join(cells.cast(LISTS), pa.scalar(" ", TEXT))
         by_column.append(_codes(cells))
-    if len(by_column) == 1:
-        return by_column[0]
-    first, second = by_column
-    return _codes(pa.chunked_array([first * len(second) + second]))
+    codes = by_column[0]
+    for column in by_column[1:]:
+        codes = _codes(pa.chunked_array([codes * len(column) + column]))
+    return codes
 
 
 def _codes(cells: pa.ChunkedArray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._data.batching.split import fold_numbers, hold_out, hold_out_groups
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
 from tfbert._tasks.label_names import by_name, key
 
@@ -103,6 +104,29 @@ class Labels(ABC):
         """Return groups of examples that a held-out split should share in proportion."""
         return np.zeros(len(targets), int)
 
+    def groups(self, targets: np.ndarray) -> np.ndarray | None:
+        """Return a number for each example, if those that share one must stay together."""
+        return None
+
+    def hold_out(
+        self, targets: np.ndarray, share: float, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the examples to train on, and those to score."""
+        groups = self.groups(targets)
+        if groups is None:
+            return hold_out(self.strata(targets), share, seed)
+        return hold_out_groups(groups, share, seed)
+
+    def folds(self, targets: np.ndarray, count: int, seed: int) -> np.ndarray:
+        """Return each example's fold, from 1."""
+        groups = self.groups(targets)
+        if groups is None:
+            return fold_numbers(self.strata(targets), count, seed)
+        distinct, numbers = np.unique(groups, return_inverse=True)
+        if len(distinct) < count:
+            raise TfbertError(f"there are {count} folds for {len(distinct)} queries. Use fewer.")
+        return fold_numbers(np.zeros(len(distinct), int), count, seed)[numbers]
+
     def loss_rows(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the logits and the targets with a row for each term of the loss."""
         return outputs, targets
@@ -131,3 +155,26 @@ class Labels(ABC):
 def refuse_label_names(names: tuple[str, ...], task: str) -> None:
     if names:
         raise TfbertError(f"{task} has no labels to name. Remove label_names, or set --task.")
+
+
+class Unlabelled(Labels):
+    """For a task whose head has no output for each label."""
+
+    has_one_right_target = False
+
+    @classmethod
+    def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
+        refuse_label_names(names, "this task")
+        return cls(())
+
+    def spelled(self, target: Any) -> Any:
+        return None
+
+    def describe(self) -> str:
+        return ""
+
+    def prior(self, targets: np.ndarray) -> np.ndarray:
+        raise TfbertError("this task has no labels with base rates. Remove prior_bias.")
+
+    def fits(self, examples: Examples) -> bool:
+        return False

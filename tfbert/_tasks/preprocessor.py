@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 from tfbert._base.errors import TfbertError
@@ -17,6 +19,7 @@ from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, tokenize, tokenize_cached
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import are_ids, check_ids, warn_of_bare_ids
+from tfbert._data.readers.table import TEXT
 
 _NO_LIMIT = 1 << 30
 _MANY_UNKNOWN = 0.02  # as a share of the tokens
@@ -24,7 +27,7 @@ _BLOCK = 1 << 22  # token ids that are compared at once
 # What each of the settings that only some models take is for.
 _OWNERS = {
     "overlap": "long_texts windows",
-    "prefix": "seq2seq",
+    "prefix": "seq2seq and embedders",
     "max_target_length": "seq2seq",
     "beams": "seq2seq",
 }
@@ -152,6 +155,12 @@ class Preprocessor:
             "Raise --max-target-length, unless they only repeat themselves."
         )
 
+    def _require_room_after(self, prefix: str) -> None:
+        if len(self.tokenizer.encode(prefix)) >= self.max_length:
+            raise TfbertError(
+                f"the prefix alone fills {self.max_length} tokens. Raise --max-length."
+            )
+
     def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
         if are_ids(texts[0]):
             return tokenize(self.tokenizer, texts)
@@ -164,3 +173,10 @@ class Preprocessor:
         self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
     ) -> TokenizedSplit:
         return TokenizedSplit(tokens, targets, examples.texts, np.arange(len(examples)))
+
+
+def with_prefix(prefix: str | None, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Ready token ids get no prefix."""
+    if not prefix or are_ids(column):
+        return column
+    return pc.binary_join_element_wise(pa.scalar(prefix, TEXT), column, pa.scalar("", TEXT))

@@ -45,6 +45,18 @@ class Reference(ABC):
     def create(cls, setup: Setup) -> "Reference":
         return cls(setup)
 
+    @classmethod
+    def load_model(cls, checkpoint: str, config: Any, settings: dict[str, Any]) -> Any:
+        """`config` is transformers', and `settings` are a RunConfig's."""
+        return getattr(transformers, cls.model_class).from_pretrained(
+            checkpoint,
+            config=config,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            weights_only=True,
+            trust_remote_code=False,
+        )
+
     @abstractmethod
     def tokenize(self, columns: Columns) -> list[Feature]: ...
 
@@ -69,8 +81,13 @@ class Reference(ABC):
     def ids(self, feature: Feature) -> list[int]:
         return feature["input_ids"]
 
-    def computed_tokens(self, inputs: Inputs) -> int:
+    def input_tokens(self, inputs: Inputs) -> int:
+        """Count a batch's tokens, with their padding."""
         return inputs["input_ids"].numel()
+
+    def computed_tokens(self, inputs: Inputs) -> int:
+        """Count them as training does, with any targets."""
+        return self.input_tokens(inputs)
 
     def forward(self, model: Any, inputs: Inputs, **options: Any) -> Any:
         return model(**inputs, **options)

@@ -5,8 +5,11 @@ from typing import Any
 
 from tfbert._families.heads import HeadClass
 from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.embedding.task import Embedding, ScoredEmbedding
+from tfbert._tasks.few_shot.task import FewShotClassification, FewShotMultilabel
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.multioutput.task import MultioutputRegression
+from tfbert._tasks.ranking.task import Ranking
 from tfbert._tasks.regression.task import Regression
 from tfbert._tasks.scores import LOSS, Metric
 from tfbert._tasks.seq2seq.task import Seq2Seq
@@ -17,6 +20,11 @@ from tfbert._tasks.task import Task
 TASKS: tuple[type[Task], ...] = (
     Tagging,
     Seq2Seq,
+    FewShotMultilabel,
+    FewShotClassification,
+    ScoredEmbedding,
+    Embedding,
+    Ranking,
     Multilabel,
     MultioutputRegression,
     Regression,
@@ -25,7 +33,6 @@ TASKS: tuple[type[Task], ...] = (
 METRICS: dict[str, Metric] = {
     metric.name: metric for task in TASKS for metric in (*task.scores_type.metrics, LOSS)
 }
-RECORD_FIELDS = frozenset(field for task in TASKS for field in task.labels_type.record_fields)
 
 
 def task_named(name: str) -> type[Task] | None:
@@ -35,10 +42,7 @@ def task_named(name: str) -> type[Task] | None:
 
 def stored_task(head: HeadClass, config: Mapping[str, Any], outputs: int) -> type[Task]:
     """Return the task of a trained head, as transformers reads it from config.json."""
-    problem_type = config.get("problem_type")
-    return next(
-        task for task in TASKS if task.head == head and task.is_stored(problem_type, outputs)
-    )
+    return next(task for task in TASKS if task.head == head and task.is_stored(config, outputs))
 
 
 def is_lower_better(metric: str) -> bool:

@@ -32,6 +32,7 @@ LOSS = Metric("loss", is_lower_better=True)
 class Scores(ABC, Generic[OwnLabels]):
     metrics: ClassVar[tuple[Metric, ...]]  # the first is the default
     can_tune_thresholds: ClassVar[bool] = False
+    computes_loss: ClassVar[bool] = False  # whether `compute` gives it, in the network's place
 
     def __init__(self, labels: OwnLabels) -> None:
         self.labels = labels

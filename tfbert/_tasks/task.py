@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._data.columns.examples import Examples
 from tfbert._families.heads import HeadClass
@@ -35,11 +36,14 @@ class Task(ABC):
     serving: ClassVar[str]  # the SavedModel's outputs, in TensorFlow
     reference: ClassVar[str]  # parity's other side, in PyTorch
 
-    # If not, the examples of a step depend on each other, and the step is never split.
+    # If not, the examples of a step depend on each other, and a split step takes two passes.
     loss_is_a_sum: ClassVar[bool] = True
     smooths_labels: ClassVar[bool] = True  # whether its targets are classes or flags
     # If not, training holds only the embeddings of the tokens in its data.
     reads_whole_vocabulary: ClassVar[bool] = False
+    takes_own_loss: ClassVar[bool] = True  # whether it takes a user's loss, and sample weights
+    keeps_pooler: ClassVar[bool] = False  # whether a pooler that it does not use is saved too
+    least_steps: ClassVar[int] = 0  # unless max_steps is given
 
     labels: Labels
 
@@ -60,9 +64,20 @@ class Task(ABC):
         return False
 
     @classmethod
-    def is_stored(cls, problem_type: str | None, outputs: int) -> bool:
+    def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
         """Return whether a trained head of this task's class was trained for this task."""
         return True
+
+    @classmethod
+    def adapted(cls, checkpoint: Checkpoint, pooling: str | None) -> Checkpoint:
+        """Return the checkpoint as this task trains it."""
+        if pooling:
+            raise TfbertError("pooling is for --task embedding and --few-shot. Remove it.")
+        return checkpoint
+
+    def for_data(self, examples: Examples) -> "Task":
+        """Return the task by which a trained model is scored on `examples`."""
+        return self
 
     @abstractmethod
     def match_head(self, stored: StoredHead) -> HeadMatch:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
-from tfbert._base.console import say
+from tfbert._base.console import say, warn
 from tfbert._base.errors import listing
 from tfbert._data.batching.batch import Layout
-from tfbert._data.batching.plan import Plan
+from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._specs.job import Job
+from tfbert._tasks.few_shot.task import FEW_SHOT
 
+_LEAST_STEPS = 30
+_LEAST_STEPS_A_LABEL = 2
 _HOW_BATCHED = {"pack": "packed into", "bucket": "sorted by length into", "fixed": "padded to"}
 
 
@@ -31,9 +34,21 @@ def describe_job(job: Job, plan: Plan) -> None:
     _describe_long_texts(job)
     steps = f"{job.steps:,} steps of {job.plan.batch_size} examples"
     say("Plan", f"{steps} at learning rate {config.learning_rate:g}")
+    _warn_of_few_steps(job)
     shapes = ", or ".join(map(_rows_in_words, plan.layouts))
     share = f"{plan.real_token_share:.0%} of those tokens are text, the rest padding"
     say("Batches", f"{_HOW_BATCHED[plan.name]} {shapes}; {share}")
+
+
+def _warn_of_few_steps(job: Job) -> None:
+    task = job.spec.task
+    could_be_few_shot = type(task) in FEW_SHOT and len(job.train.source) == 1
+    least = max(_LEAST_STEPS, _LEAST_STEPS_A_LABEL * len(task.labels))
+    if could_be_few_shot and job.spec.match.keeps_nothing and job.steps < least:
+        warn(
+            f"{job.steps} steps are too few for a new head to learn much. With a few rows for each "
+            "label, add --few-shot; otherwise train for more --epochs."
+        )
 
 
 def _rows_in_words(layout: Layout) -> str:

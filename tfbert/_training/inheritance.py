@@ -11,8 +11,8 @@ from typing import Any
 from tfbert._base.console import Tell, silenced
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
-from tfbert._checkpoints.folder import read_json
 from tfbert._checkpoints.hub import local_folder
+from tfbert._checkpoints.json_files import read_json
 from tfbert._checkpoints.usage import Usage, read_usage
 from tfbert._config.run_config import DEFAULTS, PREPROCESSING, NotGiven, RunConfig
 from tfbert._data.columns.examples import Examples

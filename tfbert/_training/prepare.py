@@ -12,7 +12,6 @@ from tfbert._base.files import user_path
 from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
 from tfbert._checkpoints.hub import local_folder
 from tfbert._config.run_config import RunConfig
-from tfbert._data.batching.split import fold_numbers, hold_out
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.sources import portable, read_table
@@ -23,6 +22,7 @@ from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.data_warnings import data_warnings
+from tfbert._tasks.few_shot.task import FEW_SHOT
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
 from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.registry import stored_task
@@ -59,6 +59,12 @@ def prepare(
         raise TfbertError(
             "a loss of your own replaces class_weights and label_smoothing. Remove those."
         )
+    if (code.loss or code.metrics or weights) and not data.task.takes_own_loss:
+        raise TfbertError(
+            f"{data.task.name} takes no sample_weight, loss or metrics. Remove those."
+        )
+    if config.few_shot:
+        data = data._replace(task=_few_shot(data.task))
     metric = _metric(config.metric, data.task, code)
     held_out = _check_data(config, data)
 
@@ -81,10 +87,12 @@ def prepare(
             "some texts need several windows, which only batching pack can hold in one step. "
             "Remove --batching."
         )
+    if train.tokens.parts is not None and config.batching not in ("auto", "pack"):
+        raise TfbertError(f"{task.name} has only batching pack. Remove --batching.")
 
     choices = _choices(config, task, data.train, preprocessor) | _portable_sources(config, tables)
     new_bias = task.labels.prior(train.targets) if config.prior_bias else None
-    spec = ModelSpec(checkpoint, task, new_bias, config.head)
+    spec = ModelSpec(preprocessor.checkpoint, task, new_bias, config.head)
     config, spec = inherit_thresholds(config, spec, say)
     return Job(
         config=replace(config, **choices, metric=metric),
@@ -107,6 +115,10 @@ def with_models_task(config: RunConfig) -> RunConfig:
     """
     if config.task != "auto":
         return config
+    if config.group:
+        return replace(config, task="ranking")
+    if config.few_shot:
+        return config
     patterns = [family.name_pattern for family in FAMILIES.values() if family.name_pattern]
     is_suggested = any(re.search(pattern, config.model) for pattern in patterns)
     try:
@@ -118,6 +130,15 @@ def with_models_task(config: RunConfig) -> RunConfig:
     if family and family.pretrained_head:
         return replace(config, task=stored_task(family.pretrained_head, {}, 0).name)
     return config
+
+
+def _few_shot(task: Task) -> Task:
+    if type(task) not in FEW_SHOT:
+        raise TfbertError(
+            f"few_shot learns classes or multi-label tags, and this is {task.name}. Remove it, or "
+            "set --task."
+        )
+    return FEW_SHOT[type(task)](task.labels)
 
 
 def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
@@ -133,14 +154,15 @@ def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
     if config.folds and config.folds > len(targets):
         raise TfbertError(f"there are {config.folds} folds for {len(targets)} rows. Use fewer.")
     if config.folds and config.fold:
-        folds = fold_numbers(task.labels.strata(targets), config.folds, config.seed)
+        folds = task.labels.folds(targets, config.folds, config.seed)
         held_out = _HeldOut(
             np.flatnonzero(folds != config.fold), np.flatnonzero(folds == config.fold)
         )
         say("Eval", f"fold {config.fold} of {config.folds}, with {len(held_out.eval):,} rows")
     elif data.eval is None and config.holdout:
-        held_out = _HeldOut(*hold_out(task.labels.strata(targets), config.holdout, config.seed))
-        how = f"stratified, seed {config.seed}"
+        held_out = _HeldOut(*task.labels.hold_out(targets, config.holdout, config.seed))
+        kind = "stratified" if task.labels.groups(targets) is None else "whole queries"
+        how = f"{kind}, seed {config.seed}"
         say("Eval", f"no eval file, so {len(held_out.eval):,} rows are held out ({how})")
     held_rows = held_out.eval if held_out else None
     for warning in data_warnings(task.labels, data.train, targets, data.eval, held_rows):
@@ -150,6 +172,7 @@ def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
 
 def _open_model(config: RunConfig, task: Task) -> Checkpoint:
     checkpoint = open_checkpoint(config.model, config.revision).with_dropout(config.dropout)
+    checkpoint = task.adapted(checkpoint, config.pooling)
     layers = checkpoint.architecture.num_layers
     if config.freeze_layers > layers:
         raise TfbertError(

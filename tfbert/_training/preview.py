@@ -8,12 +8,14 @@ from tfbert._base.console import Tell, warn
 from tfbert._base.errors import TfbertError, clip, listing
 from tfbert._checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfbert._config.run_config import RunConfig
-from tfbert._data.batching.plan import Sizes, make_plan
+from tfbert._data.batching.plan import make_plan
+from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.columns.choice import NoLabel
 from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.columns.token_ids import warn_of_bare_ids
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
+from tfbert._families.heads import EMBEDDING
 from tfbert._tasks.data_warnings import data_warnings
 from tfbert._tasks.labelled import read_labelled, reading_of
 from tfbert._tasks.registry import TASKS
@@ -33,6 +35,8 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
     scored = None
     if with_model:
         config = inherit_columns(with_models_task(config), table, tell)
+    elif config.group:
+        config = with_models_task(config)
     try:
         task, train, scored = read_labelled(config, {"train": table}, tell)
     except NoLabel:
@@ -76,7 +80,8 @@ def _reading(train: Examples) -> dict[str, Any]:
             for reason, rows in train.skipped.items()
         ],
         "examples": [
-            dict(zip(("text", "text_pair"), text, strict=False)) | {"label": None} for text in texts
+            dict(zip(("text", "text_pair", "negative"), text, strict=False)) | {"label": None}
+            for text in texts
         ],
     }
 
@@ -95,6 +100,7 @@ def _tokens(
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
     targets = task.labels.targets(train) if task else None
     task = task or _plainest_task(checkpoint)
+    checkpoint = task.adapted(checkpoint, config.pooling)
     has_pairs = len(train.texts) == 2
     asked = inherit_preprocessing(config, checkpoint, task, has_pairs, tell)
     preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
@@ -102,9 +108,10 @@ def _tokens(
     tokens = preprocessor.tokens(train.texts, use_cache=True)
 
     batch_size = min(config.batch_size, len(tokens))
-    sizes = Sizes(tokens.lengths, window=tokens.window)
+    sizes = Sizes(tokens.lengths, window=tokens.window, parts=tokens.parts)
     padding = {}
-    for batching in ("pack",) if tokens.window else ("pack", "bucket", "fixed"):
+    must_pack = tokens.window or tokens.parts is not None
+    for batching in ("pack",) if must_pack else ("pack", "bucket", "fixed"):
         plan = make_plan(batching, sizes, batch_size, preprocessor.max_length, config.seed)
         padding[batching] = 1 - plan.real_token_share
     found = {
@@ -121,6 +128,7 @@ def _tokens(
 def _plainest_task(checkpoint: Checkpoint) -> Task:
     """Return a task by which to tokenize texts that have no labels."""
     able = [task for task in TASKS if checkpoint.family.has_head(task.head)]
+    able = [task for task in able if task.head != EMBEDDING]
     return able[-1].with_names()
 
 

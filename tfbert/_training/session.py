@@ -16,6 +16,7 @@ from tfbert._base.files import write_text
 from tfbert._base.signals import Signals
 from tfbert._base.workers import Workers
 from tfbert._config.run_config import RunConfig, to_yaml
+from tfbert._engine.first_head import with_fitted_head
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._families.weights import Arrays
@@ -82,6 +83,8 @@ class Session:
         workers = self.workers
         checkpoints = Checkpoints(folder, config) if workers.is_chief else None
         saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
+        if not saved:
+            tensors = with_fitted_head(job, self.runtime, tensors, memory.scoring_tokens, workers)
         trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
             importer = stack.enter_context(ThreadPoolExecutor(1))

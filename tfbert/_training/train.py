@@ -12,7 +12,7 @@ from tfbert._base.files import atomic
 from tfbert._base.imports import while_importing
 from tfbert._base.signals import deferred
 from tfbert._base.workers import ALONE, Workers, read_cluster
-from tfbert._checkpoints.folder import read_json
+from tfbert._checkpoints.json_files import read_json
 from tfbert._config.run_config import RunConfig, make_config, read_settings
 from tfbert._data.readers.arrow import write_parquet
 from tfbert._data.readers.table import Table
@@ -125,6 +125,7 @@ def _read_weights(job: Job) -> tuple[Arrays, dict[str, str]]:
     """Return the starting tensors, and the digests of the job's sources."""
     tensors = job.spec.tensors(job.config.seed)
     digests = digests_of(job, tensors)
+    job.spec.carried  # noqa: B018  (read now, since the run may replace its own starting model)
     lay_out_as_ours(job.spec.rows, tensors)
     return tensors, digests
 

@@ -9,7 +9,7 @@ from tfbert._config import command_line, run_config
 
 __all__ = ["main"]
 
-_LOADING = ("revision", "max_length", "prefix", "max_target_length")
+_LOADING = ("revision", "max_length", "prefix", "max_target_length", "pooling")
 _DATA = ("text", "label", *run_config.READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from tfbert._checkpoints.folder import read_json
+from tfbert._checkpoints.json_files import read_json
 from tfbert._config.run_config import RunConfig, make_config
 from tfbert.export._formats.base import Recipe
 from tfbert.export._source import Source
@@ -19,7 +19,8 @@ def model_card(source: Source, recipe: Recipe) -> str:
     config = make_config(source.run / "config.yaml", {}) if source.run else None
     base = config.model if config else source.checkpoint.source
     is_on_hub = not PurePath(base).is_absolute() if config else source.checkpoint.commit is not None
-    front: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": task.pipeline_tag}
+    library = "sentence-transformers" if source.architecture.embedder else "transformers"
+    front: dict[str, Any] = {"library_name": library, "pipeline_tag": task.pipeline_tag}
     if is_on_hub:
         front["base_model"] = base
     front["tags"] = ["tfbert", task.name]

@@ -147,6 +147,8 @@ def _require_records(target: Format, answers: Answers) -> None:
             if isinstance(expected, dict):  # a number for each label
                 found = dict(zip(answers.results["label_names"][number], found, strict=True))
                 agrees = all(abs(found[name] - expected[name]) < TOLERANCE for name in expected)
+            elif field == "embedding":
+                agrees = found == expected
             elif isinstance(expected, list):  # padded with empty names
                 agrees = [name for name in found if name] == expected
             else:

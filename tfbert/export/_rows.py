@@ -1,5 +1,6 @@
 """Rows of the user's own, to check an export on."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
 from tfbert._config.run_config import make_config, read_settings, with_first_release_rules
-from tfbert._data.batching.split import hold_out
 from tfbert._data.batching.words import Spans, spelled_out
 from tfbert._data.columns.choice import NoLabel
 from tfbert._data.columns.examples import Examples, Texts
@@ -42,16 +42,20 @@ class Rows:
 
 def given(model: Inference, data: Data) -> Rows:
     source = model.open(data.source, data.reading, columns=(*data.text, *data.label))
-    try:
-        return _labelled(model.labelled(source, data.text, data.label), model.task)
-    except NoLabel:
-        table = join(source())
-        texts = model.task.columns.cells(table, model.text_columns(table, data.text))
-        return _sample(table.source, texts, None, np.arange(len(table)))
+    columns = model.task.columns
+    if columns.joins_texts:
+        with suppress(NoLabel):
+            return _labelled(model.labelled(source, data.text, data.label), model.task)
+    table = join(source())
+    texts = columns.cells(table, model.text_columns(table, data.text))
+    texts = texts if columns.joins_texts else texts[:1]
+    return _sample(table.source, texts, None, np.arange(len(table)))
 
 
 def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -> Rows:
     among = np.arange(len(examples)) if among is None else among
+    if not task.columns.joins_texts:  # an export embeds one text at a time
+        return _sample(examples.table.source, examples.texts[:1], None, among)
     return _sample(examples.table.source, examples.texts, task.labels.targets(examples), among)
 
 
@@ -76,8 +80,9 @@ def scored_by(run: Path, task: Task) -> Rows | None:
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
             return _labelled(scored, task) if scored else None
-        strata = first_task.labels.strata(first_task.labels.targets(train))
-        return _labelled(train, task, hold_out(strata, config.holdout, config.seed)[1])
+        labels = first_task.labels
+        _, held = labels.hold_out(labels.targets(train), config.holdout, config.seed)
+        return _labelled(train, task, held)
     except TfbertError as error:
         warn(f"the run's own data cannot be used for the check: {error}")
         return None

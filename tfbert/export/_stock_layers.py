@@ -24,6 +24,7 @@ from tfbert.export._stock_parts import (
     layers,
     ops,
 )
+from tfbert.export._stock_pooling import embedded, pooled
 
 Inputs = dict[str, Tensor]
 
@@ -38,6 +39,10 @@ def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> 
         hidden = _encoder(stock, tokens, inputs)
         if architecture.decoder:
             return keras.Model(inputs, _decoder(stock, tokens, inputs, hidden), name="t5")
+        if architecture.embedder:
+            return keras.Model(
+                inputs, embedded(stock, hidden, inputs["padding_mask"]), name="embedder"
+            )
         logits = _head(stock, head, hidden, inputs["padding_mask"])
         return keras.Model(inputs, logits, name="classifier")
 
@@ -125,7 +130,7 @@ def _decoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs, memory: Te
 def _head(stock: StockLayers, head: HeadClass, hidden: Tensor, mask: Tensor) -> Tensor:
     description = stock.architecture.heads[head]
     if head.axis is Axis.EXAMPLE:
-        hidden = _POOLINGS[description.pooling](hidden, mask)
+        hidden = pooled(hidden, mask, "cls" if description.pooling == "first" else "mean")
     if description.dense:
         hidden = dropped(hidden, description.dense.input_dropout)
         hidden = activated(stock.dense("head.dense", hidden), description.dense.activation)
@@ -161,16 +166,3 @@ def _feed_forward(stock: StockLayers, name: str, hidden: Tensor) -> Tensor:
 
 def _real_keys(inputs: Inputs) -> Tensor:
     return ops.expand_dims(ops.not_equal(inputs["padding_mask"], 0), 1)
-
-
-def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
-    shares = ops.cast(mask, "float32")
-    return layers.Dot(1, name="mean")([shares / ops.sum(shares, 1, keepdims=True), hidden])
-
-
-def _first_token(hidden: Tensor, mask: Tensor) -> Tensor:
-    is_first = ops.cast(ops.equal(ops.cumsum(mask, axis=1) * mask, 1), "float32")
-    return layers.Dot(1, name="first_token")([is_first, hidden])
-
-
-_POOLINGS = {"mean": _mean, "first": _first_token}

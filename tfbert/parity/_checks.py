@@ -1,12 +1,14 @@
 """Refuse a job that the two sides cannot run alike, and warn of settings that parity ignores."""
 
+from importlib.util import find_spec
+
 from tfbert._base.console import say, warn
 from tfbert._base.cuda import mixed_libraries
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.extras import require_onnx_extra
 from tfbert._config.run_config import DEFAULTS, RunConfig
 from tfbert._data.columns.token_ids import are_ids
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 from tfbert._specs.job import Job
 from tfbert.parity._rivals import KERAS_STOCK, Rival
 
@@ -34,7 +36,9 @@ def check_job(job: Job) -> None:
     splits = [split for split in (job.train, job.eval) if split]
     if any(are_ids(split.source[0]) for split in splits):
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
-    if job.preprocessor.fixed_long_texts and any(split.tokens.window for split in splits):
+    if job.spec.architecture.embedder and not find_spec("sentence_transformers"):
+        raise TfbertError("parity compares an embedder with sentence-transformers. Install that.")
+    if job.spec.task.columns.reads_words and any(split.tokens.window for split in splits):
         raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
 
 
@@ -61,14 +65,18 @@ def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]
 
 
 def _require_onnx_runtime(job: Job, rival: Rival) -> None:
-    if job.spec.architecture.decoder:
-        raise TfbertError(f"{rival.name} races only encoders. Remove it from --contenders.")
+    if job.spec.task.head not in (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION):
+        raise TfbertError(
+            f"{rival.name} races only encoders that label texts or words. Remove it from "
+            "--contenders."
+        )
     require_onnx_extra(rival.name)
 
 
 def _keras_hub_can_run(job: Job) -> bool:
     return (
         job.spec.task.head == SEQUENCE_CLASSIFICATION
+        and job.spec.task.labels.groups(job.train.targets) is None
         and job.spec.checkpoint.family.kerashub_class is not None
         and job.preprocessor.long_texts == "head"
     )

@@ -23,7 +23,7 @@ def forward_flops(job: Job) -> float:
     """Return the FLOPs per real token of a plain model's matrix multiplications, unpadded."""
     architecture = job.spec.architecture
     sizes = job.plan.sizes
-    sources = sizes.lengths.astype(float)
+    sources = (sizes.lengths if sizes.parts is None else sizes.parts).astype(float)
     attended = np.minimum(sources, sizes.window or np.inf)
     attention_width = architecture.attention.width
     feed_forward = architecture.feed_forward

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfbert._data.batching.plan import Sizes
+from tfbert._data.batching.plan_base import Sizes
 from tfbert.parity._spec import Batches
 
 
@@ -57,7 +57,8 @@ def real_share(
     Texts are padded to `width` and a decoder's targets to `target_width`. Where that is None,
     they are padded to their batch's longest.
     """
-    sides = [(sizes.lengths, width)]
+    columns = [sizes.lengths] if sizes.parts is None else sizes.parts.T
+    sides = [(lengths, width) for lengths in columns]
     if sizes.targets is not None:
         sides.append((sizes.targets, target_width))
     real = 0

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     sequence_ids: tuple[np.ndarray, ...]  # [rows, width] for each group: each token's slot
     starts: np.ndarray  # [B], where each slot's first token lies
     examples: np.ndarray  # [B], each slot's example
-    windows: Any = ()  # [B], which of its example's windows a slot holds, if some have several
+    windows: Any = ()  # [B], which of its example's windows or texts a slot holds, if several
     target: Any = ()  # a TargetSide, for a decoder
     weights: Any = ()  # [B], each slot's weight in the loss, if they differ
 
@@ -59,9 +59,11 @@ def tally(batch: Batch) -> tuple[int, int, int]:
     """Count a batch's examples, real tokens and computed tokens."""
     sides = [*batch.sequence_ids, *([batch.target.slots] if batch.target else [])]
     sides = list(map(np.asarray, sides))
-    examples = set(np.asarray(batch.examples).tolist()) - {FILLER}
+    is_example = np.asarray(batch.examples) != FILLER
+    if batch.has_windows:
+        is_example &= np.asarray(batch.windows) == 0
     real = sum(int(np.count_nonzero(side != FILLER)) for side in sides)
-    return len(examples), real, sum(side.size for side in sides)
+    return int(is_example.sum()), real, sum(side.size for side in sides)
 
 
 def padded_step(examples: np.ndarray, width: int, target: TargetLayout | None = None) -> Step:
@@ -115,5 +117,9 @@ def _spans(tokens: Tokens, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarr
     lengths = tokens.lengths[step.examples[slots]]
     if step.windows is None:
         return slots, firsts, lengths
+    if tokens.parts is not None:
+        parts = tokens.parts[step.examples[slots]]
+        own = (np.arange(len(slots)), step.windows[slots])
+        return slots, firsts + (np.cumsum(parts, axis=1) - parts)[own], parts[own]
     passed = step.windows[slots] * tokens.window
     return slots, firsts + passed, np.minimum(lengths - passed, tokens.window)

@@ -119,6 +119,13 @@ def share_out(steps: np.ndarray, micro_batches: int) -> np.ndarray:
     return slots
 
 
+def by_micro_batch(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
+    """Return [micro-batches of all steps, slots]. The slot after a step's last holds `empty`."""
+    padded = np.pad(steps, ((0, 0), (0, 1)), constant_values=empty)
+    picked = np.take_along_axis(padded, slots.reshape(len(steps), -1), axis=1)
+    return picked.reshape(-1, slots.shape[2])
+
+
 def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarray]:
     """Return a cheap layout that holds each step of `deal`, and every example's start in it."""
     choices = _width_choices(round_up(int(steps.max()), multiple), multiple)

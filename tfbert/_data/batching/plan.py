@@ -1,16 +1,11 @@
 """The batch plan: which examples form each step, as a pure function of lengths, seed and epoch."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass
-
 import numpy as np
 
-from tfbert._data.batching.batch import FILLER, Layout, Step, TargetLayout, padded_step, size
+from tfbert._data.batching.batch import FILLER, Step, TargetLayout, padded_step, size
 from tfbert._data.batching.long_texts import window_slots
 from tfbert._data.batching.packing import (
-    MULTIPLE,
+    by_micro_batch,
     ceiling_divide,
     deal,
     even_out,
@@ -18,68 +13,11 @@ from tfbert._data.batching.packing import (
     round_up,
     share_out,
 )
+from tfbert._data.batching.parts import PartsPlan
+from tfbert._data.batching.plan_base import Epoch, Plan, Sizes
 from tfbert._data.batching.targets import target_layout
 
 _MOST_BUCKETS = 4  # each costs a compilation
-
-
-@dataclass(frozen=True)
-class Epoch:
-    examples: np.ndarray  # [steps, batch size]
-    step: Callable[[int], Step]
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """All that a plan knows of the examples."""
-
-    lengths: np.ndarray
-    multiple: int = MULTIPLE  # of every width
-    window: int = 0  # as in Tokens
-    targets: np.ndarray | None = None  # their lengths, for a decoder
-
-    @property
-    def totals(self) -> np.ndarray:
-        return self.lengths if self.targets is None else self.lengths + self.targets
-
-
-class Plan(ABC):
-    """Every example is in exactly one step of each epoch."""
-
-    name: str
-    layouts: tuple[Layout, ...]
-    steps_per_epoch: int
-    computed_tokens: int  # in an epoch, padding included
-
-    def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
-        self.sizes = sizes
-        self.batch_size = batch_size
-        self._seed = seed
-        self.targets: dict[Layout, TargetLayout] = {}
-
-    @abstractmethod
-    def epoch(self, number: int) -> Epoch: ...
-
-    @abstractmethod
-    def _lay_out(self, micro_batches: int) -> None:
-        """Set the layouts and the computed tokens, for steps that are split so many ways."""
-
-    def split(self, micro_batches: int) -> "Plan":
-        """Return the same steps, each as so many consecutive smaller ones."""
-        if micro_batches == 1:
-            return self
-        plan = copy(self)
-        plan._lay_out(micro_batches)
-        plan.batch_size = ceiling_divide(self.batch_size, micro_batches)
-        plan.steps_per_epoch = self.steps_per_epoch * micro_batches
-        return plan
-
-    @property
-    def real_token_share(self) -> float:
-        return int(self.sizes.totals.sum()) / self.computed_tokens
-
-    def _rng(self, epoch: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, epoch])
 
 
 class PackPlan(Plan):
@@ -114,7 +52,7 @@ class PackPlan(Plan):
         order = np.arange(len(examples))
         # A short step stays last.
         rng.shuffle(order[: count // self._step_lengths.shape[1]])
-        steps = _by_micro_batch(examples[order], self._slots[order], FILLER)
+        steps = by_micro_batch(examples[order], self._slots[order], FILLER)
         micro_batches = self._slots.shape[1]
         (layout,) = self.layouts
 
@@ -143,7 +81,7 @@ class PackPlan(Plan):
     def _lay_out(self, micro_batches: int) -> None:
         sizes = self.sizes
         self._slots = share_out(self._step_lengths, micro_batches)
-        lengths = _by_micro_batch(self._step_lengths, self._slots, 0)
+        lengths = by_micro_batch(self._step_lengths, self._slots, 0)
         self._windows = window_slots(lengths, sizes.window) if sizes.window else None
         if self._windows:
             lengths = self._windows[0]
@@ -151,16 +89,9 @@ class PackPlan(Plan):
         self.layouts = (layout,)
         self.computed_tokens = size(layout) * len(lengths)
         if sizes.targets is not None:
-            targets = _by_micro_batch(self._step_targets, self._slots, 0)
+            targets = by_micro_batch(self._step_targets, self._slots, 0)
             self.targets = {layout: target_layout(layout, self._starts, targets, sizes.multiple)}
             self.computed_tokens += self.targets[layout].tokens * len(lengths)
-
-
-def _by_micro_batch(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
-    """Return [micro-batches of all steps, slots]. The slot after a step's last holds `empty`."""
-    padded = np.pad(steps, ((0, 0), (0, 1)), constant_values=empty)
-    picked = np.take_along_axis(padded, slots.reshape(len(steps), -1), axis=1)
-    return picked.reshape(-1, slots.shape[2])
 
 
 class BucketPlan(Plan):
@@ -228,6 +159,8 @@ class FixedPlan(BucketPlan):
 
 
 def make_plan(batching: str, sizes: Sizes, batch_size: int, max_length: int, seed: int) -> Plan:
+    if sizes.parts is not None:
+        return PartsPlan(sizes, batch_size, seed)
     if batching == "fixed":
         return FixedPlan(sizes, batch_size, seed, [max_length])
     if batching == "bucket":

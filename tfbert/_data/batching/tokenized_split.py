@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._data.batching.batch import Batch, Step, assemble
-from tfbert._data.batching.plan import Sizes
+from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import Texts
 
@@ -38,7 +38,7 @@ class TokenizedSplit:
         )
 
     def sizes(self, multiple: int = 1) -> Sizes:
-        return Sizes(self.tokens.lengths, multiple, self.tokens.window)
+        return Sizes(self.tokens.lengths, multiple, self.tokens.window, parts=self.tokens.parts)
 
     def batch(self, step: Step) -> tuple[Batch, np.ndarray]:
         """Return one step's model inputs and loss targets."""

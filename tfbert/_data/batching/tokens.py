@@ -33,6 +33,7 @@ class Tokens:
     truncated: np.ndarray
     window: int = 0  # if set, a longer example is several windows of this many tokens, or fewer
     words: np.ndarray | None = None  # for tagging, like `ids`: whether a token begins a word
+    parts: np.ndarray | None = None  # [examples, texts]: the lengths of texts that are read apart
 
     @classmethod
     def end_to_end(cls, ids: np.ndarray, lengths: np.ndarray) -> "Tokens":
@@ -49,6 +50,7 @@ class Tokens:
             lengths=self.lengths[rows],
             first_lengths=self.first_lengths[rows],
             truncated=self.truncated[rows],
+            parts=None if self.parts is None else self.parts[rows],
         )
 
     def of(self, row: int) -> np.ndarray:
@@ -112,13 +114,14 @@ def tokenize_cached(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None =
     return _assemble(ids, np.fromfile(folder / "facts", np.int32).reshape(-1, 3))
 
 
-def chunks(texts: Texts, most_rows: int = _CHUNK_ROWS) -> Iterator[Texts]:
-    """Consecutive slices, small in rows and in bytes."""
+def chunks(texts: Texts, copies: int = 1) -> Iterator[Texts]:
+    """Consecutive slices, small in rows and in bytes, even with so many copies of each text."""
+    most_rows = max(1, _CHUNK_ROWS // copies)
     size = pc.list_value_length if is_list(texts[0]) else pc.binary_length
     ends = np.cumsum(sum(size(column).to_numpy() for column in texts), dtype=np.int64)
     start = 0
     while start < len(ends):
-        budget = _CHUNK_BYTES + (ends[start - 1] if start else 0)
+        budget = _CHUNK_BYTES // copies + (ends[start - 1] if start else 0)
         stop = int(np.clip(np.searchsorted(ends, budget), start + 1, start + most_rows))
         yield tuple(column[start:stop] for column in texts)
         start = stop

@@ -177,6 +177,13 @@ def text_cells(table: Table, columns: list[int]) -> Texts:
     return tuple(map(table.strings, columns))
 
 
+def text_numbers(columns: Texts) -> np.ndarray:
+    """Return [rows, columns] numbers, which equal texts share whatever their column."""
+    cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+    numbers = np.concatenate([each.indices.to_numpy() for each in cells.dictionary_encode().chunks])
+    return numbers.reshape(len(columns), -1).T.astype(np.int32)
+
+
 def objects(values: list[Any]) -> np.ndarray:
     """Return an array with one entry for each value, even if the values are sequences."""
     return np.fromiter(values, object, len(values))

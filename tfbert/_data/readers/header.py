@@ -46,6 +46,8 @@ def has_header(columns: list[list[str]]) -> bool:
     first = [column[0].strip().casefold() for column in columns]
     if len(first) > 1 and first == [str(i) for i in range(len(first))]:
         return True  # pandas names its columns so
+    if {"anchor", "positive"} <= set(first):
+        return True  # as sentence-transformers names its columns
     votes = 0
     for name, column in zip(first, columns, strict=True):
         below = [cell.strip().casefold() for cell in column[1:] if cell.strip()]

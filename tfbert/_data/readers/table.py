@@ -36,6 +36,7 @@ class Reading:
     layout: str = "auto"
     missing_labels: str = "auto"
     thousands: str = "auto"
+    group: str | None = None
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
     wants_lines: bool = False  # so a file that is plainly no table has a text on each line
     may_be_lines: bool = False  # so a comma in prose, or a short first line, makes no table

@@ -62,7 +62,7 @@ class Classification(Task):
         if len(self.labels) > 2:
             return new_head(self.labels, "One output cannot tell more than two classes apart.")
         sources = named_after_only_output(stored, self.labels)
-        positive = sources.index(0) if 0 in sources else self._positive_class()
+        positive = sources.index(0) if 0 in sources else self.positive_class()
         if positive is None:
             hint = "To keep it, give both with --label-names, the negative one first."
             return new_head(self.labels, f"Neither class is plainly the positive one. {hint}")
@@ -71,9 +71,11 @@ class Classification(Task):
         name = self.labels.names[positive]
         return HeadMatch(outputs, f"its one output is kept as the logit of {name!r}")
 
-    def _positive_class(self) -> int | None:
+    def positive_class(self) -> int | None:
         """Return which of two classes a higher score stands for, if their names or order say."""
         names = self.labels.names
+        if len(names) != 2:
+            return None
         for positive in (0, 1):
             if _is_negative_and_positive(names[1 - positive], names[positive]):
                 return positive

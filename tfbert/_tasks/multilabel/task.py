@@ -1,5 +1,8 @@
 """The task's declaration, and what it keeps of a trained head."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tfbert._data.columns.examples import LabelColumn
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._tasks.columns import Columns
@@ -43,8 +46,8 @@ class Multilabel(Task):
     reference = "tfbert._tasks.multilabel.reference:MultilabelReference"
 
     @classmethod
-    def is_stored(cls, problem_type: str | None, outputs: int) -> bool:
-        return problem_type == MULTI_LABEL
+    def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
+        return config.get("problem_type") == MULTI_LABEL
 
     def match_head(self, stored: StoredHead) -> HeadMatch:
         if len(stored.names) == 1:

@@ -1,5 +1,8 @@
 """The task's declaration. It shares regression's name, head and PyTorch reference."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tfbert._data.columns.examples import Examples, LabelColumn
 from tfbert._tasks.head_match import (
     NO_NAME_MATCHES,
@@ -34,8 +37,8 @@ class MultioutputRegression(Regression):
         return asked == cls.name
 
     @classmethod
-    def is_stored(cls, problem_type: str | None, outputs: int) -> bool:
-        return problem_type == REGRESSION and outputs > 1
+    def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
+        return config.get("problem_type") == REGRESSION and outputs > 1
 
     def match_head(self, stored: StoredHead) -> HeadMatch:
         if len(stored.names) == 1:

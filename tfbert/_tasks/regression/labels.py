@@ -22,7 +22,7 @@ class NumberLabels(Labels):
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
         refuse_label_names(names, "regression")
         for column in examples.labels:
-            values = _numbers(examples, column)
+            values = label_numbers(examples, column)
             subject = f"column {column.name!r} of {examples.table.source}"
             if not values.any():
                 warn(f"{subject} is all zeros.")
@@ -34,7 +34,7 @@ class NumberLabels(Labels):
 
     def targets(self, examples: Examples) -> np.ndarray:
         columns = self.columns_in_order(examples)
-        return np.stack([_numbers(examples, column) for column in columns], axis=1)
+        return np.stack([label_numbers(examples, column) for column in columns], axis=1)
 
     def spelled(self, target: Any) -> Any:
         return shortest(target[0])
@@ -75,7 +75,7 @@ def quantile_bands(values: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
 
 
-def _numbers(examples: Examples, column: LabelColumn) -> np.ndarray:
+def label_numbers(examples: Examples, column: LabelColumn) -> np.ndarray:
     values = read_numbers(column)
     for code, value in enumerate(values):
         if value is None or abs(value) > _LARGEST:

@@ -1,5 +1,8 @@
 """The task's declaration, and what it keeps of a trained head."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tfbert._data.columns.examples import Examples
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._tasks.columns import Columns
@@ -41,7 +44,7 @@ class Regression(Task):
     smooths_labels = False
 
     @classmethod
-    def is_stored(cls, problem_type: str | None, outputs: int) -> bool:
+    def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
         return outputs == 1
 
     def match_head(self, stored: StoredHead) -> HeadMatch:

@@ -15,7 +15,7 @@ from tfbert._data.columns.token_ids import IGNORED, holds_ids, id_cells
 from tfbert._data.readers.header import ID_NAME, LABEL_NAME, LIKELY_LABEL_NAME, MASK_NAME, NUMBER
 from tfbert._data.readers.lines import LINE_PAIRS
 from tfbert._data.readers.table import TEXT, Table, is_list
-from tfbert._tasks.columns import Columns, Names
+from tfbert._tasks.columns import Columns, Names, first_of
 
 # The usual names of each column, the likeliest first.
 _SOURCES: Names = (
@@ -37,7 +37,7 @@ class SourceAndTargetColumns(Columns):
         """Claim targets of several words, few of which are alike."""
         if table.how == LINE_PAIRS:
             return True
-        named = label or table.annotations or _first_of(table, _TARGETS)
+        named = label or table.annotations or first_of(table, _TARGETS)
         if len(named) != 1:
             return False
         target = table.require(named[0], "--label")
@@ -58,7 +58,7 @@ class SourceAndTargetColumns(Columns):
         if label:
             return True
         # A column such as `summary` may also be a text beside the labels.
-        sources = _first_of(table, _SOURCES) if may_repeat else ()
+        sources = first_of(table, _SOURCES) if may_repeat else ()
         others = _free_columns(table, [target, *given])
         return not any(
             _may_hold_labels(table.names[column], sample(column))
@@ -82,7 +82,7 @@ class SourceAndTargetColumns(Columns):
         )
 
     def default_text(self, table: Table) -> Names:
-        return _first_of(table, _SOURCES)
+        return first_of(table, _SOURCES)
 
     def cells(self, table: Table, columns: list[int]) -> Texts:
         """A source follows its row's prefix and a colon, as in `summarize: ...`."""
@@ -112,8 +112,8 @@ class SourceAndTargetColumns(Columns):
 
 def _source_and_target(table: Table, text: Names, label: Names) -> tuple[Names, Names]:
     """Return the columns that are given, else those with usual names, else the ones left over."""
-    text = text or _first_of(table, _SOURCES)
-    label = label or table.annotations or _first_of(table, _TARGETS)
+    text = text or first_of(table, _SOURCES)
+    label = label or table.annotations or first_of(table, _TARGETS)
     if table.annotations and not text:
         text = tuple(map(table.name_of, text_columns(table, (), label)))
     taken = [table.require(name, "--text") for name in text]
@@ -167,16 +167,6 @@ def _may_hold_labels(name: str, cells: list[Any]) -> bool:
         return True
     distinct = set(map(str, cells))
     return 1 < len(distinct) <= len(cells) / 2 or all(map(NUMBER.fullmatch, distinct))
-
-
-def _first_of(table: Table, usual: Names) -> Names:
-    """Return the first of the `usual` names that the table has, if any."""
-    names = [name.casefold() for name in table.names]
-    for name in usual:
-        heads_nested_fields = any(other.startswith(f"{name}.") for other in names)
-        if name in names and not heads_nested_fields:
-            return (table.name_of(names.index(name)),)
-    return ()
 
 
 def _is_sentence(cell: Any) -> bool:

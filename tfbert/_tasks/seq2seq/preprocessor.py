@@ -6,19 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfbert._base.errors import TfbertError, listing
+from tfbert._base.errors import listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._data.batching.batch import Batch, Step, assemble
-from tfbert._data.batching.plan import Sizes
+from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.batching.targets import assemble_targets
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, tokenize, tokenize_cached
 from tfbert._data.columns.examples import Examples, Texts, objects
-from tfbert._data.columns.token_ids import IDS, are_ids, check_ids, warn_of_bare_ids
+from tfbert._data.columns.token_ids import IDS, check_ids, warn_of_bare_ids
 from tfbert._data.readers.table import TEXT
-from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.preprocessor import Preprocessor, with_prefix
 
 
 class Seq2SeqSplit(TokenizedSplit):
@@ -54,10 +53,7 @@ class Seq2SeqPreprocessor(Preprocessor):
         if not chosen.prefix:
             return replace(chosen, prefix=None)
         prefix = chosen.prefix if chosen.prefix[-1].isspace() else f"{chosen.prefix} "
-        if len(chosen.tokenizer.encode(prefix)) >= chosen.max_length:
-            raise TfbertError(
-                f"the prefix alone fills {chosen.max_length} tokens. Raise --max-length."
-            )
+        chosen._require_room_after(prefix)
         return replace(chosen, prefix=prefix)
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -100,10 +96,7 @@ class Seq2SeqPreprocessor(Preprocessor):
         return lost
 
     def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
-        if self.prefix and not are_ids(texts[0]):  # ready token ids get no prefix
-            prefix = pa.scalar(self.prefix, TEXT)
-            texts = (pc.binary_join_element_wise(prefix, texts[0], pa.scalar("", TEXT)),)
-        return super()._tokenize(texts, use_cache)
+        return super()._tokenize((with_prefix(self.prefix, texts[0]),), use_cache)
 
     def _split(
         self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool

@@ -100,7 +100,8 @@ class Format(ABC):
         run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
         decoder = self.source.architecture.decoder
         if not decoder:
-            return Recipe("\n".join(lines), "\n".join([*run, call]))
+            run.append(call.replace("logits", self._result_name, 1))
+            return Recipe("\n".join(lines), "\n".join(run), self._collecting(self._result_name))
         limit = self.source.preprocessor.max_target_length
         run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
         closed_up = self.source.checkpoint.tokenizer.closed_up
@@ -108,6 +109,10 @@ class Format(ABC):
             run.append(f"for spaced in {closed_up}:")
             run.append("    outputs = [text.replace(spaced, spaced.strip()) for text in outputs]")
         return Recipe("\n".join(lines), "\n".join(run), f"{call}\n{self._collecting('logits')}")
+
+    @property
+    def _result_name(self) -> str:
+        return "logits" if self.source.task.columns.joins_texts else "embeddings"
 
     @property
     def _texts(self) -> str:

@@ -1,5 +1,6 @@
 """A folder for transformers' `pipeline`, with a model card."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +52,8 @@ class HuggingFace(Format):
     def refuse_impossible(self, path: Path) -> None:
         if not has_torch():
             self._require("parity", "torch")
+        if self.source.architecture.embedder and self.python == sys.executable:
+            self._require("parity", "sentence_transformers")
 
     @property
     def python(self) -> str:
@@ -68,6 +71,8 @@ class HuggingFace(Format):
         (folder / "README.md").write_text(card, encoding="utf-8")
 
     def recipe(self, path: Path) -> Recipe:
+        if self.source.architecture.embedder:
+            return self._for_sentence_transformers(path)
         recipes = {
             Axis.EXAMPLE: self._for_whole_texts,
             Axis.TOKEN: self._for_words,
@@ -87,6 +92,15 @@ class HuggingFace(Format):
             f'classify = pipeline("text-classification", {quoted(path)})',
             f"{shown}outputs = classify({arguments})",
             _COLLECT.replace("examples", examples),
+        )
+
+    def _for_sentence_transformers(self, path: Path) -> Recipe:
+        name = self._result_name
+        return Recipe(
+            "from sentence_transformers import SentenceTransformer\n\n"
+            f"model = SentenceTransformer({quoted(path)})",
+            f"{name} = model.encode(texts)",
+            self._collecting(name),
         )
 
     def _for_words(self, path: Path) -> Recipe:

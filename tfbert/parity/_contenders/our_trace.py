@@ -90,7 +90,9 @@ def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: An
     state_rows = [real_tokens] * len(states)
     logit_rows = real_tokens
     if model.head_class.axis is Axis.EXAMPLE:
-        logit_rows = slots[windows[slots] == 0]  # a text's logits are at its first window
+        logit_rows = slots
+        if trainer.job.train.tokens.window:  # a text's logits are at its first window
+            logit_rows = slots[windows[slots] == 0]
         if model.cls_only:
             state_rows[-1] = slots
     if batch.target:

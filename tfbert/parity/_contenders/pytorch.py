@@ -153,7 +153,7 @@ class Contender:
                 batch = [features[i] for i in order[start : start + size]]
                 inputs = self._task.collate(batch)
                 outputs += self._task.results(model, batch, inputs)
-                computed_tokens += inputs["input_ids"].numel()
+                computed_tokens += self._task.input_tokens(inputs)
         return [outputs[i] for i in np.argsort(order)], computed_tokens
 
 

@@ -36,15 +36,7 @@ def load_model(spec: Spec, head: str, dropout: float | None = None) -> Any:
         config.problem_type = spec.problem_type
     if dropout is not None:
         config.update({name: dropout for name in config.to_dict() if "dropout" in name})
-    model_class = getattr(transformers, resolve_name(spec.reference).model_class)
-    model = model_class.from_pretrained(
-        spec.checkpoint,
-        config=config,
-        dtype=torch.float32,
-        ignore_mismatched_sizes=True,
-        weights_only=True,
-        trust_remote_code=False,
-    )
+    model = resolve_name(spec.reference).load_model(spec.checkpoint, config, spec.config)
     loaded = model.load_state_dict(load_file(head), strict=False)
     if loaded.unexpected_keys:
         raise ValueError(f"transformers' model has no {loaded.unexpected_keys}")
@@ -105,6 +97,7 @@ class Training:
         if self._weighted_loss:
             logits = outputs.logits.float()
             labels = inputs["labels"]
+            labels = labels.float() if labels.dtype == torch.bool else labels
             if logits.ndim > 2:  # a label for each token
                 logits = logits.flatten(0, 1)
                 labels = labels.flatten()

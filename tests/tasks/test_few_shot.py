@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import support
+from scipy.special import expit, softmax
+from sentence_transformers import SentenceTransformer
+from sklearn.linear_model import LogisticRegression
+
+import tfbert
+from tfbert._training.describe import describe_job
+
+ROWS = support.reviews(24)
+TEXTS = [text for text, _ in support.reviews(10, seed=1)]
+
+
+def probabilities(run):
+    records = tfbert.load(run, precision="float32").predict(TEXTS)
+    return [list(record["scores"].values()) for record in records]
+
+
+def test_the_head_starts_as_a_logistic_regression(embedder, reviews, tmp_path):
+    settings = {"max_steps": 1, "learning_rate": 1e-9, "precision": "float32", "xla": "off"}
+    run = tfbert.fit(model=embedder, train=ROWS, few_shot=True, out=tmp_path / "run", **settings)
+
+    reference = SentenceTransformer(str(embedder))
+    texts, labels = map(list, zip(*ROWS, strict=True))
+    head = LogisticRegression(C=10).fit(reference.encode(texts), labels)
+    assert run.metrics["train_rows"] == len(ROWS)
+    np.testing.assert_allclose(
+        probabilities(run), head.predict_proba(reference.encode(TEXTS)), atol=5e-3
+    )
+    again = support.job_for(run.path, reviews, few_shot=True).spec.architecture.embedder
+    assert again.classifier_number == 4, "the old head must not stay under the new one"
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+def test_a_run_learns_and_loads_in_sentence_transformers(task, embedder, tmp_path):
+    from exports import used
+
+    rows = ROWS
+    if task == "multilabel":
+        rows = [(text, [label, "film"] if "film" in text else [label]) for text, label in ROWS]
+    settings = {"few_shot": True, "learning_rate": 3e-3, "precision": "float32"}
+
+    run = tfbert.fit(model=embedder, train=rows, out=tmp_path / "run", **settings)
+
+    model = tfbert.load(run)
+    assert (model.task, run.metrics["steps"]) == (task, 40)
+    assert model.evaluate(rows)["macro_f1"] > 0.9
+    logits = SentenceTransformer(str(run.path / "model")).encode(TEXTS)
+    expected = expit(logits) if task == "multilabel" else softmax(logits, axis=1)
+    np.testing.assert_allclose(probabilities(run), expected, atol=1e-4)
+    exported = used(model.export(tmp_path / "model.keras"), TEXTS)
+    np.testing.assert_allclose(exported["logits"], logits, atol=1e-4)
+
+
+@pytest.mark.parametrize(("settings", "warns"), [({}, True), ({"epochs": 20}, False)])
+def test_a_plain_run_with_too_few_steps_names_the_flag(settings, warns, bert, reviews, capsys):
+    job = support.job_for(bert, reviews, **settings)
+    describe_job(job, job.plan)
+    assert ("--few-shot" in capsys.readouterr().err) == warns
+
+
+def test_other_tasks_are_refused(embedder, tmp_path):
+    data = support.write_lines(tmp_path / "tagged.jsonl", support.tagged(20))
+    with pytest.raises(tfbert.TfbertError, match="few_shot learns classes"):
+        support.job_for(embedder, data, few_shot=True)

@@ -1,0 +1,1 @@
+"""A vector for each text, learned from pairs, triplets or scored pairs."""

@@ -1,0 +1,117 @@
+"""The encoder under sentence-transformers' modules. A step has S slots, each with one text."""
+
+import numpy as np
+from keras import ops
+
+from tfbert._data.batching.batch import FILLER, Batch
+from tfbert._families.architecture import Architecture
+from tfbert._families.embedder import Projection
+from tfbert._families.heads import EMBEDDING
+from tfbert._models import Tensor
+from tfbert._models.arithmetic import MASKED_SCORE
+from tfbert._models.encoder import Encoder
+from tfbert._models.layers import ACTIVATIONS, FLOAT32, BuiltLayer, Dtypes, Linear
+from tfbert._models.losses import PLAIN_LOSS, LossOptions, RowLosses, SummedLoss, sum_losses
+from tfbert._models.network import Network, Stages, State
+from tfbert._models.pooling import pooled, unit_length
+from tfbert._tasks.similarity import SCALE
+
+
+class Dense(BuiltLayer):
+    def __init__(self, name: str, projection: Projection) -> None:
+        super().__init__(name)
+        self.projection = projection
+        widths = (projection.input_width, projection.width)
+        self.linear = Linear(name, *widths, FLOAT32, projection.has_bias)
+        self.residual = None
+        if projection.has_residual and projection.input_width != projection.width:
+            self.residual = Linear(f"{name}.residual", *widths, FLOAT32, has_bias=False)
+
+    def call(self, vectors: Tensor) -> Tensor:
+        outputs = ACTIVATIONS[self.projection.activation](self.linear(vectors))
+        if self.residual:
+            return outputs + self.residual(vectors)
+        return outputs + vectors if self.projection.has_residual else outputs
+
+
+class Embedder(Network):
+    """Its logits are each slot's vector."""
+
+    head_class = EMBEDDING
+
+    def __init__(
+        self, architecture: Architecture, outputs: int, dtypes: Dtypes, used_ids: np.ndarray | None
+    ) -> None:
+        assert architecture.embedder
+        super().__init__("embedder", architecture, architecture.embedder.width)
+        self.embedder = architecture.embedder
+        self.cls_only = architecture.heads[EMBEDDING].pooling == "first"
+        self.encoder = Encoder(architecture, dtypes, used_ids)
+        self.dense_layers = {
+            str(number): Dense(f"head.dense_{number}", layer)
+            for number, layer in self.embedder.numbered_layers.items()
+            if isinstance(layer, Projection)
+        }
+
+    def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
+        stages = self.encoder.stages(batch, dropout_seeds, self.cls_only)
+        stages["head"] = lambda state: State(self._logits(state.hidden, batch))
+        return stages
+
+    def _logits(self, hidden: Tensor, batch: Batch) -> Tensor:
+        embedder = self.embedder
+        vectors = hidden
+        if not self.cls_only:
+            parts = [
+                pooled(hidden, batch, how, embedder.skipped_tokens) for how in embedder.poolings
+            ]
+            vectors = ops.concatenate(parts, axis=1)
+        for number in embedder.numbered_layers:
+            vectors = self.dense_layers.get(str(number), unit_length)(vectors)
+        return vectors[:, : embedder.width] if embedder.kept_width else vectors
+
+
+class MatchingEmbedder(Embedder):
+    def summed_loss(
+        self, batch: Batch, logits: Tensor, targets: Tensor, options: LossOptions = PLAIN_LOSS
+    ) -> SummedLoss:
+        """Each query must pick its positive among the step's positives and negatives."""
+        texts, queries, positives = ops.unstack(targets, axis=1)
+        is_real = batch.examples != FILLER
+        # Another copy of the query, or of any positive that the step gives it, is no negative.
+        has_same_query = _equal_pairs(queries, queries) & is_real[None]
+        is_known = ops.matmul(
+            ops.cast(has_same_query, "float32"), ops.cast(_equal_pairs(positives, texts), "float32")
+        )
+        is_repeat = (is_known > 0) | _equal_pairs(queries, texts)
+        is_positive = _second_texts(batch)
+        is_candidate = is_positive | ((is_real & (batch.windows > 0))[None] & ~is_repeat)
+        scores = ops.where(is_candidate, SCALE * _cosines(logits), MASKED_SCORE)
+        losses = -ops.sum(ops.where(is_positive, ops.log_softmax(scores), 0.0), axis=1)
+        return sum_losses(RowLosses(losses), _first_texts(batch))
+
+
+class CosineEmbedder(Embedder):
+    def summed_loss(
+        self, batch: Batch, logits: Tensor, targets: Tensor, options: LossOptions = PLAIN_LOSS
+    ) -> SummedLoss:
+        cosines = ops.sum(ops.where(_second_texts(batch), _cosines(logits), 0.0), axis=1)
+        return sum_losses(RowLosses(ops.square(cosines - targets)), _first_texts(batch))
+
+
+def _cosines(vectors: Tensor) -> Tensor:
+    units = unit_length(vectors)
+    return ops.matmul(units, ops.transpose(units))
+
+
+def _equal_pairs(rows: Tensor, columns: Tensor) -> Tensor:
+    return ops.equal(rows[:, None], columns[None])
+
+
+def _first_texts(batch: Batch) -> Tensor:
+    return (batch.examples != FILLER) & (batch.windows == 0)
+
+
+def _second_texts(batch: Batch) -> Tensor:
+    """Return a mask, [S, S], of the second text of each slot's example."""
+    return _equal_pairs(batch.examples, batch.examples) & (batch.windows == 1)[None]

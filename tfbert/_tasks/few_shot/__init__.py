@@ -1,0 +1,1 @@
+"""Classes or tags from a few rows each: a linear head on an embedder's vectors."""

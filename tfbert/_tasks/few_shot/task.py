@@ -1,0 +1,72 @@
+"""The task's declarations. The labels and scores are those of the plain tasks."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfbert._base.console import warn
+from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.usage import trained_task
+from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._families.embedder import UnitLength
+from tfbert._families.heads import EMBEDDING
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.embedding.preprocessor import PromptPreprocessor
+from tfbert._tasks.few_shot.logistic import Linear, fit_classes, fit_flags
+from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.task import Task
+
+
+class FewShot(Task):
+    head = EMBEDDING
+    preprocessor_type = PromptPreprocessor
+    keeps_pooler = True
+    least_steps = 40
+
+    @abstractmethod
+    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
+        """Return the weights with which the logits start, from each training text's vector."""
+
+    @classmethod
+    def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
+        return outputs > 0 and trained_task(config) == cls.name
+
+    @classmethod
+    def adapted(cls, checkpoint: Checkpoint, pooling: str | None) -> Checkpoint:
+        if not checkpoint.is_embedder:
+            warn(
+                f"{checkpoint.source} is no embedder, so its vectors will tell the labels apart "
+                "poorly. Try --model sentence-transformers/all-MiniLM-L6-v2."
+            )
+        checkpoint = checkpoint.as_embedder(pooling)
+        embedder = checkpoint.architecture.embedder
+        assert embedder
+        layers = embedder.layers
+        if layers[-1:] != (UnitLength(),):  # the regression's penalty suits that scale
+            layers += (UnitLength(),)
+        return checkpoint.with_embedder(replace(embedder, layers=layers, kept_width=None))
+
+
+class FewShotClassification(FewShot, Classification):
+    network = "tfbert._tasks.few_shot.head:FewShotClassifier"
+    reference = "tfbert._tasks.few_shot.reference:ClassesReference"
+
+    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
+        return fit_classes(vectors, train.targets, len(self.labels), train.weights)
+
+
+class FewShotMultilabel(FewShot, Multilabel):
+    network = "tfbert._tasks.few_shot.head:FewShotTagger"
+    reference = "tfbert._tasks.few_shot.reference:FlagsReference"
+
+    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
+        return fit_flags(vectors, train.targets, train.weights)
+
+
+FEW_SHOT: dict[type[Task], type[Task]] = {
+    Classification: FewShotClassification,
+    Multilabel: FewShotMultilabel,
+}

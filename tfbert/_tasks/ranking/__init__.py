@@ -1,0 +1,1 @@
+"""A relevance for each query and passage, read together by a cross-encoder."""
