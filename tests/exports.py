@@ -22,13 +22,14 @@ CASES = {
     "modernbert": ("classification", False),
     "camembert": ("regression", True),
     "mpnet": ("several outputs", False),
+    "deberta-v2": ("classification", True),
 }
 # CamemBERT has XLM-R's network. A SavedModel adds only the tokenizer to the graph that onnx and
 # litert take, and DistilBERT has BERT's.
 REPEATS = [("camembert", form) for form in ("keras", "onnx", "litert")]
 REPEATS += [("distilbert", "savedmodel")]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
-NOT_IN_KERASHUB = ("electra", "modernbert", "mpnet")
+NOT_IN_KERASHUB = ("electra", "modernbert", "mpnet", "deberta-v2")
 CHECKED_IN_A_FRESH_PROCESS = "bert"  # as users' exports are; the others spare those seconds
 
 

@@ -71,6 +71,19 @@ def searched(count, seed=0, negatives=False):
     return rows
 
 
+def questions(count, seed=0, most=12):
+    """The answer is a context's good word. Every fifth context has none."""
+    rng = random.Random(seed)
+    rows = []
+    for i in range(count):
+        before = f"{sentence(rng, most=most)} "
+        texts = [] if i % 5 == 4 else [rng.choice(GOOD)]
+        context = before + " ".join([*texts, sentence(rng, most=most)])
+        answers = {"text": texts, "answer_start": [len(before)] * len(texts)}
+        rows.append({"question": sentence(rng, most=3), "context": context, "answers": answers})
+    return rows
+
+
 def ranked(queries, seed=0):
     """Each query has four passages, of which the good ones are relevant."""
     rng = random.Random(seed)
@@ -153,6 +166,7 @@ def _normalized_byte_pairs():
         tokenizer_object=backend,
         pad_token="<pad>",
         unk_token="<unk>",
+        mask_token="<mask>",
         model_input_names=["input_ids", "attention_mask"],
     )
 
@@ -246,6 +260,22 @@ TINY = {
         partial(_word_pieces, "MPNetTokenizer", [*ROBERTA_SPECIALS, "[UNK]", "<mask>"]),
         _ENCODER | {"layer_norm_eps": 1e-3, "relative_attention_num_buckets": 32},
     ),
+    "deberta-v2": Tiny(
+        partial(_unigrams, "DebertaV2Tokenizer", [*BERT_SPECIALS, *XLM_PIECES[4:-1]]),
+        {
+            **_ENCODER,
+            "layer_norm_eps": 1e-3,
+            "relative_attention": True,
+            "position_buckets": 8,
+            "max_relative_positions": 14,
+            "share_att_key": True,
+            "pos_att_type": ["p2c", "c2p"],
+            "norm_rel_ebd": "layer_norm",
+            "position_biased_input": False,
+            "conv_kernel_size": 3,
+            "conv_act": "gelu",
+        },
+    ),
     "t5": Tiny(_t5_tokenizer, _T5 | {"tie_word_embeddings": True, "feed_forward_proj": "relu"}),
     "flan": Tiny(
         _t5_tokenizer,
@@ -268,11 +298,11 @@ def save_tiny_checkpoint(family, folder, head="text", **changes):
     tokenizer = tiny.tokenizer()
     model_type = tiny.model_type or family
     fields = {"vocab_size": len(tokenizer)} | tiny.fields
-    if model_type != "t5":
+    if model_type != "t5" and head in ("text", "token"):
         fields["id2label"] = dict(enumerate(TAGS if head == "token" else LABELS))
     config = transformers.AutoConfig.for_model(model_type, **fields | changes)
     torch.manual_seed(0)
-    model = _auto_class(model_type, head == "token").from_config(config)
+    model = _auto_class(model_type, head).from_config(config)
     if fields.get("tie_word_embeddings") is False:
         model.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(model.lm_head.weight))
     with torch.no_grad():
@@ -282,18 +312,26 @@ def save_tiny_checkpoint(family, folder, head="text", **changes):
     tokenizer.save_pretrained(folder)
 
 
-def _auto_class(family, tags):
+HEADS = {
+    "text": "SequenceClassification",
+    "token": "TokenClassification",
+    "qa": "QuestionAnswering",
+    "mlm": "MaskedLM",
+}
+
+
+def _auto_class(family, head):
     import transformers
 
-    kind = "Seq2SeqLM" if family == "t5" else f"{'Token' if tags else 'Sequence'}Classification"
-    return getattr(transformers, f"AutoModelFor{kind}")
+    return getattr(transformers, f"AutoModelFor{'Seq2SeqLM' if family == 't5' else HEADS[head]}")
 
 
 def in_torch(folder, **fields):
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(folder)
-    kind = _auto_class(config.model_type, "Token" in str(config.architectures))
+    head = next((head for head in HEADS if HEADS[head] in str(config.architectures)), "text")
+    kind = _auto_class(config.model_type, head)
     model = kind.from_pretrained(folder, **fields)
     return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
 

@@ -208,6 +208,6 @@ def test_a_sentence_embedder_is_named_and_a_cross_encoder_is_not_one(bert, tmp_p
     for folder in (embedder, cross_encoder):
         (folder / "modules.json").write_text(json.dumps([]))
 
-    with pytest.raises(TfbertError, match="sentence embeddings"):
+    with pytest.raises(TfbertError, match="lists no encoder and pooling"):
         tfbert.load(embedder)
     assert tfbert.load(cross_encoder).task == "classification"

@@ -105,7 +105,6 @@ def test_one_stray_tab_is_no_further_field(tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags", "words"),
     [
-        ("soft_labels.jsonl", "", "a probability or a count for each class"),
         ("t5_braces.jsonl", "", "holds records"),
         ("doccano_spans.jsonl", "--task multilabel", "Use --task tagging"),
     ],

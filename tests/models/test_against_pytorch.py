@@ -33,6 +33,7 @@ LOSSES = {
     "modernbert": (["label"], lambda rng: [rng.choice(LABELS)]),
     "mpnet": (["label"], lambda rng: [rng.choice(LABELS)]),
     "camembert": (["label"], lambda rng: [rng.choice(LABELS)]),
+    "deberta-v2": (["label"], lambda rng: [rng.choice(LABELS)]),
 }
 
 

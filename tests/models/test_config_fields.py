@@ -8,7 +8,7 @@ from support import edited_copy, in_torch, torch_inputs
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._engine.build import load_network
-from tfbert._models.padded import padded_model
+from tfbert._models.padded import Padded
 from tfbert._specs.model_spec import trained
 
 TEXT = "the film was very good and the plot is a poor story"
@@ -33,6 +33,10 @@ def logits_in_torch(folder):
         ("modernbert", {"layer_types": ["attention", "attention", "sliding_attention"]}),
         ("distilbert", {"num_attention_heads": 6, "num_hidden_layers": 1}),
         ("t5", {"num_hidden_layers": 1}),
+        ("deberta-v2", {"pos_att_type": "p2c", "norm_rel_ebd": "none", "conv_kernel_size": 0}),
+        ("deberta-v2", {"pos_att_type": ["c2p"], "pooler_hidden_act": "tanh"}),
+        ("deberta-v2", {"position_buckets": -1, "max_relative_positions": 8}),
+        ("deberta-v2", {"relative_attention": False}),
     ],
 )
 def test_a_field_that_changes_the_logits_is_honoured(family, fields, checkpoint_of, tmp_path):
@@ -43,7 +47,7 @@ def test_a_field_that_changes_the_logits_is_honoured(family, fields, checkpoint_
     if family == "t5":
         batch["decoder_token_ids"] = inputs["decoder_input_ids"]
     spec = trained(open_checkpoint(str(folder)))
-    model = padded_model(load_network(spec, spec.tensors(0), "float32"))
+    model = Padded(load_network(spec, spec.tensors(0), "float32"))
 
     logits = model({name: ids.numpy() for name, ids in batch.items()})
 

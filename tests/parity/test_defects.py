@@ -253,6 +253,34 @@ def test_with_no_defect_each_loss_on_an_embedder_matches(rows, settings, embedde
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
+@pytest.mark.parametrize("family", [f for f in support.ENCODERS if f != "camembert"])
+def test_with_no_defect_masked_language_modelling_matches(family, checkpoint_of, reviews, tmp_path):
+    model = checkpoint_of(family, "mlm")
+    workspace = workspace_for(model, tmp_path, train=reviews, label_names=(), task="mlm")
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "modernbert", "deberta-v2"])
+def test_with_no_defect_question_answering_matches(family, checkpoint_of, tmp_path):
+    train = support.write_lines(tmp_path / "rows.jsonl", support.questions(60))
+    length = 56 if family == "modernbert" else 20  # its tiny vocabulary spells words out
+    workspace = workspace_for(
+        checkpoint_of(family), tmp_path, train=train, label_names=(), max_length=length
+    )
+    assert workspace.job.train.tokens.window
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
+
+
+def test_with_no_defect_soft_labels_match(bert, tmp_path):
+    rows = [
+        {"text": text, "label": [i / 60, 1 - i / 60]}
+        for i, (text, _) in enumerate(support.reviews(60))
+    ]
+    train = support.write_lines(tmp_path / "rows.jsonl", rows)
+    workspace = workspace_for(bert, tmp_path, train=train, label_names=(), class_weights="0=3")
+    assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
+
+
 def test_bfloat16_is_judged_by_how_far_pytorchs_own_strays(pretrained, reference, monkeypatch):
     theirs = their_trace(pretrained, "bfloat16")
     mine = our_trace(pretrained, "bfloat16")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfbert._api.messages import naming_keywords
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import RunConfig, make_config
+from tfbert._config.run_config import DATA, RunConfig, make_config
 from tfbert._data.readers.records import from_python
 from tfbert._data.readers.table import Table
 from tfbert._specs.user_code import UserCode
@@ -64,7 +64,7 @@ def fit(
         config = None
     given = {
         name: settings[name]
-        for name in ("train", "eval")
+        for name in DATA
         if not isinstance(settings.get(name), str | os.PathLike | None)
     }
     weights = settings.get(_WEIGHTS)

@@ -232,6 +232,8 @@ def load(
     max_target_length: int | None = None,
     beams: int | None = None,
     pooling: str | None = None,
+    max_answer_length: int | None = None,
+    allow_no_answer: bool | None = None,
 ) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head.
 
@@ -244,6 +246,8 @@ def load(
         prefix=prefix,
         max_target_length=max_target_length,
         beams=beams,
+        max_answer_length=max_answer_length,
+        allow_no_answer=allow_no_answer,
     )
     inference = Inference(
         checked("model", model),

@@ -33,7 +33,13 @@ from tfbert._families.architecture import Architecture
 from tfbert._families.config_fields import UNSUPPORTED_FIELDS, ConfigFields
 from tfbert._families.embedder import Embedder, dense_folder
 from tfbert._families.family import Family
-from tfbert._families.heads import EMBEDDING, HeadClass
+from tfbert._families.heads import (
+    EMBEDDING,
+    MASKED_LM,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+    HeadClass,
+)
 from tfbert._families.registry import FAMILIES
 
 _USUAL_LENGTH = 512
@@ -58,7 +64,8 @@ class Checkpoint:
     @property
     def is_embedder(self) -> bool:
         """Whether it has sentence-transformers' modules. Its cross-encoders may have some too."""
-        is_classifier = self.config.get("architectures") and self.trained_head
+        labelling = (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION)
+        is_classifier = self.config.get("architectures") and self.trained_head in labelling
         return (self.folder / MODULES).is_file() and not is_classifier
 
     @property
@@ -68,18 +75,28 @@ class Checkpoint:
 
     @property
     def trained_head(self) -> HeadClass | None:
-        """The class of a head that fine-tuning has added, if there is one."""
+        """The class of a head that the checkpoint has beside its encoder, if there is one."""
         if self.architecture.embedder:
             return EMBEDDING if self._logits_tensor(EMBEDDING) in self.stored else None
-        head = self.named_head
-        if head is None or head not in self.family.heads:
-            return None
-        return head if self.family.logits_tensor(head) in self.stored else None
+        # Pre-training leaves a masked-LM head under several names of classes.
+        for head in (self.named_head, MASKED_LM):
+            if (
+                head
+                and head in self.architecture.heads
+                and self._logits_tensor(head) in self.stored
+            ):
+                return head
+        return None
 
     def require_head(self, head: HeadClass, task: str) -> None:
         family = self.family
         if family.pretrained_head and not self.architecture.decoder and head != EMBEDDING:
             raise TfbertError(f"{self.source} only embeds texts. Use --task embedding.")
+        if head in family.heads and head not in self.architecture.heads:
+            raise TfbertError(
+                f"the config of {self.source} asks for a head that {head.purpose} in a way that "
+                "tfbert lacks (tie_word_embeddings, decoder_bias or legacy). Use another model."
+            )
         if family.has_head(head):
             return
         if family.pretrained_head:
@@ -102,7 +119,7 @@ class Checkpoint:
 
     def labels(self, head: HeadClass) -> tuple[str, ...] | None:
         """Return the names of the trained head's outputs, if it is of this class."""
-        if head != self.trained_head:
+        if head != self.trained_head or head == MASKED_LM:
             return None
         shape = self.stored[self._logits_tensor(head)].shape
         if not shape:
@@ -172,7 +189,8 @@ class Checkpoint:
         if rate is None:
             return self
         config = self.config | dict.fromkeys(self.family.dropout_fields, rate)
-        architecture = self.family.read_config(ConfigFields(config, self.source))
+        rates = config | dict.fromkeys(self.family.more_dropout_fields, rate)
+        architecture = self.family.read_config(ConfigFields(rates, self.source))
         # The tokenizer and the tensors have settled these two.
         architecture = architecture.reading_segments(self.architecture.embeddings.reads_segments)
         architecture = replace(architecture, decoder=self.architecture.decoder)

@@ -18,12 +18,14 @@ _COPIES_OF_SHARED = ("encoder.embed_tokens.weight", "decoder.embed_tokens.weight
 
 def by_standard_name(tensors: list[Stored], family: Family) -> StoredTensors:
     """Undo the ways in which published checkpoints name the same tensor."""
+    # DeBERTa's pooler is part of its head, where BERT's is part of its encoder.
+    in_heads = {name for head in family.heads.values() for names in head.values() for name in names}
     stored = {}
     for tensor in tensors:
         name = tensor.name.removeprefix("module.").removeprefix("_orig_mod.")  # PyTorch's wrappers
         name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
         name = name.replace("LayerNorm.beta", "LayerNorm.bias")
-        if name.startswith(_BARE_STARTS):
+        if name.startswith(_BARE_STARTS) and name.rpartition(".")[0] not in in_heads:
             name = family.tensor_prefix + name
         stored[name] = tensor
     return stored

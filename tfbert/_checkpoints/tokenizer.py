@@ -22,7 +22,7 @@ from tfbert._base.processes import run_script
 
 _VOCABULARIES = (
     *("tokenizer.json", "vocab.txt", "vocab.json"),
-    *("sentencepiece.bpe.model", "spiece.model"),
+    *("sentencepiece.bpe.model", "spiece.model", "spm.model"),
 )
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -34,6 +34,7 @@ TOKENIZER_FILES = (
     "merges.txt",
     "sentencepiece.bpe.model",
     "spiece.model",
+    "spm.model",
 )
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _FACTS = "facts.json"
@@ -72,6 +73,11 @@ class CheckpointTokenizer:
     def own_max_length(self) -> int | None:
         length = json.loads(self.files["tokenizer_config.json"]).get("model_max_length")
         return length if type(length) is int else None
+
+    @property
+    def mask_token(self) -> str | None:
+        token = json.loads(self.files["tokenizer_config.json"]).get("mask_token")
+        return token.get("content") if isinstance(token, dict) else token
 
     def lower_casing(self) -> Self:
         """Return a copy that lower-cases each text before all else."""

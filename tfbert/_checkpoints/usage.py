@@ -27,6 +27,8 @@ class Usage:
     prefix: str | None = None
     max_target_length: int | None = None
     beams: int | None = None
+    max_answer_length: int | None = None
+    allow_no_answer: bool | None = None
 
 
 def trained_task(config: Mapping[str, Any]) -> str | None:

@@ -13,6 +13,7 @@ from tfbert._config.config_files import (
 )
 from tfbert._config.rules import Rule
 from tfbert._config.settings import (
+    DATA,
     DEFAULTS,
     FILE_READING,
     FITTING,
@@ -29,6 +30,7 @@ from tfbert._config.settings import (
 )
 
 __all__ = [
+    "DATA",
     "DEFAULTS",
     "FILE_READING",
     "FITTING",

@@ -22,12 +22,22 @@ FILE_READING = (
     "layout",
 )
 READING = (*FILE_READING, "missing_labels", "thousands", "group")
+DATA = ("train", "eval", "unlabelled")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
 # How a run fits into memory. These change a result by rounding alone.
 FITTING = ("memory_limit", "micro_batches", "recompute")
 # How a model is given its texts. A run stores these, and `evaluate` and `predict` may change them.
-PREPROCESSING = ("max_length", "long_texts", "overlap", "prefix", "max_target_length", "beams")
+PREPROCESSING = (
+    "max_length",
+    "long_texts",
+    "overlap",
+    "prefix",
+    "max_target_length",
+    "beams",
+    "max_answer_length",
+    "allow_no_answer",
+)
 
 WESTERN = "western"  # as an encoding: Unicode, Windows-1252 or Latin-1, whichever a file has
 _NAMED_DELIMITERS = ("tab", "\\t", "none")
@@ -83,7 +93,7 @@ class RunConfig:
     task: str = _choice(
         "what to predict",
         *("auto", "classification", "multilabel", "regression", "tagging", "seq2seq"),
-        *("embedding", "ranking"),
+        *("embedding", "ranking", "qa", "mlm"),
     )
     group: str | None = _setting(
         None,
@@ -99,6 +109,13 @@ class RunConfig:
         "how an encoder's tokens become one vector (default: the embedder's own)",
         "choice",
         choices=("mean", "cls"),
+    )
+    teacher: str | None = _setting(
+        None, "a trained model whose probabilities this one learns", "text", "MODEL"
+    )
+    unlabelled: str | None = _setting(None, "more texts, for the teacher to label", "text", "DATA")
+    teacher_weight: float = _setting(
+        0.5, "the teacher's share in the target of a row that has a label", "number"
     )
     missing_labels: str = _choice(
         "skip rows labelled NA, - or #N/A, or keep those as classes", "auto", "skip", "keep"
@@ -169,6 +186,12 @@ class RunConfig:
     )
     beams: int | None = _setting(
         None, "seq2seq: width of the beam search (default: 1, greedy)", "whole", least=1, below=33
+    )
+    max_answer_length: int | None = _setting(
+        None, "qa: tokens in an answer (default: 30)", "whole", least=1, below=8193
+    )
+    allow_no_answer: bool | None = _setting(
+        None, "qa: whether a question may get no answer (default: if training has such)", "switch"
     )
     learning_rate: float | None = _setting(
         None, "AdamW's peak rate (default: chosen by the model's size)", "number"
@@ -246,6 +269,8 @@ class RunConfig:
             raise _too_many_texts(self.text)
         if self.group and self.task not in ("auto", "ranking"):
             raise TfbertError(f"group is for ranking, and the task is {self.task}. Remove one.")
+        if self.unlabelled and not self.teacher:
+            raise TfbertError("unlabelled texts need a model to label them. Give --teacher.")
         has_scores = self.eval is not None or self.holdout > 0 or self.fold
         if self.fold and (self.eval or self.fold > (self.folds or 0)):
             raise TfbertError(f"fold {self.fold} needs that many folds or more, and no eval.")
@@ -274,6 +299,8 @@ def checked(name: str, value: Any) -> Any:
     match name:
         case "text" if len(value) > 3:
             raise _too_many_texts(value)
+        case "teacher_weight" if value > 1:
+            raise TfbertError(f"teacher_weight is {value:g}; give a number from 0 to 1.")
         case "learning_rate" if value == 0:
             raise TfbertError("learning_rate is 0, so nothing would be learned; try 3e-5.")
         case "delimiter" if not _is_delimiter(value):

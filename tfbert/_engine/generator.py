@@ -7,23 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfbert._base.console import stage
-from tfbert._data.batching.batch import FILLER, Batch, assemble, padded_step
-from tfbert._data.batching.plan import make_plan
+from tfbert._data.batching.batch import FILLER, assemble, padded_step
 from tfbert._data.batching.rows import generation_rows, source_width
-from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
-from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.decoding import POSITION, SOURCE_LENGTH, TOKEN, WRITERS, Decoding
 from tfbert._engine.predictor import Advance, Finished, Predictor
 from tfbert._engine.runtime import Runtime, abandon
 from tfbert._engine.search import Search
+from tfbert._engine.two_passes import TwoPassPredictor
 from tfbert._models.encoder_decoder import EncoderDecoder
-from tfbert._models.losses import SummedLoss
 from tfbert._models.network import Network
 from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.seq2seq.labels import GeneratedText
 from tfbert._tasks.seq2seq.preprocessor import Seq2SeqPreprocessor
-from tfbert._tasks.task import Task
 
 _ENCODED_TOKENS = 512  # in a batch of sources
 
@@ -34,7 +30,7 @@ class _Source(NamedTuple):
     row: int  # in that batch
 
 
-class Generator(Predictor):
+class Generator(TwoPassPredictor):
     """Gives a GeneratedText for each source."""
 
     wants_cast_kernels = True
@@ -46,14 +42,13 @@ class Generator(Predictor):
         most_tokens: int,
         preprocessor: Seq2SeqPreprocessor,
     ) -> None:
-        super().__init__(model, runtime, most_tokens)
+        super().__init__(model, runtime, most_tokens, preprocessor)
         self._encoder_decoder = model
         self._preprocessor = preprocessor
         self._decoder = model.decoder
         self._beams = preprocessor.beams or 1
         self._limit = preprocessor.max_target_length or 1
         self._decoding: Decoding | None = None
-        self._loss_program = runtime.function(with_arithmetic(runtime, self._batch_loss))
 
     @classmethod
     def create(
@@ -70,23 +65,6 @@ class Generator(Predictor):
             outputs[example] = GeneratedText(self._preprocessor.decode(ids), hit_limit)
             advance(1)
         return outputs
-
-    def summed_loss(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> SummedLoss:
-        """The loss is of the right targets, so it needs a pass of its own."""
-        sizes = split.sizes(multiple=8)
-        batch_size = int(np.clip(self._most_tokens // 2 // sizes.totals.mean(), 1, len(split)))
-        plan = make_plan("pack", sizes, batch_size, self._preprocessor.max_length, seed=0)
-        epoch = plan.epoch(0)
-        repays_compiling = self._runtime.xla == "on" or sizes.totals.sum() >= self.patience
-        program = self._loss_program if repays_compiling else self._batch_loss
-        sums = np.zeros(2)
-        for index in range(len(epoch.examples)):
-            batch, targets = self._on_device(split.batch(epoch.step(index)))
-            sums += self._runtime.call(program, batch, targets)
-        return SummedLoss(*sums.tolist())
-
-    def _batch_loss(self, batch: Batch, targets: Any) -> SummedLoss:
-        return self._model.summed_loss(batch, self._model(batch).logits, targets)
 
     def _shrink(self) -> None:
         abandon(self._decoding.caches if self._decoding else ())

@@ -117,7 +117,7 @@ class AdamW:
         return tf.sqrt(square) * correction + EPSILON
 
     def _decays(self, name: str) -> bool:
-        return name.endswith((".kernel", ".table"))
+        return name.endswith((".kernel", ".table", ".filters"))
 
 
 class LossScale:

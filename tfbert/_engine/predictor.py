@@ -271,4 +271,5 @@ def scores_from(
     task: Task, split: TokenizedSplit, outputs: np.ndarray, loss: SummedLoss
 ) -> dict[str, Any]:
     scores = task.scores.compute(outputs, split.targets)
-    return {"rows": len(split), "loss": loss.total / loss.divisor, **scores}
+    mean = loss.total / loss.divisor if loss.divisor else float("nan")
+    return {"rows": len(split), "loss": mean, **task.scores.from_loss(mean), **scores}

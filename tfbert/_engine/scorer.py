@@ -34,7 +34,7 @@ class Scorer:
         for replica in trainer.replicas:
             model = replica.model
             runtime = replica.runtime
-            if job.eval and PREDICTORS[model.head_class.axis].wants_cast_kernels:
+            if job.eval and PREDICTORS[model.head_class].wants_cast_kernels:
                 with runtime.scope():
                     model = load_network(job.spec, trainer.tensors(), runtime.precision)
                 self._copies.append(model)

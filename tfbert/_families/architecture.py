@@ -53,6 +53,17 @@ class RelativePositions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DisentangledPositions:
+    """A learned vector for each bucket of distances, which queries and keys are scored against."""
+
+    buckets: int  # in each direction
+    max_distance: int | None  # up to which they grow logarithmically; None: each has one distance
+    has_norm: bool
+    scores_queries: bool
+    scores_keys: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Positions:
     """The ways in which a model knows its tokens' order. It may combine several."""
 
@@ -60,6 +71,7 @@ class Positions:
     learned: LearnedPositions | None = None
     rotary: RotaryPositions | None = None
     relative: RelativePositions | None = None
+    disentangled: DisentangledPositions | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +95,7 @@ class Attention:
     dropout: float  # on the attention weights
     output_dropout: float
     is_scaled: bool = True  # by the root of a head's width
+    score_terms: int = 1  # how many products a score sums, each of which adds to that width
     has_bias: bool = True
     windows: tuple[int | None, ...] = ()  # for each layer, how far a token sees to each side
 
@@ -90,6 +103,10 @@ class Attention:
     def width(self) -> int:
         """The width of all heads together."""
         return self.num_heads * self.head_width
+
+    @property
+    def scale(self) -> float:
+        return (self.head_width * self.score_terms) ** -0.5
 
     def window(self, layer: int) -> int | None:
         """Return how far a layer's tokens see to each side, or None if they see everything."""
@@ -109,6 +126,14 @@ class FeedForward:
     def up_width(self) -> int:
         """The width of the first layer's output, which holds the gates too."""
         return 2 * self.width if self.is_gated else self.width
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution:
+    """Over the embeddings of neighbouring tokens. It is added to the first block's output."""
+
+    size: int
+    activation: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +180,7 @@ class Architecture:
     heads: Mapping[HeadClass, HeadLayers]
     initializer_range: float
     final_dropout: float = 0.0  # after the norm that follows the last block
+    convolution: Convolution | None = None
     decoder: Decoder | None = None
     embedder: Embedder | None = None
 
@@ -165,7 +191,8 @@ class Architecture:
     def attention_knows_positions(self, layer: int) -> bool:
         """Return whether a layer's scores depend on how far apart two tokens lie."""
         positions = self.positions
-        return bool(positions.rotary or positions.relative or self.attention.window(layer))
+        by_distance = positions.rotary or positions.relative or positions.disentangled
+        return bool(by_distance or self.attention.window(layer))
 
     def has_attention_norm(self, layer: int) -> bool:
         """Return False for an encoder layer whose input the embeddings have just normalized."""

@@ -13,11 +13,28 @@ from tfbert._families.architecture import (
 )
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION, HeadClass
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+    HeadClass,
+)
 from tfbert._families.weights import Modules
 
 DROPOUT_FIELDS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout")
 TOKEN_HEAD: Modules = {"head.logits": ("classifier",)}
+ANSWER_HEAD: Modules = {"head.logits": ("qa_outputs",)}
+MASKED_LM_HEAD: Modules = {
+    "head.dense": ("cls.predictions.transform.dense",),
+    "head.norm": ("cls.predictions.transform.LayerNorm",),
+    "head.words": ("cls.predictions",),
+}
+ROBERTA_MASKED_LM_HEAD: Modules = {
+    "head.dense": ("lm_head.dense",),
+    "head.norm": ("lm_head.layer_norm",),
+    "head.words": ("lm_head",),
+}
 
 
 def read_bert_config(fields: ConfigFields) -> Architecture:
@@ -52,7 +69,7 @@ def read_bert_config(fields: ConfigFields) -> Architecture:
             activation=fields.activation("hidden_act"),
             output_dropout=dropout,
         ),
-        heads=classifier_heads(fields, HeadDense(activation="tanh")),
+        heads=bert_heads(fields, HeadDense(activation="tanh"), fields.activation("hidden_act")),
         initializer_range=fields.fraction("initializer_range", 0.02),
     )
 
@@ -61,14 +78,25 @@ def classifier_dropout(fields: ConfigFields) -> float:
     return fields.fraction("classifier_dropout", fields.fraction("hidden_dropout_prob", 0.1))
 
 
-def classifier_heads(fields: ConfigFields, dense: HeadDense) -> dict[HeadClass, HeadLayers]:
+def bert_heads(
+    fields: ConfigFields, dense: HeadDense, masked_lm_activation: str = "gelu"
+) -> dict[HeadClass, HeadLayers]:
     """Return BERT's heads, with `dense` as the hidden layer of the one for whole texts."""
     dropout = classifier_dropout(fields)
     spread = fields.fraction("initializer_range", 0.02)
     return {
         SEQUENCE_CLASSIFICATION: HeadLayers(dropout=dropout, logits_spread=spread, dense=dense),
         TOKEN_CLASSIFICATION: HeadLayers(dropout=dropout, logits_spread=spread),
+        QUESTION_ANSWERING: HeadLayers(dropout=0.0, logits_spread=spread),
+        **masked_lm_head(fields, HeadDense(activation=masked_lm_activation, has_norm=True)),
     }
+
+
+def masked_lm_head(fields: ConfigFields, dense: HeadDense) -> dict[HeadClass, HeadLayers]:
+    """Return the head, unless its logits have a table of their own, which tfbert lacks."""
+    if fields.get("tie_word_embeddings") is False or fields.get("decoder_bias") is False:
+        return {}
+    return {MASKED_LM: HeadLayers(dropout=0.0, logits_spread=0.0, dense=dense)}
 
 
 def bert_body(prefix: str) -> Modules:
@@ -105,6 +133,8 @@ BERT = Family(
             "head.logits": ("classifier",),
         },
         TOKEN_CLASSIFICATION: TOKEN_HEAD,
+        QUESTION_ANSWERING: ANSWER_HEAD,
+        MASKED_LM: MASKED_LM_HEAD,
     },
     kerashub_class="Bert",
 )

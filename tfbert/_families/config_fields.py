@@ -32,6 +32,10 @@ class ConfigFields:
     def with_defaults(self, defaults: Mapping[str, Any]) -> "ConfigFields":
         return ConfigFields({**defaults, **self._config}, self._source)
 
+    def without(self, name: str) -> "ConfigFields":
+        config = {key: value for key, value in self._config.items() if key != name}
+        return ConfigFields(config, self._source)
+
     def spelling(self, name: str, alias: str) -> str:
         """Return the name to read a field by. In transformers, its alias wins if both are set."""
         return alias if alias in self._config else name

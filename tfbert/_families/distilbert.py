@@ -11,9 +11,15 @@ from tfbert._families.architecture import (
     Norm,
     Positions,
 )
+from tfbert._families.bert import ANSWER_HEAD, TOKEN_HEAD, masked_lm_head
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 
 
 def _read_config(fields: ConfigFields) -> Architecture:
@@ -53,6 +59,12 @@ def _read_config(fields: ConfigFields) -> Architecture:
                 dense=HeadDense(activation="relu"),
             ),
             TOKEN_CLASSIFICATION: HeadLayers(dropout=dropout, logits_spread=spread),
+            QUESTION_ANSWERING: HeadLayers(
+                dropout=fields.fraction("qa_dropout", 0.1), logits_spread=spread
+            ),
+            **masked_lm_head(
+                fields, HeadDense(activation=fields.activation("activation"), has_norm=True)
+            ),
         },
         initializer_range=spread,
     )
@@ -64,6 +76,7 @@ DISTILBERT = Family(
     tensor_prefix="distilbert.",
     read_config=_read_config,
     dropout_fields=("dropout", "attention_dropout", "seq_classif_dropout"),
+    more_dropout_fields=("qa_dropout",),
     body={
         "embeddings.tokens": ("distilbert.embeddings.word_embeddings",),
         "embeddings.positions": ("distilbert.embeddings.position_embeddings",),
@@ -84,7 +97,13 @@ DISTILBERT = Family(
             "head.dense": ("pre_classifier",),
             "head.logits": ("classifier",),
         },
-        TOKEN_CLASSIFICATION: {"head.logits": ("classifier",)},
+        TOKEN_CLASSIFICATION: TOKEN_HEAD,
+        QUESTION_ANSWERING: ANSWER_HEAD,
+        MASKED_LM: {
+            "head.dense": ("vocab_transform",),
+            "head.norm": ("vocab_layer_norm",),
+            "head.words": ("vocab_projector",),
+        },
     },
     kerashub_class="DistilBert",
 )

@@ -4,16 +4,22 @@ from dataclasses import replace
 
 from tfbert._families.architecture import Architecture, HeadDense
 from tfbert._families.bert import (
+    ANSWER_HEAD,
     DROPOUT_FIELDS,
     TOKEN_HEAD,
     bert_body,
+    bert_heads,
     classifier_dropout,
-    classifier_heads,
     read_bert_config,
 )
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 
 _DEFAULTS = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
 
@@ -24,7 +30,7 @@ def _read_config(fields: ConfigFields) -> Architecture:
     return replace(
         bert,
         embeddings=replace(bert.embeddings, width=fields.count("embedding_size", 128)),
-        heads=classifier_heads(fields, dense),
+        heads=bert_heads(fields, dense),
     )
 
 
@@ -41,6 +47,12 @@ ELECTRA = Family(
             "head.logits": ("classifier.out_proj",),
         },
         TOKEN_CLASSIFICATION: TOKEN_HEAD,
+        QUESTION_ANSWERING: ANSWER_HEAD,
+        MASKED_LM: {
+            "head.dense": ("generator_predictions.dense",),
+            "head.norm": ("generator_predictions.LayerNorm",),
+            "head.words": ("generator_lm_head",),
+        },
     },
     kerashub_class="Bert",
 )

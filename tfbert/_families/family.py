@@ -6,9 +6,16 @@ from typing import Any
 
 from tfbert._families.architecture import Architecture
 from tfbert._families.config_fields import ConfigFields
-from tfbert._families.heads import EMBEDDING, SEQUENCE_CLASSIFICATION, HeadClass
+from tfbert._families.heads import EMBEDDING, MASKED_LM, SEQUENCE_CLASSIFICATION, HeadClass
 from tfbert._families.learning_rates import BERT_RATES, LearningRates
-from tfbert._families.weights import Modules, Row, body_rows, embedder_rows, head_rows
+from tfbert._families.weights import (
+    Modules,
+    Row,
+    body_rows,
+    embedder_rows,
+    head_rows,
+    masked_lm_rows,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +25,8 @@ class Family:
     tensor_prefix: str  # of the encoder's tensors, in a checkpoint that has a head
     read_config: Callable[[ConfigFields], Architecture]
     dropout_fields: tuple[str, ...]  # of config.json; the `dropout` setting replaces them all
+    # It replaces these too, but only in the model: a paused run's digest covers its config.
+    more_dropout_fields: tuple[str, ...] = ()
     body: Modules
     heads: Mapping[HeadClass, Modules]  # for the heads that fine-tuning adds
     # Modules of the body that have other names in some of the family's architectures.
@@ -50,6 +59,8 @@ class Family:
 
     def logits_tensor(self, head: HeadClass) -> str:
         """Return the name of the tensor that has a row for each of an added head's outputs."""
+        if head == MASKED_LM:
+            return self.heads[head]["head.words"][0] + ".bias"
         return self.heads[head]["head.logits"][0] + ".weight"
 
     def body_rows(self, architecture: Architecture) -> list[Row]:
@@ -60,4 +71,6 @@ class Family:
             return []
         if architecture.embedder:
             return embedder_rows(architecture.embedder, outputs)
+        if head == MASKED_LM:
+            return masked_lm_rows(self.heads[head], architecture, architecture.heads[head])
         return head_rows(self.heads[head], architecture, architecture.heads[head], outputs)

@@ -24,6 +24,10 @@ SEQUENCE_CLASSIFICATION = HeadClass(
     "ForSequenceClassification", "Sequence", Axis.EXAMPLE, "labels whole texts"
 )
 TOKEN_CLASSIFICATION = HeadClass("ForTokenClassification", "Token", Axis.TOKEN, "labels words")
+QUESTION_ANSWERING = HeadClass(
+    "ForQuestionAnswering", "QuestionAnswering", Axis.TOKEN, "finds answers"
+)
+MASKED_LM = HeadClass("ForMaskedLM", "MaskedLM", Axis.TOKEN, "fills masks")
 CONDITIONAL_GENERATION = HeadClass(
     "ForConditionalGeneration", "Generation", Axis.TARGET_TOKEN, "writes text"
 )

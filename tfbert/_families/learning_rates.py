@@ -36,3 +36,9 @@ ROBERTA_RATES = LearningRates(
     lora=_FEW_WEIGHTS,
     frozen_encoder=_FEW_WEIGHTS,
 )
+# DeBERTa's fine-tuning is less stable than BERT's at every published size.
+DEBERTA_RATES = LearningRates(
+    full={256: 3e-4, 512: 5e-5, 768: 2e-5, ANY_WIDTH: 8e-6},
+    lora=_FEW_WEIGHTS,
+    frozen_encoder=_FEW_WEIGHTS,
+)

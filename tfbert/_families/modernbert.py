@@ -11,9 +11,15 @@ from tfbert._families.architecture import (
     Positions,
     RotaryPositions,
 )
+from tfbert._families.bert import masked_lm_head
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 from tfbert._families.weights import Modules
 
 _LOCAL = "sliding_attention"
@@ -55,7 +61,12 @@ def _read_config(fields: ConfigFields) -> Architecture:
             is_gated=True,
             has_bias=bool(fields.get("mlp_bias")),
         ),
-        heads={SEQUENCE_CLASSIFICATION: head, TOKEN_CLASSIFICATION: head},
+        heads={
+            SEQUENCE_CLASSIFICATION: head,
+            TOKEN_CLASSIFICATION: head,
+            QUESTION_ANSWERING: head,
+            **masked_lm_head(fields, _dense(fields)),
+        },
         initializer_range=fields.fraction("initializer_range", 0.02),
     )
 
@@ -79,16 +90,20 @@ def _attention(fields: ConfigFields, width: int, layer_types: list[str]) -> Atte
     )
 
 
+def _dense(fields: ConfigFields) -> HeadDense:
+    return HeadDense(
+        activation=fields.activation("classifier_activation"),
+        has_bias=bool(fields.get("classifier_bias")),
+        has_norm=True,
+    )
+
+
 def _head(fields: ConfigFields, width: int) -> HeadLayers:
     pools_mean = fields.choice("classifier_pooling", "cls", "mean") == "mean"
     return HeadLayers(
         dropout=fields.fraction("classifier_dropout", 0.0),
         logits_spread=width**-0.5,
-        dense=HeadDense(
-            activation=fields.activation("classifier_activation"),
-            has_bias=bool(fields.get("classifier_bias")),
-            has_norm=True,
-        ),
+        dense=_dense(fields),
         pooling="mean" if pools_mean else "first",
     )
 
@@ -159,5 +174,10 @@ MODERNBERT = Family(
         "block_{i}.ffn.down": ("model.layers.{i}.mlp.Wo",),
         "final.norm": ("model.final_norm",),
     },
-    heads={SEQUENCE_CLASSIFICATION: _HEAD, TOKEN_CLASSIFICATION: _HEAD},
+    heads={
+        SEQUENCE_CLASSIFICATION: _HEAD,
+        TOKEN_CLASSIFICATION: _HEAD,
+        QUESTION_ANSWERING: _HEAD,
+        MASKED_LM: {**_HEAD, "head.words": ("decoder",)},
+    },
 )

@@ -10,10 +10,22 @@ from tfbert._families.architecture import (
     Positions,
     RelativePositions,
 )
-from tfbert._families.bert import TOKEN_HEAD, bert_body, read_bert_config
+from tfbert._families.bert import (
+    ANSWER_HEAD,
+    ROBERTA_MASKED_LM_HEAD,
+    TOKEN_HEAD,
+    bert_body,
+    bert_heads,
+    read_bert_config,
+)
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 from tfbert._families.learning_rates import ROBERTA_RATES
 
 # transformers fixes these in its code, whatever the config says.
@@ -35,7 +47,11 @@ def _read_config(fields: ConfigFields) -> Architecture:
         bert,
         embeddings=replace(bert.embeddings, padding_id=_PADDING_ID, num_segments=0),
         positions=Positions(most_tokens=learned.most_tokens, learned=learned, relative=_RELATIVE),
-        heads={SEQUENCE_CLASSIFICATION: replace(head, dense=dense), TOKEN_CLASSIFICATION: head},
+        heads={
+            **bert_heads(fields, dense),
+            SEQUENCE_CLASSIFICATION: replace(head, dense=dense),
+            TOKEN_CLASSIFICATION: head,
+        },
     )
 
 
@@ -58,6 +74,8 @@ MPNET = Family(
             "head.logits": ("classifier.out_proj",),
         },
         TOKEN_CLASSIFICATION: TOKEN_HEAD,
+        QUESTION_ANSWERING: ANSWER_HEAD,
+        MASKED_LM: ROBERTA_MASKED_LM_HEAD,
     },
     learning_rates=ROBERTA_RATES,
 )

@@ -1,6 +1,7 @@
 """Every family, by the `model_type` in its config.json."""
 
 from tfbert._families.bert import BERT
+from tfbert._families.deberta import DEBERTA
 from tfbert._families.distilbert import DISTILBERT
 from tfbert._families.electra import ELECTRA
 from tfbert._families.modernbert import MODERNBERT
@@ -8,5 +9,5 @@ from tfbert._families.mpnet import MPNET
 from tfbert._families.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
 from tfbert._families.t5 import T5
 
-_ALL = (BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, ELECTRA, CAMEMBERT, MODERNBERT, MPNET, T5)
+_ALL = (BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, ELECTRA, CAMEMBERT, MODERNBERT, MPNET, DEBERTA, T5)
 FAMILIES = {family.model_type: family for family in _ALL}

@@ -5,16 +5,23 @@ from functools import partial
 
 from tfbert._families.architecture import Architecture, HeadDense, LearnedPositions, Positions
 from tfbert._families.bert import (
+    ANSWER_HEAD,
     DROPOUT_FIELDS,
+    ROBERTA_MASKED_LM_HEAD,
     TOKEN_HEAD,
     bert_body,
+    bert_heads,
     classifier_dropout,
-    classifier_heads,
     read_bert_config,
 )
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.heads import (
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 from tfbert._families.learning_rates import ROBERTA_RATES
 
 
@@ -30,7 +37,7 @@ def _read_config(fields: ConfigFields, vocab_size: int) -> Architecture:
     return replace(
         bert,
         positions=Positions(most_tokens=positions.most_tokens, learned=positions),
-        heads=classifier_heads(fields, dense),
+        heads=bert_heads(fields, dense),
     )
 
 
@@ -47,6 +54,8 @@ ROBERTA = Family(
             "head.logits": ("classifier.out_proj",),
         },
         TOKEN_CLASSIFICATION: TOKEN_HEAD,
+        QUESTION_ANSWERING: ANSWER_HEAD,
+        MASKED_LM: ROBERTA_MASKED_LM_HEAD,
     },
     learning_rates=ROBERTA_RATES,
     kerashub_class="Roberta",

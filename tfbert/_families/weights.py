@@ -63,6 +63,18 @@ def head_rows(
     return _rows(layers, modules)
 
 
+def masked_lm_rows(modules: Modules, architecture: Architecture, head: HeadLayers) -> list[Row]:
+    """Return the rows of a head whose logits come from the token table, and a bias of its own."""
+    assert head.dense
+    embeddings = architecture.embeddings
+    layers = {
+        "head.dense": _linear(architecture.width, embeddings.width, head.dense.has_bias),
+        "head.norm": _norm(embeddings.width, architecture.norm.has_bias),
+        "head.words": [_Parameter("bias", "bias", (embeddings.vocab_size,))],
+    }
+    return _rows(layers, modules)
+
+
 def embedder_rows(embedder: Embedder, outputs: int) -> list[Row]:
     """Return the rows of an embedder's dense layers, and of a last one with `outputs` logits."""
     layers: _Layers = {}
@@ -142,6 +154,19 @@ def _outer_layers(architecture: Architecture) -> _Layers:
     if positions.relative:
         shape = (positions.relative.buckets, architecture.attention.num_heads)
         layers["embeddings.relative"] = [_Parameter("bias", "weight", shape)]
+    if positions.disentangled:
+        layers["embeddings.distances"] = _table(
+            2 * positions.disentangled.buckets, architecture.width
+        )
+    if positions.disentangled and positions.disentangled.has_norm:
+        layers["embeddings.distances.norm"] = _norm(architecture.width, norm.has_bias)
+    if architecture.convolution:
+        width = architecture.width
+        layers["block_0.convolution"] = [
+            _Parameter("filters", "weight", (width, width, architecture.convolution.size)),
+            _Parameter("bias", "bias", (width,)),
+        ]
+        layers["block_0.convolution.norm"] = _norm(width, norm.has_bias)
     if norm.comes_first:
         layers["final.norm"] = _norm(architecture.width, norm.has_bias)
     if decoder:

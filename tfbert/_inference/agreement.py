@@ -25,7 +25,10 @@ def report_agreement(
     # A correlation needs several texts.
     measures = task.scores.agreement(outputs[rows], expected) if len(rows) > 1 else {}
     found = [f"{name} {value:.3f}" for name, value in measures.items()]
-    found.append(f"logits move by up to {gap:.2g}")
+    if task.outputs_are_logits or not found:
+        found.append(
+            f"{'logits' if task.outputs_are_logits else 'outputs'} move by up to {gap:.2g}"
+        )
     say("int8", f"against float32 on {len(rows)} of your texts: {', '.join(found)}")
     if any(value < _LEAST_GOOD_AGREEMENT for value in measures.values()):
         warn("int8 changes many of this model's results. Compare the scores of both precisions.")

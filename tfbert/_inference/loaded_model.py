@@ -34,6 +34,7 @@ from tfbert._reports.mistake_sections import Scored
 from tfbert._specs.model_spec import trained
 from tfbert._tasks.labelled import with_class_names
 from tfbert._tasks.preprocessor import Where
+from tfbert._tasks.soft_labels import with_soft_labels
 from tfbert._tasks.task import Task
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class Inference:
         checkpoint.require_precision(precision)
         if precision == "int8" and self.spec.architecture.decoder:
             raise TfbertError("int8 is for encoders, and this model generates. Remove --precision.")
+        if precision == "int8" and self.task.reads_whole_vocabulary:
+            raise TfbertError("int8 is not for a model that fills masks. Remove --precision.")
         self._owes_agreement = precision == "int8"
         stored = {name: getattr(self._usage, name) for name in PREPROCESSING}
         if preprocessing.keys() & {"max_length", "long_texts"}:
@@ -147,7 +150,7 @@ class Inference:
 
     @property
     def reads_pairs(self) -> bool:
-        return len(self._trained_on) == 2
+        return len(self._trained_on) == 2 or self.task.columns.needs_pairs
 
     @property
     def reads_single_texts(self) -> bool:
@@ -182,7 +185,8 @@ class Inference:
         `columns` are those that the user has named, which shows that the file is a table.
         """
         task = self.task
-        may_be_lines = not (is_labelled or columns or self.reads_pairs)
+        needs_table = (is_labelled and task.columns.has_labels) or self.reads_pairs
+        may_be_lines = not (needs_table or columns)
         purpose: dict[str, Any] = {
             "splits": SCORING,
             "for_prediction": not is_labelled,
@@ -235,7 +239,9 @@ class Inference:
             text = text or reused_text
             label = label or self._reused(table, self._usage.label)
         label = label or self._reused(table, list(task.labels.column_names))
-        examples = with_class_names(task.columns.select(table, text, label), task.labels.names)
+        examples = task.columns.select(table, text, label)
+        examples = with_soft_labels(examples, task.name, task.labels.numbered)
+        examples = with_class_names(examples, task.labels.names)
         for warning in task.columns.input_warnings(table, text_columns(table, examples.text_names)):
             warn(warning)
         self._check(examples.texts, examples.where)
@@ -272,7 +278,11 @@ class Inference:
         for warning in self.task.columns.input_warnings(first, columns):
             warn(warning)
         if not labeller:
-            self._warn_of_single_texts(self.task.columns.cells(first, columns)[0], len(columns))
+            first_texts = self.task.columns.cells(first, columns)
+            self._check(first_texts, first.at)
+            self._warn_of_single_texts(first_texts[0], len(columns))
+            for warning in self.preprocessor.input_warnings(first_texts):
+                warn(warning)
 
         def tables() -> Iterator[Table]:
             return (table.with_columns(names) for table in source())

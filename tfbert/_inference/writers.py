@@ -22,6 +22,7 @@ NOT_ONLY_VECTORS = (
 # An item of each list in a record that does not hold texts.
 _ITEMS = {
     "entities": {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0},
+    "fills": [{"token": "", "score": 0.0}],
     "embedding": np.float32(0),
     "embedding_pair": np.float32(0),
 }

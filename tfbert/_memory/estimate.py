@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tfbert._data.batching.batch import Layout, TargetLayout, size
+from tfbert._data.batching.masks import most_masks
 from tfbert._data.batching.rows import (
     BLOCKS_IN_A_BAND,
     QUERIES_AT_ONCE,
@@ -15,6 +16,7 @@ from tfbert._data.batching.rows import (
 )
 from tfbert._data.batching.targets import target_rows
 from tfbert._families.architecture import Architecture
+from tfbert._families.heads import MASKED_LM
 from tfbert._families.weights import TOKEN_TABLE
 from tfbert._memory.budget import Budget
 from tfbert._specs.job import Job
@@ -57,7 +59,9 @@ def training_bytes(
     for layout in plan.layouts:
         target = plan.targets.get(layout)
         if recompute:
-            step = _recomputed(architecture, layout, target) + gradients
+            step = (
+                _recomputed(architecture, layout, target) + _masked_logits(job, layout) + gradients
+            )
         else:
             kept = _activations(job, layout, target, math.ceil(job.plan.batch_size / splits))
             if not compiles:
@@ -113,7 +117,14 @@ def _activations(job: Job, layout: Layout, target: TargetLayout | None, slots: i
     kept += 1.3 * max(layer.attention for layer in layers)
     if target and architecture.decoder:
         kept += architecture.decoder.num_layers * _decoder_layer(architecture, layout, target)
-    return kept + _target_logits(architecture, target)
+    return kept + _target_logits(architecture, target) + _masked_logits(job, layout)
+
+
+def _masked_logits(job: Job, layout: Layout) -> float:
+    if job.spec.task.head != MASKED_LM:
+        return 0.0
+    rows = most_masks(size(layout), job.plan.batch_size)
+    return 2.5 * _FLOAT * rows * job.spec.architecture.embeddings.vocab_size
 
 
 def _recomputed(architecture: Architecture, layout: Layout, target: TargetLayout | None) -> float:
@@ -138,6 +149,8 @@ def _layer(architecture: Architecture, layout: Layout, window: int | None = None
             dense += rows * width * 2 * BLOCKS_IN_A_BAND * attention.width  # keys and values
         else:
             pairs += rows * width * width
+    if architecture.positions.disentangled:
+        pairs *= 2  # for the scores against distances
     return _LayerBytes(_FLOAT * dense, _FLOAT * attention.num_heads * pairs)
 
 
@@ -169,6 +182,7 @@ def _forward(architecture: Architecture, longest: int, tokens: int) -> float:
     layer = _layer(architecture, ((max(1, tokens // width), width),))
     logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.decoder else 0
     scores = layer.attention
-    if goes_in_chunks(width) and not architecture.positions.relative:
+    has_bias = architecture.positions.relative or architecture.positions.disentangled
+    if goes_in_chunks(width) and not has_bias:
         scores *= QUERIES_AT_ONCE / width
     return 2 * layer.dense + 4 * scores + logits

@@ -51,12 +51,15 @@ def attend(
     allowed: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    """Return each query's context, [R * Q, H * E]. `allowed` is [Q, K], and `bias` [H, Q, K]."""
+    """Return each query's context, [R * Q, H * E]. `allowed` is [Q, K], and `bias` [H, Q, K].
+
+    A bias may also have a first axis for the rows.
+    """
     math = arithmetic()
     query = queries.projections[0]
     key, value = keys.projections[-2:]
     if attention.is_scaled:
-        query = query * attention.head_width**-0.5
+        query = query * attention.scale
     scores = ops.cast(math.matmul(query, key, transposed=True), "float32")
     visible = same_sequence(queries, keys)
     if allowed is not None:

@@ -11,6 +11,7 @@ from tfbert._families.architecture import Architecture
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import RowGroup, attend, row_groups
+from tfbert._models.disentangled import NeighbourConvolution, distance_scores
 from tfbert._models.dropout import attention_site, drop_at, feature_site, seeds_at
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
@@ -90,6 +91,9 @@ class EncoderBlock(Block):
         self.rotary_base = rotary.bases[number] if rotary else None
         self.window = architecture.attention.window(number)
         self.knows_positions = architecture.attention_knows_positions(number)
+        self.convolution = None
+        if architecture.convolution and number == 0:
+            self.convolution = NeighbourConvolution("block_0.convolution", architecture, dtypes)
 
     @property
     def form(self) -> Hashable:
@@ -108,7 +112,7 @@ class EncoderBlock(Block):
         if cls_only and self._gains_from_first_queries(batch):
             context = self._context_of_first_tokens(inputs, batch, dropout_seeds, site)
         else:
-            context = self._context(inputs, state.biases, batch, dropout_seeds, site)
+            context = self._context(inputs, state, batch, dropout_seeds, site)
             if cls_only:
                 context = ops.take(context, batch.starts, axis=0)
         if cls_only:
@@ -118,12 +122,18 @@ class EncoderBlock(Block):
         hidden += drop_at(self.out(context), dropout_seeds, rate, sites["out"])
         if not norm_comes_first:
             hidden = self.attention_norm(hidden)
-        return self.feed_forward(hidden, dropout_seeds, sites)
+        hidden = self.feed_forward(hidden, dropout_seeds, sites)
+        if self.convolution is None:
+            return hidden
+        neighbours = self.convolution.neighbours(state.hidden, batch)
+        if cls_only:
+            neighbours = ops.take(neighbours, batch.starts, axis=0)
+        return self.convolution(neighbours, hidden, dropout_seeds)
 
     def _context(
         self,
         inputs: Tensor,
-        biases: tuple[Tensor, ...],
+        state: State,
         batch: Batch,
         dropout_seeds: Tensor | None,
         site: Tensor,
@@ -133,7 +143,14 @@ class EncoderBlock(Block):
         if self.rotary_base:
             qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
         qkv = ops.cast(qkv, self.precision)
-        groups = row_groups(qkv, batch.sequence_ids, dropout_seeds, attention)
+        groups = list(row_groups(qkv, batch.sequence_ids, dropout_seeds, attention))
+        biases = state.biases
+        positions = self.architecture.positions.disentangled
+        if positions:
+            by_offset = ops.cast(self.qkv(state.distances), self.precision)
+            biases = tuple(
+                distance_scores(each, by_offset, positions, attention) for each in groups
+            )
         contexts = [
             self_attention(group, attention, site, self.window, bias)
             for group, bias in zip_longest(groups, biases)

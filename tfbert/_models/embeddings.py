@@ -6,6 +6,7 @@ from keras import ops
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
 from tfbert._models import Tensor
+from tfbert._models.disentangled import Distances
 from tfbert._models.dropout import drop_features
 from tfbert._models.layers import FLOAT32, BuiltLayer, Embedding, Linear, Normalization
 from tfbert._models.network import State
@@ -51,6 +52,8 @@ class InputEmbeddings(BuiltLayer):
             self.relative = RelativeBias(
                 "embeddings.relative", relative, num_heads, is_bidirectional=True
             )
+        if architecture.positions.disentangled:
+            self.distances = Distances("embeddings.distances", architecture)
 
     def call(self, batch: Batch, dropout_seeds: Tensor | None) -> State:
         embeddings = self.architecture.embeddings
@@ -72,4 +75,6 @@ class InputEmbeddings(BuiltLayer):
             hidden = self.project(hidden)
         if positions.relative:
             return State(hidden, self.relative(batch.sequence_ids))
+        if positions.disentangled:
+            return State(hidden, distances=self.distances(batch))
         return State(hidden)

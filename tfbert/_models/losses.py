@@ -38,6 +38,10 @@ class SummedLoss(NamedTuple):
 
 
 def cross_entropy(logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
+    """`targets` are classes, or a row of probabilities each."""
+    if len(targets.shape) == 2:
+        weighted = targets if class_weights is None else targets * class_weights
+        return RowLosses(-ops.sum(weighted * ops.log_softmax(logits), axis=-1))
     is_target = ops.one_hot(targets, logits.shape[-1], dtype="float32")
     counts = 1.0 if class_weights is None else ops.sum(is_target * class_weights, axis=-1)
     return RowLosses(-counts * ops.sum(is_target * ops.log_softmax(logits), axis=-1), counts)

@@ -31,6 +31,7 @@ class State(NamedTuple):
     hidden: Any = ()
     biases: tuple[Tensor, ...] = ()  # of relative positions, for each group of rows
     memory: Any = ()  # the encoder's output, for a decoder
+    distances: Any = ()  # their vectors, for disentangled attention
 
 
 Stages = dict[str, Callable[[State], State]]

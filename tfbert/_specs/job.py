@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,21 @@ from tfbert._config.run_config import READING, RunConfig
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._data.columns.examples import Texts
 from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
 from tfbert._tasks.preprocessor import Preprocessor
 
 _IDS_AT_ONCE = 1 << 22  # indexing copies its indices, at eight bytes each
+
+
+@dataclass(frozen=True)
+class TeacherResults:
+    parameters: int
+    scores: dict[str, Any] | None  # on the eval set
+    texts_per_second: float | None
+    timed: Texts  # the sample for that speed
+    digest: str  # of its config, and of the labels that were given
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Job:
     skipped_rows: dict[str, int]  # of the training file, by why
     file_rows: np.ndarray  # of each usable example in the training file, held out or not
     code: UserCode = field(default_factory=UserCode)
+    teacher: TeacherResults | None = None
 
     @cached_property
     def plan(self) -> Plan:

@@ -10,7 +10,13 @@ from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import EMBEDDING, Axis
+from tfbert._families.heads import (
+    EMBEDDING,
+    MASKED_LM,
+    QUESTION_ANSWERING,
+    SEQUENCE_CLASSIFICATION,
+    Axis,
+)
 from tfbert._families.weights import Arrays, Row
 from tfbert._tasks.head_match import HeadMatch, Output, StoredHead, new_head
 from tfbert._tasks.registry import stored_task
@@ -18,6 +24,7 @@ from tfbert._tasks.task import Task
 
 # BERT's pooler and ModernBERT's dense layer are not among these, since pre-training made them.
 _CLASSIFIER_LAYERS = ("classifier.", "pre_classifier.")
+_WITHOUT_LABELS = (QUESTION_ANSWERING, MASKED_LM)
 _HEAD_STREAM = 0x4EAD  # keeps a new head's random numbers apart from others of the same seed
 
 
@@ -124,7 +131,7 @@ class ModelSpec:
             parts.append(f"{len(names)} {kind}{examples}")
         say("Tensors", ", ".join(parts))
         for assumption in self.checkpoint.assumed:
-            if self.architecture.embedder and "pooler" in assumption:
+            if self.task.head != SEQUENCE_CLASSIFICATION and "pooler" in assumption:
                 continue
             say("Assumed", assumption)
 
@@ -135,6 +142,13 @@ class ModelSpec:
         if self.architecture.embedder:
             labels = ", then a logit for each label" if self.task.labels.names else ""
             say("Head", f"{self.architecture.embedder}{labels}")
+        elif self.task.head in _WITHOUT_LABELS and not self.new_names():
+            say("Head", "the checkpoint's own")
+        elif self.task.head == MASKED_LM:
+            warn(
+                f"{checkpoint.source} has no head that fills masks, so a new one starts, and "
+                "disturbs the encoder until it has learned. Prefer a checkpoint that has one."
+            )
         elif checkpoint.other_head:
             say("Head", f"new; the checkpoint has {checkpoint.other_head}, which is dropped")
         elif not checkpoint.trained_head:
@@ -208,7 +222,12 @@ def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
     if pooling or checkpoint.is_embedder:
         checkpoint = checkpoint.as_embedder(pooling)
         head = EMBEDDING
-    elif checkpoint.other_head:
+    elif head is None and checkpoint.named_head in _WITHOUT_LABELS:
+        raise TfbertError(
+            f"the config of {source} names {checkpoint.other_head}, but its weights have none "
+            f"that tfbert can run. {fix}"
+        )
+    elif checkpoint.other_head and head not in _WITHOUT_LABELS:
         raise TfbertError(
             f"{source} has {checkpoint.other_head}, which tfbert cannot run, and no trained head "
             "that it can. Run it with the library that made it, or train a new head on it: "
@@ -217,6 +236,7 @@ def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
     elif head is None:
         raise TfbertError(f"{source} has no trained head for texts or words. {fix}")
 
+    assert head
     names = checkpoint.labels(head) or ()
     task = stored_task(head, checkpoint.config, len(names)).with_names(
         names, checkpoint.usage.numbered_labels, checkpoint.thresholds(len(names))

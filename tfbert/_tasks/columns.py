@@ -15,6 +15,8 @@ class Columns:
     prefers_lines = False  # whether a text file to predict is read as a text a line, if unclear
     takes_class_names = True  # whether numbers may stand for the classes that a data set names
     joins_texts = True  # whether a row's texts are read together, so that their number is fixed
+    needs_pairs = False
+    has_labels = True  # if not, a text file may have a text on each line
 
     def claims(self, table: Table, text: Names, label: Names) -> bool:
         """Return whether a table's form shows this task. Otherwise its labels' values decide."""

@@ -24,7 +24,7 @@ def data_warnings(
     """`held_out` are the examples of `train` that are scored, where there is no `scored`."""
     if scored and is_list(scored.texts[0]) != is_list(train.texts[0]):
         scored = None  # token ids cannot be compared with texts
-    codes = _text_codes([train.texts, scored.texts] if scored else [train.texts])
+    codes = text_codes([train.texts, scored.texts] if scored else [train.texts])
     train_codes = codes[: len(train)]
     if labels.has_one_right_target:
         yield from _conflicting_labels(train, train_codes, targets)
@@ -81,7 +81,7 @@ def _texts_are(count: int) -> str:
     return "1 text is" if count == 1 else f"{count:,} texts are"
 
 
-def _text_codes(splits: list[Texts]) -> np.ndarray:
+def text_codes(splits: list[Texts]) -> np.ndarray:
     """Return a number for each example of the splits, which equal texts or pairs share."""
     by_column = []
     for columns in zip(*splits, strict=True):

@@ -14,10 +14,13 @@ from tfbert._data.readers.encoding import find_encoding
 from tfbert._data.readers.file import open_file
 from tfbert._data.readers.sources import locate, read_table
 from tfbert._data.readers.table import SCORING, Reading, Table
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.columns import Columns
 from tfbert._tasks.detect import detect_task
 from tfbert._tasks.label_names import by_name, key
 from tfbert._tasks.lists import look_like_lists
 from tfbert._tasks.registry import TASKS, task_named
+from tfbert._tasks.soft_labels import with_soft_labels
 from tfbert._tasks.task import Task
 
 
@@ -30,12 +33,21 @@ class LabelledData(NamedTuple):
 def reading_of(config: RunConfig) -> Reading:
     given = {name: getattr(config, name) for name in READING}
     asked = task_named(config.task)
-    return Reading(**given, wants_words=asked is not None and asked.columns.reads_words)
+    columns = asked.columns if asked else Columns()
+    may_be_lines = len(config.text) < 2 and not columns.has_labels
+    return Reading(**given, wants_words=columns.reads_words, may_be_lines=may_be_lines)
 
 
 def read_labelled(config: RunConfig, tables: dict[str, Table], tell: Tell = say) -> LabelledData:
     """Read `train`, and `eval` if it is given. `tables` stand in for their files."""
     task, train = _read_train(config, tables.get("train"))
+    return with_eval(config, tables, task, train, tell)
+
+
+def with_eval(
+    config: RunConfig, tables: dict[str, Table], task: Task, train: Examples, tell: Tell
+) -> LabelledData:
+    """Describe the training examples, and read `eval` in the same way if it is given."""
     tell("Data", str(train))
     tell("Task", ", ".join(filter(None, (task.name, task.labels.describe()))))
     settled: dict[str, Any] = task.columns.settled_reading(train)
@@ -79,6 +91,10 @@ def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]
     else:
         train = select_examples(table, config.text, config.label, look_like_lists)
 
+    train = with_soft_labels(train, kind.name if kind else "auto", bool(names))
+    if train.probabilities:
+        kind = kind or Classification
+
     keeps_numbers = table.keeps_numbers or (kind and not kind.columns.takes_class_names)
     own_names = () if names or keeps_numbers else train.class_names
     train = with_class_names(train, names or own_names)
@@ -92,7 +108,7 @@ def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]
 
 def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -> Examples:
     """Select a table's examples by the training file's columns, where it has those."""
-    train_label = tuple(column.name for column in train.labels)
+    train_label = train.label_names
     table = arranged(
         table,
         _if_present(train.text_names, table, otherwise=()),
@@ -105,7 +121,9 @@ def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -
         text = ()
         label = ()
     try:
-        return with_class_names(task.columns.select(table, text, label), task.labels.names)
+        examples = task.columns.select(table, text, label)
+        examples = with_soft_labels(examples, task.name, task.labels.numbered)
+        return with_class_names(examples, task.labels.names)
     except NoLabel as error:  # only the training file may lack labels, in a preview
         raise TfbertError(str(error)) from None
 

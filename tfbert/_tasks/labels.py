@@ -18,6 +18,7 @@ Record = dict[str, Any]
 class Labels(ABC):
     record_fields: ClassVar[tuple[str, ...]]  # every key that `records` may give
     has_one_right_target: ClassVar[bool] = True  # for each text
+    groups_are: ClassVar[str] = "queries"  # what `groups` numbers
 
     names: tuple[str, ...]  # one for each output of the head
     numbered: bool = False  # whether files give a label as its index in `names`
@@ -124,7 +125,9 @@ class Labels(ABC):
             return fold_numbers(self.strata(targets), count, seed)
         distinct, numbers = np.unique(groups, return_inverse=True)
         if len(distinct) < count:
-            raise TfbertError(f"there are {count} folds for {len(distinct)} queries. Use fewer.")
+            raise TfbertError(
+                f"there are {count} folds for {len(distinct)} {self.groups_are}. Use fewer."
+            )
         return fold_numbers(np.zeros(len(distinct), int), count, seed)[numbers]
 
     def loss_rows(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,6 +140,10 @@ class Labels(ABC):
 
     def from_json(self, rows: list[Any]) -> np.ndarray:
         return np.array(rows, np.float32)
+
+    def comparable(self, outputs: np.ndarray) -> list[Any]:
+        """Return outputs as parity's reference gives them."""
+        return [row.tolist() for row in outputs]
 
     def spellings(self, examples: Examples) -> set[str]:
         """Return the distinct labels in the first label column, as they are written."""

@@ -103,8 +103,8 @@ def require_names(column: LabelColumn) -> None:
     if any(value % 1 for value in filter(None, numbers)) or len(repeats) > len(cells) / 4:
         raise TfbertError(
             f"{where} holds a probability or a count for each class, as in [{listing(cells[0])}], "
-            "and tfbert trains on labels alone. Give each row its likeliest class, or set --task "
-            "multilabel if these numbers are names of labels."
+            "and those do not sum to 1. Divide each row by its sum, or set --task multilabel if "
+            "these numbers are names of labels."
         )
 
 

@@ -30,6 +30,8 @@ _OWNERS = {
     "prefix": "seq2seq and embedders",
     "max_target_length": "seq2seq",
     "beams": "seq2seq",
+    "max_answer_length": "qa",
+    "allow_no_answer": "qa",
 }
 
 Where = Callable[[int], str]  # names an example's place in its file
@@ -50,6 +52,8 @@ class Preprocessor:
     prefix: str | None = None
     max_target_length: int | None = None
     beams: int | None = None
+    max_answer_length: int | None = None
+    allow_no_answer: bool | None = None
 
     @classmethod
     def choose(
@@ -136,6 +140,10 @@ class Preprocessor:
                 f"{share:.0%} of the tokens in {source} are unknown to the model. Check the file's "
                 "encoding, or choose a model for its language."
             )
+
+    def input_warnings(self, texts: Texts) -> list[str]:
+        """Return signs that texts to predict are not what the model is for."""
+        return []
 
     @cached_property
     def unknown_id(self) -> int:

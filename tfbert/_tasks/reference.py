@@ -75,6 +75,10 @@ class Reference(ABC):
     def labels(self, feature: Feature, target: Any) -> Any:
         return target
 
+    def inert_parameters(self, model: Any) -> tuple[str, ...]:
+        """Return how the names end of those whose true gradient is zero, and so only rounding."""
+        return ()
+
     def finish(self, results: list[Any]) -> None:  # noqa: B027
         """Do any work that `tfbert predict` does after the model, so that both are timed alike."""
 

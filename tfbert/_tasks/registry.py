@@ -7,8 +7,10 @@ from tfbert._families.heads import HeadClass
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.embedding.task import Embedding, ScoredEmbedding
 from tfbert._tasks.few_shot.task import FewShotClassification, FewShotMultilabel
+from tfbert._tasks.mlm.task import MaskedLanguageModelling
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.multioutput.task import MultioutputRegression
+from tfbert._tasks.qa.task import QuestionAnswering
 from tfbert._tasks.ranking.task import Ranking
 from tfbert._tasks.regression.task import Regression
 from tfbert._tasks.scores import LOSS, Metric
@@ -18,6 +20,8 @@ from tfbert._tasks.task import Task
 
 # Where several could claim some data or a trained head, the first does. So the plainest is last.
 TASKS: tuple[type[Task], ...] = (
+    QuestionAnswering,
+    MaskedLanguageModelling,
     Tagging,
     Seq2Seq,
     FewShotMultilabel,

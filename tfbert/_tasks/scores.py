@@ -56,9 +56,17 @@ class Scores(ABC, Generic[OwnLabels]):
         """Return the part of report.html that shows where the model goes wrong."""
 
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
-        """Return how closely the logits of an inexact export give the results of its source."""
+        """Return how closely the outputs of an inexact model give the results of its source."""
         is_same = outputs.argmax(axis=1) == reference.argmax(axis=1)
         return {"agreement": float(np.mean(is_same))}
+
+    def logit_agreement(self, logits: np.ndarray, reference: np.ndarray) -> dict[str, float]:
+        """Like `agreement`, for an export's logits where the outputs are not those."""
+        return self.agreement(logits, reference)
+
+    def from_loss(self, loss: float) -> dict[str, float]:
+        """Return the metrics that follow from the mean loss."""
+        return {}
 
     def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, ...]:
         """Return the best threshold for each label. Only for `can_tune_thresholds`."""

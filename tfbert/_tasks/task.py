@@ -41,6 +41,7 @@ class Task(ABC):
     smooths_labels: ClassVar[bool] = True  # whether its targets are classes or flags
     # If not, training holds only the embeddings of the tokens in its data.
     reads_whole_vocabulary: ClassVar[bool] = False
+    outputs_are_logits: ClassVar[bool] = True  # if not, its predictor decodes them
     takes_own_loss: ClassVar[bool] = True  # whether it takes a user's loss, and sample weights
     keeps_pooler: ClassVar[bool] = False  # whether a pooler that it does not use is saved too
     least_steps: ClassVar[int] = 0  # unless max_steps is given

@@ -63,6 +63,9 @@ def _describe_long_texts(job: Job) -> None:
     if preprocessor.long_texts == "windows":
         long = _counts(job, lambda split: int((split.tokens.lengths > limit).sum()))
         say("Windows", f"{long} texts need several of {limit} tokens")
+        if any(split.tokens.truncated.any() for split in (job.train, job.eval) if split):
+            cut = _counts(job, lambda split: int(split.tokens.truncated.sum()))
+            say("Truncated", f"{cut} questions, to leave room for their contexts")
         return
     cut = _counts(job, lambda split: int(split.tokens.truncated.sum()))
     kept = " of head and tail" if preprocessor.long_texts == "head_tail" else ""

@@ -57,6 +57,8 @@ def inherit_preprocessing(
         for name in PREPROCESSING
         if asked[name] is None and getattr(usage, name) not in (None, DEFAULTS[name])
     }
+    if stored.get("allow_no_answer") is False:  # new data may have questions with no answer
+        del stored["allow_no_answer"]
     preprocessor = task.preprocessor_type
     applies = {"max_length", *preprocessor.own_defaults}
     if preprocessor.fixed_long_texts:

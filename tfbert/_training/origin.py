@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.files import to_json, user_path, write_text
 from tfbert._base.workers import Workers
 from tfbert._config.run_config import (
+    DATA,
     FITTING,
     LOGGING,
     READING,
@@ -33,7 +34,7 @@ from tfbert._training.run_folder import RunFolder
 FORMAT_VERSION = 1
 STARTING_MODEL = "the starting model"
 # These leave the result alone, or name a source that is compared by its contents.
-_FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "train", "eval", *READING)
+_FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "teacher", *DATA, *READING)
 _FIX = "Put that back to go on, or start a new run with another --out."
 
 
@@ -121,8 +122,12 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
     for name in sorted(tensors.keys() - set(new)):
         checksum = zlib.crc32(np.ascontiguousarray(tensors[name]).data, checksum)
     labels = repr(job.spec.task.labels.names)
+    train = job.train
+    if job.teacher:
+        train = replace(train, targets=np.empty(0), soft_targets=None)
+        labels += job.teacher.digest
     return {
-        "the training data": job.train.digest(labels),
+        "the training data": train.digest(labels),
         "the eval data": job.eval.digest() if job.config.eval and job.eval else "",
         STARTING_MODEL: f"{checksum:08x}",
         "the loss function": job.code.loss_name,

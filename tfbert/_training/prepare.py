@@ -11,7 +11,7 @@ from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._base.files import user_path
 from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
 from tfbert._checkpoints.hub import local_folder
-from tfbert._config.run_config import RunConfig
+from tfbert._config.run_config import DATA, RunConfig
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.sources import portable, read_table
@@ -27,7 +27,9 @@ from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
 from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.registry import stored_task
 from tfbert._tasks.scores import LOSS
+from tfbert._tasks.soft_labels import in_order
 from tfbert._tasks.task import Task
+from tfbert._training.distillation import Distillation
 from tfbert._training.inheritance import (
     inherit_columns,
     inherit_preprocessing,
@@ -54,7 +56,9 @@ def prepare(
     table, weights = without_weights(table, config.sample_weight)
     code = code or UserCode()
     config = inherit_columns(config, table, say)
-    data = read_labelled(config, tables | {"train": table})
+    given = tables | {"train": table}
+    distillation = Distillation.read(config, given) if config.teacher else None
+    data = distillation.data if distillation else read_labelled(config, given)
     if code.loss and (config.class_weights or config.label_smoothing):
         raise TfbertError(
             "a loss of your own replaces class_weights and label_smoothing. Remove those."
@@ -76,12 +80,16 @@ def prepare(
     report_other_data(config, checkpoint, task, data.train, say)
 
     train = _tokenize(data.train, task, preprocessor)
+    if data.train.probabilities:
+        train = replace(train, soft_targets=in_order(data.train.probabilities, task.labels))
     if weights:
         train = replace(train, weights=weights.of(data.train))
     scored = _tokenize(data.eval, task, preprocessor) if data.eval else None
     if held_out:
         scored = train.take(held_out.eval)
         train = train.take(held_out.train)
+    if distillation:
+        train = distillation.with_teachers_targets(train, scored, task, preprocessor)
     if train.tokens.window and config.batching not in ("auto", "pack"):
         raise TfbertError(
             "some texts need several windows, which only batching pack can hold in one step. "
@@ -97,6 +105,7 @@ def prepare(
     return Job(
         config=replace(config, **choices, metric=metric),
         code=code,
+        teacher=distillation.results(scored, task) if distillation else None,
         file_rows=data.train.rows,
         spec=spec,
         preprocessor=preprocessor,
@@ -161,7 +170,11 @@ def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
         say("Eval", f"fold {config.fold} of {config.folds}, with {len(held_out.eval):,} rows")
     elif data.eval is None and config.holdout:
         held_out = _HeldOut(*task.labels.hold_out(targets, config.holdout, config.seed))
-        kind = "stratified" if task.labels.groups(targets) is None else "whole queries"
+        kind = (
+            "stratified"
+            if task.labels.groups(targets) is None
+            else f"whole {task.labels.groups_are}"
+        )
         how = f"{kind}, seed {config.seed}"
         say("Eval", f"no eval file, so {len(held_out.eval):,} rows are held out ({how})")
     held_rows = held_out.eval if held_out else None
@@ -207,7 +220,7 @@ def _choices(
     return {
         **preprocessor.settings,
         "text": train.text_names,
-        "label": tuple(column.name for column in train.labels),
+        "label": train.label_names,
         "label_names": task.labels.names if task.labels.numbered else (),
         "task": task.name,
         "prefix": preprocessor.prefix or config.prefix,  # "" keeps a run's own from coming back
@@ -220,9 +233,11 @@ def _choices(
 def _portable_sources(config: RunConfig, tables: dict[str, Table]) -> dict[str, Any]:
     """Return the model and the data under names that hold in any working folder."""
     sources = {}
-    if local_folder(config.model):
-        sources["model"] = str(user_path(config.model).resolve())
-    for name, source in (("train", config.train), ("eval", config.eval)):
+    for name, model in (("model", config.model), ("teacher", config.teacher)):
+        if model and local_folder(model):
+            sources[name] = str(user_path(model).resolve())
+    for name in DATA:
+        source = getattr(config, name)
         if source and name not in tables:
             sources[name] = portable(source)
     return sources

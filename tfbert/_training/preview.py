@@ -71,7 +71,7 @@ def _reading(train: Examples) -> dict[str, Any]:
         "reading": table.how,
         "columns": list(table.names),
         "text": list(train.text_names),
-        "label": [column.name for column in train.labels],
+        "label": list(train.label_names),
         "rows": len(train),
         "skipped": sum(map(len, train.skipped.values())),
         "skipped_rows": [

@@ -35,7 +35,7 @@ def run_report(
     scored: Scored | None,
 ) -> str:
     """`config` is the run's settings as YAML, and `marks` are its timeline's."""
-    blocks = _summary(task, metrics) + _learning(task, metrics, history)
+    blocks = _summary(task, metrics) + _distillation(metrics) + _learning(task, metrics, history)
     if scored:
         blocks += task.scores.report(scored)
     blocks += _time_spent(metrics, marks)
@@ -61,6 +61,21 @@ def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
             )
         )
     return blocks
+
+
+def _distillation(metrics: dict[str, Any]) -> list[Block]:
+    sides = metrics.get("distillation")
+    if not sides:
+        return []
+    rows = [
+        [name.replace("_per_", " per "), *(_shown(side[name]) for side in sides.values())]
+        for name in sides["student"]
+    ]
+    return [
+        Heading("Teacher and student"),
+        Grid(["", *sides], rows),
+        Text("Both were timed on the same texts, but not at the same moment."),
+    ]
 
 
 def _learning(task: Task, metrics: dict[str, Any], history: Lines) -> list[Block]:

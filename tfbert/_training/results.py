@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tfbert import __version__
-from tfbert._base.console import say, warn
+from tfbert._base.console import say, stage, warn
 from tfbert._base.errors import listing
 from tfbert._base.files import to_json, write_text
 from tfbert._config.run_config import RunConfig, to_yaml
@@ -15,11 +15,13 @@ from tfbert._memory.plan import Planner
 from tfbert._reports.mistake_sections import Scored
 from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
+from tfbert._tasks.scores import describe_scores
 from tfbert._tasks.task import Task
 from tfbert._training.loop import Outcome
 from tfbert._training.meter import Meter
 from tfbert._training.report import run_report
 from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
+from tfbert._training.teacher import texts_per_second
 
 
 def write_results(
@@ -76,12 +78,33 @@ def write_results(
         "speed": speed,
         "tensors": {"new": tensors["new"], "ignored": tensors["ignored"]},
     }
+    if job.teacher:
+        metrics["distillation"] = _beside_the_teacher(job, config, folder, scores)
     page = run_report(task, metrics, folder.lines(), to_yaml(config), meter.timeline.marks, scored)
     write(partial(write_text, folder.path / "report.html", page))
     if planner.budget.is_limit and trainer.runtime.device == "CPU":
         planner.budget.warn_if_passed(speed["peak_memory_bytes"])
     write(partial(write_text, folder.metrics, to_json(metrics, indent=2) + "\n"))
     return metrics
+
+
+def _beside_the_teacher(
+    job: Job, config: RunConfig, folder: RunFolder, scores: dict[str, Any] | None
+) -> dict[str, Any]:
+    assert job.teacher
+    with stage("Timing", "the student"):
+        speed = texts_per_second(folder.path / "model", config, job.teacher.timed)
+    sides = {
+        "teacher": (job.teacher.scores, job.teacher.parameters, job.teacher.texts_per_second),
+        "student": (scores, sum(job.spec.sizes.values()), speed),
+    }
+    found = {}
+    for side, (own, parameters, rate) in sides.items():
+        named = {name: own[name] for name in job.spec.task.scores.names()} if own else {}
+        found[side] = named | {"parameters": parameters, "texts_per_second": rate}
+        size = f"{parameters / 1e6:.1f}M parameters  {rate:,.0f} texts/s"
+        say(side.capitalize(), f"{describe_scores(named)}  {size}".strip())
+    return found
 
 
 def _with_tuned_thresholds(

@@ -113,7 +113,7 @@ def _change(
         found = found[-len(rows.examples) :]
         expected = expected[-len(rows.examples) :]
         change["rows"] = len(rows.examples)
-    change |= scores.agreement(found, expected)
+    change |= scores.logit_agreement(found, expected)
     if not rows or rows.targets is None:
         say("Scores", "there are no labelled rows; give some with --data to see how scores change")
         return change

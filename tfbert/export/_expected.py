@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from tfbert._engine.runtime import Runtime
     from tfbert._models.network import Network
 
-VOCABULARY_STEP = 16  # a decoder's logits are compared at every so many tokens
+
+_TEXTS_AT_ONCE = 32  # whose logits over a whole vocabulary are held
 
 
 def source_logits(
@@ -31,16 +32,27 @@ def source_logits(
 
     With a seed for `nudge`, about half of the weights move to the next float32.
     """
-    from tfbert._engine.predictors import predictor_for
+    from tfbert._engine.predictor import Predictor, WordPredictor
 
     model, runtime = _loaded(source, architecture, nudge)
     tokens = _tokens(source, examples)
     if source.generates:
         with runtime.scope():
-            return _logits_of_shown_target(model, tokens, source.shown_target)
-    if source.axis is Axis.TOKEN:  # an export gives every token's logits, not only each word's
-        tokens = replace(tokens, words=np.ones(len(tokens.ids), bool))
-    return predictor_for(model, runtime, MOST_SCORING_TOKENS, source.preprocessor).outputs(tokens)
+            return _logits_of_shown_target(
+                model, tokens, source.shown_target, source.vocabulary_step
+            )
+    if source.axis is Axis.EXAMPLE:
+        return Predictor(model, runtime, MOST_SCORING_TOKENS).outputs(tokens)
+    # An export gives every token's logits, not only each word's.
+    tokens = replace(tokens, words=np.ones(len(tokens.ids), bool))
+    predictor = WordPredictor(model, runtime, MOST_SCORING_TOKENS)
+    found = []
+    for rows in np.split(
+        np.arange(len(tokens)), range(_TEXTS_AT_ONCE, len(tokens), _TEXTS_AT_ONCE)
+    ):
+        outputs = predictor.outputs(tokens.take(rows))
+        found += [logits[:, :: source.vocabulary_step].copy() for logits in outputs]
+    return objects(found)
 
 
 def source_texts(source: Source, examples: list[Example], beams: int) -> list[str]:
@@ -52,7 +64,9 @@ def source_texts(source: Source, examples: list[Example], beams: int) -> list[st
     return [output.text for output in generator.outputs(_tokens(source, examples))]
 
 
-def _logits_of_shown_target(model: "Network", tokens: Tokens, shown: list[int]) -> np.ndarray:
+def _logits_of_shown_target(
+    model: "Network", tokens: Tokens, shown: list[int], vocabulary_step: int
+) -> np.ndarray:
     # The decoder is shown its targets one place late, after the start token.
     target = Tokens.end_to_end(np.roll(shown, -1), np.array([len(shown)]))
     zeros = np.zeros(len(tokens), int)
@@ -62,7 +76,7 @@ def _logits_of_shown_target(model: "Network", tokens: Tokens, shown: list[int]) 
         layout = TargetLayout(len(shown) * len(examples), (len(shown),))
         step = padded_step(np.array(examples), int(tokens.lengths[examples].max()), layout)
         batch, _ = split.batch(step)
-        logits = model(batch).logits.numpy()[:, ::VOCABULARY_STEP]
+        logits = model(batch).logits.numpy()[:, ::vocabulary_step]
         for example, own in zip(examples, np.split(logits, len(examples)), strict=True):
             found[example] = own
     return objects(found)

@@ -56,7 +56,8 @@ def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -
     among = np.arange(len(examples)) if among is None else among
     if not task.columns.joins_texts:  # an export embeds one text at a time
         return _sample(examples.table.source, examples.texts[:1], None, among)
-    return _sample(examples.table.source, examples.texts, task.labels.targets(examples), among)
+    targets = task.labels.targets(examples) if task.outputs_are_logits else None
+    return _sample(examples.table.source, examples.texts, targets, among)
 
 
 def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.ndarray) -> Rows:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import MASKED_SCORE
+from tfbert._models.disentangled import distance_rows
 from tfbert._models.positions import offset_buckets, rotary_frequencies
 from tfbert.export._stock_parts import StockLayers, dropped, layers, ops
 
@@ -19,6 +20,8 @@ class Sight(NamedTuple):
     visible: Tensor  # [B, Q or 1, K]
     positions: Tensor | None = None  # [B, Q], where they are needed
     bias: Tensor | None = None  # [B, H, Q, K]
+    distances: Tensor | None = None  # [1, rows, D], for disentangled attention
+    distance_rows: Tensor | None = None  # [B, 1, Q, K]
 
 
 def offsets(positions: Tensor) -> Tensor:
@@ -41,12 +44,46 @@ def relative_bias(
     return ops.transpose(bias, (0, 3, 1, 2))
 
 
+def with_distances(stock: StockLayers, sight: Sight) -> Sight:
+    """Add the vectors of distances, and each query and key's row among them."""
+    positions = stock.architecture.positions.disentangled
+    assert positions
+    assert sight.positions is not None
+    name = "embeddings.distances"
+    every_row = sight.positions[:1, :1] * 0 + np.arange(2 * positions.buckets, dtype=np.int32)
+    vectors = stock.table(name, every_row)
+    if positions.has_norm:
+        vectors = stock.norm(f"{name}.norm", vectors)
+    by_offset = distance_rows(positions)
+    stock.arrays[f"{name}.rows.table"] = by_offset[:, None].astype(np.float32)
+    limit = len(by_offset) // 2
+    places = ops.clip(offsets(sight.positions), -limit, limit) + limit
+    rows = ops.cast(stock.table(f"{name}.rows", places, trainable=False), "int32")
+    return sight._replace(distances=vectors, distance_rows=ops.transpose(rows, (0, 3, 1, 2)))
+
+
+def _distance_scores(
+    stock: StockLayers, name: str, query: Tensor, key: Tensor, sight: Sight
+) -> Tensor:
+    positions = stock.architecture.positions.disentangled
+    assert positions
+    as_queries, as_keys, _ = _in_heads(stock, stock.dense(f"{name}.qkv", sight.distances))
+    terms = []
+    if positions.scores_queries:
+        scores = ops.einsum("bqhe,nhe->bhqn", query, as_keys[0])
+        terms.append(ops.take_along_axis(scores, sight.distance_rows, axis=3))
+    if positions.scores_keys:
+        scores = ops.einsum("bkhe,nhe->bhnk", key, as_queries[0])
+        terms.append(ops.take_along_axis(scores, sight.distance_rows, axis=2))
+    return sum(terms[1:], terms[0]) * stock.architecture.attention.scale
+
+
 def self_attention(
     stock: StockLayers, name: str, hidden: Tensor, sight: Sight, rotary_base: float | None = None
 ) -> Tensor:
     attention = stock.architecture.attention
     is_plain = attention.is_scaled and attention.has_bias and sight.bias is None and not rotary_base
-    if is_plain:  # which is all that Keras's own layer can do
+    if is_plain and attention.score_terms == 1:  # which is all that Keras's own layer can do
         config = {
             "num_heads": attention.num_heads,
             "key_dim": attention.head_width,
@@ -62,6 +99,8 @@ def self_attention(
         angles = places * rotary_frequencies(rotary_base, attention.head_width)
         query = _rotated(query, angles)
         key = _rotated(key, angles)
+    if sight.distances is not None:
+        sight = sight._replace(bias=_distance_scores(stock, name, query, key, sight))
     return _attend(stock, name, query, key, value, sight)
 
 
@@ -86,7 +125,7 @@ def _attend(
 ) -> Tensor:
     attention = stock.architecture.attention
     if attention.is_scaled:
-        query *= attention.head_width**-0.5
+        query *= attention.scale
     scores = ops.einsum("bqhe,bkhe->bhqk", query, key)
     if sight.bias is not None:
         scores += sight.bias

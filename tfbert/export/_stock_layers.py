@@ -5,7 +5,7 @@ from functools import partial
 
 from tfbert._engine import keras
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import Axis, HeadClass
+from tfbert._families.heads import MASKED_LM, Axis, HeadClass
 from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
 from tfbert.export._stock_attention import (
@@ -14,6 +14,7 @@ from tfbert.export._stock_attention import (
     offsets,
     relative_bias,
     self_attention,
+    with_distances,
 )
 from tfbert.export._stock_parts import (
     StockLayers,
@@ -35,7 +36,7 @@ def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> 
             name: keras.Input((None,), dtype="int32", name=name) for name in architecture.inputs
         }
         stock = StockLayers(architecture, arrays)
-        tokens = _token_table(stock)
+        tokens = _token_table(stock, gives_logits=bool(architecture.decoder) or head == MASKED_LM)
         hidden = _encoder(stock, tokens, inputs)
         if architecture.decoder:
             return keras.Model(inputs, _decoder(stock, tokens, inputs, hidden), name="t5")
@@ -43,13 +44,13 @@ def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> 
             return keras.Model(
                 inputs, embedded(stock, hidden, inputs["padding_mask"]), name="embedder"
             )
-        logits = _head(stock, head, hidden, inputs["padding_mask"])
+        logits = _head(stock, head, tokens, hidden, inputs["padding_mask"])
         return keras.Model(inputs, logits, name="classifier")
 
 
-def _token_table(stock: StockLayers) -> keras.Layer:
+def _token_table(stock: StockLayers, gives_logits: bool) -> keras.Layer:
     embeddings = stock.architecture.embeddings
-    kind = layers.ReversibleEmbedding if stock.architecture.decoder else layers.Embedding
+    kind = layers.ReversibleEmbedding if gives_logits else layers.Embedding
     table = kind(embeddings.vocab_size, embeddings.width, name="embeddings_tokens")
     table.build((None, None))
     assign(table, stock.arrays, "embeddings.tokens")
@@ -82,12 +83,15 @@ def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tens
 
 def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
     architecture = stock.architecture
-    hidden = _embeddings(stock, tokens, inputs)
+    embeddings = _embeddings(stock, tokens, inputs)
+    hidden = embeddings
     positions = ops.cumsum(inputs["padding_mask"], axis=1) - 1
     everything = Sight(_real_keys(inputs), positions)
     if architecture.positions.relative:
         bias = relative_bias(stock, "embeddings.relative", positions, is_bidirectional=True)
         everything = everything._replace(bias=bias)
+    if architecture.positions.disentangled:
+        everything = with_distances(stock, everything)
     rotary = architecture.positions.rotary
     for number in range(architecture.num_layers):
         sight = everything
@@ -99,9 +103,28 @@ def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
         attention = partial(self_attention, sight=sight, rotary_base=base)
         hidden = _residual(stock, f"block_{number}.attention", attention, hidden)
         hidden = _residual(stock, f"block_{number}.ffn", _feed_forward, hidden)
+        if architecture.convolution and number == 0:
+            change = _convolution(stock, embeddings, inputs["padding_mask"])
+            hidden = stock.norm("block_0.convolution.norm", hidden + change)
     if architecture.norm.comes_first:
         hidden = dropped(stock.norm("final.norm", hidden), architecture.final_dropout)
     return hidden
+
+
+def _convolution(stock: StockLayers, embeddings: Tensor, mask: Tensor) -> Tensor:
+    architecture = stock.architecture
+    assert architecture.convolution
+    name = "block_0.convolution"
+    stock.arrays[f"{name}.kernel"] = stock.arrays.pop(f"{name}.filters").T
+    config = {
+        "filters": architecture.width,
+        "kernel_size": architecture.convolution.size,
+        "padding": "same",
+    }
+    real = embeddings * ops.expand_dims(ops.cast(mask, "float32"), 2)
+    sums = stock.apply(name, layers.Conv1D, config, real)
+    sums = dropped(sums, architecture.feed_forward.output_dropout)
+    return activated(sums, architecture.convolution.activation)
 
 
 def _decoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs, memory: Tensor) -> Tensor:
@@ -127,7 +150,9 @@ def _decoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs, memory: Te
     return stock.dense("head.logits", hidden)
 
 
-def _head(stock: StockLayers, head: HeadClass, hidden: Tensor, mask: Tensor) -> Tensor:
+def _head(
+    stock: StockLayers, head: HeadClass, tokens: keras.Layer, hidden: Tensor, mask: Tensor
+) -> Tensor:
     description = stock.architecture.heads[head]
     if head.axis is Axis.EXAMPLE:
         hidden = pooled(hidden, mask, "cls" if description.pooling == "first" else "mean")
@@ -136,6 +161,9 @@ def _head(stock: StockLayers, head: HeadClass, hidden: Tensor, mask: Tensor) -> 
         hidden = activated(stock.dense("head.dense", hidden), description.dense.activation)
         if description.dense.has_norm:
             hidden = stock.norm("head.norm", hidden)
+    if head == MASKED_LM:  # the bias is a table of one row, which every token reads
+        stock.arrays["head.words.table"] = stock.arrays.pop("head.words.bias")[None]
+        return tokens(hidden, reverse=True) + stock.table("head.words", mask * 0)
     return stock.dense("head.logits", dropped(hidden, description.dropout))
 
 

@@ -51,11 +51,12 @@ def activated(values: Tensor, activation: str) -> Tensor:
 
 
 class StockLayers:
-    """Applies a new stock layer for each of our layers, by its name."""
+    """Applies a stock layer for each of our layers, by its name."""
 
     def __init__(self, architecture: Architecture, arrays: Arrays) -> None:
         self.architecture = architecture
         self.arrays = arrays
+        self._made: dict[str, keras.Layer] = {}
 
     def table(self, name: str, ids: Tensor, trainable: bool = True) -> Tensor:
         rows, width = self.arrays[f"{name}.table"].shape
@@ -76,7 +77,10 @@ class StockLayers:
         return self.apply(name, layers.Dense, config, inputs)
 
     def apply(self, name: str, kind: type, config: dict, *inputs: Tensor, **more: Tensor) -> Tensor:
+        if name in self._made:
+            return self._made[name](*inputs, **more)
         layer = kind(**config, name=name.removeprefix("head.").replace(".", "_"))
         outputs = layer(*inputs, **more)
         assign(layer, self.arrays, name)
+        self._made[name] = layer
         return outputs

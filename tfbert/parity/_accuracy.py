@@ -10,6 +10,7 @@ import numpy as np
 
 from tfbert._base.console import progress, say
 from tfbert._base.errors import TfbertError
+from tfbert._families.heads import MASKED_LM
 from tfbert._specs.job import Job
 from tfbert._tasks.registry import METRICS
 from tfbert._tasks.scores import Metric
@@ -29,6 +30,8 @@ def check_accuracy(job: Job) -> None:
     """Refuse a job that gives this stage no score to compare."""
     if job.eval is None:
         raise TfbertError("the accuracy stage needs scores. Give --eval, or a holdout above 0.")
+    if job.spec.task.head == MASKED_LM:
+        raise TfbertError("the accuracy stage has no score for mlm. Give --stages numerics,speed.")
     if job.config.metric == "loss":
         choice = job.spec.task.scores.names()[0]
         raise TfbertError(

@@ -38,6 +38,8 @@ def check_job(job: Job) -> None:
         raise TfbertError("parity compares the tokenizers too, so it needs texts. Set --text.")
     if job.spec.architecture.embedder and not find_spec("sentence_transformers"):
         raise TfbertError("parity compares an embedder with sentence-transformers. Install that.")
+    if job.spec.task.columns.needs_pairs and any(s.tokens.truncated.any() for s in splits):
+        raise TfbertError("PyTorch would not cut the longest questions. Raise --max-length.")
     if job.spec.task.columns.reads_words and any(split.tokens.window for split in splits):
         raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
 
@@ -77,6 +79,7 @@ def _keras_hub_can_run(job: Job) -> bool:
     return (
         job.spec.task.head == SEQUENCE_CLASSIFICATION
         and job.spec.task.labels.groups(job.train.targets) is None
+        and job.train.soft_targets is None
         and job.spec.checkpoint.family.kerashub_class is not None
         and job.preprocessor.long_texts == "head"
     )

@@ -16,14 +16,6 @@ _TEXT_TOLERANCE = 0.005
 _LEAST_TEXT_NOISE = 0.01  # in reduced precision, PyTorch's few texts may all be right by luck
 
 
-def to_outputs(array: np.ndarray) -> Outputs:
-    """Return what tfbert predicted as lists of numbers, or as texts."""
-    rows: list[Any] = [
-        row.text if isinstance(row, GeneratedText) else row.tolist() for row in array
-    ]
-    return rows
-
-
 def from_outputs(axis: Axis, outputs: list[Any]) -> np.ndarray | None:
     """Return outputs as the array that a task scores, or None if some are not finite."""
     if axis is Axis.TARGET_TOKEN:

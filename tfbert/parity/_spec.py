@@ -26,6 +26,7 @@ class Spec:
     steps: int
     threads: int
     class_weights: list[float] | None
+    text_to_fill: str = ""  # before each predicted text, for a model that only fills masks
 
     @classmethod
     def read(cls, path: Path) -> "Spec":
@@ -38,6 +39,12 @@ class Spec:
     def texts(self, split: str, rows: list[int] | None = None) -> list[list[Any]]:
         """Return one column of texts or of lists of words, or two columns for pairs."""
         return self._columns(split, rows)
+
+    def texts_to_predict(self, rows: list[int]) -> list[list[Any]]:
+        columns = self.texts("train", rows)
+        if self.text_to_fill:
+            columns[0] = [self.text_to_fill + text for text in columns[0]]
+        return columns
 
     def targets(self, rows: list[int] | None = None) -> list[Any]:
         """Return the targets of the training split."""

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from tfbert._base.console import warn
 from tfbert._data.batching.batch import FILLER
+from tfbert._families.heads import MASKED_LM
 from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
 from tfbert.parity._process import ContenderProcess
@@ -46,6 +47,7 @@ class Workspace:
             cls_only=job.spec.cls_only,
             outputs=len(task.labels),
             steps=job.steps,
+            text_to_fill=f"{checkpoint.tokenizer.mask_token} " if task.head == MASKED_LM else "",
             threads=self.threads,
             class_weights=None if job.class_weights is None else job.class_weights.tolist(),
         )
@@ -57,7 +59,7 @@ class Workspace:
             if split:
                 columns = {str(i): column.take(split.rows) for i, column in enumerate(split.source)}
                 pq.write_table(pa.table(columns), self.work / f"{name}.parquet")
-        targets = pa.table({"0": job.train.targets.tolist()})
+        targets = pa.table({"0": job.train.reference_targets()})
         pq.write_table(targets, self.work / "targets.parquet")
 
         checkpoint = job.spec.checkpoint
@@ -96,7 +98,7 @@ def job_variant(job: Job, settings: Overrides, rows: list[int] | None = None) ->
     config = replace(job.config, early_stopping=None, keep_best=False, **settings)
     spec = replace(job.spec, checkpoint=job.spec.checkpoint.with_dropout(config.dropout))
     train = job.train if rows is None else job.train.take(np.array(rows))
-    return replace(job, config=config, spec=spec, train=train)
+    return replace(job, config=config, spec=spec, train=train.repeatable())
 
 
 def variant_batches(job: Job, settings: Overrides, rows: list[int] | None = None) -> Batches:

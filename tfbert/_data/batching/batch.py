@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     windows: Any = ()  # [B], which of its example's windows or texts a slot holds, if several
     target: Any = ()  # a TargetSide, for a decoder
     weights: Any = ()  # [B], each slot's weight in the loss, if they differ
+    picked: Any = ()  # [M], the tokens that get logits, if not all do
 
     @property
     def has_windows(self) -> bool:
@@ -45,6 +46,7 @@ class Step:
     starts: np.ndarray  # [B]
     windows: np.ndarray | None = None  # [B]
     target: TargetLayout | None = None
+    seeds: tuple[int, int] = (0, 0)  # the run's seed and the epoch, for what an epoch draws anew
 
 
 def size(layout: Layout) -> int:

@@ -67,7 +67,7 @@ class PartsPlan(Plan):
         self._slot_texts = order % texts
         self._lay_out(1)
 
-    def epoch(self, number: int) -> Epoch:
+    def _epoch(self, number: int) -> Epoch:
         arrangements, steps, batch_size = self._examples.shape
         arrangement = number % arrangements
         order = np.arange(steps)

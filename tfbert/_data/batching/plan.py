@@ -42,7 +42,7 @@ class PackPlan(Plan):
         self._slots_by_key = self._filled_slots(slot_keys)
         self._lay_out(1)
 
-    def epoch(self, number: int) -> Epoch:
+    def _epoch(self, number: int) -> Epoch:
         rng = self._rng(number)
         count = len(self._keys)
         shuffled = rng.permutation(count).astype(np.int32)
@@ -109,7 +109,7 @@ class BucketPlan(Plan):
         self.steps_per_epoch = int(steps.sum())
         self._lay_out(1)
 
-    def epoch(self, number: int) -> Epoch:
+    def _epoch(self, number: int) -> Epoch:
         rng = self._rng(number)
         whole = self._whole_batch_size
         shuffled = rng.permutation(len(self._buckets)).astype(np.int32)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,8 +46,13 @@ class Plan(ABC):
         self._seed = seed
         self.targets: dict[Layout, TargetLayout] = {}
 
+    def epoch(self, number: int) -> Epoch:
+        epoch = self._epoch(number)
+        seeds = (self._seed, number)
+        return Epoch(epoch.examples, lambda index: replace(epoch.step(index), seeds=seeds))
+
     @abstractmethod
-    def epoch(self, number: int) -> Epoch: ...
+    def _epoch(self, number: int) -> Epoch: ...
 
     @abstractmethod
     def _lay_out(self, micro_batches: int) -> None:

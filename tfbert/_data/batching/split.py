@@ -36,7 +36,9 @@ def hold_out_groups(groups: np.ndarray, share: float, seed: int) -> tuple[np.nda
     """Like `hold_out`, for a share of the groups. The rows of one group stay together."""
     distinct, numbers = np.unique(groups, return_inverse=True)
     if len(distinct) < 2:
-        raise TfbertError("all rows have one query, so none can be held out. Set --holdout 0.")
+        raise TfbertError(
+            "all rows have one query or context, so none can be held out. Set --holdout 0."
+        )
     _, held = hold_out(np.zeros(len(distinct), int), share, seed)
     is_held = np.isin(numbers, held)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)

@@ -23,6 +23,7 @@ class TokenizedSplit:
     rows: np.ndarray  # each example's place in `source`
     token_targets: Tokens | None = None  # in a subclass
     weights: np.ndarray | None = None  # of each example in the training loss
+    soft_targets: np.ndarray | None = None  # probabilities, which the loss takes in targets' place
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -35,6 +36,7 @@ class TokenizedSplit:
             rows=self.rows[examples],
             token_targets=self.token_targets.take(examples) if self.token_targets else None,
             weights=None if self.weights is None else self.weights[examples],
+            soft_targets=None if self.soft_targets is None else self.soft_targets[examples],
         )
 
     def sizes(self, multiple: int = 1) -> Sizes:
@@ -48,12 +50,24 @@ class TokenizedSplit:
         return batch, targets
 
     def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
-        return assemble(self.tokens, step), self.targets[step.examples]
+        return assemble(self.tokens, step), self._loss_targets[step.examples]
+
+    @property
+    def _loss_targets(self) -> np.ndarray:
+        return self.targets if self.soft_targets is None else self.soft_targets
+
+    def repeatable(self) -> Self:
+        """Return a split that draws nothing anew in each epoch, so that parity can share it."""
+        return self
+
+    def reference_targets(self) -> list[Any]:
+        """Return the targets of `repeatable`, as plain values for parity's reference."""
+        return self._loss_targets.tolist()
 
     @property
     def is_plain(self) -> bool:
         """Whether an example is nothing but its tokens and one target."""
-        return type(self) is TokenizedSplit and self.weights is None
+        return type(self) is TokenizedSplit and self.weights is None and self.soft_targets is None
 
     @property
     def truncated_targets(self) -> int:
@@ -64,7 +78,7 @@ class TokenizedSplit:
         """All that the loss reads of the labels."""
         if self.token_targets:
             return self.token_targets.ids, self.token_targets.lengths
-        return (self.targets,)
+        return (self._loss_targets,)
 
     def fingerprint(self, spell_target: Callable[[Any], Any]) -> str:
         """Return a hash of the texts and labels, in any order, which holds across models."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -33,6 +34,7 @@ class Tokens:
     truncated: np.ndarray
     window: int = 0  # if set, a longer example is several windows of this many tokens, or fewer
     words: np.ndarray | None = None  # for tagging, like `ids`: whether a token begins a word
+    notes: np.ndarray | None = None  # like `ids`, with a row of a task's own numbers for each
     parts: np.ndarray | None = None  # [examples, texts]: the lengths of texts that are read apart
 
     @classmethod
@@ -59,11 +61,12 @@ class Tokens:
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that repeat no earlier one, and each row's place among those."""
         first_rows: dict[tuple[bytes, int, bytes], int] = {}
+        marks = self.notes if self.words is None else self.words
         originals = np.empty(len(self), np.int64)
         for row, (start, length) in enumerate(zip(self.starts, self.lengths, strict=True)):
             span = slice(start, start + length)
-            words = b"" if self.words is None else self.words[span].tobytes()
-            content = (self.ids[span].tobytes(), int(self.first_lengths[row]), words)
+            marked = b"" if marks is None else marks[span].tobytes()
+            content = (self.ids[span].tobytes(), int(self.first_lengths[row]), marked)
             originals[row] = first_rows.setdefault(content, row)
         return np.unique(originals, return_inverse=True)
 
@@ -183,6 +186,11 @@ def _is_whole(folder: Path, rows: int) -> bool:
 def _digest(tokenizer: Tokenizer, texts: Texts) -> str:
     """A hash of the tokenizer, with its truncation, and of the texts however they are chunked."""
     digest = hashlib.sha256(f"{len(texts)} {tokenizer.to_str()}".encode())
+    digest_texts(digest, texts)
+    return digest.hexdigest()[:32]
+
+
+def digest_texts(digest: Any, texts: Texts) -> None:
     for column in texts:
         digest.update(pc.binary_length(column).to_numpy().astype(np.int64).tobytes())
         for chunk in column.chunks:
@@ -190,4 +198,3 @@ def _digest(tokenizer: Tokenizer, texts: Texts) -> str:
                 _, offsets, data = chunk.buffers()
                 ends = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]]
                 digest.update(memoryview(data or b"")[ends[0] : ends[1]])
-    return digest.hexdigest()[:32]

@@ -38,6 +38,15 @@ class LabelColumn:
 
 
 @dataclass(frozen=True)
+class Probabilities:
+    """Labels that were given as a probability for each."""
+
+    values: np.ndarray  # [examples, labels]
+    names: list[str]
+    columns: tuple[str, ...]  # that they were read from
+
+
+@dataclass(frozen=True)
 class Examples:
     """The rows of a table that have a text, and a label if one is needed."""
 
@@ -47,6 +56,14 @@ class Examples:
     texts: Texts
     labels: tuple[LabelColumn, ...]
     skipped: dict[str, np.ndarray]  # the table's other rows, by why
+    probabilities: Probabilities | None = None  # if so, `labels` has the likeliest
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The names of the table's columns that hold the labels."""
+        if self.probabilities:
+            return self.probabilities.columns
+        return tuple(column.name for column in self.labels)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,7 +71,7 @@ class Examples:
     def __str__(self) -> str:
         rows = f"{len(self):,} rows of {self.table.source} ({self.table.how})"
         kind = "token ids" if are_ids(self.texts[0]) else "text"
-        labels = listing(column.name for column in self.labels)
+        labels = listing(self.label_names)
         return f"{rows}; {kind}: {listing(self.text_names)}; label: {labels or 'none'}"
 
     def where(self, example: int) -> str:

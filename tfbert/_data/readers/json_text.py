@@ -16,6 +16,7 @@ from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.json_cursor import DECODER, Cursor
 from tfbert._data.readers.parts import choose_sheet
 from tfbert._data.readers.records import Record, record_tables
+from tfbert._data.readers.squad import is_squad_article, squad_rows
 from tfbert._data.readers.table import Chunks, Reading, Table, join
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -120,6 +121,8 @@ class _Document:
     def open_object(self, reading: Reading) -> Chunks:
         """Find the rows of a document that starts with an object."""
         members = self._members()
+        if "data" in members and is_squad_article(members["data"].first):
+            return self.records(lambda cursor: squad_rows(_items_under(cursor, "data")), "SQuAD")
         openings = {member.opening for member in members.values()}
         record_lists = [key for key, member in members.items() if member.is_list_of_records]
         is_wrapper = reading.sheet or any(_names_text(members[key].first) for key in record_lists)

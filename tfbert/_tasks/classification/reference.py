@@ -27,7 +27,17 @@ class ClassifierReference(Reference):
         return by_example(self.tokenizer(*columns, **self.truncation))
 
     def stack_labels(self, labels: list[Any], inputs: Inputs) -> torch.Tensor:
-        return torch.tensor(labels, dtype=self.label_type)
+        are_rows = isinstance(labels[0], list)
+        return torch.tensor(labels, dtype=torch.float32 if are_rows else self.label_type)
+
+    def forward(self, model: Any, inputs: Inputs, **options: Any) -> Any:
+        labels = inputs.get("labels")
+        if labels is None or labels.dtype == self.label_type:
+            return model(**inputs, **options)
+        # The model's own loss takes no probabilities.
+        outputs = model(**{name: inputs[name] for name in inputs.keys() - {"labels"}}, **options)
+        outputs.loss = self.loss(outputs.logits.float(), labels)
+        return outputs
 
     def traced(self, outputs: Any, inputs: Inputs) -> tuple[list[torch.Tensor], torch.Tensor]:
         states = [state[inputs["attention_mask"].bool()] for state in outputs.hidden_states]

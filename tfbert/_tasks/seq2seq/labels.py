@@ -50,6 +50,9 @@ class TextLabels(Labels):
     def from_json(self, rows: list[Any]) -> np.ndarray:
         return objects([GeneratedText(*row) for row in rows])
 
+    def comparable(self, outputs: np.ndarray) -> list[Any]:
+        return [output.text for output in outputs]
+
     def fits(self, examples: Examples) -> bool:
         """The model's family settles this task, whatever the data."""
         return False

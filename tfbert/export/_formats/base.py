@@ -10,7 +10,6 @@ from typing import ClassVar
 
 from tfbert._base.errors import TfbertError
 from tfbert._families.architecture import Architecture
-from tfbert.export._expected import VOCABULARY_STEP
 from tfbert.export._source import Options, Source
 
 FIELDS = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
@@ -120,7 +119,8 @@ class Format(ABC):
         return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
 
     def _collecting(self, logits: str, name: str = "logits") -> str:
-        some = f"[..., ::{VOCABULARY_STEP}]" if self.source.generates else ""
+        step = self.source.vocabulary_step
+        some = f"[..., ::{step}]" if step > 1 else ""
         return f'results["{name}"] = {logits}{some}'
 
     def _require(self, extra: str, *packages: str) -> None:

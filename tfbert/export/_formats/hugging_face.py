@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfbert._base.processes import has_torch, torch_python
-from tfbert._families.heads import Axis
+from tfbert._families import heads
 from tfbert._specs.save import save_model
 from tfbert.export._card import model_card
 from tfbert.export._formats.base import Format, Recipe, quoted
@@ -26,6 +26,7 @@ ids = {names[name]: torch.tensor(rows).long() for name, rows in inputs.items() i
 logits = MODEL(**ids).logits.detach().numpy()
 results["token_ids"] = TOKENIZER(TEXTS, truncation=True, padding=True)["input_ids"]
 """
+_BATCH = 'batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")'
 
 
 class HuggingFace(Format):
@@ -34,7 +35,7 @@ class HuggingFace(Format):
 
     @property
     def notes(self) -> list[str]:
-        if not self.source.pairs:
+        if not self.source.pairs or self.source.task.columns.needs_pairs:
             return []
         return [
             "the pipeline reads a pair whose second text is empty as a single text, unlike "
@@ -71,14 +72,15 @@ class HuggingFace(Format):
         (folder / "README.md").write_text(card, encoding="utf-8")
 
     def recipe(self, path: Path) -> Recipe:
-        if self.source.architecture.embedder:
-            return self._for_sentence_transformers(path)
         recipes = {
-            Axis.EXAMPLE: self._for_whole_texts,
-            Axis.TOKEN: self._for_words,
-            Axis.TARGET_TOKEN: self._for_generation,
+            heads.SEQUENCE_CLASSIFICATION: self._for_whole_texts,
+            heads.EMBEDDING: self._for_sentence_transformers,
+            heads.TOKEN_CLASSIFICATION: self._for_words,
+            heads.QUESTION_ANSWERING: self._for_answers,
+            heads.MASKED_LM: self._for_masks,
+            heads.CONDITIONAL_GENERATION: self._for_generation,
         }
-        return recipes[self.source.axis](path)
+        return recipes[self.source.task.head](path)
 
     def _for_whole_texts(self, path: Path) -> Recipe:
         examples = "texts"
@@ -110,6 +112,21 @@ class HuggingFace(Format):
             self._on_torch_ids("tag.model", "tag.tokenizer"),
         )
 
+    def _for_answers(self, path: Path) -> Recipe:
+        """transformers has no pipeline for these."""
+        return Recipe(
+            _loading("AutoModelForQuestionAnswering", path),
+            f"{_BATCH}\noutputs = model(**batch)\n"
+            "logits = torch.stack([outputs.start_logits, outputs.end_logits], 2).detach().numpy()",
+        )
+
+    def _for_masks(self, path: Path) -> Recipe:
+        return Recipe(
+            _loading("AutoModelForMaskedLM", path),
+            f"{_BATCH}\nlogits = model(**batch).logits.detach().numpy()",
+            self._collecting("logits"),
+        )
+
     def _for_generation(self, path: Path) -> Recipe:
         """transformers has no pipeline for these."""
         return Recipe(
@@ -125,3 +142,11 @@ class HuggingFace(Format):
     def _on_torch_ids(self, model: str, tokenizer: str) -> str:
         lines = _ON_IDS.replace("MODEL", model).replace("TOKENIZER", tokenizer)
         return lines.replace("TEXTS", self._texts) + self._collecting("logits")
+
+
+def _loading(model_class: str, path: Path) -> str:
+    return (
+        f"import torch\nfrom transformers import {model_class}, AutoTokenizer\n\n"
+        f"model = {model_class}.from_pretrained({quoted(path)})\n"
+        f"tokenizer = AutoTokenizer.from_pretrained({quoted(path)})"
+    )

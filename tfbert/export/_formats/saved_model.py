@@ -11,7 +11,7 @@ results["token_ids"] = model.signatures["tokenize"](strings)["token_ids"]
 ids = {name: tf.constant(value) for name, value in inputs.items()}
 logits = model.signatures["serving_ids"](**ids)["logits"]
 """
-_SERVED = "\nresults |= {name: value.numpy() for name, value in outputs.items()}"
+_SERVED = "\nresults |= {name: value.numpy() for name, value in outputs.items()}\n"
 
 
 class SavedModel(Format):
@@ -48,4 +48,5 @@ class SavedModel(Format):
             collect += self._collecting("logits")
         else:
             collect += self._collecting("logits", "logits_from_ids") + _SERVED
+            collect += self._collecting('results["logits"]')
         return Recipe(f"{imports}\n\nmodel = tf.saved_model.load({quoted(path)})", run, collect)

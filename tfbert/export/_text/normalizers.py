@@ -56,7 +56,21 @@ class _Composed(tf.Module):
         return tensorflow_text.normalize_utf8(texts, "NFC")
 
 
+class _Substitution(tf.Module):
+    def __init__(self, pattern: str, replacement: str) -> None:
+        self.pattern = pattern.replace(r"\s", f"[{characters.whitespace()}]")
+        self.replacement = replacement
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_replace(texts, self.pattern, self.replacement)
+
+
 def normalizer(step: Step) -> tf.Module:
     if step["type"] == "NFC":
         return _Composed()
+    if step["type"] == "Replace":
+        return _Substitution(step["pattern"]["Regex"], step["content"])
+    if step["type"] == "Strip":
+        ends = {"strip_left": r"^\s+", "strip_right": r"\s+$"}
+        return _Substitution("|".join(ends[side] for side in ends if step[side]) or "^", "")
     return (_Precompiled if step["type"] == "Precompiled" else _EachCharacter)(step)

@@ -16,6 +16,8 @@ _KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
     "Lowercase": {},
     "NFC": {},
     "Precompiled": {},
+    "Strip": {},
+    "Replace": {"pattern": ({"Regex": " {2,}"}, {"Regex": r"\s{2,}|[\n\r\t]"}), "content": (" ",)},
     "BertPreTokenizer": {},
     "WhitespaceSplit": {},
     "Metaspace": {"prepend_scheme": ("always", "never"), "split": (True,)},

@@ -21,7 +21,10 @@ def trace_token_ids(job: Job, rows: list[int]) -> Tensors:
     """Return the token ids of some training rows, followed by their labels if those are ids."""
     tokens = job.train.tokens
     ids = [tokens.of(row) for row in rows]
-    segments = [np.arange(tokens.lengths[row]) >= tokens.first_lengths[row] for row in rows]
+    window = tokens.window or tokens.lengths.max()
+    segments = [
+        np.arange(tokens.lengths[row]) % window >= tokens.first_lengths[row] for row in rows
+    ]
     if job.train.token_targets:
         labels = [job.train.token_targets.of(row) for row in rows]
         ids += labels
@@ -95,6 +98,9 @@ def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: An
             logit_rows = slots[windows[slots] == 0]
         if model.cls_only:
             state_rows[-1] = slots
+    if not isinstance(batch.picked, tuple):
+        picked = np.asarray(batch.picked)[np.asarray(targets) >= 0].tolist()
+        logit_rows = np.array([picked.index(token) for token in real_tokens if token in picked])
     if batch.target:
         target_tokens = np.argsort(batch.target.slots, kind="stable")
         logit_rows = target_tokens[np.asarray(targets)[target_tokens] >= 0]

@@ -24,7 +24,6 @@ from tfbert._training.prepare import prepare
 from tfbert.parity import _matmul
 from tfbert.parity._contenders.our_trace import Step, endless_steps, trace_token_ids, trace_training
 from tfbert.parity._messages import Machine, TraceRequest
-from tfbert.parity._predictions import to_outputs
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import FineTune, LossCurve, Turn, TurnWithOutputs, WarmUp
 from tfbert.parity._spec import Overrides, Spec
@@ -167,7 +166,7 @@ class Contender:
 
     def predict(self, rows: list[int], with_outputs: bool = False) -> TurnWithOutputs:
         inference = self._inference
-        columns = self._spec.texts("train", rows)
+        columns = self._spec.texts_to_predict(rows)
         column_type = LISTS if inference.task.columns.reads_words else TEXT
         shapes_before = len(inference.predictor.compiled)
         start = perf_counter()
@@ -177,7 +176,7 @@ class Contender:
         return TurnWithOutputs(
             seconds=perf_counter() - start,
             compiled=len(inference.predictor.compiled) > shapes_before,
-            logits=to_outputs(outputs) if with_outputs else None,
+            logits=inference.task.labels.comparable(outputs) if with_outputs else None,
         )
 
     @cached_property

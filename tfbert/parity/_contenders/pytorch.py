@@ -71,7 +71,7 @@ class Contender:
 
     def reference_outputs(self, head: str, rows: list[int]) -> ReferenceOutputs:
         model = load_model(self._spec, head).eval()
-        texts = self._spec.texts("train", rows)
+        texts = self._spec.texts_to_predict(rows)
         in_float32, _ = self._predict(model, texts)
         reduced = None
         if self._dtype != torch.float32:
@@ -114,7 +114,7 @@ class Contender:
         self._model = model
 
     def predict(self, rows: list[int]) -> Turn:
-        texts = self._spec.texts("train", rows)
+        texts = self._spec.texts_to_predict(rows)
         graphs_before = _compiled_graphs()
         start = perf_counter()
         outputs, computed_tokens = self._predict(self._model, texts)

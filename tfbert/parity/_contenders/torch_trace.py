@@ -33,7 +33,7 @@ def trace_token_ids(task: Reference, features: list[Feature]) -> Tensors:
 
 def trace_training(training: Training, steps: list[Inputs], on_progress: OnProgress) -> Tensors:
     """Train to the end, and return the first step's numbers, every loss and the weights' moves."""
-    parameters = dict(training.model.named_parameters())
+    parameters = _compared_parameters(training)
     first_weights = {name: _to_numpy(parameter) for name, parameter in parameters.items()}
     trace = _trace_first_step(training, steps[0])
     losses = []
@@ -56,6 +56,17 @@ def flip_last_bits(model: Any) -> None:
         weight.view(torch.int32).bitwise_xor_(flips)
 
 
+def _compared_parameters(training: Training) -> dict[str, Any]:
+    """A tied table goes by its name among the embeddings, as in a checkpoint."""
+    model = training.model
+    names = {parameter: name for name, parameter in model.named_parameters()}
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        if ".embeddings." in name:
+            names[parameter] = name
+    inert = training.task.inert_parameters(model)
+    return {name: parameter for parameter, name in names.items() if not name.endswith(inert)}
+
+
 def _trace_first_step(training: Training, inputs: Inputs) -> Tensors:
     outputs = training.backward(inputs, output_hidden_states=True)
     states, logits = training.task.traced(outputs, inputs)
@@ -63,7 +74,7 @@ def _trace_first_step(training: Training, inputs: Inputs) -> Tensors:
     trace["logits"] = _to_numpy(logits)
     trace["loss"] = _to_numpy(outputs.loss[None])
     loss_scale = training.scaler.get_scale()
-    for name, parameter in training.model.named_parameters():
+    for name, parameter in _compared_parameters(training).items():
         trace[f"gradients/{name}"] = _to_numpy(parameter.grad / loss_scale)
     return trace
 

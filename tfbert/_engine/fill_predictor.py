@@ -1,0 +1,79 @@
+"""The likeliest tokens for each mask in a text."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfbert._data.batching.batch import FILLER, Batch
+from tfbert._data.batching.tokens import Tokens
+from tfbert._data.columns.examples import objects
+from tfbert._engine.predictor import Advance, Finished, Predictor
+from tfbert._engine.runtime import Runtime
+from tfbert._engine.two_passes import TwoPassPredictor
+from tfbert._models.network import Network
+from tfbert._tasks.mlm.labels import Fills
+from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
+from tfbert._tasks.preprocessor import Preprocessor
+
+_BEST = 5
+
+
+class FillPredictor(TwoPassPredictor):
+    """Only the encoder is compiled, since the number of masks varies."""
+
+    def __init__(
+        self, model: Network, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+    ) -> None:
+        super().__init__(model, runtime, most_tokens, preprocessor)
+        assert isinstance(preprocessor, MaskingPreprocessor)
+        self._tokenizer = preprocessor.tokenizer
+        self._mask_id = preprocessor.masking.mask_id
+
+    @classmethod
+    def create(
+        cls, model: Network, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
+    ) -> Predictor:
+        return cls(model, runtime, most_tokens, preprocessor)
+
+    def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
+        outputs = objects([Fills([])] * len(tokens))
+        masked = [row for row in range(len(tokens)) if self._mask_id in tokens.of(row)]
+        if len(masked) < len(tokens):
+            advance(len(tokens) - len(masked))
+        if masked:
+            outputs[masked] = super()._outputs(tokens.take(np.array(masked)), advance)
+        return outputs
+
+    def _empty_outputs(self, count: int) -> np.ndarray:
+        return np.empty(count, object)
+
+    def _forward(self, batch: Batch) -> tf.Tensor:
+        return self._model.encoder(batch)
+
+    def _by_example(self, tokens: Tokens) -> Finished:
+        for step, hidden in self._results(tokens):
+            is_real = step.examples != FILLER
+            examples = step.examples[is_real]
+            places = [
+                start + np.flatnonzero(tokens.of(example) == self._mask_id)
+                for example, start in zip(examples, step.starts[is_real], strict=True)
+            ]
+            fills = iter(self._best_tokens(hidden[np.concatenate(places)]))
+            yield examples, objects([Fills([next(fills) for _ in own]) for own in places])
+
+    def _best_tokens(self, hidden: np.ndarray) -> list[list[dict[str, Any]]]:
+        with self._runtime.scope():
+            logits = self._model.logits_of(tf.constant(hidden))
+            scores, ids = (each.numpy() for each in tf.math.top_k(tf.nn.softmax(logits), _BEST))
+        self._require_finite(scores)
+        return [
+            [
+                {
+                    "token": self._tokenizer.decode([i], skip_special_tokens=False).strip(),
+                    "score": s,
+                }
+                for i, s in zip(own_ids, own_scores, strict=True)
+            ]
+            for own_ids, own_scores in zip(ids.tolist(), scores.tolist(), strict=True)
+        ]

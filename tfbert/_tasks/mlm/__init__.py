@@ -1,0 +1,1 @@
+"""Masked language modelling: adapt an encoder to unlabelled texts, and fill masks."""

@@ -1,0 +1,79 @@
+"""Texts whose masks are drawn as each step is put together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+from tfbert._data.batching.batch import FILLER, Batch, Step, assemble
+from tfbert._data.batching.masks import Masking, most_masks
+from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.columns.examples import Examples, Texts
+from tfbert._data.columns.token_ids import IGNORED
+from tfbert._tasks.preprocessor import Preprocessor
+
+_FIXED_SEEDS = (0, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedSplit(TokenizedSplit):
+    masking: Masking
+    is_fixed: bool = False  # whether every epoch has the same masks
+
+    def repeatable(self) -> Self:
+        return replace(self, is_fixed=True)
+
+    def reference_targets(self) -> list[Any]:
+        lengths = self.tokens.lengths
+        ids = self.tokens.ids[ranges(self.tokens.starts, lengths)]
+        positions = ranges(np.zeros_like(lengths), lengths)
+        masked = self.masking.apply(ids, np.repeat(self.rows, lengths), positions, _FIXED_SEEDS)
+        labels = np.full_like(ids, IGNORED)
+        labels[masked.picked] = ids[masked.picked]
+        by_text = (np.split(array, np.cumsum(lengths)[:-1]) for array in (masked.ids, labels))
+        return [
+            {"ids": i.tolist(), "labels": own.tolist()} for i, own in zip(*by_text, strict=True)
+        ]
+
+    def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
+        batch = assemble(self.tokens, step)
+        slots = np.concatenate([group.ravel() for group in batch.sequence_ids])
+        rows = np.where(slots == FILLER, FILLER, self.rows[step.examples[slots]])
+        seeds = _FIXED_SEEDS if self.is_fixed else step.seeds
+        ids, picked = self.masking.apply(batch.token_ids, rows, batch.positions, seeds)
+        spare = (0, most_masks(len(ids), len(step.examples)) - len(picked))
+        targets = np.pad(batch.token_ids[picked], spare, constant_values=IGNORED)
+        return batch._replace(token_ids=ids, picked=np.pad(picked, spare).astype(np.int32)), targets
+
+
+class MaskingPreprocessor(Preprocessor):
+    takes_pairs = False
+    fixed_long_texts = "head"
+
+    @cached_property
+    def masking(self) -> Masking:
+        tokenizer = self.tokenizer
+        mask_id = tokenizer.token_to_id(self.checkpoint.tokenizer.mask_token or "")
+        if mask_id is None:
+            raise TfbertError(f"the tokenizer of {self.checkpoint.source} has no mask token.")
+        added = tokenizer.get_added_tokens_decoder()
+        special_ids = [*tokenizer.encode("").ids, *(i for i in added if added[i].special)]
+        return Masking(mask_id, np.array(special_ids), tokenizer.get_vocab_size())
+
+    def input_warnings(self, texts: Texts) -> list[str]:
+        token = self.checkpoint.tokenizer.mask_token
+        if self.masking.mask_id in self.tokens(tuple(column[:100] for column in texts)).ids:
+            return []
+        return [
+            f"this model only fills masks, and the first texts have no {token}. To label texts, "
+            "fine-tune it first; to embed them, add --pooling mean."
+        ]
+
+    def _split(
+        self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
+    ) -> TokenizedSplit:
+        rows = np.arange(len(examples))
+        return MaskedSplit(tokens, targets, examples.texts, rows, masking=self.masking)

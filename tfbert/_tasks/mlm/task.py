@@ -1,0 +1,41 @@
+"""The task's declaration."""
+
+from tfbert._data.columns.examples import Examples, select_examples
+from tfbert._data.readers.table import Table
+from tfbert._families.heads import MASKED_LM
+from tfbert._tasks.columns import Columns, Names
+from tfbert._tasks.head_match import HeadMatch, StoredHead
+from tfbert._tasks.mlm.labels import MaskedTokens
+from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
+from tfbert._tasks.mlm.scores import Perplexity
+from tfbert._tasks.task import Task
+
+
+class TextColumns(Columns):
+    has_labels = False
+
+    def select(self, table: Table, text: Names, label: Names) -> Examples:
+        """Any labels are left aside."""
+        return select_examples(table, text, None, self.holds_lists)
+
+
+class MaskedLanguageModelling(Task):
+    name = "mlm"
+    head = MASKED_LM
+    pipeline_tag = "fill-mask"
+    columns = TextColumns()
+    labels_type = MaskedTokens
+    scores_type = Perplexity
+    preprocessor_type = MaskingPreprocessor
+    network = "tfbert._tasks.mlm.head:MaskFiller"
+    serving = "tfbert._tasks.mlm.serving:serve"
+    reference = "tfbert._tasks.mlm.reference:MaskedReference"
+    smooths_labels = False
+    takes_own_loss = False
+    outputs_are_logits = False
+    reads_whole_vocabulary = True
+    keeps_pooler = True
+
+    def match_head(self, stored: StoredHead) -> HeadMatch:
+        """There are no labels to match."""
+        return HeadMatch(())

@@ -1,0 +1,1 @@
+"""A question's answer, as a span of its context."""

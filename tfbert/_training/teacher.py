@@ -1,0 +1,115 @@
+"""A teacher's probabilities. It runs in a child process, which frees its memory, and only once."""
+
+import hashlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfbert._base.cache import NoCache, cached
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError
+from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._config.run_config import RUNTIME, RunConfig
+from tfbert._data.batching.tokens import digest_texts
+from tfbert._data.columns.examples import Texts
+from tfbert._data.columns.token_ids import are_ids
+from tfbert._specs.model_spec import ModelSpec, trained
+
+
+class Answer(NamedTuple):
+    logits: np.ndarray
+    texts_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Teacher:
+    spec: ModelSpec
+    config: RunConfig
+
+    @classmethod
+    def open(cls, config: RunConfig) -> Self:
+        assert config.teacher
+        spec = trained(open_checkpoint(config.teacher))
+        if spec.task.name not in ("classification", "multilabel"):
+            raise TfbertError(
+                f"the teacher does {spec.task.name}, and only classification and multilabel have "
+                "probabilities to learn. Choose another --teacher."
+            )
+        return cls(spec, config)
+
+    def ask(self, texts: Texts, timed: Texts | None = None) -> Answer:
+        """Return the logits for `texts`, and the speed on `timed`."""
+        if are_ids(texts[0]):
+            raise TfbertError("a teacher has its own tokenizer, so it needs texts. Set --text.")
+        checkpoint = self.spec.checkpoint
+        files = sorted(filter(Path.is_file, checkpoint.folder.rglob("*")))
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        digest = hashlib.sha256(repr((checkpoint.commit or stamps, self.config.precision)).encode())
+        for each in filter(None, (texts, timed)):
+            digest_texts(digest, each)
+        has_run = False
+
+        def run(folder: Path) -> None:
+            nonlocal has_run
+            has_run = True
+            say("Teacher", f"{checkpoint.source} reads {len(texts[0]):,} texts")
+            _ask_child(str(checkpoint.folder), self.config, folder, texts=texts, timed=timed)
+
+        try:
+            answer = _read(cached(f"teacher-{digest.hexdigest()[:32]}", run))
+        except NoCache:
+            with tempfile.TemporaryDirectory() as folder:
+                run(Path(folder))
+                return _read(Path(folder))
+        if not has_run:
+            say("Teacher", f"its results for {len(texts[0]):,} texts are in the cache")
+        return answer
+
+
+def texts_per_second(model: Path, config: RunConfig, timed: Texts) -> float:
+    """Time a saved model as a teacher is timed."""
+    with tempfile.TemporaryDirectory() as folder:
+        _ask_child(str(model), config, Path(folder), logging.WARNING, timed=timed)
+        return float(np.load(Path(folder, "speed.npy")))
+
+
+def _read(folder: Path) -> Answer:
+    speed = folder / "speed.npy"
+    return Answer(np.load(folder / "logits.npy"), float(np.load(speed)) if speed.exists() else None)
+
+
+def _ask_child(
+    model: str, config: RunConfig, folder: Path, log_level: int = 0, **inputs: Texts | None
+) -> None:
+    for name, texts in inputs.items():
+        if texts:
+            table = pa.table({str(number): column for number, column in enumerate(texts)})
+            pq.write_table(table, folder / f"{name}.parquet")
+    log_level = max(log_level, logging.getLogger("tfbert").getEffectiveLevel())
+    request = {"model": model, "log_level": log_level} | {n: getattr(config, n) for n in RUNTIME}
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "tfbert._inference.ask_model",
+        str(folder),
+        json.dumps(request),
+    ]
+    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    child = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
+    for name in inputs:  # the cache keeps no texts
+        (folder / f"{name}.parquet").unlink(missing_ok=True)
+    if child.returncode:
+        reason = child.stdout.strip() or f"it ended with status {child.returncode}."
+        raise TfbertError(f"{model} could not be run: {reason}")
