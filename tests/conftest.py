@@ -61,6 +61,25 @@ def embedder(bert, tmp_path_factory):
     return support.save_embedder(bert, folder, dense=[{"out_features": 10}], prompts=prompts)
 
 
+@pytest.fixture(scope="session")
+def cross_encoder(bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    model, tokenizer = support.in_torch(bert, num_labels=1, ignore_mismatched_sizes=True)
+    model.classifier.weight.data = support.in_torch(bert)[0].classifier.weight.data[:1]
+    model.config.sbert_ce_default_activation_function = "torch.nn.modules.linear.Identity"
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 @pytest.fixture
 def reviews(tmp_path):
     return support.write_csv(tmp_path / "reviews.csv", ["text", "label"], support.reviews(60))
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """An export's check, without the seconds that a fresh process takes to import it all."""
+    from tfbert.export import _ask_export, _check
+
+    monkeypatch.setattr(_check, "_in_a_fresh_process", lambda _, asked: _ask_export.answer(asked))

@@ -20,6 +20,7 @@ _COMMANDS = {
     "train": _Command("tfbert.train", "fine-tune a model on a labelled file"),
     "evaluate": _Command("tfbert.evaluate", "score a trained model on a labelled file"),
     "predict": _Command("tfbert.predict", "label texts with a trained model"),
+    "serve": _Command("tfbert.serve", "answer requests over HTTP with a trained model"),
     "preview": _Command("tfbert.preview", "show how data will be read"),
     "doctor": _Command("tfbert.doctor", "check this machine, and say what limits a run"),
     "sweep": _Command("tfbert.sweep", "train with many settings, and name the best"),

@@ -2,10 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from tfbert._base import console, files
-from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
 
 __all__ = ["main"]
@@ -21,7 +19,7 @@ def _compare(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--out", metavar="FILE.html", help="also write a page, with the curves")
     options = parser.parse(arguments)
-    page = _checked_page_path(options.out) if options.out else None
+    page = files.page_path(options.out, "--out") if options.out else None
 
     from tfbert._experiments.comparison import Comparison
     from tfbert._experiments.comparison_page import as_page, as_text
@@ -37,16 +35,6 @@ def _compare(arguments: Sequence[str] | None) -> None:
         console.output(files.to_json(comparison.as_json()))
     else:
         console.output(as_text(comparison))
-
-
-def _checked_page_path(given: str) -> Path:
-    page = files.user_path(given)
-    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
-        raise TfbertError(f"cannot write {page}. Give --out a file ending in .html.")
-    if page.name == "report.html" and page.with_name("history.jsonl").exists():
-        raise TfbertError(f"{page} is a run's own report. Choose another --out.")
-    files.require_writable(page.absolute().parent)
-    return page
 
 
 if __name__ == "__main__":

@@ -11,6 +11,15 @@ __all__ = ["main"]
 
 _LOADING_SETTINGS = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
 _DATA_SETTINGS = ("text", "label", "task", *READING)
+_OWN = (
+    "report",
+    "id",
+    "tune_thresholds",
+    "min_precision",
+    "min_recall",
+    "positive",
+    "save_thresholds",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,6 +31,26 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument("model", metavar="MODEL", help=command_line.MODEL_HELP)
     parser.add_argument("--data", required=True, metavar="DATA", help="the labelled file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page of the mistakes")
+    parser.add_argument(
+        "--id", action="append", metavar="COL", help="a column that names the report's rows"
+    )
+    parser.add_argument(
+        "--tune-thresholds", action="store_true", help="find the thresholds of the best F1"
+    )
+    parser.add_argument(
+        "--min-precision",
+        type=float,
+        metavar="X",
+        help="tune for the most recall at this precision",
+    )
+    parser.add_argument(
+        "--min-recall", type=float, metavar="X", help="tune for the most precision at this recall"
+    )
+    parser.add_argument("--positive", metavar="LABEL", help="which of two classes to tune for")
+    parser.add_argument(
+        "--save-thresholds", action="store_true", help="store the tuned thresholds in the model"
+    )
     parser.add_settings((*_DATA_SETTINGS, *_LOADING_SETTINGS), **command_line.AS_IN_TRAINING)
     parser.add_prediction_precision()
     options = parser.parse(arguments)
@@ -33,11 +62,14 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
 
     locate(options.data)  # a missing file is named before the model loads
     model = load(options.model, precision=options.precision, **loading)
-    scores = model.evaluate(options.data, **reading)
+    scores = model.evaluate(
+        options.data, **{name: getattr(options, name) for name in _OWN}, **reading
+    )
     if options.json:
         console.output(files.to_json(scores))
     else:
         command_line.show_scores(scores)
+        command_line.show_scores_per_label(scores)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,7 @@ def _parser() -> command_line.Parser:
     )
     parser.add_argument("--multi-label", action="store_true", help="judge each label by itself")
     parser.add_argument("--prompt", metavar="NAME", help="one of an embedder's own prompts")
+    parser.add_threshold()
     parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
     parser.add_prediction_precision()
     return parser
@@ -81,6 +82,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     from tfbert._inference.selection import require_shard
     from tfbert._inference.writers import NOT_ONLY_VECTORS, check_target, write_records
     from tfbert._inference.zero_shot import zero_shot
+    from tfbert._tasks.decisions import with_thresholds
 
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
@@ -97,7 +99,11 @@ def _predict(arguments: Sequence[str] | None) -> None:
     )
     if options.prompt:
         model = model.variant(prefix=named_prompt(model, options.prompt))
-    labeller = zero_shot(model, options.labels, options.template, options.multi_label)
+    labeller = zero_shot(
+        model, options.labels, options.template, options.multi_label, options.threshold
+    )
+    if options.threshold and not labeller:
+        model.take_thresholds(with_thresholds(model.task, options.threshold))
     gives_only_vectors = not (labeller or options.id or model.task.columns.joins_texts)
     if target and target.suffix.lower() == ".npy" and not gives_only_vectors:
         raise TfbertError(NOT_ONLY_VECTORS)
@@ -118,9 +124,10 @@ def _require_one_input(options: argparse.Namespace) -> None:
         is_valid = not options.texts
     else:
         is_valid = bool(options.texts) and not options.text and not options.id
-    if options.labels and not (options.texts or options.data):
+    if (options.labels or options.threshold) and not (options.texts or options.data):
+        flag = "--labels" if options.labels else "--threshold"
         raise TfbertError(
-            "there is no text to label. Put the texts before --labels, or give --data."
+            f"there is no text to label. Put the texts before {flag}, or give --data."
         )
     if not is_valid:
         raise TfbertError("give either texts, or a file with --data and its column with --text.")

@@ -7,7 +7,7 @@ from tfbert._data.batching.batch import FILLER, assemble, size
 from tfbert._data.batching.long_texts import head_and_tail, in_windows, windows_apart
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.plan_base import Sizes
-from tfbert._data.batching.rows import prediction_steps, trimmed
+from tfbert._data.batching.rows import latency_shapes, prediction_steps, steps_in_shapes, trimmed
 from tfbert._data.batching.split import hold_out
 from tfbert._data.batching.tokens import Tokens
 from tfbert._tasks.seq2seq.preprocessor import Seq2SeqSplit
@@ -104,6 +104,21 @@ def test_prediction_packs_every_text_into_a_few_shapes(seed):
     for step in steps:
         assert_whole(tokens, step)
         assert_whole(tokens, trimmed(step, tokens.lengths))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_servers_shapes_hold_any_texts(seed):
+    rng = np.random.default_rng(seed)
+    longest = int(rng.choice([8, 100, 512, 1000]))
+    tokens = random_tokens(rng, int(rng.choice([1, 2, 7, 200])), longest)
+    shapes = latency_shapes(longest, int(rng.choice([64, 512, 16384])))
+    steps = list(steps_in_shapes(tokens.lengths, shapes))
+
+    examples = np.concatenate([step.examples for step in steps])
+    assert sorted(examples[examples != FILLER]) == list(range(len(tokens)))
+    assert {step.layout[0] for step in steps} <= set(shapes)
+    for step in steps:
+        assert_whole(tokens, step)
 
 
 @pytest.mark.parametrize("seed", range(20))

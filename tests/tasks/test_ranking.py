@@ -13,17 +13,6 @@ QUICK = {"precision": "float32", "xla": "off"}
 DOCUMENTS = ["a good film", "the plot was bad", "a very fine story and cast", "poor"]
 
 
-@pytest.fixture(scope="module")
-def cross_encoder(bert, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pairs")
-    model, tokenizer = support.in_torch(bert, num_labels=1, ignore_mismatched_sizes=True)
-    model.classifier.weight.data = support.in_torch(bert)[0].classifier.weight.data[:1]
-    model.config.sbert_ce_default_activation_function = "torch.nn.modules.linear.Identity"
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
-
-
 def test_a_cross_encoder_ranks_as_in_sentence_transformers(cross_encoder, capsys):
     expected = CrossEncoder(str(cross_encoder)).rank("good", DOCUMENTS)
     model = tfbert.load(cross_encoder, **QUICK)

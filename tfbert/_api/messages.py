@@ -15,9 +15,25 @@ _SWITCHES = (
     "overwrite",
     "pair",
     "resume",
+    "save_thresholds",
     "trainable",
 )
-_WITH_VALUES = ("data", "format", "id", "labels", "opset", "out", "shard", "template")
+_WITH_VALUES = (
+    "data",
+    "format",
+    "id",
+    "input_names",
+    "labels",
+    "min_precision",
+    "min_recall",
+    "opset",
+    "out",
+    "positive",
+    "report",
+    "shard",
+    "template",
+    "threshold",
+)
 _FORMATS = ("savedmodel", "keras", "kerashub", "hf", "onnx", "litert")
 # A command that the user is told to run, up to the end of the message, is left as it is.
 _COMMAND = re.compile(r"\btfbert [a-z]+ (?:\S+ )?--")

@@ -1,7 +1,7 @@
 """`tfbert.load`, and the model that it returns."""
 
 import os
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -12,6 +12,7 @@ import numpy as np
 from tfbert._api.messages import naming_keywords
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
+from tfbert._base.files import page_path
 from tfbert._config.run_config import (
     READING,
     checked,
@@ -20,11 +21,12 @@ from tfbert._config.run_config import (
 from tfbert._config.settings import PREDICTION_PRECISION
 from tfbert._families.weights import Arrays, to_theirs
 from tfbert._inference import search
-from tfbert._inference.evaluation import evaluate
+from tfbert._inference.evaluation import Request, aim_for, evaluate
 from tfbert._inference.loaded_model import Inference, require_file
 from tfbert._inference.selection import require_shard
 from tfbert._inference.zero_shot import zero_shot
 from tfbert._specs.save import new_folder, save_model
+from tfbert._tasks.decisions import with_thresholds
 
 if TYPE_CHECKING:
     import keras
@@ -59,22 +61,27 @@ class Model:
         labels: Sequence[str] | None = None,
         template: str | None = None,
         multi_label: bool = False,
+        threshold: float | Mapping[str, float] | None = None,
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
 
         The `id` columns are copied into the records. `shard` (K, N) takes block K, from 0, of N.
         With `labels`, an NLI model or an embedder chooses among those, each set in `template`.
+        `threshold` replaces the model's own, for every label or for those that it names.
         """
-        labeller = zero_shot(self._inference, labels, template, multi_label)
+        model = self._inference
+        labeller = zero_shot(model, labels, template, multi_label, threshold)
+        if threshold is not None and not labeller:
+            model = model.variant(with_thresholds(model.task, threshold))
         if isinstance(data, str):
             require_file(data)
         elif isinstance(data, Sized) and not hasattr(data, "cardinality") and not len(data):
             return []
         texts = checked("text", text)
         ids = _id_columns(id)
-        source = self._inference.open(data, _reading(reading), columns=(*texts, *ids))
-        chunks = self._inference.predict(source, texts, ids, require_shard(shard), labeller)
+        source = model.open(data, _reading(reading), columns=(*texts, *ids))
+        chunks = model.predict(source, texts, ids, require_shard(shard), labeller)
         return list(chain.from_iterable(chunks))
 
     @naming_keywords()
@@ -116,17 +123,39 @@ class Model:
         text: Columns = (),
         label: Columns = (),
         task: str = "auto",
+        tune_thresholds: bool = False,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        positive: str | None = None,
+        save_thresholds: bool = False,
+        report: str | os.PathLike[str] | None = None,
+        id: Columns | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
         """The scores on a labelled file, DataFrame or list.
 
-        With `task="ranking"` or a `group` column, rows are ranked within each query.
+        With `task="ranking"` or a `group` column, rows are ranked within each query. Thresholds
+        are tuned for the best F1 or a least precision or recall, and the model keeps them only
+        with `save_thresholds`. `report` is an HTML file, which names rows by their `id` columns.
         """
-        task = "ranking" if reading.get("group") is not None else checked("task", task)
-        source = self._inference.open(data, _reading(reading), is_labelled=True)
-        return evaluate(
-            self._inference, source, checked("text", text), checked("label", label), task
+        model = self._inference
+        aims = (min_precision, min_recall, positive)
+        if not tune_thresholds and (save_thresholds or aims != (None, None, None)):
+            raise TfbertError(
+                "a least precision or recall, or saving, needs --tune-thresholds too."
+            )
+        if id is not None and report is None:
+            raise TfbertError("--id names rows in a report. Give --report too.")
+        request = Request(
+            text=checked("text", text),
+            label=checked("label", label),
+            task="ranking" if reading.get("group") is not None else checked("task", task),
+            aim=aim_for(model, *aims) if tune_thresholds else None,
+            saves_thresholds=save_thresholds,
+            report=None if report is None else page_path(report, "--report"),
+            id_columns=_id_columns(id),
         )
+        return evaluate(model, model.open(data, _reading(reading), is_labelled=True), request)
 
     @naming_keywords()
     def export(
@@ -139,6 +168,7 @@ class Model:
         label: Columns = (),
         pair: bool = False,
         opset: int | None = None,
+        input_names: str = "tfbert",
         int8: bool = False,
         trainable: bool = False,
         accept_differences: bool = False,
@@ -157,7 +187,7 @@ class Model:
         if data is None and any(how):
             raise TfbertError("columns and reading settings are for --data. Give that too.")
         self._warn_if_fitted("export")
-        options = Options(opset=opset, int8=int8, trainable=trainable)
+        options = Options(opset=opset, input_names=input_names, int8=int8, trainable=trainable)
         return export(
             self._inference,
             out,

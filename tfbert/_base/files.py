@@ -75,6 +75,17 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def page_path(given: str | os.PathLike[str], flag: str) -> Path:
+    """Return the path of an HTML page to write, once it is clear that it can be written."""
+    page = user_path(given)
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise TfbertError(f"cannot write {page}. Give {flag} a file ending in .html.")
+    if page.name == "report.html" and page.with_name("history.jsonl").exists():
+        raise TfbertError(f"{page} is a run's own report. Choose another {flag}.")
+    require_writable(page.absolute().parent, flag)
+    return page
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as spare:
         spare.write_text(text, encoding="utf-8")

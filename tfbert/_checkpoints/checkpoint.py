@@ -142,7 +142,7 @@ class Checkpoint:
         return labels
 
     def thresholds(self, outputs: int) -> tuple[float, ...]:
-        """Return the tuned thresholds of a multi-label head with so many outputs, if it has any."""
+        """Return the tuned thresholds of a head with so many outputs, if it has any."""
         thresholds = self.usage.thresholds
         if not thresholds:
             return ()
@@ -171,7 +171,7 @@ class Checkpoint:
                 f"Set --max-length to {most} or less."
             )
         texts = 2 if pairs else 1
-        least = self.tokenizer.cut_at(None).num_special_tokens_to_add(pairs) + texts
+        least = self.tokenizer.special_token_counts[texts] + texts
         if length < least:
             raise TfbertError(
                 f"max_length {length} leaves no room for text beside the special tokens. "

@@ -69,6 +69,12 @@ class CheckpointTokenizer:
         changed = {"tokenizer_config.json": to_json(config, indent=2).encode()}
         return replace(self, files=self.files | changed)
 
+    @cached_property
+    def special_token_counts(self) -> dict[int, int]:
+        """How many are added to one text, and to two."""
+        tokenizer = self.cut_at(None)
+        return {texts: tokenizer.num_special_tokens_to_add(texts == 2) for texts in (1, 2)}
+
     @property
     def own_max_length(self) -> int | None:
         length = json.loads(self.files["tokenizer_config.json"]).get("model_max_length")

@@ -1,10 +1,13 @@
 """The `tfbert` entry of a trained model's config.json."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from tfbert._base.errors import TfbertError
+from tfbert._base.files import to_json, write_text
+from tfbert._checkpoints.json_files import read_json
 from tfbert._config.run_config import PREPROCESSING, checked, require_format
 
 FORMAT_VERSION = 1
@@ -47,3 +50,14 @@ def read_usage(config: dict[str, Any], path: Path) -> Usage:
         if values.get(name) is not None:
             values[name] = checked(name, values[name])
     return Usage(**values)
+
+
+def save_thresholds(folder: Path, thresholds: Sequence[float]) -> None:
+    """Change them in a model's config.json, and nothing else."""
+    path = folder / "config.json"
+    config = read_json(path)
+    config.setdefault("tfbert", {"format_version": FORMAT_VERSION})["thresholds"] = list(thresholds)
+    try:
+        write_text(path, to_json(config, indent=2) + "\n")
+    except OSError as error:
+        raise TfbertError(f"cannot write {path}: {error.strerror}. Copy the model first.") from None

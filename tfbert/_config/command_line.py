@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any, NoReturn
 
 from tfbert._base.console import discard, fail, output
-from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, listing, nearest
+from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, clip, listing, nearest
 from tfbert._base.imports import claim_the_process
 from tfbert._base.signals import as_exceptions
 from tfbert._config.rules import Rule
@@ -47,6 +47,15 @@ class Parser(argparse.ArgumentParser):
         """Add --precision, with one more choice than training has. The caller checks it."""
         rule = PREDICTION_PRECISION
         self.add_argument("--precision", default="auto", help=rule.help, metavar=_metavar(rule))
+
+    def add_threshold(self) -> None:
+        self.add_argument(
+            "--threshold",
+            nargs="+",
+            action="extend",
+            metavar="X|LABEL=X",
+            help="the probability above which a label is chosen (default: the model's own)",
+        )
 
     def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
         """Parse `arguments`, or the process's own. Flags and positionals may come in any order."""
@@ -88,10 +97,25 @@ def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def show_scores(scores: dict[str, Any]) -> None:
     """Print a line for each score, to four decimals."""
+    scores = {name: value for name, value in scores.items() if name != "per_label"}
     width = max([10, *map(len, scores)])
     for name, value in scores.items():
         shown = listing(map(_rounded, value)) if isinstance(value, list) else _rounded(value)
         output(f"{name:<{width}} {shown}")
+
+
+def show_scores_per_label(scores: dict[str, Any]) -> None:
+    per_label = scores.get("per_label")
+    if not per_label:
+        return
+    rows = [["label", *next(iter(per_label.values()))]]
+    for label, own in per_label.items():
+        cells = ("none" if value is None else _rounded(value) for value in own.values())
+        rows.append([" ".join(clip(label, 40).split()), *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    output("")
+    for label, *numbers in rows:
+        output("  ".join([label.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]))
 
 
 def _rounded(value: object) -> str:

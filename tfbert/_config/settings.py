@@ -229,7 +229,9 @@ class RunConfig:
     keep_best: bool = _setting(False, "save the best epoch's weights, not the last's", "switch")
     log_every: int = _setting(10, "steps between lines of history.jsonl", "whole", least=1)
     tune_thresholds: bool | None = _setting(
-        None, "multilabel: give each label the threshold of its best F1 on the eval set", "switch"
+        None,
+        "give each label, or two classes, the threshold of the best F1 on the eval set",
+        "switch",
     )
     tensorboard: bool = _setting(False, "log to the run's tensorboard folder too", "switch")
 

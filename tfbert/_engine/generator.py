@@ -66,6 +66,25 @@ class Generator(TwoPassPredictor):
             advance(1)
         return outputs
 
+    def warm_up(self, max_length: int) -> Iterator[None]:
+        decoding = self._decoding or self._start_decoding()
+        lengths = np.array(sorted({source_width(length) for length in range(1, max_length + 1)}))
+        sources = Tokens.end_to_end(np.zeros(lengths.sum(), np.int32), lengths)
+        for source in self._encoded(sources, decoding):
+            decoding.admit(source.encoded, source.row, slot=0)
+            yield
+        state = np.zeros((decoding.slots * self._beams, WRITERS + decoding.room), np.int32)
+        state[:, SOURCE_LENGTH] = 1
+        with self._first_time("the decoder's step"):
+            decoding.step(state)
+
+    def _start_decoding(self) -> Decoding:
+        beams = self._beams
+        slots = generation_rows(self._most_tokens, beams) // beams
+        longest = (source_width(self._preprocessor.max_length), self._limit)
+        self._decoding = Decoding(self._encoder_decoder, self._runtime, slots, beams, longest)
+        return self._decoding
+
     def _shrink(self) -> None:
         abandon(self._decoding.caches if self._decoding else ())
         self._decoding = None
@@ -73,11 +92,8 @@ class Generator(TwoPassPredictor):
 
     def _generate(self, tokens: Tokens) -> Finished:
         beams = self._beams
-        slots = generation_rows(self._most_tokens, beams) // beams
-        if not self._decoding:
-            longest = (source_width(self._preprocessor.max_length), self._limit)
-            self._decoding = Decoding(self._encoder_decoder, self._runtime, slots, beams, longest)
-        decoding = self._decoding
+        decoding = self._decoding or self._start_decoding()
+        slots = decoding.slots
         rows = np.arange(slots * beams).reshape(slots, beams)
         state = np.zeros((slots, beams, WRITERS + decoding.room), np.int32)
         state[..., SOURCE_LENGTH] = 1  # an idle slot attends to one token

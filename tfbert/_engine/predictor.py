@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,14 @@ from tfbert._base.hardware import usable_cores
 from tfbert._data.batching.batch import FILLER, Batch, Layout, Step, assemble, size
 from tfbert._data.batching.long_texts import windows_apart
 from tfbert._data.batching.parts import parts_apart
-from tfbert._data.batching.rows import prediction_steps, trimmed
+from tfbert._data.batching.rows import (
+    Shape,
+    latency_shapes,
+    prediction_steps,
+    step_in_shape,
+    steps_in_shapes,
+    trimmed,
+)
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
@@ -37,6 +45,8 @@ _NARROW = 512  # a model well below this width fits more tokens
 _STEPS_AT_ONCE = 2
 _TOKENS_THAT_REPAY_COMPILING = 6_000
 _FULL_SHARE = 0.85
+_TOKENS_OF_A_SMALL_CALL = 64
+_SMALL_CALLS_BEFORE_COMPILING = 3
 
 Advance = Callable[[int], None]  # hears how many more texts are done
 Finished = Iterator[tuple[np.ndarray, Any]]  # some examples at a time, with their results
@@ -68,6 +78,9 @@ class Predictor:
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
+        self.expects_small_calls = False  # if so, their shapes are compiled once they recur
+        self._small_calls = 0
+        self._warm_shapes: list[Shape] = []  # if any, no other shape is used
         # If set, it runs the batches in TensorFlow's place. It takes any shape, on one core.
         self.session: Callable[[Batch], np.ndarray] | None = None
 
@@ -76,6 +89,10 @@ class Predictor:
         cls, model: Network, runtime: Runtime, most_tokens: int, preprocessor: Preprocessor
     ) -> "Predictor":
         return cls(model, runtime, most_tokens)
+
+    @property
+    def precision(self) -> str:
+        return self._runtime.precision
 
     @property
     def state(self) -> list[Any]:
@@ -97,6 +114,21 @@ class Predictor:
         if len(rows) < len(tokens):
             advance(len(tokens) - len(rows))
         return outputs[places]
+
+    def warm_up(self, max_length: int) -> Iterator[None]:
+        """Compile shapes that hold any texts, and use only those from now on. Yield after each."""
+        shapes = latency_shapes(max_length, self._batch_tokens)
+        shortest = Tokens.end_to_end(np.zeros(1, np.int32), np.ones(1, np.int32))
+        for shape in [] if self.session else shapes:
+            step = step_in_shape(shortest.lengths, shape)
+            self._run(shortest, step, self._program)
+            self.compiled.add(step.layout)
+            yield
+        self._warm_shapes = shapes
+
+    @property
+    def _batch_tokens(self) -> int:
+        return min(batch_tokens(self._runtime, self._model.architecture.width), self._most_tokens)
 
     def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
         windows, counts = windows_apart(tokens)
@@ -164,8 +196,18 @@ class Predictor:
 
     def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
         """Return the steps whose shapes have had enough work to repay a compilation."""
-        fitting = batch_tokens(self._runtime, self._model.architecture.width)
-        steps = list(prediction_steps(lengths, min(fitting, self._most_tokens)))
+        if self._warm_shapes:
+            fitting = [
+                s for s in self._warm_shapes if s[0] == 1 or s[0] * s[1] <= self._most_tokens
+            ]
+            return list(steps_in_shapes(lengths, fitting))
+        is_small = self.expects_small_calls and lengths.sum() <= _TOKENS_OF_A_SMALL_CALL
+        if is_small and self._runtime.compiles:
+            self._small_calls += 1
+            if self._small_calls > _SMALL_CALLS_BEFORE_COMPILING or self._runtime.xla == "on":
+                shapes = latency_shapes(_TOKENS_OF_A_SMALL_CALL, _TOKENS_OF_A_SMALL_CALL)
+                return list(steps_in_shapes(lengths, shapes))
+        steps = list(prediction_steps(lengths, self._batch_tokens))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
         full = [
@@ -193,22 +235,29 @@ class Predictor:
         with ThreadPoolExecutor(usable_cores()) as pool:
             yield from pool.map(run, steps)
 
-    def _tensorflow_results(self, tokens: Tokens) -> Results:
-        def run(step: Step, program: Callable[[Batch], tf.Tensor]) -> tuple[Step, np.ndarray]:
-            batch = self._on_device(assemble(tokens, step))
-            return step, self._runtime.call(program, batch).numpy()
+    def _run(
+        self, tokens: Tokens, step: Step, program: Callable[[Batch], tf.Tensor]
+    ) -> tuple[Step, np.ndarray]:
+        batch = self._on_device(assemble(tokens, step))
+        return step, self._runtime.call(program, batch).numpy()
 
+    def _tensorflow_results(self, tokens: Tokens) -> Results:
+        run = partial(self._run, tokens)
+        steps = self._compiled_steps(tokens.lengths)
         waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
         # One step's products fill the cores that the other leaves idle.
         with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
-            for step in self._compiled_steps(tokens.lengths):
+            for step in steps:
                 waiting[step.examples[step.examples != FILLER]] = False
                 if step.layout not in self.compiled:
                     with stage("Compiling", f"prediction on rows of {step.layout[0][1]} tokens"):
                         first = run(step, self._program)
                     self.compiled.add(step.layout)
                     yield first
+                    continue
+                if len(steps) == 1:  # starting a thread would take a good part of its time
+                    yield run(step, self._program)
                     continue
                 running.append(pool.submit(run, step, self._program))
                 if len(running) > 2 * _STEPS_AT_ONCE:

@@ -1,35 +1,135 @@
-"""A model's scores on labelled data."""
+"""A model's scores on labelled data, with any tuning of its thresholds and any report."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._base.files import write_text
+from tfbert._checkpoints.usage import save_thresholds
+from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._data.batching.tokens import Tokens
+from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Chunks
 from tfbert._inference.loaded_model import Inference
 from tfbert._inference.search import relevance, require_ranker
-from tfbert._tasks.columns import Names
+from tfbert._reports.mistake_sections import Scored
+from tfbert._reports.page import Block, Text, to_html
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.columns import Names, first_of
+from tfbert._tasks.decisions import positive_class, require_thresholds, tuned
 from tfbert._tasks.ranking.task import Ranking
+from tfbert._tasks.task import Task
+from tfbert._tasks.thresholds import Aim, output_named
 
 
-def evaluate(
-    model: Inference, source: Chunks, text: Names, label: Names, task: str
-) -> dict[str, Any]:
-    """`task` is "auto", the model's own, or "ranking" for any model that can rank."""
-    if task == Ranking.name and model.task.name != task:
-        return _ranking_scores(model, source, text, label)
-    if task not in ("auto", model.task.name):
-        raise TfbertError(f"this model does {model.task.name}, and not {task}. Remove --task.")
-    examples = model.labelled(source, text, label)
-    own_task = model.task.for_data(examples)
-    _, scores = (model if own_task == model.task else model.variant(own_task)).scored(examples)
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    text: Names
+    label: Names
+    task: str  # "auto", the model's own, or "ranking" for any model that can rank
+    aim: Aim | None  # if thresholds are to be tuned
+    saves_thresholds: bool
+    report: Path | None
+    id_columns: Names
+
+
+def aim_for(model: Inference, min_precision: Any, min_recall: Any, positive: str | None) -> Aim:
+    task = model.task
+    require_thresholds(task)
+    if min_precision is not None and min_recall is not None:
+        raise TfbertError("give --min-precision or --min-recall. A threshold can hold only one.")
+    for flag, value in (("--min-precision", min_precision), ("--min-recall", min_recall)):
+        if value is not None and not (isinstance(value, int | float) and 0 < value <= 1):
+            raise TfbertError(f"{flag} is {value!r}; give a number above 0 and up to 1.")
+    if positive is None:
+        return Aim(min_precision, min_recall, positive_class(task))
+    if not isinstance(task, Classification):
+        raise TfbertError("--positive chooses one of two classes. Remove it.")
+    return Aim(min_precision, min_recall, output_named(str(positive), task.labels.names))
+
+
+def evaluate(model: Inference, source: Chunks, request: Request) -> dict[str, Any]:
+    checkpoint = model.spec.checkpoint
+    if request.saves_thresholds and checkpoint.commit:
+        raise TfbertError(
+            f"{checkpoint.source} is on the hub, so it cannot keep thresholds. Save a copy with "
+            "Model.save, or give them to predict with --threshold."
+        )
+    task = _scoring_task(model, request)
+    examples = model.labelled(source, request.text, request.label, task)
+    ids = _ids(examples, request.id_columns)
+    if task.name != model.task.name:
+        scored, scores = _ranked(model, task, examples)
+    else:
+        task = task.for_data(examples)
+        scored, scores = (model if task == model.task else model.variant(task)).scored(examples)
+    if request.aim:
+        task, scores = tuned(task, scored, scores, request.aim)
+    scores |= task.scores.details(scored.outputs, scored.targets)
+    if request.report:
+        blocks = _summary(task, examples, scores, request.aim)
+        blocks += task.scores.report(replace(scored, ids=ids))
+        write_text(request.report, to_html("tfbert evaluation", blocks))
+        say("Saved", str(request.report))
+    if request.saves_thresholds:
+        save_thresholds(checkpoint.folder, task.labels.thresholds)
+        model.take_thresholds(task)
+        say("Saved", f"the thresholds, in {checkpoint.folder / 'config.json'}")
     return scores
 
 
-def _ranking_scores(model: Inference, source: Chunks, text: Names, label: Names) -> dict[str, Any]:
+def _scoring_task(model: Inference, request: Request) -> Task:
+    if request.task in ("auto", model.task.name):
+        return model.task
+    if request.task != Ranking.name:
+        raise TfbertError(f"this model does {model.task.name}, not {request.task}. Remove --task.")
+    if request.aim:
+        raise TfbertError("a ranking has no thresholds. Remove --tune-thresholds.")
     require_ranker(model)
-    ranking = Ranking.with_names()
-    examples = model.labelled(source, text, label, ranking)
+    return Ranking.with_names()
+
+
+def _ranked(model: Inference, ranking: Task, examples: Examples) -> tuple[Scored, dict[str, Any]]:
     targets = ranking.labels.targets(examples)
     say("Data", str(examples))
     outputs = relevance(model, examples.texts)[:, None]
-    return {"rows": len(examples), **ranking.scores.compute(outputs, targets)}
+    no_tokens = Tokens.end_to_end(np.empty(0, np.int32), np.zeros(len(examples), np.int32))
+    split = TokenizedSplit(no_tokens, targets, examples.texts, np.arange(len(examples)))
+    scores = {"rows": len(examples), **ranking.scores.compute(outputs, targets)}
+    return Scored(split, outputs, ranking.columns.as_text), scores
+
+
+def _ids(examples: Examples, id_columns: Names) -> Callable[[int], str]:
+    """Return what names an example: its ids, or else its place in the file."""
+    table = examples.table
+    names = id_columns or first_of(table, ("id", "idx"))
+    columns = [table.strings(table.require(name, "--id")) for name in names]
+
+    def id_of(example: int) -> str:
+        row = examples.rows[example]
+        return ", ".join(column[row].as_py() for column in columns) or table.where([row])
+
+    return id_of
+
+
+def _summary(
+    task: Task, examples: Examples, scores: dict[str, Any], aim: Aim | None
+) -> list[Block]:
+    numbers = [f"{name} {value:.4g}" for name, value in scores.items() if type(value) is float]
+    rows = f"{len(examples):,} rows of {Path(examples.table.source).name}"
+    blocks: list[Block] = [
+        Text(f"{task.name.capitalize()}, on {rows}: {', '.join(numbers)}.", lead=True),
+        Text("A quoted row begins with its id, or its place in the file, in brackets."),
+    ]
+    if aim:
+        blocks.append(
+            Text(f"The thresholds were tuned for {aim} on these rows, which flatters them.")
+        )
+    if "unreached" in scores:
+        blocks.append(Text(f"No threshold reaches it for: {', '.join(scores['unreached'])}."))
+    return blocks

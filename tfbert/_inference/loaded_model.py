@@ -112,23 +112,34 @@ class Inference:
         tokens = prediction_tokens(self.spec, self.preprocessor, budget)
         with runtime.scope():
             if precision == "int8":
-                return int8_predictor(self.spec, tensors, runtime, tokens, self.preprocessor)
-            model = load_network(self.spec, tensors, runtime.precision)
-        return predictor_for(model, runtime, tokens, self.preprocessor)
+                predictor = int8_predictor(self.spec, tensors, runtime, tokens, self.preprocessor)
+            else:
+                model = load_network(self.spec, tensors, runtime.precision)
+                predictor = predictor_for(model, runtime, tokens, self.preprocessor)
+        predictor.expects_small_calls = True
+        return predictor
 
     def variant(self, task: Task | None = None, **preprocessing: Any) -> "Inference":
         """Return the same model for another of its tasks, or with other PREPROCESSING settings."""
         other = copy(self)
         other.task = task or self.task
         settings = self.preprocessor.settings | preprocessing
-        other.preprocessor = other.task.preprocessor(self.spec.checkpoint, settings)
-        other.spec = replace(self.spec, checkpoint=other.preprocessor.checkpoint)
+        if preprocessing or other.task.preprocessor_type is not self.task.preprocessor_type:
+            other.preprocessor = other.task.preprocessor(self.spec.checkpoint, settings)
+        other.spec = replace(self.spec, task=other.task, checkpoint=other.preprocessor.checkpoint)
         if other.spec.architecture == self.spec.architecture:
             other.predictor = self.predictor
             self._owes_agreement = False  # the variant now reports it
         else:
             vars(other).pop("predictor", None)
         return other
+
+    def take_thresholds(self, task: Task) -> None:
+        """Decide as `task` does from now on, in predictions, exports and saved copies."""
+        self.task = task
+        checkpoint = self.spec.checkpoint
+        usage = replace(checkpoint.usage, thresholds=list(task.labels.thresholds))
+        self.spec = replace(self.spec, task=task, checkpoint=replace(checkpoint, usage=usage))
 
     def _in_float32(self, tokens: Tokens) -> np.ndarray:
         """Return the outputs of a float32 copy of the model, which is not kept."""
@@ -244,7 +255,7 @@ class Inference:
         examples = with_class_names(examples, task.labels.names)
         for warning in task.columns.input_warnings(table, text_columns(table, examples.text_names)):
             warn(warning)
-        self._check(examples.texts, examples.where)
+        self.check(examples.texts, examples.where)
         self._warn_of_single_texts(examples.texts[0], len(examples.texts))
         return examples
 
@@ -279,7 +290,7 @@ class Inference:
             warn(warning)
         if not labeller:
             first_texts = self.task.columns.cells(first, columns)
-            self._check(first_texts, first.at)
+            self.check(first_texts, first.at)
             self._warn_of_single_texts(first_texts[0], len(columns))
             for warning in self.preprocessor.input_warnings(first_texts):
                 warn(warning)
@@ -287,7 +298,7 @@ class Inference:
         def tables() -> Iterator[Table]:
             return (table.with_columns(names) for table in source())
 
-        check = _require_texts if labeller else self._check
+        check = _require_texts if labeller else self.check
         total = self._survey(tables(), columns, list(ids.values()), check)
         block = shard_rows(total, *shard)
         runs = labeller.runs if labeller else 1
@@ -385,7 +396,7 @@ class Inference:
             return tuple(names)
         return ()
 
-    def _check(self, texts: Texts, where: Where) -> int:
+    def check(self, texts: Texts, where: Where) -> int:
         """Return how many rows of token ids lack their start token."""
         if len(texts) > 2 and self.task.columns.joins_texts:
             raise TfbertError("text names 3 columns; give one, or two for a pair.")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,12 @@ from tfbert._data.readers.table import TEXT
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._inference.loaded_model import Inference, Predict
 from tfbert._inference.selection import Records
-from tfbert._tasks.classification.labels import ClassLabels
+from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.decisions import with_thresholds
 from tfbert._tasks.label_names import key
-from tfbert._tasks.multilabel.labels import LabelSets
+from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.similarity import SCALE, unit_rows
+from tfbert._tasks.task import Task
 
 TEMPLATE = "This example is {}."  # as in transformers' pipeline
 
@@ -27,13 +30,13 @@ class ZeroShot(ABC):
 
     def __init__(self, model: Inference, names: tuple[str, ...], template: str, are_flags: bool):
         self._model = model
-        self._labels = LabelSets(names) if are_flags else ClassLabels(names)
+        self.task: Task = (Multilabel if are_flags else Classification).with_names(names)
         self._are_flags = are_flags
         self._sentences = [template.replace("{}", name) for name in names]
-        self.record_fields: tuple[str, ...] = self._labels.record_fields
+        self.record_fields: tuple[str, ...] = self.task.labels.record_fields
 
     def records(self, texts: Texts, predict: Predict) -> Records:
-        return self._labels.records(self._logits(texts, predict))
+        return self.task.labels.records(self._logits(texts, predict))
 
     @abstractmethod
     def _logits(self, texts: Texts, predict: Predict) -> np.ndarray:
@@ -41,7 +44,11 @@ class ZeroShot(ABC):
 
 
 def zero_shot(
-    model: Inference, labels: Sequence[str] | None, template: str | None, multi_label: bool
+    model: Inference,
+    labels: Sequence[str] | None,
+    template: str | None,
+    multi_label: bool,
+    threshold: Any,
 ) -> ZeroShot | None:
     """A lone label is judged by itself, as several are with `multi_label`."""
     if labels is None:
@@ -55,7 +62,10 @@ def zero_shot(
     if "{}" not in template:
         raise TfbertError(f"--template needs {{}} in the label's place, as in {TEMPLATE!r}.")
     kind = _ByEntailment if model.task.columns.joins_texts else _ByVectors
-    return kind(model, names, template, multi_label or len(names) == 1)
+    labeller = kind(model, names, template, multi_label or len(names) == 1)
+    if threshold is not None:
+        labeller.task = with_thresholds(labeller.task, threshold)
+    return labeller
 
 
 class _ByEntailment(ZeroShot):

@@ -15,6 +15,7 @@ WORST_ROWS = 20
 BINS = 10
 _MOST_LABELS = 200
 _MOST_IN_MATRIX = 20
+_MOST_CURVES = 10
 _MOST_DOTS = 1500
 _LONGEST_TEXT = 400
 
@@ -26,6 +27,7 @@ class Scored:
     split: TokenizedSplit
     outputs: np.ndarray
     as_text: Callable[[Any], str]  # for one cell of the split's texts
+    ids: Callable[[int], str] | None = None  # by which a user finds each of the split's `rows`
 
     @property
     def targets(self) -> np.ndarray:
@@ -36,7 +38,11 @@ class Scored:
 
     def text(self, example: int) -> str:
         """Return an example's text, or both texts of a pair, cut to a length that can be shown."""
-        return " \u2016 ".join(shown(self.as_text(cell)) for cell in self.cells(example))
+        texts = " \u2016 ".join(shown(self.as_text(cell)) for cell in self.cells(example))
+        return self.with_id(example, texts)
+
+    def with_id(self, example: int, text: str) -> str:
+        return f"[{shown(self.ids(self.split.rows[example]))}] {text}" if self.ids else text
 
 
 class LabelCounts(NamedTuple):
@@ -105,6 +111,45 @@ def confusion_matrix(names: Sequence[str], targets: np.ndarray, predicted: np.nd
     if len(labels) < len(names):
         title += f", of the {len(labels)} commonest labels"
     return Plot(title, draw, height=2.6 + 0.27 * len(labels))
+
+
+def precision_recall_curves(
+    names: Sequence[str], ranking: np.ndarray, truth: np.ndarray, counts: LabelCounts
+) -> list[Block]:
+    """`ranking` and `truth` are [rows, labels]."""
+    labels = [label for label in _commonest(counts.actual, _MOST_CURVES) if counts.actual[label]]
+
+    def draw(axes: Any) -> None:
+        from sklearn.metrics import average_precision_score, precision_recall_curve
+
+        lines = []
+        entries = []
+        for label in labels:
+            own = (truth[:, label], ranking[:, label])
+            precision, recall, _ = precision_recall_curve(*own)
+            some = np.unique(np.linspace(0, len(recall) - 1, _MOST_DOTS).astype(int))
+            lines += axes.step(recall[some], precision[some], where="post", linewidth=1.2)
+            entries.append(
+                f"{printable(clip(names[label], 24))} ({average_precision_score(*own):.3f})"
+            )
+            correct, predicted, actual = (column[label] for column in counts)
+            if predicted:
+                point = (correct / actual, correct / predicted)
+                axes.plot(*point, "o", color=lines[-1].get_color(), clip_on=False)
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.03))
+        axes.legend(lines, entries, loc="upper left", bbox_to_anchor=(1, 1))
+
+    if not labels:
+        return []
+    which = f"the {len(labels)} commonest labels" if len(labels) < len(names) else "each label"
+    return [
+        Heading("Precision and recall"),
+        Text(
+            f"What any threshold would give, for {which}. A dot is where the model decides now, "
+            "and the legend has the average precision."
+        ),
+        Plot("Precision against recall", draw, height=4.0),
+    ]
 
 
 def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -> list[Block]:

@@ -9,6 +9,7 @@ import numpy as np
 from tfbert._reports.mistake_sections import Scored
 from tfbert._reports.page import Block
 from tfbert._tasks.labels import Labels
+from tfbert._tasks.thresholds import Aim, Tuned
 
 OwnLabels = TypeVar("OwnLabels", bound=Labels)
 
@@ -31,7 +32,6 @@ LOSS = Metric("loss", is_lower_better=True)
 
 class Scores(ABC, Generic[OwnLabels]):
     metrics: ClassVar[tuple[Metric, ...]]  # the first is the default
-    can_tune_thresholds: ClassVar[bool] = False
     computes_loss: ClassVar[bool] = False  # whether `compute` gives it, in the network's place
 
     def __init__(self, labels: OwnLabels) -> None:
@@ -44,6 +44,14 @@ class Scores(ABC, Generic[OwnLabels]):
     @abstractmethod
     def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         """Return every metric, and any notes on them."""
+
+    @property
+    def can_tune_thresholds(self) -> bool:
+        return False
+
+    def details(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        """Return the scores that are too many, or too slow, to give after every epoch."""
+        return {}
 
     @abstractmethod
     def against_guessing(
@@ -68,7 +76,7 @@ class Scores(ABC, Generic[OwnLabels]):
         """Return the metrics that follow from the mean loss."""
         return {}
 
-    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, ...]:
+    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray, aim: Aim) -> Tuned:
         """Return the best threshold for each label. Only for `can_tune_thresholds`."""
         raise NotImplementedError
 

@@ -86,7 +86,9 @@ def inherit_thresholds(
     """Tune a run's thresholds again, or with nothing to score on, keep those of kept labels."""
     if config.tune_thresholds or not spec.checkpoint.usage.thresholds:
         return replace(config, tune_thresholds=bool(config.tune_thresholds)), spec
-    may_inherit = config.tune_thresholds is None and spec.task.scores.can_tune_thresholds
+    is_same_loss = spec.checkpoint.config.get("problem_type") == spec.task.problem_type
+    can_tune = is_same_loss and spec.task.scores.can_tune_thresholds
+    may_inherit = config.tune_thresholds is None and can_tune
     if may_inherit and (config.eval or config.holdout):
         tell("Inherited", "tune_thresholds, so the thresholds are tuned again for the new weights")
         return replace(config, tune_thresholds=True), spec

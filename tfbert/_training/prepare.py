@@ -22,6 +22,7 @@ from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.data_warnings import data_warnings
+from tfbert._tasks.decisions import require_thresholds
 from tfbert._tasks.few_shot.task import FEW_SHOT
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
 from tfbert._tasks.preprocessor import Preprocessor
@@ -155,8 +156,8 @@ def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
     task = data.task
     if config.label_smoothing and not task.smooths_labels:
         raise TfbertError(f"{task.name} has no labels to smooth. Remove --label-smoothing.")
-    if config.tune_thresholds and not task.scores.can_tune_thresholds:
-        raise TfbertError(f"tune_thresholds is for multilabel, and this is {task.name}. Remove it.")
+    if config.tune_thresholds:
+        require_thresholds(task)
     targets = task.labels.targets(data.train)
     class_weights(config.class_weights, task, targets)
     held_out = None

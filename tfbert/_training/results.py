@@ -7,7 +7,6 @@ from typing import Any
 
 from tfbert import __version__
 from tfbert._base.console import say, stage, warn
-from tfbert._base.errors import listing
 from tfbert._base.files import to_json, write_text
 from tfbert._config.run_config import RunConfig, to_yaml
 from tfbert._engine.trainer import Trainer
@@ -15,8 +14,10 @@ from tfbert._memory.plan import Planner
 from tfbert._reports.mistake_sections import Scored
 from tfbert._specs.job import Job
 from tfbert._specs.save import save_model
+from tfbert._tasks.decisions import positive_class, tuned
 from tfbert._tasks.scores import describe_scores
 from tfbert._tasks.task import Task
+from tfbert._tasks.thresholds import Aim
 from tfbert._training.loop import Outcome
 from tfbert._training.meter import Meter
 from tfbert._training.report import run_report
@@ -43,7 +44,8 @@ def write_results(
     if job.eval and scores and outcome.outputs is not None:
         scored = Scored(job.eval, outcome.outputs, task.columns.as_text)
         if config.tune_thresholds:
-            task, scores = _with_tuned_thresholds(task, scored, scores)
+            task, scores = tuned(task, scored, scores, Aim(positive=positive_class(task)))
+        scores = scores | task.scores.details(scored.outputs, scored.targets)
         cut = job.preprocessor.count_cut_outputs(scored.outputs)
         if cut:
             warn(job.preprocessor.cut_outputs_warning(cut, len(job.eval)))
@@ -105,18 +107,6 @@ def _beside_the_teacher(
         size = f"{parameters / 1e6:.1f}M parameters  {rate:,.0f} texts/s"
         say(side.capitalize(), f"{describe_scores(named)}  {size}".strip())
     return found
-
-
-def _with_tuned_thresholds(
-    task: Task, scored: Scored, scores: dict[str, Any]
-) -> tuple[Task, dict[str, Any]]:
-    """Return the task with the best threshold for each label, and its scores with those."""
-    thresholds = task.scores.tuned_thresholds(scored.outputs, scored.targets)
-    task = task.with_labels(thresholds=thresholds)
-    pairs = zip(task.labels.names, thresholds, strict=True)
-    say("Tuned", f"thresholds: {listing(f'{name} {value:.2f}' for name, value in pairs)}")
-    untuned = {f"untuned_{name}": scores[name] for name in ("macro_f1", "micro_f1")}
-    return task, scores | task.scores.compute(scored.outputs, scored.targets) | untuned
 
 
 def _predictions(task: Task, job: Job, scored: Scored) -> str:

@@ -37,6 +37,12 @@ def _export(arguments: Sequence[str] | None) -> None:
         "--data", metavar="DATA", help="texts to check on as well, with or without labels"
     )
     parser.add_argument("--opset", type=int, metavar="N", help="onnx: 13 to 18 (default: 14)")
+    parser.add_argument(
+        "--input-names",
+        default="tfbert",
+        metavar="tfbert|transformers",
+        help="onnx: with transformers, it takes input_ids and the like, in int64",
+    )
     for name, purpose in _SWITCHES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -47,9 +53,17 @@ def _export(arguments: Sequence[str] | None) -> None:
     from tfbert.export._export import choose_format
     from tfbert.export._source import Options
 
-    own = Options(opset=options.opset, int8=options.int8, trainable=options.trainable)
+    own = Options(
+        opset=options.opset,
+        input_names=options.input_names,
+        int8=options.int8,
+        trainable=options.trainable,
+    )
     choose_format(options.format, options.out, own)  # before any download
-    given = {name: getattr(options, name) for name in (*_SWITCHES, "format", "data", "opset")}
+    given = {
+        name: getattr(options, name)
+        for name in (*_SWITCHES, "format", "data", "opset", "input_names")
+    }
     given |= command_line.given(options, _DATA)
     result = load(options.model, **command_line.given(options, _LOADING)).export(
         options.out, **given

@@ -22,8 +22,12 @@ def answer(asked: str) -> str:
         exec(batch["run"], names)
         names["inputs"] = inputs
         exec(batch["collect"], names)
-        answers.append({name: np.asarray(v).tolist() for name, v in names["results"].items()})
-    return json.dumps(answers, default=bytes.decode)
+        answers.append(names["results"])
+    return json.dumps(answers, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.decode() if isinstance(value, bytes) else np.asarray(value).tolist()
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def model_card(source: Source, recipe: Recipe) -> str:
         paragraphs.append(f"Outputs, in order: {', '.join(map(_plain, task.labels.names))}.")
     if task.labels.thresholds:
         thresholds = ", ".join(f"{threshold:.4g}" for threshold in task.labels.thresholds)
-        paragraphs.append(f"Thresholds, tuned on the eval set: {thresholds}.")
+        paragraphs.append(f"Thresholds: {thresholds}.")
     paragraphs.append(f"```python\n{recipe.shown(source.pairs)}\n```")
     if config and source.run:
         paragraphs += _about_the_run(config, read_json(source.run / "metrics.json"))

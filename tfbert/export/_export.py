@@ -13,7 +13,8 @@ from tfbert._inference.loaded_model import Inference
 from tfbert.export._check import ask
 from tfbert.export._comparison import compare
 from tfbert.export._formats import FORMATS, Format
-from tfbert.export._place import MANIFEST, Place
+from tfbert.export._formats.base import MANIFEST
+from tfbert.export._place import Place
 from tfbert.export._probes import make_probes
 from tfbert.export._rows import Data, Rows, given, scored_by
 from tfbert.export._source import Options, Source
@@ -30,7 +31,8 @@ def choose_format(name: str | None, out: str | os.PathLike[str], options: Option
     for option, value in asdict(options).items():
         if value != getattr(Options, option) and option not in FORMATS[name].options:
             owner = " or ".join(kind.name for kind in FORMATS.values() if option in kind.options)
-            raise TfbertError(f"--{option} is for --format {owner}, and not {name}. Remove it.")
+            flag = option.replace("_", "-")
+            raise TfbertError(f"--{flag} is for --format {owner}, and not {name}. Remove it.")
     return FORMATS[name]
 
 
@@ -69,8 +71,6 @@ def export(
             extras = kind.extras(spare.path)
             extras.mkdir(exist_ok=True)
             target.write_extras(extras)
-        with stage("Checking", "it in a fresh process, without tfbert"):
-            answers = ask(target, spare.path, probes.examples)
         manifest = {
             "format_version": FORMAT_VERSION,
             "format": kind.name,
@@ -82,10 +82,15 @@ def export(
             "prefix": source.preprocessor.prefix,
             "max_target_length": source.preprocessor.max_target_length,
             "pairs": source.pairs,
-            "inputs": list(source.inputs),
-            "check": compare(target, answers, probes, rows, accept_differences),
-            "files": spare.names(),
+            "inputs": list(target.input_names.values()),
         }
+        files = spare.names()
+        # The printed lines read their labels from it, in the check too.
+        (extras / MANIFEST).write_text(to_json(manifest), encoding="utf-8")
+        with stage("Checking", "it in a fresh process, without tfbert"):
+            answers = ask(target, spare.path, probes.examples)
+        check = compare(target, answers, probes, rows, accept_differences)
+        manifest |= {"check": check, "files": files}
         (extras / MANIFEST).write_text(to_json(manifest, indent=2) + "\n", encoding="utf-8")
         place.require_free(overwrite, source.checkpoint.folder)  # minutes may have passed
     for note in target.notes:

@@ -10,9 +10,7 @@ from pathlib import Path
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.files import require_writable, sync
-from tfbert.export._formats.base import Format
-
-MANIFEST = "export.json"
+from tfbert.export._formats.base import MANIFEST, Format
 
 
 @dataclass(frozen=True)

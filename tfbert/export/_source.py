@@ -21,6 +21,7 @@ class Options:
     """Those that belong to one format."""
 
     opset: int | None = None
+    input_names: str = "tfbert"
     int8: bool = False
     trainable: bool = False
 

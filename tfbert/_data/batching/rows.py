@@ -11,6 +11,10 @@ from tfbert._data.batching.packing import round_up
 _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
 _TOKENS_FOR_A_ROW = 32
+_SHORT_WIDTHS = (16, 32)
+_FULL = 0.8  # the share of a shape that must be waiting, for it to beat two smaller ones
+
+Shape = tuple[int, int]  # rows, and their width
 
 QUERIES_AT_ONCE = 256  # of a long row, in prediction
 BLOCKS_IN_A_BAND = 3  # in local attention, a block of queries sees its own keys and its neighbours'
@@ -43,18 +47,53 @@ def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
     waiting = _WaitingTexts(lengths)
     while waiting.lengths:
         width = row_width(waiting.lengths[-1])
-        rows = max(1, tokens // width)
-        examples = np.full(rows * _SLOTS_IN_A_ROW, FILLER)
-        starts = np.zeros_like(examples)
-        slot = 0
-        for row in range(rows):
-            used = 0
-            while slot < len(examples) and waiting.has_one_within(width - used):
-                examples[slot] = waiting.take_longest_within(width - used)
-                starts[slot] = row * width + used
-                used += int(lengths[examples[slot]])
-                slot += 1
-        yield Step(((rows, width),), examples, starts)
+        yield _filled((max(1, tokens // width), width), waiting, lengths)
+
+
+def latency_shapes(longest: int, tokens: int) -> list[Shape]:
+    """Return shapes, rising in size, among which any few texts find one that they nearly fill."""
+    shapes = {(1, width) for width in _SHORT_WIDTHS}
+    rows = 1
+    while rows * _NARROWEST <= tokens:
+        shapes.add((rows, _NARROWEST))
+        rows *= 2 if rows < 4 else 4
+    width = _NARROWEST
+    while width < longest:
+        width *= 2
+        # Only a GPU's batches are large enough to gain from several wide rows.
+        shapes |= {(1, width), (max(1, tokens // 4 // max(width, 512)), width)}
+    return sorted(shapes, key=lambda shape: (shape[0] * shape[1], shape[1]))
+
+
+def steps_in_shapes(lengths: np.ndarray, shapes: list[Shape]) -> Iterator[Step]:
+    """Yield steps that have only the `latency_shapes`."""
+    waiting = _WaitingTexts(lengths)
+    while waiting.lengths:
+        longest = waiting.lengths[-1]
+        able = [shape for shape in shapes if longest <= shape[1] <= row_width(longest)]
+        full = [shape for shape in able if _FULL * shape[0] * shape[1] <= waiting.tokens]
+        holding = [shape for shape in able if waiting.tokens <= shape[0] * shape[1] <= _NARROWEST]
+        choices = holding[:1] or full[-1:] or able[:1]
+        yield _filled(choices[0], waiting, lengths)
+
+
+def step_in_shape(lengths: np.ndarray, shape: Shape) -> Step:
+    return _filled(shape, _WaitingTexts(lengths), lengths)
+
+
+def _filled(shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray) -> Step:
+    rows, width = shape
+    examples = np.full(rows * min(_SLOTS_IN_A_ROW, width // _SLOTS_IN_A_ROW), FILLER)
+    starts = np.zeros_like(examples)
+    slot = 0
+    for row in range(rows):
+        used = 0
+        while slot < len(examples) and waiting.has_one_within(width - used):
+            examples[slot] = waiting.take_longest_within(width - used)
+            starts[slot] = row * width + used
+            used += int(lengths[examples[slot]])
+            slot += 1
+    return Step((shape,), examples, starts)
 
 
 class _WaitingTexts:
@@ -65,6 +104,7 @@ class _WaitingTexts:
         for example, length in enumerate(lengths.tolist()):
             self._by_length.setdefault(length, []).append(example)
         self.lengths = sorted(self._by_length)  # each one once
+        self.tokens = int(lengths.sum())
 
     def has_one_within(self, room: int) -> bool:
         return bool(self.lengths) and self.lengths[0] <= room
@@ -72,6 +112,7 @@ class _WaitingTexts:
     def take_longest_within(self, room: int) -> int:
         place = bisect_right(self.lengths, room) - 1
         examples = self._by_length[self.lengths[place]]
+        self.tokens -= self.lengths[place]
         if len(examples) == 1:
             del self.lengths[place]
         return examples.pop()

@@ -144,10 +144,14 @@ def _pieces(
     if is_list(texts[0]):
         yield from (as_tokens(tokenizer, column) for (column,) in chunks(texts))
         return
+    parts = list(chunks(texts))
+    if len(parts) == 1:
+        yield _unpack(encode(texts), len(texts) == 2)
+        return
     # The tokenizer frees the GIL, so one chunk is unpacked while the next is encoded.
     with ThreadPoolExecutor(1) as pool:
         previous = None
-        for chunk in chunks(texts):
+        for chunk in parts:
             current = pool.submit(encode, chunk)
             if previous:
                 yield _unpack(previous.result(), len(texts) == 2)

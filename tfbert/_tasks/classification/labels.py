@@ -12,6 +12,7 @@ from tfbert._tasks.flags import as_flags
 from tfbert._tasks.label_names import by_name, distinct, key, locate, unknown
 from tfbert._tasks.labels import Labels, Record
 from tfbert._tasks.lists import split
+from tfbert._tasks.thresholds import as_logits
 
 _ROWS_IN_A_CLASS = 5  # on average, above which a class of one row looks like a typing error
 
@@ -59,13 +60,19 @@ class ClassLabels(Labels):
         logits = np.log(np.bincount(targets, minlength=len(self)) + 0.5)
         return logits - logits.mean()
 
+    def chosen(self, outputs: np.ndarray) -> np.ndarray:
+        """Return each row's class: the likeliest, unless two classes have thresholds."""
+        if not self.thresholds:
+            return outputs.argmax(axis=1)
+        return np.where(outputs[:, 1] - outputs[:, 0] > as_logits(self.thresholds)[1], 1, 0)
+
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
         from scipy.special import softmax
 
         rows = softmax(outputs.astype(np.float64), axis=1).tolist()
         positive, negative = by_name(self.names, ("positive", "negative"))
         records = []
-        for best, probabilities in zip(outputs.argmax(axis=1), rows, strict=True):
+        for best, probabilities in zip(self.chosen(outputs), rows, strict=True):
             scores = dict(zip(self.names, probabilities, strict=True))
             record: Record = {"label": self.names[best], "scores": scores}
             if positive is not None and negative is not None:

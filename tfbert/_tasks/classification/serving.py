@@ -4,13 +4,17 @@ import tensorflow as tf
 
 from tfbert._tasks.classification.labels import ClassLabels
 from tfbert._tasks.serving import ServedModel, Tensors
+from tfbert._tasks.thresholds import as_logits
 
 
 def serve(model: ServedModel, labels: ClassLabels, inputs: Tensors) -> Tensors:
     logits = model.logits(inputs)
+    chosen = tf.argmax(logits, 1)
+    if labels.thresholds:
+        chosen = tf.where(logits[:, 1] - logits[:, 0] > as_logits(labels.thresholds)[1], 1, 0)
     return {
         "logits": logits,
-        "label": tf.gather(labels.names, tf.argmax(logits, 1)),
+        "label": tf.gather(labels.names, chosen),
         "scores": tf.nn.softmax(logits),
         "label_names": tf.broadcast_to(labels.names, tf.shape(logits)),
     }

@@ -63,7 +63,10 @@ class SearchScores(_VectorScores):
         for search in sorted(missed, key=lambda search: -search.loss)[:WORST_ROWS]:
             query, positive, *_ = scored.cells(search.example)
             example, column = divmod(search.best, scored.targets.shape[1] - 1)
-            rows.append(list(map(shown, (query, positive, scored.cells(example)[column + 1]))))
+            found = scored.cells(example)[column + 1]
+            rows.append(
+                [scored.with_id(search.example, shown(query)), shown(positive), shown(found)]
+            )
         return [
             Heading("The worst searches"),
             Text(f"{len(missed):,} of {len(searches):,} queries find another document first."),

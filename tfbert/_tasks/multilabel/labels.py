@@ -12,6 +12,7 @@ from tfbert._tasks.flags import as_flags, holds_flags
 from tfbert._tasks.label_names import distinct, locate, unknown
 from tfbert._tasks.labels import Labels, Record
 from tfbert._tasks.lists import split
+from tfbert._tasks.thresholds import as_logits
 
 
 class LabelSets(Labels):
@@ -100,8 +101,7 @@ class LabelSets(Labels):
     @property
     def logit_thresholds(self) -> np.ndarray:
         """The logit above which each label is on."""
-        thresholds = np.array(self.thresholds or [0.5] * len(self))
-        return (np.log(thresholds) - np.log1p(-thresholds)).astype(np.float32)
+        return as_logits(self.thresholds or [0.5] * len(self))
 
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
         from scipy.special import expit

@@ -10,19 +10,24 @@ from tfbert._reports.mistake_sections import (
     calibration,
     confident_mistakes,
     most_confident,
+    precision_recall_curves,
     scores_per_label,
 )
 from tfbert._reports.page import Block
 from tfbert._tasks.multilabel.labels import LabelSets
+from tfbert._tasks.per_label import per_label, with_average_precision
 from tfbert._tasks.scores import Metric, Scores, no_better_than
+from tfbert._tasks.thresholds import Aim, Tuned, best_threshold
 
-_LARGEST_LOGIT = 30  # of a threshold, whose probability must stay between 0 and 1
 _USEFUL_ROC_AUC = 0.55
 
 
 class MultilabelScores(Scores[LabelSets]):
     metrics = (Metric("roc_auc"), Metric("macro_f1"), Metric("micro_f1"))
-    can_tune_thresholds = True
+
+    @property
+    def can_tune_thresholds(self) -> bool:
+        return True
 
     def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import f1_score
@@ -43,12 +48,23 @@ class MultilabelScores(Scores[LabelSets]):
             scores["thresholds"] = "tuned"
         return scores
 
-    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, ...]:
-        from scipy.special import expit
+    def details(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        scores = per_label(self.labels.names, self._counts(outputs, targets))
+        return with_average_precision(scores, outputs, targets, self.labels.thresholds)
 
-        by_label = zip(outputs.T.astype(np.float64), targets.T, strict=True)
-        logits = [_best_logit_threshold(logits, truth) for logits, truth in by_label]
-        return tuple(expit(np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT)).tolist())
+    def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray, aim: Aim) -> Tuned:
+        found = [best_threshold(*own, aim) for own in zip(outputs.T, targets.T, strict=True)]
+        named = zip(self.labels.names, found, strict=True)
+        unreached = [name for name, (_, is_reached) in named if not is_reached]
+        return Tuned(tuple(threshold for threshold, _ in found), unreached)
+
+    def _counts(self, outputs: np.ndarray, targets: np.ndarray) -> LabelCounts:
+        predicted = outputs > self.labels.logit_thresholds
+        return LabelCounts(
+            correct=(predicted & targets).sum(axis=0),
+            predicted=predicted.sum(axis=0),
+            actual=targets.sum(axis=0),
+        )
 
     def against_guessing(
         self, outputs: np.ndarray, targets: np.ndarray, training_targets: np.ndarray
@@ -74,11 +90,7 @@ class MultilabelScores(Scores[LabelSets]):
         thresholds = self.labels.logit_thresholds
         predicted = scored.outputs > thresholds
         probabilities = expit(scored.outputs)
-        counts = LabelCounts(
-            correct=(predicted & targets).sum(axis=0),
-            predicted=predicted.sum(axis=0),
-            actual=targets.sum(axis=0),
-        )
+        counts = self._counts(scored.outputs, targets)
         areas = _roc_aucs(scored.outputs, targets)
         more_columns = {
             "roc_auc": ["none" if area is None else f"{area:.3f}" for area in areas],
@@ -101,6 +113,7 @@ class MultilabelScores(Scores[LabelSets]):
             )
         return [
             *scores_per_label(self.labels.names, counts, more_columns),
+            *precision_recall_curves(self.labels.names, scored.outputs, targets, counts),
             *calibration(probabilities.ravel(), targets.ravel(), "probability of a label"),
             *confident_mistakes(["text", "labels", "worst mistake", "its probability"], mistakes),
         ]
@@ -116,16 +129,3 @@ def _roc_aucs(logits: np.ndarray, targets: np.ndarray) -> list[float | None]:
 
     by_label = zip(targets.T, logits.T, strict=True)
     return [roc_auc_score(truth, own) if _varies(truth) else None for truth, own in by_label]
-
-
-def _best_logit_threshold(logits: np.ndarray, truth: np.ndarray) -> float:
-    """Return the point half way between two rows' logits at which F1 is best."""
-    from sklearn.metrics import precision_recall_curve
-
-    if not _varies(truth):
-        return 0.0
-    precision, recall, lowest_on = precision_recall_curve(truth, logits)
-    f1s = precision * recall / np.maximum(precision + recall, 1e-12)
-    best = int(f1s[:-1].argmax())
-    highest_off = lowest_on[best - 1] if best else lowest_on[0] - 2
-    return (lowest_on[best] + highest_off) / 2

@@ -56,7 +56,8 @@ class AnswerScores(Scores[AnswerSpans]):
         for example in most_confident(f1s == 0, confidence):
             right = " | ".join(scored.targets[example]["texts"])
             texts = (scored.cells(example)[0], right or "(none)", answers[example] or "(none)")
-            rows.append([*map(shown, texts), f"{confidence[example]:.3f}"])
+            question, *others = map(shown, texts)
+            rows.append([scored.with_id(example, question), *others, f"{confidence[example]:.3f}"])
         header = ["question", "answer", "predicted", "score"]
         return [Heading("The most confident wrong answers"), Grid(header, rows)]
 

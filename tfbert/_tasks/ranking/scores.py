@@ -44,7 +44,9 @@ class RankingScores(Scores[Relevance]):
         found = []
         for rows in _queries(scored.targets):
             ranked = _ranked(scored.outputs, scored.targets, rows)
-            query, best = scored.cells(rows[scored.targets[rows, 0].argmax()])
+            most_relevant = rows[scored.targets[rows, 0].argmax()]
+            query, best = scored.cells(most_relevant)
+            query = scored.with_id(most_relevant, query)
             _, first = scored.cells(rows[scored.outputs[rows, 0].argmax()])
             found.append((ndcg(ranked, ranked), query, best, first))
         worst = [

@@ -19,6 +19,7 @@ from tfbert._reports.mistake_sections import (
     scores_per_label,
 )
 from tfbert._reports.page import Block
+from tfbert._tasks.per_label import per_label
 from tfbert._tasks.scores import Metric, Scores, no_better_than
 from tfbert._tasks.tagging.labels import Entity, TagLabels
 
@@ -79,15 +80,19 @@ class EntityScores(Scores[TagLabels]):
                 [scored.text(example), spelling, *right_and_chosen, f"{confidence[word]:.3f}"]
             )
         return [
-            *self._scores_per_type(scored),
+            *scores_per_label(*self._counts(scored.outputs, scored.targets), unit="entities"),
             confusion_matrix(names, tags, predicted),
             *calibration(confidence, predicted == tags, "probability of a word's chosen tag"),
             *confident_mistakes(["text", "word", "tag", "predicted", "probability"], mistakes),
         ]
 
-    def _scores_per_type(self, scored: Scored) -> list[Block]:
-        actual = self._entities(scored.targets)
-        predicted = self._entities(logits.argmax(axis=1) for logits in scored.outputs)
+    def details(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        return {"per_label": per_label(*self._counts(outputs, targets))}
+
+    def _counts(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[list[str], LabelCounts]:
+        """Return the entities' types, and their counts."""
+        actual = self._entities(targets)
+        predicted = self._entities(logits.argmax(axis=1) for logits in outputs)
         types = sorted({entity.type for _, entity in actual | predicted})
 
         def by_type(entities: set[tuple[int, Entity]]) -> np.ndarray:
@@ -95,7 +100,7 @@ class EntityScores(Scores[TagLabels]):
             return np.array([counts[kind] for kind in types])
 
         counts = LabelCounts(by_type(actual & predicted), by_type(predicted), by_type(actual))
-        return scores_per_label(types, counts, unit="entities")
+        return types, counts
 
     def _entities(self, targets: Iterable[Any]) -> set[tuple[int, Entity]]:
         """Return every entity, with its example."""

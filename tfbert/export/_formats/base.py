@@ -10,16 +10,24 @@ from typing import ClassVar
 
 from tfbert._base.errors import TfbertError
 from tfbert._families.architecture import Architecture
+from tfbert.export._decoding import decoding
 from tfbert.export._source import Options, Source
 
 FIELDS = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
+MANIFEST = "export.json"
+TRANSFORMERS_NAMES = {
+    "token_ids": "input_ids",
+    "padding_mask": "attention_mask",
+    "segment_ids": "token_type_ids",
+    "decoder_token_ids": "decoder_input_ids",
+}
 _GREEDY = """\
-ids, ended = np.full((len(texts), 1), {start_id}, np.int32), False
+ids, ended = np.full((len(texts), 1), {start_id}, np.{dtype}), False
 while ids.shape[1] <= {limit} and not np.all(ended):
-    inputs["decoder_token_ids"] = ids
+    inputs["{decoder_input}"] = ids
     {call}
     best = np.where(ended, {pad_id}, logits[:, -1].argmax(-1))
-    ids, ended = np.int32(np.c_[ids, best]), ended | (best == {end_id})
+    ids, ended = np.{dtype}(np.c_[ids, best]), ended | (best == {end_id})
 outputs = tokenizer.decode_batch(ids[:, 1:].tolist())"""
 _LARGEST_MESSAGE = 2**31 - 2**24  # protobuf and FlatBuffers stop at 2 GiB
 
@@ -85,29 +93,57 @@ class Format(ABC):
     @abstractmethod
     def recipe(self, path: Path) -> Recipe: ...
 
+    @property
+    def input_names(self) -> dict[str, str]:
+        """The export's name for each of its inputs, by ours."""
+        names = self.source.inputs
+        if self.chosen.input_names == "tfbert":
+            return {name: name for name in names}
+        # A client passes all that its tokenizer gives, even what the model ignores.
+        if self.source.checkpoint.tokenizer.gives_segments and "segment_ids" not in names:
+            names += ("segment_ids",)
+        return {name: TRANSFORMERS_NAMES[name] for name in names}
+
+    def _decoded(self, path: Path, recipe: Recipe) -> Recipe:
+        """Add the lines that go on from `logits` to the task's results."""
+        lines, collect = decoding(self.source)
+        load = recipe.load
+        if "manifest" in lines:
+            file = quoted(self.extras(path) / MANIFEST)
+            read = f'with open({file}, "rb") as file:\n    manifest = json.load(file)'
+            load = f"import json\n{load}\n{read}"
+        run = f"{recipe.run}\n{lines}".rstrip()
+        return Recipe(load, run, f"{recipe.collect}\n{collect}")
+
     def _on_ids(self, path: Path, imports: str, load: str, call: str) -> Recipe:
         file = quoted(self.extras(path) / "tokenizer.json")
         lines = [imports, "from tokenizers import Tokenizer", "", load]
         lines.append(f"tokenizer = Tokenizer.from_file({file})")
         if self.source.checkpoint.tokenizer.splits_special_tokens:
             lines.append("tokenizer.encode_special_tokens = True")
+        names = self.input_names
+        dtype = "int32" if self.chosen.input_names == "tfbert" else "int64"
         arrays = (
-            f'    "{name}": np.int32([row.{FIELDS[name]} for row in rows]),'
-            for name in self.source.inputs
-            if name in FIELDS
+            f'    "{name}": np.{dtype}([row.{FIELDS[ours]} for row in rows]),'
+            for ours, name in names.items()
+            if ours in FIELDS
         )
         run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
         decoder = self.source.architecture.decoder
         if not decoder:
             run.append(call.replace("logits", self._result_name, 1))
-            return Recipe("\n".join(lines), "\n".join(run), self._collecting(self._result_name))
+            recipe = Recipe("\n".join(lines), "\n".join(run), self._collecting(self._result_name))
+            return self._decoded(path, recipe)
         limit = self.source.preprocessor.max_target_length
-        run.append(_GREEDY.format(call=call, limit=limit, **vars(decoder)))
+        fields = {"dtype": dtype, "decoder_input": names["decoder_token_ids"], **vars(decoder)}
+        run.append(_GREEDY.format(call=call, limit=limit, **fields))
         closed_up = self.source.checkpoint.tokenizer.closed_up
         if closed_up:
             run.append(f"for spaced in {closed_up}:")
             run.append("    outputs = [text.replace(spaced, spaced.strip()) for text in outputs]")
-        return Recipe("\n".join(lines), "\n".join(run), f"{call}\n{self._collecting('logits')}")
+        renamed = f"inputs = {{its: np.{dtype}(inputs[ours]) for ours, its in {names}.items()}}"
+        collect = "\n".join([renamed, call, self._collecting("logits")])
+        return Recipe("\n".join(lines), "\n".join(run), collect)
 
     @property
     def _result_name(self) -> str:

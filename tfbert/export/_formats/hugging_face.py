@@ -17,6 +17,12 @@ by_name = [{entry["label"]: entry["score"] for entry in row} for row in raw]
 results["logits"] = [[row[label] for label in labels] for row in by_name]
 """
 
+# The pipeline knows nothing of these.
+_THRESHOLDS = """
+config = classify.model.config
+limits = {config.id2label[i]: limit for i, limit in enumerate(config.tfbert["thresholds"])}
+chosen = [[s["label"] for s in row if s["score"] > limits[s["label"]]] for row in outputs]"""
+
 _ON_IDS = """
 import torch
 
@@ -88,11 +94,15 @@ class HuggingFace(Format):
         if self.source.pairs:
             examples = "pairs"
             shown = 'pairs = [{"text": a, "text_pair": b} for a, b in texts]\n'
-        arguments = ", ".join((examples, "truncation=True", *self.source.task.pipeline_arguments))
+        task = self.source.task
+        own_arguments = ("top_k=None",) if task.labels.thresholds else task.pipeline_arguments
+        run = (
+            f"{shown}outputs = classify({', '.join((examples, 'truncation=True', *own_arguments))})"
+        )
         return Recipe(
             "from transformers import pipeline\n\n"
             f'classify = pipeline("text-classification", {quoted(path)})',
-            f"{shown}outputs = classify({arguments})",
+            run + _THRESHOLDS if task.labels.thresholds else run,
             _COLLECT.replace("examples", examples),
         )
 

@@ -117,9 +117,10 @@ class KerasHub(Format):
         if self.source.pairs:
             examples = "pairs"
             shown = "pairs = tuple(map(list, zip(*texts)))\n"
-        return Recipe(
-            "import keras_nlp\n\n"
+        recipe = Recipe(
+            "import keras_nlp\nimport numpy as np\n\n"
             f"model = keras_nlp.models.TextClassifier.from_preset({quoted(path)})",
             f"{shown}logits = model.predict_on_batch({examples})",
             _COLLECT.replace("examples", examples),
         )
+        return self._decoded(path, recipe)

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+from importlib.util import find_spec
 from pathlib import Path
 
+from tfbert._base.errors import TfbertError
 from tfbert.export._formats.base import Format, Recipe, quoted
 
 
@@ -15,6 +17,8 @@ class LiteRT(Format):
     def refuse_impossible(self, path: Path) -> None:
         self._require_int8_to_be_checkable()
         self._require_one_message()
+        if not find_spec("ai_edge_litert"):
+            raise TfbertError("the litert export is checked in ai-edge-litert. Install that.")
 
     def write(self, path: Path) -> None:
         from tfbert._base.startup import held_back
@@ -31,6 +35,7 @@ class LiteRT(Format):
             path.write_bytes(converter.convert())
 
     def recipe(self, path: Path) -> Recipe:
-        load = f"model = tf.lite.Interpreter({quoted(path)}).get_signature_runner()"
+        load = f"model = Interpreter({quoted(path)}).get_signature_runner()"
         call = 'logits = model(**inputs)["logits"]'
-        return self._on_ids(path, "import numpy as np\nimport tensorflow as tf", load, call)
+        imports = "import numpy as np\nfrom ai_edge_litert.interpreter import Interpreter"
+        return self._on_ids(path, imports, load, call)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tfbert import __version__
 from tfbert._base.errors import TfbertError
-from tfbert.export._formats.base import FIELDS, Format, Recipe, quoted
+from tfbert.export._formats.base import Format, Recipe, quoted
 
 OPSETS = range(13, 19)  # what tf2onnx can write this model in
 DEFAULT_OPSET = 14
@@ -13,7 +13,7 @@ DEFAULT_OPSET = 14
 class OnnxFile(Format):
     name = "onnx"
     suffix = ".onnx"
-    options = ("opset", "int8")
+    options = ("opset", "input_names", "int8")
 
     @property
     def opset(self) -> int:
@@ -22,6 +22,10 @@ class OnnxFile(Format):
     def refuse_impossible(self, path: Path) -> None:
         if type(self.opset) is not int or self.opset not in OPSETS:
             raise TfbertError(f"opset is {self.opset!r}; give {OPSETS[0]} to {OPSETS[-1]}.")
+        if self.chosen.input_names not in ("tfbert", "transformers"):
+            raise TfbertError(
+                f"input_names is {self.chosen.input_names!r}; give tfbert or transformers."
+            )
         self._require_int8_to_be_checkable()
         self._require("onnx", "tf2onnx", "onnxruntime")
         self._require_one_message()
@@ -37,11 +41,14 @@ class OnnxFile(Format):
         add_weights(model, padded.network(), self.chosen.int8)
         graph = model.graph
         del graph.input[:]
-        for name in self.source.inputs:  # tf2onnx drops one that the model ignores
-            value = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT32, [None, None])
-            graph.input.append(value)
+        for ours, name in self.input_names.items():  # tf2onnx drops one that the model ignores
+            kind = onnx.TensorProto.INT32 if name == ours else onnx.TensorProto.INT64
+            graph.input.append(onnx.helper.make_tensor_value_info(name, kind, [None, None]))
+            if name != ours:
+                cast = onnx.helper.make_node("Cast", [name], [ours], to=onnx.TensorProto.INT32)
+                graph.node.insert(0, cast)
         for value in (*graph.input, *graph.output):
-            is_target = self.source.generates and value.name not in FIELDS
+            is_target = self.source.generates and value.name.startswith(("decoder_", "logits"))
             names = "batch", "target_length" if is_target else "length"
             for axis, name in zip(value.type.tensor_type.shape.dim, names, strict=False):
                 if not axis.dim_value:

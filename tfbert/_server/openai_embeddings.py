@@ -1,0 +1,53 @@
+"""OpenAI's embeddings."""
+
+import base64
+from typing import Any, Literal
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
+from tfbert._server.service import Reply, Service
+
+_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+
+
+class _Embeddings(Body):
+    input: str | list[str] | list[int] | list[list[int]]
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: int | None = None
+
+
+async def _embeddings(service: Service, call: Call) -> Reply:
+    request = _Embeddings.model_validate_json(call.body)
+    texts: list[Any] = [request.input] if isinstance(request.input, str) else request.input
+    if not all(isinstance(text, str) for text in texts):
+        raise TfbertError("input holds token ids, which are those of OpenAI's models. Send texts.")
+    found = await service.embeddings(texts, None, request.dimensions, normalize=True)
+    encode = _as_base64 if request.encoding_format == "base64" else _as_numbers
+    body = {
+        "object": "list",
+        "data": [
+            {"object": "embedding", "index": index, "embedding": encode(vector)}
+            for index, vector in enumerate(found.values)
+        ],
+        "model": service.name,
+        "usage": {"prompt_tokens": found.tokens, "total_tokens": found.tokens},
+    }
+    return Reply(body, found.truncated)
+
+
+def _as_numbers(vector: np.ndarray) -> object:
+    return vector.tolist()
+
+
+def _as_base64(vector: np.ndarray) -> object:
+    return base64.b64encode(vector.astype("<f4").tobytes()).decode()
+
+
+def _error_body(status: int, message: str) -> dict[str, Any]:
+    kind = _ERROR_TYPES.get(status, "invalid_request_error")
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+PROTOCOL = Protocol((Endpoint("POST", "/v1/embeddings", _embeddings),), 400, _error_body)

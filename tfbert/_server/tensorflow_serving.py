@@ -1,0 +1,108 @@
+"""TensorFlow Serving's REST API. Its predictions are `predict`'s records."""
+
+import base64
+
+from tfbert._base.errors import TfbertError
+from tfbert._server.batcher import Row, as_texts
+from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
+from tfbert._server.service import Refusal, Reply, Service
+
+_VERSION = "1"
+
+
+class _Bytes(Body):
+    b64: str
+
+
+_Text = str | _Bytes
+
+
+class _Named(Body):
+    """By the names in the SavedModel's signature."""
+
+    text: _Text
+    text_pair: _Text | None = None
+
+
+class _Columns(Body):
+    text: list[_Text]
+    text_pair: list[_Text] | None = None
+
+
+_Instance = _Text | list[_Text] | _Named
+
+
+class _Predict(Body):
+    signature_name: str = "serving_default"
+    instances: list[_Instance] | None = None
+    inputs: list[_Instance] | _Columns | None = None
+
+
+async def _status(service: Service, call: Call) -> Reply:
+    _require_model(service, call)
+    state = "AVAILABLE" if service.is_ready else "LOADING"
+    status = {"error_code": "OK", "error_message": ""}
+    return Reply(
+        {"model_version_status": [{"version": _VERSION, "state": state, "status": status}]}
+    )
+
+
+async def _predict(service: Service, call: Call) -> Reply:
+    _require_model(service, call)
+    request = _Predict.model_validate_json(call.body)
+    if request.signature_name not in ("", "serving_default"):
+        raise TfbertError("this server has only the signature serving_default.")
+    given = request.inputs if request.instances is None else request.instances
+    if given is None or (request.instances is not None and request.inputs is not None):
+        raise TfbertError('give either "instances" or "inputs", as in {"instances": ["A text"]}.')
+    rows = _from_columns(given) if isinstance(given, _Columns) else list(map(_row, given))
+
+    outputs = await service.outputs(rows)
+    records = service.model.task.labels.records(outputs.values, as_texts(rows))
+    if request.inputs is None:
+        return Reply({"predictions": records}, outputs.truncated)
+    columns = {name: [record[name] for record in records] for name in records[0]}
+    # A lone output goes without its name.
+    named = columns if len(columns) > 1 else next(iter(columns.values()))
+    return Reply({"outputs": named}, outputs.truncated)
+
+
+def _require_model(service: Service, call: Call) -> None:
+    if call.path["name"] != service.name or call.path.get("version", _VERSION) != _VERSION:
+        raise Refusal(404, f"Servable not found. This server has version 1 of {service.name!r}.")
+
+
+def _row(instance: _Instance) -> Row:
+    if isinstance(instance, _Named):
+        pair = [] if instance.text_pair is None else [instance.text_pair]
+        instance = [instance.text, *pair]
+    return tuple(map(_text, instance if isinstance(instance, list) else [instance]))
+
+
+def _from_columns(columns: _Columns) -> list[Row]:
+    if columns.text_pair is None:
+        return list(map(_row, columns.text))
+    if len(columns.text) != len(columns.text_pair):
+        raise TfbertError("text and text_pair differ in length. Give both a text for each row.")
+    return [_row(list(pair)) for pair in zip(columns.text, columns.text_pair, strict=True)]
+
+
+def _text(given: _Text) -> str:
+    if isinstance(given, str):
+        return given
+    try:
+        return base64.b64decode(given.b64, validate=True).decode()
+    except ValueError:
+        raise TfbertError("a b64 value is not the Base64 of UTF-8 text.") from None
+
+
+PROTOCOL = Protocol(
+    endpoints=(
+        Endpoint("POST", "/v1/models/{name}:predict", _predict),
+        Endpoint("POST", "/v1/models/{name}/versions/{version}:predict", _predict),
+        Endpoint("GET", "/v1/models/{name}", _status),
+        Endpoint("GET", "/v1/models/{name}/versions/{version}", _status),
+    ),
+    invalid_status=400,
+    error_body=lambda status, message: {"error": message},
+)
