@@ -11,6 +11,7 @@ from tfbert._engine.shared_blocks import SharedBlocks, WithGradient
 from tfbert._models.arithmetic import Arithmetic, using
 
 _NORMAL_DENSITY_AT_ZERO = 0.3989422804014327
+_FEW_ROWS = range(8, 33)
 
 
 def arithmetic_for(runtime: Runtime) -> Arithmetic:
@@ -47,6 +48,9 @@ class CpuArithmetic(SharedBlocks):
                     of_right = _flipped(first) @ second
                 return tf.matmul(upstream, right, transpose_b=not transposed), of_right
 
+            if transposed and _has_few_rows(left):
+                # XLA lays out the right operand anew in each call, so that must be the small one.
+                return tf.transpose(_pinned(right @ _flipped(left))), gradient
             return tf.matmul(left, right, transpose_b=transposed), gradient
 
         return multiply(left, right)
@@ -104,3 +108,7 @@ def _flipped(values: tf.Tensor) -> tf.Tensor:
 def _pinned(values: tf.Tensor) -> tf.Tensor:
     """Lay `values` out in memory as they stand, so that XLA cannot fold a transpose away."""
     return tf.reshape(xla.optimization_barrier(tf.reshape(values, [-1]))[0], tf.shape(values))
+
+
+def _has_few_rows(matrix: tf.Tensor) -> bool:
+    return matrix.dtype == tf.float32 and matrix.shape.rank == 2 and matrix.shape[0] in _FEW_ROWS

@@ -29,6 +29,7 @@ from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
 from tfbert._engine.cpu_arithmetic import with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
+from tfbert._engine.small_batches import Program, one_array_program
 from tfbert._memory.plan import (
     LEAST_SCORING_TOKENS,
     MOST_SCORING_TOKENS,
@@ -80,6 +81,7 @@ class Predictor:
         self.patience = _TOKENS_THAT_REPAY_COMPILING
         self.expects_small_calls = False  # if so, their shapes are compiled once they recur
         self._small_calls = 0
+        self._small_programs: dict[Layout, Program] = {}
         self._warm_shapes: list[Shape] = []  # if any, no other shape is used
         # If set, it runs the batches in TensorFlow's place. It takes any shape, on one core.
         self.session: Callable[[Batch], np.ndarray] | None = None
@@ -235,11 +237,19 @@ class Predictor:
         with ThreadPoolExecutor(usable_cores()) as pool:
             yield from pool.map(run, steps)
 
-    def _run(
-        self, tokens: Tokens, step: Step, program: Callable[[Batch], tf.Tensor]
-    ) -> tuple[Step, np.ndarray]:
-        batch = self._on_device(assemble(tokens, step))
+    def _run(self, tokens: Tokens, step: Step, program: Program) -> tuple[Step, np.ndarray]:
+        batch = assemble(tokens, step)
+        if program is self._program and size(step.layout) <= _TOKENS_OF_A_SMALL_CALL:
+            program = self._small_program(step.layout, batch)
+        else:
+            batch = self._on_device(batch)
         return step, self._runtime.call(program, batch).numpy()
+
+    def _small_program(self, layout: Layout, batch: Batch) -> Program:
+        if layout not in self._small_programs:
+            forward = with_arithmetic(self._runtime, self._forward)
+            self._small_programs[layout] = one_array_program(self._runtime, forward, batch)
+        return self._small_programs[layout]
 
     def _tensorflow_results(self, tokens: Tokens) -> Results:
         run = partial(self._run, tokens)

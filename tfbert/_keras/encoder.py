@@ -174,7 +174,9 @@ class Encoder(keras.layers.Layer):
             # The last block again, for first tokens alone. A graph drops the one that is not used.
             *_, before, _ = states.values()
             block = self.body.blocks[-1]
-            first_tokens = block.run(before, batch=batch, dropout_seeds=seeds, cls_only=True).hidden
+            first_tokens = block.run(
+                before, batch=batch, dropout_seeds=seeds, is_partial=True
+            ).hidden
         return ops.tanh(self.pooler(first_tokens)) if self.pooling == "pooler" else first_tokens
 
     def _arithmetic(self, batch: Batch) -> Arithmetic:

@@ -100,24 +100,29 @@ class EncoderBlock(Block):
         return super().form, self.rotary_base, self.window
 
     def call(
-        self, state: State, sites: Sites, batch: Batch, dropout_seeds: Tensor | None, cls_only: bool
+        self,
+        state: State,
+        sites: Sites,
+        batch: Batch,
+        dropout_seeds: Tensor | None,
+        is_partial: bool,
     ) -> Tensor:
-        """Map [T, D] to [T, D], or with `cls_only` to [B, D], for each slot's first token."""
+        """Map [T, D] to [T, D], or if `is_partial`, to the rows of `batch.tokens_read` alone."""
         norm_comes_first = self.architecture.norm.comes_first
         hidden = state.hidden
         inputs = hidden
         if norm_comes_first and self.has_attention_norm:
             inputs = self.attention_norm(hidden)
         site = sites["attention"]
-        if cls_only and self._gains_from_first_queries(batch):
+        if is_partial and self._gains_from_first_queries(batch):
             context = self._context_of_first_tokens(inputs, batch, dropout_seeds, site)
         else:
             context = self._context(inputs, state, batch, dropout_seeds, site)
-            if cls_only:
-                context = ops.take(context, batch.starts, axis=0)
-        if cls_only:
-            hidden = ops.take(hidden, batch.starts, axis=0)
-            dropout_seeds = seeds_at(dropout_seeds, batch.starts)
+            if is_partial:
+                context = ops.take(context, batch.tokens_read, axis=0)
+        if is_partial:
+            hidden = ops.take(hidden, batch.tokens_read, axis=0)
+            dropout_seeds = seeds_at(dropout_seeds, batch.tokens_read)
         rate = self.architecture.attention.output_dropout
         hidden += drop_at(self.out(context), dropout_seeds, rate, sites["out"])
         if not norm_comes_first:
@@ -126,8 +131,8 @@ class EncoderBlock(Block):
         if self.convolution is None:
             return hidden
         neighbours = self.convolution.neighbours(state.hidden, batch)
-        if cls_only:
-            neighbours = ops.take(neighbours, batch.starts, axis=0)
+        if is_partial:
+            neighbours = ops.take(neighbours, batch.tokens_read, axis=0)
         return self.convolution(neighbours, hidden, dropout_seeds)
 
     def _context(
@@ -159,7 +164,7 @@ class EncoderBlock(Block):
 
     def _gains_from_first_queries(self, batch: Batch) -> bool:
         """Each of those queries is scored against the whole batch, so there must be few."""
-        if self.knows_positions:
+        if self.knows_positions or batch.has_picked:
             return False
         slots = batch.starts.shape[0]  # None in an export, which takes any shape
         return slots is not None and slots <= max(group.shape[1] for group in batch.sequence_ids)

@@ -27,13 +27,18 @@ class Encoder(BuiltLayer):
         if architecture.norm.comes_first:
             self.norm = Normalization("final.norm", architecture.width, architecture.norm)
 
-    def stages(self, batch: Batch, dropout_seeds: Tensor | None, cls_only: bool = False) -> Stages:
-        """With `cls_only`, the last block computes only each slot's first token."""
+    def stages(
+        self, batch: Batch, dropout_seeds: Tensor | None, is_partial: bool = False
+    ) -> Stages:
+        """If `is_partial`, the last block computes only `batch.tokens_read`."""
         stages: Stages = {"embeddings": lambda _: self.embeddings(batch, dropout_seeds)}
         for block in self.blocks:
             is_last = block is self.blocks[-1]
             stages[block.name] = partial(
-                block.run, batch=batch, dropout_seeds=dropout_seeds, cls_only=cls_only and is_last
+                block.run,
+                batch=batch,
+                dropout_seeds=dropout_seeds,
+                is_partial=is_partial and is_last,
             )
         if self.architecture.norm.comes_first:
             stages["final"] = partial(self._final_norm, dropout_seeds=dropout_seeds)

@@ -31,6 +31,15 @@ class Batch(NamedTuple):
     def has_windows(self) -> bool:
         return not isinstance(self.windows, tuple)
 
+    @property
+    def has_picked(self) -> bool:
+        return not isinstance(self.picked, tuple)
+
+    @property
+    def tokens_read(self) -> Any:
+        """The tokens that a head reads, if it does not read all: those picked, or each first."""
+        return self.picked if self.has_picked else self.starts
+
 
 class TargetLayout(NamedTuple):
     tokens: int

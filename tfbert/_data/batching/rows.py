@@ -11,7 +11,7 @@ from tfbert._data.batching.packing import round_up
 _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
 _TOKENS_FOR_A_ROW = 32
-_SHORT_WIDTHS = (16, 32)
+_SHORT_WIDTHS = (16, 24, 32, 48)
 _FULL = 0.8  # the share of a shape that must be waiting, for it to beat two smaller ones
 
 Shape = tuple[int, int]  # rows, and their width

@@ -40,12 +40,8 @@ class MaskFiller(Network):
         self.words = _Bias("head.words", embeddings.vocab_size)
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
-        def head(state: State) -> State:
-            if isinstance(batch.picked, tuple):
-                return State(self.logits_of(state.hidden))
-            return State(self.logits_of(ops.take(state.hidden, batch.picked, axis=0)))
-
-        return self.encoder.stages(batch, dropout_seeds) | {"head": head}
+        stages = self.encoder.stages(batch, dropout_seeds, is_partial=batch.has_picked)
+        return stages | {"head": lambda state: State(self.logits_of(state.hidden))}
 
     def logits_of(self, hidden: Tensor) -> Tensor:
         hidden = self.norm(ACTIVATIONS[self.activation](self.dense(hidden)))

@@ -34,7 +34,9 @@ class MaskedReference(Reference):
     def traced(self, outputs: Any, inputs: Inputs) -> tuple[list[torch.Tensor], torch.Tensor]:
         is_real = inputs["attention_mask"].bool()
         states = [state[is_real] for state in outputs.hidden_states]
-        return states, outputs.logits[inputs["labels"] != IGNORED]
+        is_picked = inputs["labels"] != IGNORED
+        states[-1] = outputs.hidden_states[-1][is_picked]  # tfbert computes no others
+        return states, outputs.logits[is_picked]
 
     def results(self, model: Any, features: list[Feature], inputs: Inputs) -> list[Any]:
         is_mask = inputs["input_ids"] == self.tokenizer.mask_token_id

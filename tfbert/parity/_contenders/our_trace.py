@@ -98,9 +98,10 @@ def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: An
             logit_rows = slots[windows[slots] == 0]
         if model.cls_only:
             state_rows[-1] = slots
-    if not isinstance(batch.picked, tuple):
+    if batch.has_picked:
         picked = np.asarray(batch.picked)[np.asarray(targets) >= 0].tolist()
         logit_rows = np.array([picked.index(token) for token in real_tokens if token in picked])
+        state_rows[-1] = logit_rows
     if batch.target:
         target_tokens = np.argsort(batch.target.slots, kind="stable")
         logit_rows = target_tokens[np.asarray(targets)[target_tokens] >= 0]
