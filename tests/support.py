@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pytest
 
 from tfbert._config.run_config import RunConfig
 from tfbert._families.registry import FAMILIES
@@ -132,6 +133,15 @@ def edited_copy(checkpoint, folder, **fields):
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | fields))
     return folder
+
+
+def approximately(value, **tolerance):
+    """pytest.approx, for dicts and lists within each other."""
+    if isinstance(value, dict):
+        return {key: approximately(own, **tolerance) for key, own in value.items()}
+    if isinstance(value, list):
+        return [approximately(own, **tolerance) for own in value]
+    return pytest.approx(value, **tolerance) if isinstance(value, float) else value
 
 
 def relative_error(ours, theirs):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import approximately
 from support import in_torch, reviews, torch_inputs
 
 import tfbert
@@ -38,7 +39,7 @@ def test_a_stored_checkpoint_goes_on(run, tmp_path, capsys):
     resumed = tfbert.fit(out=shutil.copytree(run, tmp_path / "run"), resume=True, **given)
 
     assert "from step 5 of 10" in capsys.readouterr().err
-    assert resumed.metrics["eval"] == pytest.approx(whole.metrics["eval"], rel=1e-4)
+    assert resumed.metrics["eval"] == approximately(whole.metrics["eval"], rel=1e-4)
 
 
 @pytest.mark.parametrize("export", sorted(STORED.glob("export-*")), ids=lambda path: path.name)

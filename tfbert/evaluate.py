@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._config import command_line
-from tfbert._config.settings import PREPROCESSING, READING
+from tfbert._config.settings import READING
 
 __all__ = ["main"]
 
-_LOADING_SETTINGS = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
 _DATA_SETTINGS = ("text", "label", "task", *READING)
 _OWN = (
     "report",
@@ -51,10 +50,10 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument(
         "--save-thresholds", action="store_true", help="store the tuned thresholds in the model"
     )
-    parser.add_settings((*_DATA_SETTINGS, *_LOADING_SETTINGS), **command_line.AS_IN_TRAINING)
+    parser.add_settings((*_DATA_SETTINGS, *command_line.LOADING), **command_line.AS_IN_TRAINING)
     parser.add_prediction_precision()
     options = parser.parse(arguments)
-    loading = command_line.given(options, _LOADING_SETTINGS)
+    loading = command_line.given(options, command_line.LOADING)
     reading = command_line.given(options, _DATA_SETTINGS)
 
     from tfbert._api.model import load

@@ -7,20 +7,11 @@ from collections.abc import Sequence
 from tfbert._base import files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
-from tfbert._config.settings import FILE_READING, PREDICTION_PRECISION, PREPROCESSING, checked
+from tfbert._config.settings import FILE_READING
 
 __all__ = ["main"]
 
-_SETTINGS = (
-    "text",
-    *FILE_READING,
-    "revision",
-    *PREPROCESSING,
-    "pooling",
-    "memory_limit",
-    "xla",
-    "device",
-)
+_SETTINGS = ("text", *FILE_READING, *command_line.LOADING)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,7 +68,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     _require_one_input(options)
 
     from tfbert._data.readers.sources import locate
-    from tfbert._inference.loaded_model import Inference
+    from tfbert._inference.flags import model_from_flags
     from tfbert._inference.search import named_prompt
     from tfbert._inference.selection import require_shard
     from tfbert._inference.writers import NOT_ONLY_VECTORS, check_target, write_records
@@ -87,16 +78,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
     target = check_target(files.user_path(options.out), sources) if options.out else None
-    model = Inference(
-        checked("model", options.model),
-        command_line.given(options, PREPROCESSING),
-        device=settings.get("device", "auto"),
-        precision=PREDICTION_PRECISION.check("precision", options.precision),
-        xla=settings.get("xla", "auto"),
-        revision=settings.get("revision"),
-        memory_limit=settings.get("memory_limit"),
-        pooling=settings.get("pooling"),
-    )
+    model = model_from_flags(options)
     if options.prompt:
         model = model.variant(prefix=named_prompt(model, options.prompt))
     labeller = zero_shot(

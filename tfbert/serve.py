@@ -10,11 +10,9 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.sizes import parse_size
 from tfbert._config import command_line
 from tfbert._config.rules import Rule
-from tfbert._config.settings import PREDICTION_PRECISION, PREPROCESSING, checked
 
 __all__ = ["main"]
 
-_SETTINGS = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
 _PACKAGES = ("starlette", "uvicorn", "prometheus_client")
 _COUNT = Rule("", "whole", least=1)
 
@@ -37,14 +35,13 @@ def _parser() -> command_line.Parser:
         help_text = f"{purpose} (default: {default})"
         parser.add_argument(flag, default=default, metavar=metavar, help=help_text)
     parser.add_threshold()
-    parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
+    parser.add_settings(command_line.LOADING, **command_line.AS_IN_TRAINING)
     parser.add_prediction_precision()
     return parser
 
 
 def _serve(arguments: Sequence[str] | None) -> None:
     options = _parser().parse(arguments)
-    settings = command_line.given(options, _SETTINGS)
     port = Rule("", "whole", below=65536).check("port", options.port)
     body_bytes = parse_size(Rule("", "size").check("max_body", options.max_body))
     batch = _COUNT.check("max_batch", options.max_batch)
@@ -56,21 +53,12 @@ def _serve(arguments: Sequence[str] | None) -> None:
             'the server needs the serve extra. Run pip install ".[serve]" in tfbert\'s folder.'
         )
 
-    from tfbert._inference.loaded_model import Inference
+    from tfbert._inference.flags import model_from_flags
     from tfbert._server.run import run_server
     from tfbert._server.service import Limits, Service
     from tfbert._tasks.decisions import with_thresholds
 
-    model = Inference(
-        checked("model", options.model),
-        command_line.given(options, PREPROCESSING),
-        device=settings.get("device", "auto"),
-        precision=PREDICTION_PRECISION.check("precision", options.precision),
-        xla=settings.get("xla", "auto"),
-        revision=settings.get("revision"),
-        memory_limit=settings.get("memory_limit"),
-        pooling=settings.get("pooling"),
-    )
+    model = model_from_flags(options)
     if options.threshold:
         model.take_thresholds(with_thresholds(model.task, options.threshold))
     assert body_bytes

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -95,11 +96,11 @@ def assert_alike(run, alone, start):
     for name in ("step", "learning_rate", "loss", "gradient_norm"):
         expected = pytest.approx([line[name] for line in theirs], rel=TOLERANCES["loss"])
         assert [line[name] for line in ours] == expected
-    assert metrics(run)["eval"] == pytest.approx(metrics(alone)["eval"], rel=TOLERANCES["loss"])
+    assert metrics(run)["eval"] == support.approximately(metrics(alone)["eval"], rel=TOLERANCES["loss"])
     first, ours, theirs = (
         load_file(f / "model.safetensors") for f in (start, run / "model", alone / "model")
     )
-    for name in (n for n in first if "key.bias" not in n and "classifier" not in n):
+    for name in (n for n in first if not re.search(r"key.bias|classifier|^pooler", n)):
         error = support.relative_error(ours[name] - first[name], theirs[name] - first[name])
         assert error < TOLERANCES["updates"], name
 
@@ -146,12 +147,16 @@ def test_workers_that_differ_refuse_to_start(settings, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, tmp_path):
+def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, embedder, tmp_path):
     shallow, t5, tagger = settings["model"], checkpoint_of("t5"), checkpoint_of("bert", "token")
     short = {"max_steps": 3, "batch_size": 4, "xla": "off", "precision": "float32", "log_every": 1}
     tags = support.write_lines(tmp_path / "tags.jsonl", support.tagged(9))
     texts = support.write_lines(tmp_path / "texts.jsonl", support.rewritten(9))
+    pairs = support.write_lines(tmp_path / "pairs.jsonl", support.searched(13))
+    filler = checkpoint_of("bert", "mlm")
     jobs = {
+        "vectors": short | {"model": embedder, "train": pairs, "eval": pairs, "task": "embedding"},
+        "masks": short | {"model": filler, "train": settings["train"], "task": "mlm"},
         "split": settings | {"micro_batches": 2},
         "half": settings | {"precision": "float16", "xla": "off"},
         "tags": short | {"model": tagger, "train": tags, "eval": tags, "max_length": 12},
@@ -163,7 +168,7 @@ def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, tmp_pa
 
     assert {metrics(tmp_path / name)["ran_with"]["replicas"] for name in jobs} == {2}
     assert_alike(tmp_path / "split", alone, shallow)
-    for name, start in (("tags", tagger), ("texts", t5)):
+    for name, start in (("tags", tagger), ("texts", t5), ("vectors", embedder), ("masks", filler)):
         assert_alike(
             tmp_path / name, tfbert.fit(**jobs[name], out=tmp_path / name / "one").path, start
         )

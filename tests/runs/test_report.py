@@ -112,7 +112,7 @@ def test_tuned_thresholds_go_with_the_model(bert, reviews, tmp_path):
     assert scores["thresholds"] == "tuned"
     assert scores["macro_f1"] > scores["untuned_macro_f1"]
     again = model.evaluate(rows)
-    assert again == pytest.approx({name: scores[name] for name in again})
+    assert again == support.approximately({name: scores[name] for name in again})
     said = [["good" in r["labels"], "rare" in r["labels"]] for r in model.predict(rows)]
     truth = [[row["good"], row["rare"]] for row in rows]
     assert metrics.f1_score(truth, said, average="macro") == pytest.approx(scores["macro_f1"])

@@ -330,3 +330,25 @@ def test_a_run_that_replaces_its_own_starting_model_can_go_on(settings, unbroken
     assert_same(tfbert.fit(out=out, resume=True).path, whole.path)
     assert not (out / ".replaced").exists()
     assert tfbert.fit(out=out, resume=True).metrics["steps"] == 6
+
+
+@pytest.mark.parametrize("kind", ["embedding", "mlm", "qa", "few-shot", "student"])
+def test_other_kinds_of_run_resume_exactly(kind, shallow, embedder, reviews, tmp_path):
+    pairs = support.write_lines(tmp_path / "pairs.jsonl", support.searched(20))
+    questions = support.write_lines(tmp_path / "questions.jsonl", support.questions(20))
+    rows = [(text, support.LABELS[i % 3]) for i, (text, _) in enumerate(support.reviews(20))]
+    three_classes = support.write_csv(tmp_path / "three.csv", ["text", "label"], rows)
+    own = {
+        "embedding": {"task": "embedding", "train": pairs, "micro_batches": 2},
+        "mlm": {"task": "mlm", "train": pairs, "text": 0},
+        "qa": {"train": questions},
+        "few-shot": {"model": embedder, "train": reviews, "few_shot": True},
+        "student": {"train": three_classes, "teacher": shallow, "unlabelled": reviews},
+    }
+    settings = {"model": shallow, "max_steps": 7, "batch_size": 8, "log_every": 1, "xla": "off"}
+    settings |= {"precision": "float32"} | own[kind]
+    whole = tfbert.fit(**settings, out=tmp_path / "whole")
+
+    out = stopped(tmp_path / "run", 4, **settings)
+
+    assert_same(tfbert.fit(out=out, resume=True).path, whole.path)

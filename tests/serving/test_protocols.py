@@ -67,16 +67,8 @@ def test_other_tasks_give_predicts_records(family, head, instances, checkpoint_o
 
     found = client.post(PREDICT, json={"instances": instances}).json()["predictions"]
 
-    assert rounded(found) == rounded(model.predict(rows))
+    assert found == support.approximately(model.predict(rows), abs=1e-4)
     assert client.post("/predict", json={"inputs": "a"}).status_code == 424
-
-
-def rounded(value):
-    if isinstance(value, dict):
-        return {key: rounded(own) for key, own in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(rounded, value))
-    return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
 
 
 def test_text_embeddings_inferences_predict(classifier, shallow):
@@ -138,7 +130,8 @@ def test_rerank_gives_sentence_transformers_order(cross_encoder, serve, vectors,
     scores = expit([each["score"] for each in expected])
     np.testing.assert_allclose([each["score"] for each in found], scores, atol=1e-5)
     ranks = tfbert.load(embedder, precision="float32", xla="off").rank("good", TEXTS)
-    assert [{"index": e["index"], "score": e["score"]} for e in by_cosine] == rounded(ranks)
+    ranks = [each | {"text": TEXTS[each["index"]]} for each in ranks]
+    assert by_cosine == support.approximately(ranks, abs=1e-5)
     assert "reads pairs" in client.post(PREDICT, json={"instances": TEXTS}).json()["error"]
 
 

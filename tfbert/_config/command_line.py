@@ -15,6 +15,7 @@ from tfbert._config.rules import Rule
 from tfbert._config.settings import DEFAULTS, PREDICTION_PRECISION, PREPROCESSING, RULES, checked
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
+LOADING = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
 # Help texts for the commands that load a trained model, whose own settings are the defaults.
 AS_IN_TRAINING = {
     name: f"{RULES[name].help.partition(' (default')[0]} (default: as in training)"
