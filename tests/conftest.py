@@ -19,8 +19,10 @@ os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive", TF_NUM_INTRAOP
 # Without bytecode files, every child process compiles tfbert's source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-# A shell starts a background job with Ctrl-C ignored, and child processes would inherit that.
+# A shell starts a background job with Ctrl-C ignored, as nohup does with hang-ups, and child
+# processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import approximately
-from support import in_torch, reviews, torch_inputs
+from support import approximately, in_torch, reviews, torch_inputs
 
 import tfbert
 

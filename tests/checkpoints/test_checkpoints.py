@@ -51,13 +51,13 @@ def test_old_and_bare_names_load_and_every_tensor_is_accounted_for(bert, tmp_pat
         renamed = {
             k.removeprefix("bert.").replace("Norm.weight", "Norm.gamma"): v for k, v in kept.items()
         }
-        return renamed | {"cls.predictions.bias": np.zeros(3, np.float32)}
+        return renamed | {"cls.seq_relationship.bias": np.zeros(2, np.float32)}
 
     folder = with_tensors(bert, tmp_path / "m", old_style, architectures=None)
     spec = ModelSpec(open_checkpoint(folder), Classification.with_names(("a", "b")))
     account, tensors = spec.account(), spec.tensors(0)
 
-    assert account["ignored"] == ["cls.predictions.bias"]
+    assert account["ignored"] == ["cls.seq_relationship.bias"]
     assert {name.rpartition(".")[0] for name in account["new"]} == {
         "bert.pooler.dense",
         "classifier",

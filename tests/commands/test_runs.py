@@ -110,7 +110,7 @@ def test_evaluate_gives_the_runs_scores(finished, capsys):
     run, _ = finished
     assert main(["evaluate", str(run), "--data", str(run.parent / "dev.csv"), "--json"]) == 0
     expected = json.loads((run / "metrics.json").read_text())["eval"]
-    assert json.loads(capsys.readouterr().out) == pytest.approx(expected, rel=1e-3)
+    assert json.loads(capsys.readouterr().out) == support.approximately(expected, rel=1e-3)
 
 
 def test_predict_writes_a_record_for_each_row_in_each_format(finished, tmp_path, capsys):

@@ -294,5 +294,5 @@ def test_what_cannot_work_is_refused_before_tensorflow_loads(run, bert, tmp_path
     with pytest.raises(tfbert.TfbertError, match="one litert file holds"):
         tfbert.load(run).export(tmp_path / "m.tflite")
     bare = edited_copy(bert, tmp_path / "bare", architectures=["BertModel"])
-    with pytest.raises(tfbert.TfbertError, match="Fine-tune it first"):
+    with pytest.raises(tfbert.TfbertError, match="fine-tune it first"):
         tfbert.load(bare).export(tmp_path / "m.keras")

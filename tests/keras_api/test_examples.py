@@ -28,6 +28,7 @@ def test_the_notebook_runs_and_shows_a_bar(shallow, tmp_path, monkeypatch):
     shown = []
 
     def display(bar, display_id):
+        shown.append(bar)
         return SimpleNamespace(update=shown.append)
 
     ipython = SimpleNamespace(

@@ -96,7 +96,9 @@ def assert_alike(run, alone, start):
     for name in ("step", "learning_rate", "loss", "gradient_norm"):
         expected = pytest.approx([line[name] for line in theirs], rel=TOLERANCES["loss"])
         assert [line[name] for line in ours] == expected
-    assert metrics(run)["eval"] == support.approximately(metrics(alone)["eval"], rel=TOLERANCES["loss"])
+    assert metrics(run)["eval"] == support.approximately(
+        metrics(alone)["eval"], rel=TOLERANCES["loss"]
+    )
     first, ours, theirs = (
         load_file(f / "model.safetensors") for f in (start, run / "model", alone / "model")
     )

@@ -18,6 +18,7 @@ from tfbert._reports.page import Grid, Text, to_html
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.regression.task import Regression
+from tfbert._tasks.thresholds import Aim
 
 MARKUP = "<script>alert(1)</script><img src=x> $a^2$ 中"
 
@@ -89,7 +90,7 @@ def test_a_model_that_ignores_the_text_is_warned_of(kind):
 def test_no_threshold_beats_a_tuned_one():
     task, logits, targets = case(Multilabel)
     targets[:, 2] = False
-    tuned = task.with_labels(thresholds=task.scores.tuned_thresholds(logits, targets))
+    tuned = task.with_labels(thresholds=task.scores.tuned_thresholds(logits, targets, Aim())[0])
 
     assert tuned.labels.thresholds[2] == 0.5
     for values, truth, cut in zip(
@@ -117,5 +118,8 @@ def test_tuned_thresholds_go_with_the_model(bert, reviews, tmp_path):
     truth = [[row["good"], row["rare"]] for row in rows]
     assert metrics.f1_score(truth, said, average="macro") == pytest.approx(scores["macro_f1"])
     assert "thresholds were tuned on these rows" in (run.path / "report.html").read_text()
-    with pytest.raises(tfbert.TfbertError, match="is for multilabel"):
-        tfbert.fit(train=reviews, tune_thresholds=True, out=tmp_path / "b", **settings)
+    binary = tfbert.fit(train=reviews, tune_thresholds=True, out=tmp_path / "b", **settings)
+    thresholds = [own["threshold"] for own in binary.metrics["eval"]["per_label"].values()]
+    assert sum(thresholds) == pytest.approx(1)
+    with pytest.raises(tfbert.TfbertError, match="are for multilabel and for two classes"):
+        support.job_for(bert, reviews, task="mlm", tune_thresholds=True)

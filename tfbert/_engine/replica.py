@@ -25,8 +25,11 @@ from tfbert._models.network import Outputs
 from tfbert._specs.job import Job
 
 _ADAPTER_STREAM = 0x10AA  # keeps LoRA's random numbers apart from others of the same seed
-# Settings that a step reads from variables, or not at all.
-_NOT_IN_THE_PROGRAM = ("seed", "learning_rate", "weight_decay", "warmup", "epochs", "max_steps")
+# Settings that a step reads from variables, or not at all, or as the runtime has resolved them.
+_NOT_IN_THE_PROGRAM = (
+    *("seed", "learning_rate", "weight_decay", "warmup", "epochs", "max_steps"),
+    *("device", "precision"),
+)
 
 
 class CachedGradients(NamedTuple):
