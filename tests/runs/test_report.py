@@ -122,4 +122,4 @@ def test_tuned_thresholds_go_with_the_model(bert, reviews, tmp_path):
     thresholds = [own["threshold"] for own in binary.metrics["eval"]["per_label"].values()]
     assert sum(thresholds) == pytest.approx(1)
     with pytest.raises(tfbert.TfbertError, match="are for multilabel and for two classes"):
-        support.job_for(bert, reviews, task="mlm", tune_thresholds=True)
+        support.job_for(bert, reviews, task="mlm", eval=reviews, tune_thresholds=True)

@@ -55,7 +55,7 @@ def as_flat_columns(path):
         [row["question"], row["context"], *(next(iter(v), "") for v in row["answers"].values())]
         for row in ROWS
     ]
-    header = ["question", "context", "answer", "answer_start"]
+    header = ["Question", "Context", "Answer Text", "Answer Start"]
     return support.write_csv(path.with_suffix(".csv"), header, rows)
 
 

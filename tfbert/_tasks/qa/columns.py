@@ -83,15 +83,24 @@ class AnswerColumns(Columns):
 
 
 def _answers_name(table: Table, label: Names) -> str | None:
-    for name in label[:1] or _ANSWERS:
-        index = table.find(name)
-        if index is not None:
-            return table.names[index]
-    return None
+    if not label:
+        return _column_like(table, _ANSWERS)
+    index = table.find(label[0])
+    return None if index is None else table.names[index]
 
 
 def _offsets_name(table: Table, name: str) -> str | None:
-    return next((n for n in (f"{name}.answer_start", "answer_start") if n in table.names), None)
+    return _column_like(table, (f"{name}.answer_start", "answer_start"))
+
+
+def _column_like(table: Table, usual: Names) -> str | None:
+    """Return the first of these columns, in any case and with any marks between its words."""
+    by_letters = {_letters(name): name for name in reversed(table.names)}
+    return next(filter(None, (by_letters.get(_letters(name)) for name in usual)), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _answers(table: Table, name: str) -> list[list[Answer]]:
