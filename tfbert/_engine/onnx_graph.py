@@ -106,6 +106,11 @@ def add_weights(model: onnx.ModelProto, network: Network, int8: bool) -> None:
             nodes += _in_int8(node, model.opset_import[0].version)
     del graph.node[:]
     graph.node.extend(nodes)
+    # ONNX Runtime warns of a constant that nothing reads.
+    read = {name for node in nodes for name in node.input}
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in read:
+            del graph.initializer[index]
 
 
 def _flipped_kernels(network: Network) -> set[str]:

@@ -123,7 +123,7 @@ def _summary(
     numbers = [f"{name} {value:.4g}" for name, value in scores.items() if type(value) is float]
     rows = f"{len(examples):,} rows of {Path(examples.table.source).name}"
     blocks: list[Block] = [
-        Text(f"{task.name.capitalize()}, on {rows}: {', '.join(numbers)}.", lead=True),
+        Text(f"{task.title}, on {rows}: {', '.join(numbers)}.", lead=True),
         Text("A quoted row begins with its id, or its place in the file, in brackets."),
     ]
     if aim:

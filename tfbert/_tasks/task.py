@@ -89,6 +89,10 @@ class Task(ABC):
         return match_names_alone(stored, self.labels)
 
     @property
+    def title(self) -> str:
+        return self.name.capitalize()
+
+    @property
     def scores(self) -> Scores:
         return self.scores_type(self.labels)
 

@@ -46,7 +46,7 @@ def run_report(
 def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
     scores = metrics["eval"]
     steps = f"{metrics['steps']:,} steps on {metrics['train_rows']:,} rows"
-    summary = f"{task.name.capitalize()}: {steps}."
+    summary = f"{task.title}: {steps}."
     if scores:
         shown = ", ".join(f"{name} {_shown(scores[name])}" for name in task.scores.names())
         summary += f" On {scores['rows']:,} other rows: {shown}."

@@ -21,6 +21,7 @@ class TextColumns(Columns):
 
 class MaskedLanguageModelling(Task):
     name = "mlm"
+    title = "Masked language modelling"
     head = MASKED_LM
     pipeline_tag = "fill-mask"
     columns = TextColumns()

@@ -16,6 +16,7 @@ from tfbert._tasks.task import Task
 
 class QuestionAnswering(Task):
     name = "qa"
+    title = "Question answering"
     head = QUESTION_ANSWERING
     pipeline_tag = "question-answering"
     columns = AnswerColumns()
