@@ -1,0 +1,66 @@
+"""Each kernel gives a plain reference's results, in every instruction set that can run here."""
+
+import os
+import subprocess
+import sys
+
+import kernel_properties as properties
+import numpy as np
+import pytest
+
+from tfbert._kernels import calls, compiler, library
+
+pytestmark = pytest.mark.skipif(not library.runnable_instruction_sets(), reason="needs AVX2")
+
+
+@pytest.mark.parametrize("instruction_set", properties.INSTRUCTION_SETS)
+@pytest.mark.parametrize("check", properties.CHECKS)
+def test_kernels_agree_with_numpy(check, instruction_set):
+    with properties.using(instruction_set):
+        for seed in range(40):
+            check(np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("instruction_set", library.runnable_instruction_sets())
+def test_int16_gives_the_plain_loops_bits(instruction_set):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        depth = int(rng.choice(properties.DEPTHS))
+        left, right = (properties.awkward(rng, rng.choice(properties.SIZES), depth) for _ in "ab")
+        call = calls.matmul(calls.Operand(left), calls.Operand(right, is_transposed=True))
+        with properties.using("plain"):
+            expected = library.on_arrays(call)["result"]
+        with properties.using(instruction_set):
+            np.testing.assert_array_equal(library.on_arrays(call)["result"], expected)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25, 3e38])
+def test_values_whose_squares_leave_float32_keep_their_precision(size):
+    rng = np.random.default_rng(0)
+    left = rng.uniform(-1, 1, (3, 400)).astype(np.float32) * np.float32(size)
+    right = rng.uniform(-1, 1, (400, 5)).astype(np.float32) * np.float32(size**-0.5)
+    result = library.on_arrays(calls.matmul(calls.Operand(left), calls.Operand(right)))["result"]
+    exact = left.astype(np.float64) @ right
+    assert np.abs(result - exact).max() < 1e-3 * np.abs(exact).max()
+
+
+def test_a_sequence_id_out_of_range_is_refused():
+    ids = np.int32([0, 5])
+    sequences = calls.Sequences(ids, ids, count=2, longest=2)
+    call = calls.attention(np.ones((2, 12), np.float32), None, sequences, calls.Heads(1, 4, 1))
+    with pytest.raises(ValueError, match="sequence id"):
+        library.on_arrays(call)
+
+
+def test_the_sanitizers_find_nothing(tmp_path):
+    built = tmp_path / "sanitized.so"
+    compiler.build(built, ["g++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover"])
+    runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
+    environment = os.environ | {
+        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit
+    }
+    command = [sys.executable, properties.__file__, built]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "avx2" in done.stdout

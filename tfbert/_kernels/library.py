@@ -1,0 +1,137 @@
+"""Loads the kernels' library, chooses its instruction set, and calls it on numpy arrays."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+from tfbert._base.hardware import cpu_features, usable_cores
+
+PATH = Path(__file__).with_name("libtfbert.so")
+# What each needs of the processor, the fastest first.
+INSTRUCTION_SETS = {
+    "avx512_vnni": {"avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512_vnni"},
+    "avx_vnni": {"avx2", "fma", "avx_vnni"},
+    "avx2": {"avx2", "fma"},
+}
+_VARIABLE = "TFBERT_KERNELS"
+_CACHE_LINE = 64
+
+
+class Output(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    replaces: str | None = None  # an input whose memory it may take
+
+
+class KernelCall(NamedTuple):
+    kernel: str
+    inputs: dict[str, Any]  # arrays or tensors
+    outputs: dict[str, Output]
+    settings: dict[str, float]
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The settings, and each array's place among all of them."""
+        places = {name: place for place, name in enumerate([*self.inputs, *self.outputs])}
+        return {name: float(value) for name, value in (self.settings | places).items()}
+
+
+def runnable_instruction_sets() -> list[str]:
+    features = set(cpu_features())
+    return [name for name, needs in INSTRUCTION_SETS.items() if needs <= features]
+
+
+@cache
+def why_unavailable() -> str | None:
+    wanted = os.environ.get(_VARIABLE)
+    runnable = runnable_instruction_sets()
+    if wanted == "off":
+        return f"{_VARIABLE} is off"
+    if not runnable:
+        return "they need Linux on an x86-64 processor with AVX2"
+    if not PATH.exists():
+        return "they were not built; install tfbert with pip"
+    if wanted and wanted not in runnable:
+        choices = ", ".join(runnable)
+        raise TfbertError(f"{_VARIABLE} is {wanted!r}. On this processor, use {choices} or off.")
+    return None
+
+
+@cache
+def instruction_set() -> str | None:
+    """Return the one that the kernels use, or None if they cannot run here."""
+    if why_unavailable():
+        return None
+    return os.environ.get(_VARIABLE) or runnable_instruction_sets()[0]
+
+
+@cache
+def library() -> ctypes.CDLL:
+    name = instruction_set()
+    assert name
+    loaded = ctypes.CDLL(str(PATH))
+    loaded.tfbert_use_instruction_set(name.encode())
+    return loaded
+
+
+def size_of(what: str, *numbers: int) -> int:
+    """Ask the library how much memory a kernel needs."""
+    function = getattr(library(), f"tfbert_{what}")
+    function.restype = ctypes.c_int64
+    return function(*map(ctypes.c_int64, numbers))
+
+
+def on_arrays(call: KernelCall, threads: int | None = None) -> dict[str, np.ndarray]:
+    """Run a kernel outside XLA."""
+    outputs = {name: _empty(output) for name, output in call.outputs.items()}
+    values = [*map(np.ascontiguousarray, call.inputs.values()), *outputs.values()]
+    arrays = [
+        _Array(each.ctypes.data, np.prod(each.shape[:-1], dtype=int), each.shape[-1])
+        for each in values
+    ]
+    settings = [_Setting(name.encode(), len(name), value) for name, value in call.numbers.items()]
+    arguments = _Call(
+        (_Array * len(arrays))(*arrays),
+        (_Setting * len(settings))(*settings),
+        len(settings),
+        threads or usable_cores(),
+    )
+    kernel = getattr(library(), f"tfbert_{call.kernel}")
+    kernel.restype = ctypes.c_char_p
+    problem = kernel(ctypes.byref(arguments))
+    if problem:
+        raise ValueError(problem.decode())
+    return outputs
+
+
+def _empty(output: Output) -> np.ndarray:
+    """It starts on a cache line, as XLA's arrays do."""
+    size = np.prod(output.shape, dtype=int) * np.dtype(output.dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(output.dtype).reshape(output.shape)
+
+
+# These three mirror native/call.h.
+class _Array(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("rows", ctypes.c_int64), ("columns", ctypes.c_int64))
+
+
+class _Setting(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("length", ctypes.c_int64), ("value", ctypes.c_double))
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        ("arrays", ctypes.POINTER(_Array)),
+        ("settings", ctypes.POINTER(_Setting)),
+        ("setting_count", ctypes.c_int64),
+        ("thread_count", ctypes.c_int64),
+        ("schedule", ctypes.c_void_p),
+        ("pool", ctypes.c_void_p),
+    )

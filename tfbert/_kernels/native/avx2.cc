@@ -1,0 +1,69 @@
+// AVX2, in tiles of 6 by 16.
+#include <immintrin.h>
+
+#include "tiles.h"
+
+namespace tfbert {
+namespace {
+
+struct Registers {
+    using Ints = tfbert::Ints;
+    using Floats = tfbert::Floats;
+    static constexpr int kVectors = 2;
+};
+
+// Keeps the compiler from regrouping additions, which takes more registers than there are.
+inline __m256i settled(__m256i sums) {
+    asm volatile("" : "+x"(sums));
+    return sums;
+}
+
+struct Int16 : Registers {
+    static constexpr bool kHasOffsets = false;
+
+    static Ints add(Ints sums, Ints left, Ints right) {
+        const __m256i pairs = _mm256_madd_epi16(__m256i(left), __m256i(right));
+        return Ints(settled(_mm256_add_epi32(__m256i(sums), pairs)));
+    }
+};
+
+// Widening each word's result to 32 bits would make int8 no faster than int16.
+struct Int8 : Registers {
+    static constexpr bool kHasOffsets = true;
+
+    template <int kRows>
+    ALWAYS_INLINE static void multiply(const RoundedRow* rows, const uint32_t* const* columns,
+                                       int64_t words, Ints (&tile)[kRows][kVectors]) {
+        for (int64_t first = 0; first < words; first += kWordsInNarrowSum) {
+            __m256i narrow[kRows][kVectors];
+            UNROLLED for (int i = 0; i < kWordsInNarrowSum; i++) {
+                const int64_t word = first + i;
+                UNROLLED for (int r = 0; r < kRows; r++) {
+                    const __m256i left = _mm256_set1_epi32(static_cast<int>(rows[r].words[word]));
+                    UNROLLED for (int v = 0; v < kVectors; v++) {
+                        const auto right = load<__m256i>(columns[v] + word * kStripColumns);
+                        const __m256i pairs = _mm256_maddubs_epi16(left, right);
+                        narrow[r][v] = settled(i ? _mm256_add_epi16(narrow[r][v], pairs) : pairs);
+                    }
+                }
+            }
+            UNROLLED for (int r = 0; r < kRows; r++) {
+                UNROLLED for (int v = 0; v < kVectors; v++) {
+                    tile[r][v] += Ints(_mm256_madd_epi16(narrow[r][v], _mm256_set1_epi16(1)));
+                }
+            }
+        }
+    }
+};
+
+}  // namespace
+
+const InstructionSet kAvx2 = {
+    .name = "avx2",
+    .int16 = integer_matmul<WordByWord<Int16>>,
+    .int8 = integer_matmul<Int8>,
+    .float32 = float_matmul<Floats>,
+    .has_narrow_int8_sums = true,
+};
+
+}  // namespace tfbert

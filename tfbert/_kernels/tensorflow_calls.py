@@ -1,0 +1,95 @@
+"""Runs a kernel on tensors: as a custom call of an XLA program, or else through Python."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.mlir.stablehlo import stablehlo
+from tensorflow.compiler.tf2xla.python import xla
+
+from tfbert._kernels.library import KernelCall, library, on_arrays
+
+_MLIR_TYPES = {"float32": "f32", "int32": "i32", "uint32": "ui32"}
+_GET_XLA_FFI_API = "_ZN3xla3ffi12GetXlaFfiApiEv"
+_CALL_MODULE_VERSION = 9
+
+
+@cache
+def register_with_xla() -> None:
+    framework = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")))
+    get_api = getattr(framework, _GET_XLA_FFI_API)
+    get_api.restype = ctypes.c_void_p
+    register = library().tfbert_register
+    register.restype = ctypes.c_bool
+    if not register(ctypes.c_void_p(get_api())):
+        raise RuntimeError(f"TensorFlow {tf.__version__} refused tfbert's kernels")
+
+
+def in_xla(call: KernelCall) -> dict[str, tf.Tensor]:
+    register_with_xla()
+    inputs = [tf.convert_to_tensor(value) for value in call.inputs.values()]
+    results = xla.call_module(
+        inputs,
+        module=_serialized(_module_text(call, inputs)),
+        version=_CALL_MODULE_VERSION,
+        Tout=[output.dtype for output in call.outputs.values()],
+        Sout=[output.shape for output in call.outputs.values()],
+        platforms=["CPU"],
+    )
+    return dict(zip(call.outputs, results, strict=True))
+
+
+def through_python(call: KernelCall) -> dict[str, tf.Tensor]:
+    def run(*arrays: np.ndarray) -> list[np.ndarray]:
+        inputs = dict(zip(call.inputs, arrays, strict=True))
+        return list(on_arrays(call._replace(inputs=inputs)).values())
+
+    dtypes = [output.dtype for output in call.outputs.values()]
+    results = tf.numpy_function(run, list(call.inputs.values()), dtypes, stateful=False)
+    for result, output in zip(results, call.outputs.values(), strict=True):
+        result.set_shape(output.shape)
+    return dict(zip(call.outputs, results, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _serialized(text: str) -> bytes:
+    return stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
+
+
+def _module_text(call: KernelCall, inputs: Sequence[tf.Tensor]) -> str:
+    outputs = list(call.outputs.values())
+    input_types = [_type(each.shape, each.dtype.name) for each in inputs]
+    output_types = ", ".join(_type(each.shape, each.dtype) for each in outputs)
+    parameters = ", ".join(f"%in{place}: {each}" for place, each in enumerate(input_types))
+    operands = ", ".join(f"%in{place}" for place in range(len(inputs)))
+    results = ", ".join(f"%out{place}" for place in range(len(outputs)))
+    settings = ", ".join(f"{name} = {value:.17e} : f64" for name, value in call.numbers.items())
+    aliases = ", ".join(
+        f"#stablehlo.output_operand_alias<output_tuple_indices = [{place}], "
+        f"operand_index = {list(call.inputs).index(output.replaces)}, operand_tuple_indices = []>"
+        for place, output in enumerate(outputs)
+        if output.replaces
+    )
+    return f"""
+        func.func public @main({parameters}) -> ({output_types}) {{
+            {results} = "stablehlo.custom_call"({operands}) {{
+                call_target_name = "tfbert_{call.kernel}",
+                api_version = 4 : i32,
+                backend_config = {{{settings}}},
+                operand_layouts = [{", ".join(_row_major(each.shape) for each in inputs)}],
+                result_layouts = [{", ".join(_row_major(each.shape) for each in outputs)}],
+                output_operand_aliases = [{aliases}]
+            }} : ({", ".join(input_types)}) -> ({output_types})
+            return {results} : {output_types}
+        }}"""
+
+
+def _type(shape: Sequence[int], dtype: str) -> str:
+    return f"tensor<{'x'.join([*map(str, shape), _MLIR_TYPES[dtype]])}>"
+
+
+def _row_major(shape: Sequence[int]) -> str:
+    return f"dense<{list(reversed(range(len(shape))))}> : tensor<{len(shape)}xindex>"
