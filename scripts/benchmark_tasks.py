@@ -88,7 +88,7 @@ def speed_row(report: dict[str, Any]) -> dict[str, str]:
             rate = ours[f"{work}_tokens_per_second"]
             share = ours[f"{work}_share_of_limit"]
             row[f"{title} tokens/s"] = f"{rate:,.0f} ({share:.0%} of the limit)"
-    for rival in ("onnxruntime", "onnxruntime-int8"):
+    for rival in ("onnxruntime", "onnxruntime-int8", "openvino"):
         result = contenders.get(rival, {})
         if result.get("predict_ratio"):
             low, high = result["predict_ratio_interval"]

@@ -44,9 +44,8 @@ def cpu_has_bfloat16() -> bool:
     return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(cpu_features())
 
 
-def cpu_has_vnni() -> bool:
-    """Return whether it has AVX-512's instructions for int8 products."""
-    return "avx512_vnni" in cpu_features()
+def cpu_has_amx() -> bool:
+    return "amx_bf16" in cpu_features()
 
 
 def usable_cores() -> int:

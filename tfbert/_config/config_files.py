@@ -103,6 +103,8 @@ def over_stored_run(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, 
     """
     if _is_from_first_release(stored):
         given = {name: value for name, value in given.items() if not _is_left_open(value)}
+    if "precision" in stored and given.get("precision") == "auto":
+        given = given | {"precision": stored["precision"]}
     return with_first_release_rules(stored) | given
 
 

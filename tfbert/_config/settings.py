@@ -257,7 +257,7 @@ class RunConfig:
     batching: str = _choice("how examples share a step", "auto", "pack", "bucket", "fixed")
     length_multiple: int = _setting(8, "rows' widths round up to this", "whole", least=1, below=513)
     precision: str = _choice(
-        "type of matrix multiplications", "auto", "float32", "bfloat16", "float16"
+        "type of matrix multiplications", "auto", "float32", "int16", "bfloat16", "float16"
     )
     xla: str = _choice("whether to compile with XLA", "auto", "on", "off")
     device: str = _choice("where to run; gpu never falls back to the CPU", "auto", "cpu", "gpu")

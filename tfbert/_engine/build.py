@@ -6,6 +6,7 @@ import numpy as np
 
 from tfbert._families.int8 import quantize_kernels
 from tfbert._families.weights import Arrays, to_ours
+from tfbert._kernels.library import instruction_set
 from tfbert._models.layers import Dtypes, starting_from
 from tfbert._models.network import Network
 from tfbert._specs.model_spec import ModelSpec
@@ -27,9 +28,11 @@ def build_network(
 
 
 def load_network(spec: ModelSpec, tensors: Arrays, precision: str) -> Network:
-    """Return a network that only predicts, whose kernels are cast once, here."""
+    """Return a network that only predicts, whose kernels are cast or packed once, here."""
     arrays = to_ours(spec.rows, tensors)
-    if precision == "int8":
-        quantize_kernels(spec.rows, arrays)
-        return build_network(spec, arrays, Dtypes("float32", kernel="int8"))
-    return build_network(spec, arrays, Dtypes(precision, kernel=precision))
+    if precision != "int8":
+        return build_network(spec, arrays, Dtypes(precision, kernel=precision))
+    if instruction_set():
+        return build_network(spec, arrays, Dtypes("int16", kernel="int8"))
+    quantize_kernels(spec.rows, arrays)
+    return build_network(spec, arrays, Dtypes("float32", kernel="int8"))

@@ -1,36 +1,14 @@
 """Hand-written gradients that suit XLA's CPU compiler. They change no result beyond rounding."""
 
-from collections.abc import Callable
-from typing import Any
-
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from tfbert._engine.runtime import Runtime
-from tfbert._engine.shared_blocks import SharedBlocks, WithGradient
-from tfbert._models.arithmetic import Arithmetic, using
+from tfbert._engine.own_gradients import WithGradient
+from tfbert._engine.shared_blocks import SharedBlocks
+from tfbert._models.arithmetic import Arithmetic
 
 _NORMAL_DENSITY_AT_ZERO = 0.3989422804014327
 _FEW_ROWS = range(8, 33)
-
-
-def arithmetic_for(runtime: Runtime) -> Arithmetic:
-    if not runtime.compiles:
-        return Arithmetic()
-    return CpuArithmetic() if runtime.device == "CPU" else SharedBlocks()
-
-
-def with_arithmetic(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
-    """Return `body`, run with the device's arithmetic.
-
-    Prediction needs it too: XLA multiplies in float32 after a transpose that stands by itself.
-    """
-
-    def run(*inputs: Any) -> Any:
-        with using(arithmetic_for(runtime)):
-            return body(*inputs)
-
-    return run
 
 
 class CpuArithmetic(SharedBlocks):

@@ -13,8 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._data.batching.packing import round_up
-from tfbert._engine.cpu_arithmetic import with_arithmetic
+from tfbert._engine.arithmetic_choice import with_arithmetic
 from tfbert._engine.runtime import Runtime
+from tfbert._models.arithmetic import float_type
 from tfbert._models.encoder_decoder import EncoderDecoder
 from tfbert._models.padded import as_batch
 
@@ -39,6 +40,7 @@ class Decoding:
         """`longest` are the widest source and the longest output."""
         self._model = model
         self._runtime = runtime
+        self._cache_dtype = float_type(runtime.precision)
         self.slots = slots
         self.beams = beams
         self._source_room, self.room = (round_up(length, CHUNK) for length in longest)
@@ -46,7 +48,7 @@ class Decoding:
         self._heads = (attention.num_heads, attention.head_width)
 
         def cache(rows: int) -> tf.Variable:
-            return tf.Variable(tf.zeros((rows, attention.width), runtime.precision))
+            return tf.Variable(tf.zeros((rows, attention.width), self._cache_dtype))
 
         def caches(rows: int) -> list[list[tf.Variable]]:
             """Return each block's keys and values."""
@@ -83,7 +85,7 @@ class Decoding:
     def _encode(self, ids: tf.Tensor, mask: tf.Tensor) -> list[tf.Tensor]:
         memory = self._model.encoder(as_batch(ids, mask))
         return [
-            tf.reshape(tf.cast(block.kv(memory), self._runtime.precision), (*ids.shape, -1))
+            tf.reshape(tf.cast(block.kv(memory), self._cache_dtype), (*ids.shape, -1))
             for block in self._model.blocks
         ]
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
+from tfbert._engine.arithmetic_choice import uncompiled
 from tfbert._engine.predictor import Advance, Finished, Predictor
 from tfbert._engine.runtime import Runtime
 from tfbert._engine.two_passes import TwoPassPredictor
@@ -64,7 +65,7 @@ class FillPredictor(TwoPassPredictor):
 
     def _best_tokens(self, hidden: np.ndarray) -> list[list[dict[str, Any]]]:
         with self._runtime.scope():
-            logits = self._model.logits_of(tf.constant(hidden))
+            logits = uncompiled(self._runtime, self._model.logits_of)(tf.constant(hidden))
             scores, ids = (each.numpy() for each in tf.math.top_k(tf.nn.softmax(logits), _BEST))
         self._require_finite(scores)
         return [

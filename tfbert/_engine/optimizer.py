@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from tfbert._config.run_config import RunConfig
+from tfbert._kernels.calls import AdamFactors, adamw
+from tfbert._kernels.tensorflow_calls import in_xla
 
 BETAS = 0.9, 0.999
 EPSILON = 1e-8
@@ -31,10 +33,16 @@ def clipping_factor(norm: tf.Tensor, limit: float) -> tf.Tensor:
 
 class AdamW:
     def __init__(
-        self, weights: dict[str, tf.Variable], config: RunConfig, steps: int, compiles: bool = False
+        self,
+        weights: dict[str, tf.Variable],
+        config: RunConfig,
+        steps: int,
+        compiles: bool = False,
+        has_kernels: bool = False,
     ) -> None:
         self._weights = weights
         self._compiles = compiles
+        self._is_native = compiles and has_kernels
         self._clip_norm = config.clip_norm
         # Variables and not constants, so that a change of settings finds its program compiled.
         self.peak_rate, self._weight_decay, self._steps, self._warmup = (
@@ -81,24 +89,28 @@ class AdamW:
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
 
+        factors = AdamFactors(
+            is_finite=tf.cast(finite, tf.float32),
+            gradient_scale=unscale * self._clipping_factor(norm),
+            mean_blend=blends[0],
+            square_blend=blends[1],
+            step_size=size,
+            correction=correction,
+            epsilon=tf.constant(EPSILON),
+            decay=decay,
+        )
         # XLA lowers a function of values once for each shape, but one of variables at every call.
-        @tf.function(jit_compile=self._compiles, autograph=False)
-        def updated(gradient: tf.Tensor, *state: tf.Tensor, decays: bool) -> tuple[tf.Tensor, ...]:
-            weight, mean, square = state
-            gradient = tf.where(finite, gradient, 0.0)
-            mean += blends[0] * (gradient - mean)
-            square += blends[1] * (gradient * gradient - square)
-            change = size * mean / self._denominator(square, correction)
-            return (weight * decay if decays else weight) - change, mean, square
+        updated = tf.function(self._updated, jit_compile=self._compiles, autograph=False)
 
         # Traced once for each shape, and not once for each of hundreds of tensors.
         @tf.function(autograph=False)
         def update(gradient: tf.Tensor, *state: tf.Variable, decays: bool) -> None:
-            values = updated(gradient, *(variable.value() for variable in state), decays=decays)
+            own = factors if decays else factors._replace(decay=tf.ones(()))
+            values = updated(own, gradient, *(variable.value() for variable in state))
             for variable, value in zip(state, values, strict=True):
                 variable.assign(value, read_value=False)
 
-        for name, gradient in self._clipped(gradients, unscale, norm).items():
+        for name, gradient in gradients.items():
             update(gradient, self._weights[name], *self._moments[name], decays=self._decays(name))
         self.decayed.assign(self.decayed * decay)
         self.updates.assign_add(tf.cast(finite, tf.int64))
@@ -107,10 +119,21 @@ class AdamW:
     def _rate(self) -> tf.Tensor:
         return self.peak_rate * share_of_peak(self.updates, self._warmup, self._steps)
 
-    def _clipped(self, gradients: Tensors, factor: tf.Tensor | float, norm: tf.Tensor) -> Tensors:
-        if self._clip_norm:
-            factor *= clipping_factor(norm, self._clip_norm)
-        return {name: gradient * factor for name, gradient in gradients.items()}
+    def _clipping_factor(self, norm: tf.Tensor) -> tf.Tensor:
+        return clipping_factor(norm, self._clip_norm) if self._clip_norm else tf.ones(())
+
+    def _updated(
+        self, factors: AdamFactors, gradient: tf.Tensor, *state: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        """Return a weight and its two moments after the update."""
+        if self._is_native:
+            return tuple(in_xla(adamw(gradient, *state, factors=tf.stack(factors))).values())
+        weight, mean, square = state
+        gradient = tf.where(factors.is_finite > 0, gradient * factors.gradient_scale, 0.0)
+        mean += factors.mean_blend * (gradient - mean)
+        square += factors.square_blend * (gradient * gradient - square)
+        change = factors.step_size * mean / self._denominator(square, factors.correction)
+        return weight * factors.decay - change, mean, square
 
     def _denominator(self, square: tf.Tensor, correction: tf.Tensor) -> tf.Tensor:
         # Keras adds epsilon before the correction, which makes it 32 times larger at first.

@@ -27,7 +27,7 @@ from tfbert._data.batching.rows import (
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import objects
-from tfbert._engine.cpu_arithmetic import with_arithmetic
+from tfbert._engine.arithmetic_choice import uncompiled, with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.small_batches import Program, one_array_program
 from tfbert._memory.plan import (
@@ -58,7 +58,7 @@ def batch_tokens(runtime: Runtime, width: int) -> int:
     """On a CPU, a small batch keeps its activations in the cores' caches."""
     if runtime.device != "CPU":
         return MOST_SCORING_TOKENS_ON_A_GPU
-    fitting = _TOKENS_A_CORE * usable_cores() * (2 if runtime.precision.endswith("16") else 1)
+    fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
     fitting *= max(1, _NARROW // width)
     return int(np.clip(fitting, _LEAST_TOKENS, MOST_SCORING_TOKENS))
 
@@ -76,6 +76,7 @@ class Predictor:
         self._runtime = runtime
         self._most_tokens = most_tokens
         self._program = runtime.function(with_arithmetic(runtime, self._forward))
+        self._uncompiled = uncompiled(runtime, self._forward)
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
@@ -83,8 +84,6 @@ class Predictor:
         self._small_calls = 0
         self._small_programs: dict[Layout, Program] = {}
         self._warm_shapes: list[Shape] = []  # if any, no other shape is used
-        # If set, it runs the batches in TensorFlow's place. It takes any shape, on one core.
-        self.session: Callable[[Batch], np.ndarray] | None = None
 
     @classmethod
     def create(
@@ -121,7 +120,7 @@ class Predictor:
         """Compile shapes that hold any texts, and use only those from now on. Yield after each."""
         shapes = latency_shapes(max_length, self._batch_tokens)
         shortest = Tokens.end_to_end(np.zeros(1, np.int32), np.ones(1, np.int32))
-        for shape in [] if self.session else shapes:
+        for shape in shapes:
             step = step_in_shape(shortest.lengths, shape)
             self._run(shortest, step, self._program)
             self.compiled.add(step.layout)
@@ -223,20 +222,6 @@ class Predictor:
             self._work[step.layout] += size(step.layout)
         return [step for step in steps if self._work[step.layout] >= self.patience]
 
-    def _results(self, tokens: Tokens) -> Results:
-        if self.session:
-            return self._session_results(tokens, self.session)
-        return self._tensorflow_results(tokens)
-
-    def _session_results(self, tokens: Tokens, session: Callable[[Batch], np.ndarray]) -> Results:
-        def run(step: Step) -> tuple[Step, np.ndarray]:
-            step = trimmed(step, tokens.lengths)
-            return step, session(assemble(tokens, step))
-
-        steps = prediction_steps(tokens.lengths, min(_TOKENS_A_CORE, self._most_tokens))
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            yield from pool.map(run, steps)
-
     def _run(self, tokens: Tokens, step: Step, program: Program) -> tuple[Step, np.ndarray]:
         batch = assemble(tokens, step)
         if program is self._program and size(step.layout) <= _TOKENS_OF_A_SMALL_CALL:
@@ -251,7 +236,7 @@ class Predictor:
             self._small_programs[layout] = one_array_program(self._runtime, forward, batch)
         return self._small_programs[layout]
 
-    def _tensorflow_results(self, tokens: Tokens) -> Results:
+    def _results(self, tokens: Tokens) -> Results:
         run = partial(self._run, tokens)
         steps = self._compiled_steps(tokens.lengths)
         waiting = np.ones(len(tokens), bool)
@@ -278,7 +263,7 @@ class Predictor:
         lengths = tokens.lengths[rest]
         for step in prediction_steps(lengths, self._most_tokens):
             step = trimmed(step, lengths)
-            yield run(replace(step, examples=rest[step.examples]), self._forward)
+            yield run(replace(step, examples=rest[step.examples]), self._uncompiled)
 
     def _on_device(self, arrays: Any) -> Any:
         with self._runtime.scope():

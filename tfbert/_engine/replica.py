@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfbert._data.batching.batch import Batch
+from tfbert._engine.arithmetic_choice import arithmetic_for
 from tfbert._engine.backward import keeping_activations, recomputing_activations
 from tfbert._engine.build import build_network
-from tfbert._engine.cpu_arithmetic import arithmetic_for
 from tfbert._engine.optimizer import AdamW, LossScale, Tensors
 from tfbert._engine.runtime import Runtime
 from tfbert._families.weights import Arrays
@@ -59,7 +59,9 @@ class Replica:
                 self._add_adapters(job.config.lora_rank)
             named = self.model.named_weights
             self.weights = {name: named[name].value for name in named if job.trains(name)}
-            self.optimizer = AdamW(self.weights, job.config, job.steps, runtime.compiles)
+            self.optimizer = AdamW(
+                self.weights, job.config, job.steps, runtime.compiles, bool(runtime.kernels)
+            )
             self._scale = LossScale() if runtime.precision == "float16" else None
             # Variables and not constants, so that one compiled program serves every seed.
             self._seed = tf.Variable(job.config.seed, dtype=tf.int64)

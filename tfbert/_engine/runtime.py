@@ -11,14 +11,23 @@ import tensorflow as tf
 from tfbert._base.compile_cache import forget_compiled_programs, is_cache_failure, leave_the_cache
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
-from tfbert._base.hardware import cpu_has_bfloat16, cpu_name, has_nvidia_gpu, usable_cores
+from tfbert._base.hardware import (
+    cpu_has_amx,
+    cpu_has_bfloat16,
+    cpu_name,
+    has_nvidia_gpu,
+    usable_cores,
+)
 from tfbert._base.imports import process_is_ours
+from tfbert._kernels.library import instruction_set, why_unavailable
+from tfbert._kernels.tensorflow_calls import register_with_xla
 from tfbert._memory.budget import GpuPool
 
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)
 _INSTALL = (
     'Install the gpu extra, with pip install ".[gpu]" in tfbert\'s folder, and check the driver'
 )
+_INTEGERS = ("int16", "int8")
 _AUTOTUNING_FAILED = "All configs failed during profiling"
 _NEWEST_BUILT_FOR = 9  # the compute capability at which the kernels in TensorFlow's wheel stop
 
@@ -35,7 +44,7 @@ class Runtime:
     xla: str  # auto compiles whatever will repay it
     warnings: tuple[str, ...] = ()
     index: int = 0  # among this process's devices
-    engine: str | None = None  # the name of what runs the model in TensorFlow's place
+    kernels: str | None = None  # the instruction set of tfbert's own kernels, if they are used
 
     @property
     def compiles(self) -> bool:
@@ -81,7 +90,11 @@ class Runtime:
         return self.call(program, *inputs)
 
     def announce(self, batching: str, replicas: int = 1) -> None:
-        engine = self.engine or ("XLA" if self.compiles else "no XLA")
+        engine = "XLA" if self.compiles else "no XLA"
+        if self.kernels:
+            engine += f" with {self.kernels} kernels"
+        elif self.device == "CPU" and why_unavailable():
+            engine += f" without tfbert's kernels ({why_unavailable()})"
         device = f"{self.device} ({self.hardware})"
         gpus = len(tf.config.get_visible_devices("GPU"))
         if replicas > 1:
@@ -138,41 +151,75 @@ def _capability(gpu: Any) -> tuple[int, int]:
     return tf.config.experimental.get_device_details(gpu).get("compute_capability") or (0, 0)
 
 
+def fastest_cpu_precision() -> str:
+    if instruction_set() and not cpu_has_amx():
+        return "int16"
+    return "bfloat16" if cpu_has_bfloat16() else "float32"
+
+
 def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = True) -> Runtime:
     gpus = tf.config.get_visible_devices("GPU")
-    warnings = []
     if device == "gpu" and not gpus:
         raise TfbertError(
             f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
         )
-    if device == "auto" and not gpus and has_nvidia_gpu():
+    # Newer GPUs would round float32 products, also those of the head under half precision.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    if gpus and device != "cpu":
+        return _on_gpu(gpus[0], precision, xla, takes_float16)
+    hardware = f"{cpu_name()}, {usable_cores()} cores"
+    warnings = []
+    if gpus:
+        hide_gpus()
+        hardware += "; the GPU stays idle because device is cpu"
+    elif device == "auto" and has_nvidia_gpu():
         warnings.append(
             f"this machine has a GPU that TensorFlow cannot see, so it runs on the CPU. {_INSTALL}."
         )
-    if gpus and device != "cpu":
-        details = tf.config.experimental.get_device_details(gpus[0])
-        kind = "GPU"
-        hardware = details.get("device_name", "unnamed")
-        capability = _capability(gpus[0])
-        if capability[0] > _NEWEST_BUILT_FOR:
-            warnings.append(
-                "this GPU is newer than TensorFlow's kernels, so the driver compiles them at first "
-                "use, which may take half an hour. Set CUDA_CACHE_MAXSIZE=4294967296 to keep them."
-            )
-        best = (
-            "bfloat16" if capability >= (8, 0) else "float16" if capability >= (7, 0) else "float32"
+    return _on_cpu(hardware, precision, xla, warnings)
+
+
+def _on_gpu(gpu: Any, precision: str, xla: str, takes_float16: bool) -> Runtime:
+    if precision in _INTEGERS:
+        raise TfbertError(
+            f"{precision} runs only on a CPU. Add --device cpu, or use --precision bfloat16."
         )
-        best = "float32" if best == "float16" and not takes_float16 else best
+    warnings = []
+    capability = _capability(gpu)
+    if capability[0] > _NEWEST_BUILT_FOR:
+        warnings.append(
+            "this GPU is newer than TensorFlow's kernels, so the driver compiles them at first "
+            "use, which may take half an hour. Set CUDA_CACHE_MAXSIZE=4294967296 to keep them."
+        )
+    if capability >= (8, 0):
+        best = "bfloat16"
     else:
-        if gpus:
-            hide_gpus()
-        kind = "CPU"
-        hardware = f"{cpu_name()}, {usable_cores()} cores"
-        hardware += "; the GPU stays idle because device is cpu" if gpus else ""
-        best = "bfloat16" if cpu_has_bfloat16() else "float32"
-    if precision not in ("auto", "float32", best) and (kind == "CPU" or best != "bfloat16"):
-        warnings.append(f"this {kind} has no fast {precision}; --precision {best} is quicker here.")
+        best = "float16" if capability >= (7, 0) and takes_float16 else "float32"
+        if precision not in ("auto", "float32", best):
+            warnings.append(_slow_precision("GPU", precision, best))
+    hardware = tf.config.experimental.get_device_details(gpu).get("device_name", "unnamed")
     precision = best if precision == "auto" else precision
-    # Newer GPUs would round float32 products, also those of the head under half precision.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    return Runtime(kind, hardware, precision, xla, tuple(warnings))
+    return Runtime("GPU", hardware, precision, xla, tuple(warnings))
+
+
+def _on_cpu(hardware: str, precision: str, xla: str, warnings: list[str]) -> Runtime:
+    best = fastest_cpu_precision()
+    precision = best if precision == "auto" else precision
+    kernels = instruction_set()
+    if precision == "int16" and not kernels:
+        raise TfbertError(
+            f"int16 needs tfbert's kernels, but {why_unavailable()}. Use --precision {best}."
+        )
+    is_slow = {"float16": True, "bfloat16": not cpu_has_bfloat16(), "int8": not kernels}
+    if is_slow.get(precision):
+        warnings.append(_slow_precision("CPU", precision, best))
+    # With neither XLA nor integers, a run is plain TensorFlow, which others are checked against.
+    if xla == "off" and precision not in _INTEGERS:
+        kernels = None
+    if kernels:
+        register_with_xla()  # a program from the cache calls them without being traced
+    return Runtime("CPU", hardware, precision, xla, tuple(warnings), kernels=kernels)
+
+
+def _slow_precision(device: str, precision: str, best: str) -> str:
+    return f"this {device} has no fast {precision}; --precision {best} is quicker here."

@@ -5,26 +5,24 @@ so the program that runs is the same.
 """
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tfbert._engine.own_gradients import OwnGradients, WithGradient
 from tfbert._models.arithmetic import Arithmetic, using
 from tfbert._models.block import Block, Sites
 from tfbert._models.network import State
 
-WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 _Sources = tuple[list[tf.Tensor], State]  # what a block has gradients for: its weights and input
 
 
-class SharedBlocks(Arithmetic):
-    """For one compiled program. Keep it until the gradients are taken: it owns their functions."""
-
+class SharedBlocks(OwnGradients):
     def __init__(self) -> None:
+        super().__init__()
         self._functions: dict[Hashable, _BlockFunctions] = {}
-        self._gradients: list[Callable[[tf.Tensor], object]] = []
 
     def apply_block(self, block: Block, state: State, inputs: dict[str, Any]) -> tf.Tensor:
         if block.form not in self._functions:
@@ -42,17 +40,6 @@ class SharedBlocks(Arithmetic):
             return hidden, lambda upstream: functions.backward(*arguments, _dense(upstream))
 
         return apply(*tf.nest.flatten(sources))
-
-    def _custom_gradient(self, forward: Callable[..., WithGradient]) -> Callable[..., tf.Tensor]:
-        """Like tf.custom_gradient, whose global registry would keep the graph and its variables."""
-
-        def with_weak_gradient(*inputs: tf.Tensor) -> WithGradient:
-            result, gradient = forward(*inputs)
-            self._gradients.append(gradient)
-            weak = weakref.proxy(gradient)
-            return result, lambda upstream: weak(upstream)
-
-        return tf.custom_gradient(with_weak_gradient)
 
 
 class _BlockFunctions:

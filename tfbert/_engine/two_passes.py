@@ -7,7 +7,7 @@ import numpy as np
 from tfbert._data.batching.batch import Batch
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._engine.cpu_arithmetic import with_arithmetic
+from tfbert._engine.arithmetic_choice import uncompiled, with_arithmetic
 from tfbert._engine.predictor import Predictor
 from tfbert._engine.runtime import Runtime
 from tfbert._models.losses import SummedLoss
@@ -30,7 +30,9 @@ class TwoPassPredictor(Predictor):
         plan = make_plan("pack", sizes, batch_size, self._max_length, seed=0)
         epoch = plan.epoch(0)
         repays_compiling = self._runtime.xla == "on" or sizes.totals.sum() >= self.patience
-        program = self._loss_program if repays_compiling else self._batch_loss
+        program = (
+            self._loss_program if repays_compiling else uncompiled(self._runtime, self._batch_loss)
+        )
         sums = np.zeros(2)
         for index in range(len(epoch.examples)):
             batch, targets = self._on_device(split.batch(epoch.step(index)))

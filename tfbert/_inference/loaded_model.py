@@ -97,25 +97,17 @@ class Inference:
         tensors = while_importing("tfbert._engine", self._read_weights)
 
         from tfbert._engine.build import load_network
-        from tfbert._engine.int8 import int8_predictor, int8_runtime
         from tfbert._engine.predictors import predictor_for
         from tfbert._engine.runtime import choose_runtime
 
-        device, precision, xla = self._wanted
-        if precision == "int8":
-            runtime = int8_runtime(choose_runtime(device, "float32", xla))
-        else:
-            runtime = choose_runtime(device, precision, xla, self.spec.takes_float16)
+        runtime = choose_runtime(*self._wanted, self.spec.takes_float16)
         runtime.announce("pack")
         self.spec.describe()
         budget = find_budget(runtime.device, self._memory_limit, self.spec.bytes, runtime.pool())
         tokens = prediction_tokens(self.spec, self.preprocessor, budget)
         with runtime.scope():
-            if precision == "int8":
-                predictor = int8_predictor(self.spec, tensors, runtime, tokens, self.preprocessor)
-            else:
-                model = load_network(self.spec, tensors, runtime.precision)
-                predictor = predictor_for(model, runtime, tokens, self.preprocessor)
+            model = load_network(self.spec, tensors, runtime.precision)
+            predictor = predictor_for(model, runtime, tokens, self.preprocessor)
         predictor.expects_small_calls = True
         return predictor
 

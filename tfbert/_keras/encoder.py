@@ -27,7 +27,7 @@ from tfbert._models.dropout import token_seeds
 from tfbert._models.layers import FLOAT32, Dtypes, Linear, starting_from
 from tfbert._models.network import State, run_stages
 from tfbert._models.pooling import own_tokens, weighted_means
-from tfbert._models.positions import token_slots
+from tfbert._models.slots import token_slots
 from tfbert._specs.save import new_folder, save_encoder
 
 _POOLINGS = ("pooler", "cls", "mean")

@@ -1,6 +1,7 @@
 """Each kernel's inputs, outputs and settings. These describe a call, and run nothing."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tfbert._base.hardware import usable_cores
@@ -37,7 +38,8 @@ class Packed(NamedTuple):
     columns: range
 
 
-class Dropout(NamedTuple):
+@dataclass(frozen=True)  # Keras refuses a tuple of both tensors and numbers as an argument
+class Dropout:
     rate: float
     site: Array
     seeds: Array

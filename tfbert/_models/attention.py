@@ -9,6 +9,7 @@ from typing import NamedTuple
 from keras import ops
 
 from tfbert._families.architecture import Attention
+from tfbert._kernels.calls import Dropout, Heads, Sequences
 from tfbert._models import Tensor
 from tfbert._models.arithmetic import arithmetic
 from tfbert._models.dropout import kept_attention_weights
@@ -73,6 +74,24 @@ def attend(
         weights = ops.where(kept, weights * (1 / (1 - rate)), 0.0)
     context = math.matmul(ops.cast(weights, value.dtype), value)
     return ops.reshape(ops.transpose(context, (0, 2, 1, 3)), (-1, attention.width))
+
+
+def attend_flat(
+    queries: Tensor,
+    keys_values: Tensor | None,
+    sequences: Sequences,
+    attention: Attention,
+    dropout_site: Tensor,
+    query_seeds: Tensor | None,
+    key_seeds: Tensor | None,
+) -> Tensor:
+    """Like `attend`, with no rows and no mask. Without `keys_values`, `queries` has all three."""
+    scale = attention.scale if attention.is_scaled else 1.0
+    heads = Heads(attention.num_heads, attention.head_width, scale)
+    dropout = None
+    if query_seeds is not None and attention.dropout:
+        dropout = Dropout(attention.dropout, dropout_site, query_seeds, key_seeds)
+    return arithmetic().flat_attention(queries, keys_values, sequences, heads, dropout)
 
 
 def same_sequence(queries: RowGroup, keys: RowGroup) -> Tensor:

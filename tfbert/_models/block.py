@@ -6,17 +6,19 @@ from typing import Any
 
 from keras import ops
 
-from tfbert._data.batching.batch import Batch
+from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._families.architecture import Architecture
+from tfbert._kernels.calls import Sequences
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
-from tfbert._models.attention import RowGroup, attend, row_groups
+from tfbert._models.arithmetic import arithmetic, float_type
+from tfbert._models.attention import RowGroup, attend, attend_flat, row_groups
 from tfbert._models.disentangled import NeighbourConvolution, distance_scores
-from tfbert._models.dropout import attention_site, drop_at, feature_site, seeds_at
+from tfbert._models.dropout import attention_site, drop_at, dropout_at, feature_site, seeds_at
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
 from tfbert._models.network import State
-from tfbert._models.positions import token_slots, with_rotary_positions
+from tfbert._models.positions import with_rotary_positions
+from tfbert._models.slots import token_slots
 
 Sites = dict[str, Tensor]  # dropout's constants, by their place in a block
 
@@ -29,7 +31,7 @@ class Block(BuiltLayer):
     ) -> None:
         super().__init__(name)
         self.architecture = architecture
-        self.precision = dtypes.matmul
+        self.attention_dtype = float_type(dtypes.matmul)
         self.has_attention_norm = has_attention_norm
         width = architecture.width
         attention = architecture.attention
@@ -71,16 +73,24 @@ class Block(BuiltLayer):
         """Apply the feed-forward part, with its residual sum and its norm."""
         ffn = self.architecture.feed_forward
         norm_comes_first = self.architecture.norm.comes_first
-        activation = ACTIVATIONS[ffn.activation]
         inner = self.up(self.ffn_norm(hidden) if norm_comes_first else hidden)
-        if ffn.is_gated:
-            gate, values = ops.split(inner, 2, axis=1)
-            inner = activation(gate) * values
+        if ffn.activation == "gelu" and not (ffn.is_gated or ffn.inner_dropout):
+            change = self.down(inner, through_gelu=True)
         else:
-            inner = activation(inner)
-        change = self.down(drop_at(inner, dropout_seeds, ffn.inner_dropout, sites["up"]))
-        hidden += drop_at(change, dropout_seeds, ffn.output_dropout, sites["down"])
-        return hidden if norm_comes_first else self.ffn_norm(hidden)
+            inner = drop_at(self._activated(inner), dropout_seeds, ffn.inner_dropout, sites["up"])
+            change = self.down(inner)
+        dropout = (dropout_seeds, ffn.output_dropout, sites["down"])
+        if norm_comes_first:
+            return hidden + drop_at(change, *dropout)
+        return self.ffn_norm(hidden, change, dropout_at(*dropout))
+
+    def _activated(self, inner: Tensor) -> Tensor:
+        ffn = self.architecture.feed_forward
+        activation = ACTIVATIONS[ffn.activation]
+        if not ffn.is_gated:
+            return activation(inner)
+        gate, values = ops.split(inner, 2, axis=1)
+        return activation(gate) * values
 
 
 class EncoderBlock(Block):
@@ -123,10 +133,11 @@ class EncoderBlock(Block):
         if is_partial:
             hidden = ops.take(hidden, batch.tokens_read, axis=0)
             dropout_seeds = seeds_at(dropout_seeds, batch.tokens_read)
-        rate = self.architecture.attention.output_dropout
-        hidden += drop_at(self.out(context), dropout_seeds, rate, sites["out"])
-        if not norm_comes_first:
-            hidden = self.attention_norm(hidden)
+        dropout = (dropout_seeds, self.architecture.attention.output_dropout, sites["out"])
+        if norm_comes_first:
+            hidden += drop_at(self.out(context), *dropout)
+        else:
+            hidden = self.attention_norm(hidden, self.out(context), dropout_at(*dropout))
         hidden = self.feed_forward(hidden, dropout_seeds, sites)
         if self.convolution is None:
             return hidden
@@ -147,12 +158,15 @@ class EncoderBlock(Block):
         qkv = self.qkv(inputs)
         if self.rotary_base:
             qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
-        qkv = ops.cast(qkv, self.precision)
+        positions = self.architecture.positions.disentangled
+        if arithmetic().has_flat_attention and not (state.biases or positions):
+            sequences = _sequences(batch)._replace(window=self.window)
+            return attend_flat(qkv, None, sequences, attention, site, dropout_seeds, dropout_seeds)
+        qkv = ops.cast(qkv, self.attention_dtype)
         groups = list(row_groups(qkv, batch.sequence_ids, dropout_seeds, attention))
         biases = state.biases
-        positions = self.architecture.positions.disentangled
         if positions:
-            by_offset = ops.cast(self.qkv(state.distances), self.precision)
+            by_offset = ops.cast(self.qkv(state.distances), self.attention_dtype)
             biases = tuple(
                 distance_scores(each, by_offset, positions, attention) for each in groups
             )
@@ -163,9 +177,11 @@ class EncoderBlock(Block):
         return ops.concatenate(contexts)
 
     def _gains_from_first_queries(self, batch: Batch) -> bool:
-        """Each of those queries is scored against the whole batch, so there must be few."""
         if self.knows_positions or batch.has_picked:
             return False
+        if arithmetic().has_flat_attention:
+            return True
+        # Each of those queries is scored against the whole batch, so there must be few.
         slots = batch.starts.shape[0]  # None in an export, which takes any shape
         return slots is not None and slots <= max(group.shape[1] for group in batch.sequence_ids)
 
@@ -175,16 +191,27 @@ class EncoderBlock(Block):
         """Attend as if the batch were one row, in which only each slot's first token asks."""
         attention = self.architecture.attention
         ids = token_slots(batch)
+        first_ids = ops.take(ids, batch.starts)
+        first_seeds = seeds_at(dropout_seeds, batch.starts)
+        queries = self.qkv(ops.take(inputs, batch.starts, axis=0), slice(attention.width))
+        keys_values = self.qkv(inputs, slice(attention.width, None))
+        if arithmetic().has_flat_attention:
+            # An empty slot starts at another slot's token.
+            slots = ops.arange(batch.starts.shape[0], dtype="int32")
+            asking = ops.where(ops.equal(first_ids, slots), slots, FILLER)
+            sequences = _sequences(batch)._replace(query_ids=asking)
+            seeds = (first_seeds, dropout_seeds)
+            return attend_flat(queries, keys_values, sequences, attention, site, *seeds)
 
         def one_row(projected: Tensor, ids: Tensor, seeds: Tensor | None) -> RowGroup:
-            projected = ops.cast(projected, self.precision)
+            projected = ops.cast(projected, self.attention_dtype)
             return next(row_groups(projected, (ids[None],), seeds, attention))
 
-        first_tokens = ops.take(inputs, batch.starts, axis=0)
-        queries = one_row(
-            self.qkv(first_tokens, slice(attention.width)),
-            ops.take(ids, batch.starts),
-            seeds_at(dropout_seeds, batch.starts),
-        )
-        keys = one_row(self.qkv(inputs, slice(attention.width, None)), ids, dropout_seeds)
-        return attend(queries, keys, attention, site)
+        keys = one_row(keys_values, ids, dropout_seeds)
+        return attend(one_row(queries, first_ids, first_seeds), keys, attention, site)
+
+
+def _sequences(batch: Batch) -> Sequences:
+    ids = token_slots(batch)
+    longest = max(group.shape[1] for group in batch.sequence_ids)
+    return Sequences(ids, ids, batch.starts.shape[0], longest)

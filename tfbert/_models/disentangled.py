@@ -14,7 +14,7 @@ from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import RowGroup
 from tfbert._models.dropout import drop_features
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Normalization
-from tfbert._models.positions import token_slots
+from tfbert._models.slots import token_slots
 
 
 def distance_rows(positions: DisentangledPositions) -> np.ndarray:
@@ -128,9 +128,7 @@ class NeighbourConvolution(BuiltLayer):
         )
 
     def call(self, neighbours: Tensor, hidden: Tensor, dropout_seeds: Tensor | None) -> Tensor:
-        kernel = ops.reshape(ops.cast(self.filters, self.precision), (self.filters.shape[0], -1))
-        sums = arithmetic().matmul(ops.cast(neighbours, self.precision), kernel, transposed=True)
-        sums = drop_features(
-            ops.cast(sums, "float32") + self.bias, dropout_seeds, self.rate, self.name
-        )
+        kernel = ops.reshape(self.filters, (self.filters.shape[0], -1))
+        sums = arithmetic().linear(neighbours, kernel, self.bias, self.precision, transposed=True)
+        sums = drop_features(sums, dropout_seeds, self.rate, self.name)
         return self.norm(hidden + ACTIVATIONS[self.description.activation](sums))

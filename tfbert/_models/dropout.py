@@ -11,8 +11,9 @@ import numpy as np
 from keras import ops
 
 from tfbert._data.batching.batch import Batch
+from tfbert._kernels.calls import Dropout
 from tfbert._models import Tensor
-from tfbert._models.positions import token_slots
+from tfbert._models.slots import token_slots
 
 # Wellons's "lowbias32" hash.
 _FIRST_MULTIPLIER = np.uint32(0x7FEB352D)
@@ -60,6 +61,11 @@ def drop_at(values: Tensor, dropout_seeds: Tensor | None, rate: float, site: Ten
         return values
     rows = _hash(ops.bitwise_xor(dropout_seeds, site[-1:]))
     return ops.where(_is_kept(rows[:, None], site[:-1], rate), values * (1 / (1 - rate)), 0.0)
+
+
+def dropout_at(dropout_seeds: Tensor | None, rate: float, site: Tensor) -> Dropout | None:
+    """Describe dropout for an operation that applies it itself, or return None if it is off."""
+    return None if dropout_seeds is None or not rate else Dropout(rate, site, dropout_seeds)
 
 
 def kept_attention_weights(

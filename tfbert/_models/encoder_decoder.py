@@ -67,7 +67,7 @@ class DecoderBlock(Block):
             contexts.append(attend(group, group, attention, sites["attention"], is_earlier, bias))
         hidden += self._output(self.out, contexts, side, seeds, sites["out"])
 
-        memory = ops.cast(self.kv(state.memory), self.precision)
+        memory = ops.cast(self.kv(state.memory), self.attention_dtype)
         sources = row_groups(memory, batch.sequence_ids, source_seeds, attention)
         queries = self._in_rows(self.query(self.cross_norm(hidden)), side, row_seeds)
         contexts = [
@@ -78,7 +78,8 @@ class DecoderBlock(Block):
         return self.feed_forward(hidden, seeds, sites)
 
     def _in_rows(self, flat: Tensor, side: TargetSide, row_seeds: Tensor | None) -> list[RowGroup]:
-        moved = arithmetic().move_rows(ops.cast(flat, self.precision), side.tokens, side.places)
+        flat = ops.cast(flat, self.attention_dtype)
+        moved = arithmetic().move_rows(flat, side.tokens, side.places)
         return list(row_groups(moved, side.sequence_ids, row_seeds, self.architecture.attention))
 
     def _output(
@@ -149,9 +150,8 @@ class EncoderDecoder(Network):
         hidden = hidden * np.float32(scale)
         if self.logits:
             return self.logits(hidden)
-        hidden = ops.cast(hidden, self.precision)
-        table = ops.cast(self.encoder.embeddings.tokens.table, self.precision)
-        return ops.cast(arithmetic().matmul(hidden, table, transposed=True), "float32")
+        table = self.encoder.embeddings.tokens.table
+        return arithmetic().linear(hidden, table, None, self.precision, transposed=True)
 
     def _embed_targets(self, encoded: State, side: TargetSide, seeds: Tensor | None) -> State:
         # A negative id stands for the start token, or later on for one that the loss ignores.

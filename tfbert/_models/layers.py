@@ -13,8 +13,10 @@ from keras import ops
 from tfbert._base.hardware import return_freed_memory
 from tfbert._families.architecture import Norm
 from tfbert._families.weights import Arrays
+from tfbert._kernels import calls
+from tfbert._kernels.library import on_arrays
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
+from tfbert._models.arithmetic import arithmetic, float_type
 
 _LARGE_ARRAY_BYTES = 1 << 23
 _LORA_SCALE = 2.0  # alpha over rank
@@ -32,6 +34,11 @@ ACTIVATIONS = {
 class Dtypes:
     matmul: str = "float32"
     kernel: str = "float32"  # a model that only predicts casts its kernels once
+
+    @property
+    def packed_bits(self) -> int | None:
+        """The width of the kernels' integers, if they are packed for tfbert's own kernels."""
+        return {"int16": 16, "int8": 8}.get(self.kernel) if self.matmul == "int16" else None
 
 
 FLOAT32 = Dtypes()
@@ -97,10 +104,27 @@ class Linear(BuiltLayer):
         self.precision = dtypes.matmul
         self.transposed = transposed
         shape = (output_width, input_width) if transposed else (input_width, output_width)
-        self.kernel = self.weight("kernel", *shape, dtype=dtypes.kernel)
-        self.scales = self.weight("scales", output_width) if dtypes.kernel == "int8" else None
+        self.packed_bits = dtypes.packed_bits
+        self.scales = None
+        if self.packed_bits:
+            arrays = _starting_arrays.get()
+            if arrays is not None:
+                self.pack_kernel(arrays)
+            packed = calls.packed_shape(input_width, output_width, self.packed_bits)
+            self.kernel = self.weight("kernel", *packed, dtype="int32")
+        else:
+            self.kernel = self.weight("kernel", *shape, dtype=dtypes.kernel)
+            if dtypes.kernel == "int8":
+                self.scales = self.weight("scales", output_width)
         self.bias = self.weight("bias", output_width) if has_bias else None
         self.adapter: list[keras.Variable] = []
+
+    def pack_kernel(self, arrays: Arrays) -> None:
+        """Replace this layer's float kernel in `arrays` by the form that it holds."""
+        if self.packed_bits:
+            name = f"{self.name}.kernel"
+            kernel = calls.Operand(np.asarray(arrays[name], np.float32), self.transposed)
+            arrays[name] = on_arrays(calls.pack(kernel, self.packed_bits))["packed"]
 
     def add_adapter(self, rank: int, rng: np.random.Generator) -> None:
         """Add LoRA's two factors. They start as peft's do, with a product of zero."""
@@ -119,27 +143,36 @@ class Linear(BuiltLayer):
         change = _LORA_SCALE * (narrow @ widen)
         arrays[self.kernel.name] += change.T if self.transposed else change
 
-    def call(self, inputs: Tensor, columns: slice | None = None) -> Tensor:
-        """With `columns`, compute only those outputs. The kernel must not be `transposed`."""
+    def call(
+        self, inputs: Tensor, columns: slice | None = None, through_gelu: bool = False
+    ) -> Tensor:
+        """With `columns`, compute only those outputs. The kernel must not be `transposed`.
+
+        With `through_gelu`, GELU is applied to the inputs, which some kernels do on the way.
+        """
 
         def chosen(weight: keras.Variable) -> Tensor:
             return weight if columns is None else weight[..., columns]
 
-        matmul = arithmetic().matmul
-        inputs = ops.cast(inputs, self.precision)
-        if self.scales is None:
-            kernel = ops.cast(chosen(self.kernel), self.precision)
-            outputs = ops.cast(matmul(inputs, kernel, self.transposed), "float32")
-        else:
-            outputs = arithmetic().int8_matmul(inputs, chosen(self.kernel), self.transposed)
-            outputs *= chosen(self.scales)
-        if self.bias is not None:
-            outputs += chosen(self.bias)
-        if self.adapter:
-            narrow = ops.cast(self.adapter[0], self.precision)
-            widen = ops.cast(chosen(self.adapter[1]), self.precision)
-            outputs += _LORA_SCALE * ops.cast(matmul(matmul(inputs, narrow), widen), "float32")
-        return outputs
+        math = arithmetic()
+        if self.packed_bits:
+            wanted = range(self.output_width)[columns or slice(None)]
+            packed = calls.Packed(self.kernel, self.packed_bits, wanted)
+            return math.packed_linear(inputs, packed, self.bias, through_gelu)
+        kernel = chosen(self.kernel)
+        bias = None if self.bias is None else chosen(self.bias)
+        if self.scales is None and not self.adapter:
+            return math.linear(inputs, kernel, bias, self.precision, self.transposed, through_gelu)
+        if through_gelu:
+            inputs = math.gelu(inputs)
+        if self.scales is not None:
+            outputs = math.int8_matmul(inputs, kernel, self.transposed) * chosen(self.scales)
+            return outputs if bias is None else outputs + bias
+        dtype = float_type(self.precision)
+        narrow = math.matmul(ops.cast(inputs, dtype), ops.cast(self.adapter[0], dtype))
+        change = math.matmul(narrow, ops.cast(chosen(self.adapter[1]), dtype))
+        outputs = math.linear(inputs, kernel, bias, self.precision, self.transposed)
+        return outputs + _LORA_SCALE * ops.cast(change, "float32")
 
 
 class Normalization(BuiltLayer):
@@ -150,9 +183,12 @@ class Normalization(BuiltLayer):
         self.gamma = self.weight("gamma", width)
         self.beta = self.weight("beta", width) if norm.has_bias else None
 
-    def call(self, inputs: Tensor) -> Tensor:
-        outputs = arithmetic().normalize(inputs, self.epsilon, self.subtracts_mean) * self.gamma
-        return outputs if self.beta is None else outputs + self.beta
+    def call(
+        self, inputs: Tensor, change: Tensor | None = None, dropout: calls.Dropout | None = None
+    ) -> Tensor:
+        """Normalize `inputs + dropout(change)`."""
+        layer = calls.Norm(self.gamma, self.beta, self.epsilon, self.subtracts_mean)
+        return arithmetic().norm(inputs, layer, change, dropout)
 
 
 class Embedding(BuiltLayer):

@@ -22,7 +22,7 @@ from tfbert._models.losses import (
     custom_losses,
     sum_losses,
 )
-from tfbert._models.positions import token_slots
+from tfbert._models.slots import token_slots
 
 _CLOSING_NORMS = ("final", "last")  # the stages after the encoder's blocks and the decoder's
 
@@ -117,8 +117,12 @@ class Network(BuiltLayer):
         return sum_losses(RowLosses(losses, counts), self.counted_rows(batch, targets))
 
     @property
+    def _linears(self) -> list[Linear]:
+        return [layer for layer in self._flatten_layers() if isinstance(layer, Linear)]
+
+    @property
     def block_linears(self) -> list[Linear]:
-        linears = [layer for layer in self._flatten_layers() if isinstance(layer, Linear)]
+        linears = self._linears
         in_blocks = [layer for layer in linears if layer.name.startswith(("block_", "decoder_"))]
         return sorted(in_blocks, key=lambda layer: layer.name)
 
@@ -133,6 +137,8 @@ class Network(BuiltLayer):
     def load(self, arrays: Arrays) -> None:
         """Assign the weights. `arrays` is emptied on the way, so that none is held twice."""
         self.add_tied_arrays(arrays)
+        for linear in self._linears:
+            linear.pack_kernel(arrays)
         for name, weight in self.named_weights.items():
             weight.assign(np.ascontiguousarray(arrays.pop(name), weight.dtype))
 

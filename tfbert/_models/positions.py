@@ -12,11 +12,6 @@ from tfbert._models import Tensor
 from tfbert._models.layers import BuiltLayer
 
 
-def token_slots(batch: Batch) -> Tensor:
-    """Return each token's slot, [T]."""
-    return ops.concatenate([ops.reshape(group, [-1]) for group in batch.sequence_ids])
-
-
 def position_rows(batch: Batch, positions: LearnedPositions) -> Tensor:
     """Return each token's row in the table of learned positions."""
     if positions.padding_id is None:

@@ -93,7 +93,7 @@ def _parser() -> command_line.Parser:
         "--contenders",
         default=",".join(rival.name for rival in DEFAULT_RIVALS),
         metavar="A,B",
-        help=f"of {listing(RIVALS)} (default: all but ONNX Runtime's)",
+        help=f"of {listing(RIVALS)} (default: all that train)",
     )
     parser.add_argument("--ladder", action="store_true", help="also time each speed-up by itself")
     for name, (rule, default) in _NUMBER_FLAGS.items():

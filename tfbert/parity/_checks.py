@@ -55,8 +55,8 @@ def warn_of_early_stopping(config: RunConfig) -> None:
 def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]:
     """Return the rivals that have a model for the job."""
     for rival in rivals:
-        if rival.framework == "onnxruntime":
-            _require_onnx_runtime(job, rival)
+        if not rival.trains:
+            _require_exported_baseline(job, rival)
     if KERAS_STOCK not in rivals or _keras_hub_can_run(job):
         return rivals
     others = [rival for rival in rivals if rival != KERAS_STOCK]
@@ -66,13 +66,16 @@ def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]
     return others
 
 
-def _require_onnx_runtime(job: Job, rival: Rival) -> None:
+def _require_exported_baseline(job: Job, rival: Rival) -> None:
     if job.spec.task.head not in (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION):
         raise TfbertError(
             f"{rival.name} races only encoders that label texts or words. Remove it from "
             "--contenders."
         )
-    require_onnx_extra(rival.name)
+    if rival.framework == "onnxruntime":
+        require_onnx_extra(rival.name)
+    elif not find_spec("openvino"):
+        raise TfbertError("openvino is not installed. Run pip install openvino.")
 
 
 def _keras_hub_can_run(job: Job) -> bool:

@@ -131,7 +131,10 @@ def _on_machine(workspace: Workspace, machine: Machine) -> Workspace:
 
 def _announce_job(workspace: Workspace, machine: Machine) -> None:
     device = f"{machine.device} ({machine.hardware})"
-    say("Device", f"{device}, {machine.precision}, threads: {workspace.threads}")
+    precision = machine.precision
+    if precision == "int16":
+        precision += f" (PyTorch is timed in {workspace.spec.baseline_precision})"
+    say("Device", f"{device}, {precision}, threads: {workspace.threads}")
     for warning in machine.warnings:
         warn(warning)
     describe_job(workspace.job, workspace.job.plan)

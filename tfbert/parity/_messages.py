@@ -33,7 +33,7 @@ class ReferenceOutputs:
     """What PyTorch predicts for a few texts."""
 
     float32: Outputs
-    reduced: Outputs | None  # in the job's precision, if that is not float32
+    reduced: Outputs | None  # in the job's precision, if that is not float32; TF32 for int16
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ RACE_SECONDS = 120  # by default, a race that has lasted so long begins no new s
 class Rival:
     name: str
     description: str  # for the report
-    framework: Literal["torch", "keras", "onnxruntime"] = "torch"
+    framework: Literal["torch", "keras", "onnxruntime", "openvino"] = "torch"
     pads_to_limit: bool = False  # and not to each batch's longest text
     is_tuned: bool = False  # it has tfbert's precision, and batches of texts of similar length
     compiles: bool = False
@@ -27,7 +27,10 @@ TORCH_DEFAULT = Rival(
 )
 TORCH_TUNED = Rival(
     name="torch-tuned",
-    description="our precision, SDPA, fused AdamW, batches grouped or sorted by length",
+    description=(
+        "our precision or, against int16, its own fastest; SDPA, fused AdamW, batches grouped or "
+        "sorted by length"
+    ),
     is_tuned=True,
 )
 TORCH_COMPILED = Rival(
@@ -39,7 +42,7 @@ TORCH_COMPILED = Rival(
 )
 KERAS_STOCK = Rival(
     name="keras-stock",
-    description="KerasHub's classifier under fit, at our precision, padded to max_length",
+    description="KerasHub's classifier under fit, at torch-tuned's precision, padded to max_length",
     framework="keras",
     pads_to_limit=True,
     compiles=True,
@@ -61,6 +64,15 @@ ONNX_RUNTIME_INT8 = Rival(
     trains=False,
     precision="int8",
 )
+OPENVINO = Rival(
+    name="openvino",
+    description="its default precision, which is bfloat16 where that is fast; sorted batches",
+    framework="openvino",
+    is_tuned=True,
+    trains=False,
+)
 
 DEFAULT_RIVALS = (TORCH_POSTED, TORCH_DEFAULT, TORCH_TUNED, TORCH_COMPILED, KERAS_STOCK)
-RIVALS = {rival.name: rival for rival in (*DEFAULT_RIVALS, ONNX_RUNTIME, ONNX_RUNTIME_INT8)}
+RIVALS = {
+    rival.name: rival for rival in (*DEFAULT_RIVALS, ONNX_RUNTIME, ONNX_RUNTIME_INT8, OPENVINO)
+}

@@ -1,11 +1,14 @@
 """What a child process is told about the job. The rivals get nothing else of tfbert's."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
+
+from tfbert._base.hardware import cpu_has_bfloat16
 
 Batches = list[list[int]]  # for each step, its rows of the training split
 Overrides = dict[str, Any]  # some of a RunConfig's settings, to use in place of the job's
@@ -35,6 +38,14 @@ class Spec:
     def write(self, path: Path) -> Path:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")
         return path
+
+    @property
+    def baseline_precision(self) -> str:
+        """The job's. No baseline has int16, so against that each takes its fastest."""
+        if self.config["precision"] != "int16":
+            return self.config["precision"]
+        is_held_to_avx2 = os.environ.get("ATEN_CPU_CAPABILITY") == "avx2"
+        return "bfloat16" if cpu_has_bfloat16() and not is_held_to_avx2 else "float32"
 
     def texts(self, split: str, rows: list[int] | None = None) -> list[list[Any]]:
         """Return one column of texts or of lists of words, or two columns for pairs."""

@@ -1,7 +1,6 @@
 """Logits over the vocabulary, from the token table itself, at the picked tokens alone."""
 
 import numpy as np
-from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
@@ -45,9 +44,8 @@ class MaskFiller(Network):
 
     def logits_of(self, hidden: Tensor) -> Tensor:
         hidden = self.norm(ACTIVATIONS[self.activation](self.dense(hidden)))
-        table = ops.cast(self.encoder.embeddings.tokens.table, self.precision)
-        logits = arithmetic().matmul(ops.cast(hidden, self.precision), table, transposed=True)
-        return ops.cast(logits, "float32") + self.words.bias
+        table = self.encoder.embeddings.tokens.table
+        return arithmetic().linear(hidden, table, self.words.bias, self.precision, transposed=True)
 
     def row_losses(self, logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
         return cross_entropy(logits, targets, class_weights)

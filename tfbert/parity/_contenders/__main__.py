@@ -19,7 +19,12 @@ from tfbert.parity._rivals import RIVALS
 from tfbert.parity._spec import Spec
 
 # By a rival's framework.
-_MODULES = {"torch": "pytorch", "keras": "keras_stock", "onnxruntime": "onnx_runtime"}
+_MODULES = {
+    "torch": "pytorch",
+    "keras": "keras_stock",
+    "onnxruntime": "onnx_runtime",
+    "openvino": "open_vino",
+}
 
 
 def main(name: str, spec_path: str) -> None:

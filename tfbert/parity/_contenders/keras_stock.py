@@ -58,7 +58,7 @@ class Contender:
         import keras
 
         settings = self._spec.config
-        keras.config.set_dtype_policy(_POLICIES[settings["precision"]])
+        keras.config.set_dtype_policy(_POLICIES[self._spec.baseline_precision])
         self._model = self._build_classifier()
         losses = {
             "single_label_classification": keras.losses.SparseCategoricalCrossentropy(

@@ -12,10 +12,10 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 from tfbert._tasks.reference import Inputs
 from tfbert.parity._contenders import pytorch
+from tfbert.parity._contenders.exported import BATCH_SIZE, Logits, masked_example
 from tfbert.parity._contenders.torch_training import load_model
 
 _OPSET = 17
-_BATCH_SIZE = 16  # on a CPU, small sorted batches pad least and stay in the caches
 
 
 class Contender(pytorch.Contender):
@@ -25,8 +25,7 @@ class Contender(pytorch.Contender):
         model = load_model(self._spec, head).eval()
         model.set_attn_implementation("eager")  # the form that the optimizer fuses
         path = Path(self._spec.work, f"{self._rival.name}.onnx")
-        features = self._task.encode(self._spec.texts("train", [0, 1]))
-        _export(model, self._task.collate(features), path)
+        _export(model, masked_example(self._task, self._spec), path)
         optimized = optimize_model(
             str(path), "bert", model.config.num_attention_heads, model.config.hidden_size
         )
@@ -36,27 +35,13 @@ class Contender(pytorch.Contender):
             fused_types = {"DefaultTensorType": onnx.TensorProto.FLOAT}
             quantize_dynamic(path, path, per_channel=True, extra_options=fused_types)
         self._model = _Session(path, self._spec.threads)
-        self._task.batch_size = _BATCH_SIZE
-
-
-class _Logits(torch.nn.Module):
-    """A model with positional inputs and one output, as the exporter needs."""
-
-    def __init__(self, model: Any, input_names: list[str]) -> None:
-        super().__init__()
-        self.model = model
-        self.input_names = input_names
-
-    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(**dict(zip(self.input_names, inputs, strict=True))).logits
+        self._task.batch_size = BATCH_SIZE
 
 
 def _export(model: Any, example: Inputs, path: Path) -> None:
     names = list(example)
-    # The exporter records one path through the code, which must be the one that masks padding.
-    example["attention_mask"][0, -1] = 0
     torch.onnx.export(
-        _Logits(model, names).eval(),
+        Logits(model, names).eval(),
         tuple(example.values()),
         path,
         input_names=names,

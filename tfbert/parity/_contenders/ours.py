@@ -15,9 +15,13 @@ from tfbert._config.run_config import RunConfig
 from tfbert._data.batching.batch import layout_of, tally
 from tfbert._data.readers.table import LISTS, TEXT
 from tfbert._engine import tf
+from tfbert._engine.arithmetic_choice import with_arithmetic
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._inference.loaded_model import Inference
+from tfbert._kernels.calls import Operand, Packed, pack
+from tfbert._kernels.library import on_arrays
+from tfbert._models.arithmetic import arithmetic, float_type
 from tfbert._specs.job import Job
 from tfbert._training.loop import Loop
 from tfbert._training.prepare import prepare
@@ -53,9 +57,12 @@ class Contender:
     def matmul_rate(self) -> float:
         runtime = self._runtime
         with runtime.scope():
-            left = tf.ones((_matmul.ROWS, _matmul.INNER), runtime.precision)
-            right = tf.ones((_matmul.INNER, _matmul.COLUMNS), runtime.precision)
+            left = tf.ones((_matmul.ROWS, _matmul.INNER), float_type(runtime.precision))
+            right = tf.ones((_matmul.INNER, _matmul.COLUMNS), left.dtype)
             multiply = runtime.function(tf.matmul)
+            if runtime.precision == "int16":
+                right = tf.constant(on_arrays(pack(Operand(right.numpy()), bits=16))["packed"])
+                multiply = runtime.function(with_arithmetic(runtime, _times_packed))
             return _matmul.best_rate(lambda: runtime.call(multiply, left, right)[0, 0].numpy())
 
     def trace(self, path: str, request: TraceRequest) -> None:
@@ -192,6 +199,11 @@ class Contender:
         start = perf_counter()
         self._trainer.step(step)["loss"].numpy()
         return perf_counter() - start
+
+
+def _times_packed(left: tf.Tensor, words: tf.Tensor) -> tf.Tensor:
+    right = Packed(words, 16, range(_matmul.COLUMNS))
+    return arithmetic().packed_linear(left, right, bias=None, through_gelu=False)
 
 
 def _step_of_each_layout(job: Job) -> list[Step]:

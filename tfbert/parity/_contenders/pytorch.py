@@ -12,6 +12,7 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from tfbert._base.hardware import peak_memory, process_age
 from tfbert._tasks.reference import Columns, Feature, Inputs
 from tfbert.parity import _matmul
+from tfbert.parity._contenders.tf32 import round_like_tf32
 from tfbert.parity._contenders.torch_trace import flip_last_bits, trace_token_ids, trace_training
 from tfbert.parity._contenders.torch_training import Training, device_for, load_model, task_for
 from tfbert.parity._messages import ReferenceOutputs, TraceRequest, UnscoredFineTune
@@ -29,7 +30,9 @@ class Contender:
         self._rival = RIVALS[name]
         self._device = device_for(spec)
         self._task = task_for(spec, self._rival)
-        self._dtype = getattr(torch, spec.config["precision"])
+        self._dtype = getattr(torch, spec.baseline_precision)
+        # int16 is judged against float32, and may round about as much as TF32 does.
+        self._is_int16 = spec.config["precision"] == "int16"
 
     def matmul_rate(self) -> float:
         inputs = torch.ones(_matmul.ROWS, _matmul.INNER, dtype=self._dtype, device=self._device)
@@ -49,13 +52,18 @@ class Contender:
         features = self._encode(request.tokenized_rows)
         token_ids = trace_token_ids(self._task, features)
         steps = [self._task.collate(self._encode(rows)) for rows in request.batches]
-        training = Training(self._spec, self._rival, request.head, request.settings, len(steps))
+        is_int16 = request.settings["precision"] == "int16"
+        settings = request.settings | ({"precision": "float32"} if is_int16 else {})
+        training = Training(self._spec, self._rival, request.head, settings, len(steps))
+        if is_int16:
+            round_like_tf32(training.model)
         if perturbed:
             flip_last_bits(training.model)
         save_file(token_ids | trace_training(training, steps, self._on_progress), path)
 
     def fine_tune(self, seed: int, head: str, batches: Batches) -> UnscoredFineTune:
-        training = Training(self._spec, self._rival, head, {"seed": seed}, len(batches))
+        settings = {"seed": seed} | ({"precision": "float32"} if self._is_int16 else {})
+        training = Training(self._spec, self._rival, head, settings, len(batches))
         losses: LossCurve = []
         recent_losses = []
         for step, rows in enumerate(batches, start=1):
@@ -74,7 +82,10 @@ class Contender:
         texts = self._spec.texts_to_predict(rows)
         in_float32, _ = self._predict(model, texts)
         reduced = None
-        if self._dtype != torch.float32:
+        if self._is_int16:
+            round_like_tf32(model)
+            reduced, _ = self._predict(model, texts)
+        elif self._dtype != torch.float32:
             reduced, _ = self._predict(model.to(self._dtype), texts)
         return ReferenceOutputs(in_float32, reduced)
 
