@@ -3,9 +3,10 @@
 As a script it runs them all on another build of the library, such as one with sanitizers.
 """
 
+import ctypes
 import sys
-from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,19 +15,15 @@ from tfbert._kernels import calls, library
 from tfbert._kernels.calls import Dropout, Heads, Norm, Operand, Packed, Sequences
 from tfbert._kernels.library import on_arrays
 
-INSTRUCTION_SETS = [*library.runnable_instruction_sets(), "plain"]
+INSTRUCTION_SETS = library.runnable_instruction_sets()
 # Around the edges of vectors, tiles, panels, blocks and runs.
 SIZES = (1, 2, 5, 6, 7, 8, 9, 31, 33, 48, 63, 64, 65, 97, 130)
 DEPTHS = (1, 3, 8, 31, 32, 33, 100, 383, 384, 385, 769, 1200)
 
 
-@contextmanager
-def using(instruction_set):
-    library.library().tfbert_use_instruction_set(instruction_set.encode())
-    try:
-        yield
-    finally:
-        library.library().tfbert_use_instruction_set(library.instruction_set().encode())
+def using(instruction_set, folder=library.FOLDER):
+    loaded = ctypes.CDLL(str(folder / f"lib{instruction_set}.so"))
+    return mock.patch.object(library, "library", lambda: loaded)
 
 
 def run(call):
@@ -88,11 +85,11 @@ def check_matmul(rng):
 
     words = run(calls.pack(operands[1], 16))["packed"]
     first = 64 if columns > 64 else 0
-    part = run(calls.matmul(operands[0], Packed(words, 16, range(first, columns))))["result"]
-    np.testing.assert_array_equal(part, result[:, first:])
+    part = run(calls.matmul(Operand(left), Packed(words, 16, range(first, columns))))["result"]
+    assert (np.abs(part - exact[:, first:]) <= 4e-4 * scale[:, first:]).all()
 
     words = run(calls.pack(operands[1], 8))["packed"]
-    coarse = run(calls.matmul(operands[0], Packed(words, 8, range(columns))))["result"]
+    coarse = run(calls.matmul(Operand(left), Packed(words, 8, range(columns))))["result"]
     assert (np.abs(coarse - exact) <= 0.1 * scale).all()
 
 
@@ -115,9 +112,11 @@ def check_values_that_are_not_finite(rng):
     left[row, rng.integers(depth)] = rng.choice([np.nan, np.inf, -np.inf])
     right[rng.integers(depth), column] = rng.choice([np.nan, np.inf, -np.inf])
     is_touched = (np.arange(rows) == row)[:, None] | (np.arange(columns) == column)
+    result = run(calls.matmul(stored(rng, left), stored(rng, right)))["result"]
+    np.testing.assert_array_equal(~np.isfinite(result), is_touched)
     for bits in (16, 8):
         packed = Packed(run(calls.pack(stored(rng, right), bits))["packed"], bits, range(columns))
-        result = run(calls.matmul(stored(rng, left), packed))["result"]
+        result = run(calls.matmul(Operand(left), packed))["result"]
         np.testing.assert_array_equal(~np.isfinite(result), is_touched)
 
 
@@ -231,9 +230,8 @@ def check_adamw(rng):
 CHECKS = [check for name, check in globals().items() if name.startswith("check_")]
 
 if __name__ == "__main__":
-    library.PATH = Path(sys.argv[1])
     for name in INSTRUCTION_SETS:
-        with using(name):
+        with using(name, Path(sys.argv[1])):
             for check in CHECKS:
                 for seed in range(12):
                     check(np.random.default_rng(seed))

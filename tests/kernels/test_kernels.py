@@ -22,13 +22,13 @@ def test_kernels_agree_with_numpy(check, instruction_set):
 
 
 @pytest.mark.parametrize("instruction_set", library.runnable_instruction_sets())
-def test_int16_gives_the_plain_loops_bits(instruction_set):
+def test_int16_gives_the_same_bits_in_every_instruction_set(instruction_set):
     for seed in range(20):
         rng = np.random.default_rng(seed)
         depth = int(rng.choice(properties.DEPTHS))
         left, right = (properties.awkward(rng, rng.choice(properties.SIZES), depth) for _ in "ab")
         call = calls.matmul(calls.Operand(left), calls.Operand(right, is_transposed=True))
-        with properties.using("plain"):
+        with properties.using("avx2"):
             expected = library.on_arrays(call)["result"]
         with properties.using(instruction_set):
             np.testing.assert_array_equal(library.on_arrays(call)["result"], expected)
@@ -53,14 +53,15 @@ def test_a_sequence_id_out_of_range_is_refused():
 
 
 def test_the_sanitizers_find_nothing(tmp_path):
-    built = tmp_path / "sanitized.so"
-    compiler.build(built, ["g++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover"])
+    sanitizing = ["g++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
+    for name in properties.INSTRUCTION_SETS:
+        compiler.build(name, tmp_path / f"lib{name}.so", sanitizing)
     runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
     environment = os.environ | {
         "LD_PRELOAD": f"{runtime} libstdc++.so.6",
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit
     }
-    command = [sys.executable, properties.__file__, built]
+    command = [sys.executable, properties.__file__, tmp_path]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "avx2" in done.stdout

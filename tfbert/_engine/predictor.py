@@ -77,6 +77,7 @@ class Predictor:
         self._most_tokens = most_tokens
         self._program = runtime.function(with_arithmetic(runtime, self._forward))
         self._uncompiled = uncompiled(runtime, self._forward)
+        self._in_one_row = bool(runtime.kernels) and not model.architecture.positions.bias_scores
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self.patience = _TOKENS_THAT_REPAY_COMPILING
@@ -208,7 +209,7 @@ class Predictor:
             if self._small_calls > _SMALL_CALLS_BEFORE_COMPILING or self._runtime.xla == "on":
                 shapes = latency_shapes(_TOKENS_OF_A_SMALL_CALL, _TOKENS_OF_A_SMALL_CALL)
                 return list(steps_in_shapes(lengths, shapes))
-        steps = list(prediction_steps(lengths, self._batch_tokens))
+        steps = list(prediction_steps(lengths, self._batch_tokens, self._in_one_row))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
         full = [
@@ -261,7 +262,7 @@ class Predictor:
         # Without compiling, each step costs Python's time, so these are large and run in turn.
         rest = np.flatnonzero(waiting)
         lengths = tokens.lengths[rest]
-        for step in prediction_steps(lengths, self._most_tokens):
+        for step in prediction_steps(lengths, self._most_tokens, self._in_one_row):
             step = trimmed(step, lengths)
             yield run(replace(step, examples=rest[step.examples]), self._uncompiled)
 

@@ -73,6 +73,11 @@ class Positions:
     relative: RelativePositions | None = None
     disentangled: DisentangledPositions | None = None
 
+    @property
+    def bias_scores(self) -> bool:
+        """Whether they add to attention's scores."""
+        return bool(self.relative or self.disentangled)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Norm:

@@ -102,10 +102,11 @@ def matmul(
     """Compute `left @ right + bias`, times the slope of GELU at any `gelu_inputs`."""
     rows, depth = left.shape
     inputs = _given(left=left.values, bias=bias, gelu_inputs=gelu_inputs)
-    outputs = {"rounded_rows": Output((rows, size_of("row_words", depth)), "int32")}
+    outputs = {"rounded_rows": _scratch(rows, size_of("row_words", depth))}
     settings = {"depth": depth, **left.settings("left")}
     if isinstance(right, Packed):
         assert right.columns.start % PANEL_COLUMNS == 0
+        assert not left.is_transposed
         columns = len(right.columns)
         inputs["packed"] = right.words
         settings |= {"bits": right.bits, "first_panel": right.columns.start // PANEL_COLUMNS}
@@ -114,7 +115,7 @@ def matmul(
         columns = right.shape[1]
         packing = pack(right, bits=16)
         inputs |= packing.inputs
-        outputs |= packing.outputs
+        outputs["packed"] = _scratch(*packing.outputs["packed"].shape)
         settings |= packing.settings
     return KernelCall("matmul", inputs, {"result": Output((rows, columns)), **outputs}, settings)
 
@@ -137,7 +138,7 @@ def norm_gradients(forward: KernelCall, upstream: Array) -> KernelCall:
         "of_inputs": _like(upstream),
         "of_gamma": Output((width,)),
         "of_beta": Output((width,)),
-        "partial_sums": Output((size_of("norm_tasks", rows), 2 * width)),
+        "partial_sums": _scratch(size_of("norm_tasks", rows), 2 * width),
     }
     if "seeds" in forward.inputs:  # or else the change has the same gradient as the inputs
         outputs["of_change"] = _like(upstream)
@@ -162,9 +163,9 @@ def attention(
     scratch = size_of("attention_scratch", sequences.longest, heads.width)
     outputs = {
         "result": Output((queries.shape[0], heads.number * heads.width)),
-        "query_spans": Output((sequences.count, 2), "int32"),
-        "key_spans": Output((sequences.count, 2), "int32"),
-        "scratch": Output((usable_cores(), scratch)),
+        "query_spans": _scratch(sequences.count, 2),
+        "key_spans": _scratch(sequences.count, 2),
+        "scratch": _scratch(usable_cores(), scratch),
     }
     settings = {
         "heads": heads.number,
@@ -201,3 +202,7 @@ def _given(**arrays: Array | None) -> dict[str, Array]:
 
 def _like(array: Array) -> Output:
     return Output(tuple(array.shape))
+
+
+def _scratch(*shape: int) -> Output:
+    return Output(shape, "int32", is_scratch=True)

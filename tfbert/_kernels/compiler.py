@@ -1,4 +1,4 @@
-"""Builds the kernels' library. setup.py runs this file alone, so it imports nothing of ours."""
+"""Builds the kernels' libraries. setup.py runs this file alone, so it imports nothing of ours."""
 
 import subprocess
 import sys
@@ -12,27 +12,34 @@ SOURCES = Path(__file__).with_name("native")
 ZIG = (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.28", "-O3")
 _FLAGS = (
     *("-std=c++20", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"),
-    *("-fno-math-errno", "-mavx2", "-mfma"),
+    *("-fno-math-errno", "-Wno-psabi", "-mavx2", "-mfma"),
 )
-# Only these files may hold instructions that not every processor with AVX2 has.
-_MORE_FLAGS = {
+# Each has a file of its own among the sources, and shares all the others.
+INSTRUCTION_SETS = {
+    "avx2": (),
     "avx_vnni": ("-mavxvnni",),
-    "avx512_vnni": ("-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512vnni"),
+    "avx512_vnni": ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"),
 }
 
 
-def flags_for(source: Path) -> tuple[str, ...]:
-    return (*_FLAGS, *_MORE_FLAGS.get(source.stem, ()))
+def flags_for(instruction_set: str) -> tuple[str, ...]:
+    return (*_FLAGS, *INSTRUCTION_SETS[instruction_set])
 
 
-def build(library: Path, compiler: Sequence[str] = ZIG) -> None:
+def sources_for(instruction_set: str) -> list[Path]:
+    others = INSTRUCTION_SETS.keys() - {instruction_set}
+    return sorted(source for source in SOURCES.glob("*.cc") if source.stem not in others)
+
+
+def build(instruction_set: str, library: Path, compiler: Sequence[str] = ZIG) -> None:
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
 
         def compiled(source: Path) -> Path:
             target = Path(folder, f"{source.stem}.o")
-            subprocess.run([*compiler, *flags_for(source), "-c", source, "-o", target], check=True)
+            command = [*compiler, *flags_for(instruction_set), "-c", str(source), "-o", str(target)]
+            subprocess.run(command, check=True)
             return target
 
-        objects = list(pool.map(compiled, sorted(SOURCES.glob("*.cc"))))
+        objects = list(pool.map(compiled, sources_for(instruction_set)))
         subprocess.run([*compiler, "-shared", *objects, "-o", library], check=True)

@@ -1,4 +1,4 @@
-"""Loads the kernels' library, chooses its instruction set, and calls it on numpy arrays."""
+"""Chooses an instruction set, loads its library of kernels, and calls them on numpy arrays."""
 
 import ctypes
 import os
@@ -11,10 +11,10 @@ import numpy as np
 from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import cpu_features, usable_cores
 
-PATH = Path(__file__).with_name("libtfbert.so")
+FOLDER = Path(__file__).parent
 # What each needs of the processor, the fastest first.
 INSTRUCTION_SETS = {
-    "avx512_vnni": {"avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512_vnni"},
+    "avx512_vnni": {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"},
     "avx_vnni": {"avx2", "fma", "avx_vnni"},
     "avx2": {"avx2", "fma"},
 }
@@ -26,6 +26,7 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
     replaces: str | None = None  # an input whose memory it may take
+    is_scratch: bool = False  # XLA then plans its memory, but nothing reads it afterwards
 
 
 class KernelCall(NamedTuple):
@@ -54,7 +55,7 @@ def why_unavailable() -> str | None:
         return f"{_VARIABLE} is off"
     if not runnable:
         return "they need Linux on an x86-64 processor with AVX2"
-    if not PATH.exists():
+    if not _path_of(runnable[0]).exists():
         return "they were not built; install tfbert with pip"
     if wanted and wanted not in runnable:
         choices = ", ".join(runnable)
@@ -74,9 +75,11 @@ def instruction_set() -> str | None:
 def library() -> ctypes.CDLL:
     name = instruction_set()
     assert name
-    loaded = ctypes.CDLL(str(PATH))
-    loaded.tfbert_use_instruction_set(name.encode())
-    return loaded
+    return ctypes.CDLL(str(_path_of(name)))
+
+
+def _path_of(instruction_set: str) -> Path:
+    return FOLDER / f"lib{instruction_set}.so"
 
 
 def size_of(what: str, *numbers: int) -> int:

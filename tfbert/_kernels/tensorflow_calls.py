@@ -43,15 +43,21 @@ def in_xla(call: KernelCall) -> dict[str, tf.Tensor]:
 
 
 def through_python(call: KernelCall) -> dict[str, tf.Tensor]:
-    def run(*arrays: np.ndarray) -> list[np.ndarray]:
-        inputs = dict(zip(call.inputs, arrays, strict=True))
-        return list(on_arrays(call._replace(inputs=inputs)).values())
+    wanted = {name: output for name, output in call.outputs.items() if not output.is_scratch}
 
-    dtypes = [output.dtype for output in call.outputs.values()]
-    results = tf.numpy_function(run, list(call.inputs.values()), dtypes, stateful=False)
-    for result, output in zip(results, call.outputs.values(), strict=True):
-        result.set_shape(output.shape)
-    return dict(zip(call.outputs, results, strict=True))
+    def run(*arrays: np.ndarray) -> list[np.ndarray]:
+        outputs = on_arrays(call._replace(inputs=dict(zip(call.inputs, arrays, strict=True))))
+        return [outputs[name] for name in wanted]
+
+    inputs = [tf.convert_to_tensor(value) for value in call.inputs.values()]
+    if tf.executing_eagerly():  # tf.numpy_function would copy the weights
+        results = [tf.constant(each) for each in run(*(np.asarray(memoryview(t)) for t in inputs))]
+    else:
+        dtypes = [output.dtype for output in wanted.values()]
+        results = tf.nest.flatten(tf.numpy_function(run, inputs, dtypes, stateful=False))
+        for result, output in zip(results, wanted.values(), strict=True):
+            result.set_shape(output.shape)
+    return dict(zip(wanted, results, strict=True))
 
 
 @lru_cache(maxsize=1024)

@@ -158,13 +158,13 @@ class EncoderBlock(Block):
         qkv = self.qkv(inputs)
         if self.rotary_base:
             qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
-        positions = self.architecture.positions.disentangled
-        if arithmetic().has_flat_attention and not (state.biases or positions):
+        if arithmetic().has_flat_attention and not self.architecture.positions.bias_scores:
             sequences = _sequences(batch)._replace(window=self.window)
             return attend_flat(qkv, None, sequences, attention, site, dropout_seeds, dropout_seeds)
         qkv = ops.cast(qkv, self.attention_dtype)
         groups = list(row_groups(qkv, batch.sequence_ids, dropout_seeds, attention))
         biases = state.biases
+        positions = self.architecture.positions.disentangled
         if positions:
             by_offset = ops.cast(self.qkv(state.distances), self.attention_dtype)
             biases = tuple(

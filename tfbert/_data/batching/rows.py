@@ -10,6 +10,7 @@ from tfbert._data.batching.packing import round_up
 
 _NARROWEST = 64
 _SLOTS_IN_A_ROW = 8
+_TOKENS_FOR_A_SLOT = 8
 _TOKENS_FOR_A_ROW = 32
 _SHORT_WIDTHS = (16, 24, 32, 48)
 _FULL = 0.8  # the share of a shape that must be waiting, for it to beat two smaller ones
@@ -42,12 +43,17 @@ def generation_rows(tokens: int, beams: int) -> int:
     return max(1, tokens // _TOKENS_FOR_A_ROW // beams) * beams
 
 
-def prediction_steps(lengths: np.ndarray, tokens: int) -> Iterator[Step]:
-    """Yield steps of about `tokens`, longest texts first, in one shape for each power of two."""
+def prediction_steps(lengths: np.ndarray, tokens: int, in_one_row: bool = False) -> Iterator[Step]:
+    """Yield steps of about `tokens`, longest texts first, in one shape for each power of two.
+
+    Where attention costs only each text's own length, one row holds more, and has a single shape.
+    """
     waiting = _WaitingTexts(lengths)
     while waiting.lengths:
         width = row_width(waiting.lengths[-1])
-        yield _filled((max(1, tokens // width), width), waiting, lengths)
+        rows = max(1, tokens // width)
+        shape = (1, max(tokens, width)) if in_one_row else (rows, width)
+        yield _filled(shape, waiting, lengths, in_one_row)
 
 
 def latency_shapes(longest: int, tokens: int) -> list[Shape]:
@@ -81,9 +87,10 @@ def step_in_shape(lengths: np.ndarray, shape: Shape) -> Step:
     return _filled(shape, _WaitingTexts(lengths), lengths)
 
 
-def _filled(shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray) -> Step:
+def _filled(shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray, in_one_row: bool = False) -> Step:
     rows, width = shape
-    examples = np.full(rows * min(_SLOTS_IN_A_ROW, width // _SLOTS_IN_A_ROW), FILLER)
+    slots = rows * min(_SLOTS_IN_A_ROW, width // _TOKENS_FOR_A_SLOT)
+    examples = np.full(width // _TOKENS_FOR_A_SLOT if in_one_row else slots, FILLER)
     starts = np.zeros_like(examples)
     slot = 0
     for row in range(rows):

@@ -62,8 +62,8 @@ struct Layout {
 
     Layout(int64_t keys, int64_t head_width)
         // An odd number of cache lines, so that the rows fall into different cache sets.
-        : key_stride(round_up(keys, 2 * kStripColumns) + kStripColumns),
-          head_stride(round_up(head_width, kStripColumns)),
+        : key_stride(round_up(keys, 2 * kLanes) + kLanes),
+          head_stride(round_up(head_width, kLanes)),
           by_feature(head_width * key_stride),
           by_key(key_stride * head_stride),
           scores(kBlockQueries * key_stride),
@@ -199,15 +199,15 @@ class Head {
 
     Matrix padded_copy(const Block& block, int64_t size) {
         const Matrix matrix = take(size, layout_.head_stride);
-        copy(block, matrix.data, matrix.stride, matrix.stride);
+        copy(block, matrix.data, matrix.stride);
         return matrix;
     }
 
     Matrix transposed_copy(const Block& block) {
         const Matrix matrix = take(layout_.by_feature, layout_.key_stride);
+        const int64_t last_vector = block.rows / kLanes * kLanes;
+        for (int64_t i = 0; i < width_; i++) store(matrix.row(i) + last_vector, Floats{});
         copy_transposed(block, matrix.data, matrix.stride);
-        const int64_t filled = round_up(block.rows, kLanes);
-        for (int64_t i = 0; i < width_; i++) store(matrix.row(i) + filled, Floats{});
         return matrix;
     }
 
@@ -241,16 +241,16 @@ class Head {
         first_key_ = 0;
         keys_ = key_span_.length();
         if (problem_.window) {
-            first_key_ = max<int64_t>(0, first - problem_.window) / kStripColumns * kStripColumns;
+            first_key_ = max<int64_t>(0, first - problem_.window) / kLanes * kLanes;
             keys_ = min(keys_, first + queries_ + problem_.window) - first_key_;
         }
     }
 
     void multiply_by_keys(const Block& left, const Matrix& by_feature, const Matrix& scores) const {
-        instruction_set().float32({
+        multiply_floats({
             .rows = queries_,
             .depth = width_,
-            .columns = round_up(keys_, kStripColumns),
+            .columns = round_up(keys_, kLanes),
             .left = left.data,
             .left_row_stride = left.stride,
             .left_depth_stride = 1,
@@ -262,7 +262,7 @@ class Head {
     }
 
     void sum_over_keys(const Matrix& scores, const Matrix& by_key, const Matrix& by_query) const {
-        instruction_set().float32({
+        multiply_floats({
             .rows = queries_,
             .depth = keys_,
             .columns = layout_.head_stride,
@@ -278,7 +278,7 @@ class Head {
 
     void add_over_queries(const Matrix& scores, const Matrix& by_query,
                           const Matrix& by_key) const {
-        instruction_set().float32({
+        multiply_floats({
             .rows = keys_,
             .depth = queries_,
             .columns = layout_.head_stride,

@@ -6,19 +6,13 @@
 namespace tfbert {
 namespace {
 
-struct Registers {
-    using Ints = tfbert::Ints;
-    using Floats = tfbert::Floats;
-    static constexpr int kVectors = 2;
-};
-
 // Keeps the compiler from regrouping additions, which takes more registers than there are.
 inline __m256i settled(__m256i sums) {
     asm volatile("" : "+x"(sums));
     return sums;
 }
 
-struct Int16 : Registers {
+struct Int16 : NarrowRegisters {
     static constexpr bool kHasOffsets = false;
 
     static Ints add(Ints sums, Ints left, Ints right) {
@@ -28,29 +22,27 @@ struct Int16 : Registers {
 };
 
 // Widening each word's result to 32 bits would make int8 no faster than int16.
-struct Int8 : Registers {
+struct Int8 : NarrowRegisters {
     static constexpr bool kHasOffsets = true;
 
     template <int kRows>
-    ALWAYS_INLINE static void multiply(const RoundedRow* rows, const uint32_t* const* columns,
-                                       int64_t words, Ints (&tile)[kRows][kVectors]) {
-        for (int64_t first = 0; first < words; first += kWordsInNarrowSum) {
-            __m256i narrow[kRows][kVectors];
-            UNROLLED for (int i = 0; i < kWordsInNarrowSum; i++) {
-                const int64_t word = first + i;
-                UNROLLED for (int r = 0; r < kRows; r++) {
-                    const __m256i left = _mm256_set1_epi32(static_cast<int>(rows[r].words[word]));
-                    UNROLLED for (int v = 0; v < kVectors; v++) {
-                        const auto right = load<__m256i>(columns[v] + word * kStripColumns);
-                        const __m256i pairs = _mm256_maddubs_epi16(left, right);
-                        narrow[r][v] = settled(i ? _mm256_add_epi16(narrow[r][v], pairs) : pairs);
-                    }
+    ALWAYS_INLINE static void add_words(const RoundedRow* rows, const uint32_t* const* columns,
+                                        int64_t first, Ints (&tile)[kRows][kVectors]) {
+        __m256i narrow[kRows][kVectors];
+        UNROLLED for (int i = 0; i < kWordsAtOnce; i++) {
+            const int64_t word = first + i;
+            UNROLLED for (int r = 0; r < kRows; r++) {
+                const __m256i left = _mm256_set1_epi32(static_cast<int>(rows[r].words[word]));
+                UNROLLED for (int v = 0; v < kVectors; v++) {
+                    const auto right = load<__m256i>(columns[v] + word * kLanes);
+                    const __m256i pairs = _mm256_maddubs_epi16(left, right);
+                    narrow[r][v] = settled(i == 0 ? pairs : _mm256_add_epi16(narrow[r][v], pairs));
                 }
             }
-            UNROLLED for (int r = 0; r < kRows; r++) {
-                UNROLLED for (int v = 0; v < kVectors; v++) {
-                    tile[r][v] += Ints(_mm256_madd_epi16(narrow[r][v], _mm256_set1_epi16(1)));
-                }
+        }
+        UNROLLED for (int r = 0; r < kRows; r++) {
+            UNROLLED for (int v = 0; v < kVectors; v++) {
+                tile[r][v] += Ints(_mm256_madd_epi16(narrow[r][v], _mm256_set1_epi16(1)));
             }
         }
     }
@@ -58,12 +50,10 @@ struct Int8 : Registers {
 
 }  // namespace
 
-const InstructionSet kAvx2 = {
-    .name = "avx2",
-    .int16 = integer_matmul<WordByWord<Int16>>,
-    .int8 = integer_matmul<Int8>,
-    .float32 = float_matmul<Floats>,
-    .has_narrow_int8_sums = true,
-};
+const bool kHasNarrowInt8Sums = true;
+
+void multiply_int16(const IntegerTile& tile) { multiply_integers<WordByWord<Int16>>(tile); }
+void multiply_int8(const IntegerTile& tile) { multiply_integers<Int8>(tile); }
+void multiply_floats(const FloatMatmul& matmul) { float_tiles<NarrowRegisters::Floats>(matmul); }
 
 }  // namespace tfbert

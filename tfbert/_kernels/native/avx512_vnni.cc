@@ -1,41 +1,35 @@
 // AVX-512 VNNI, in tiles of 6 by 64.
-#include <immintrin.h>
-
+//
+// The instructions are spelled out, since compilers turn their intrinsics into slower pairs.
 #include "tiles.h"
 
 namespace tfbert {
 namespace {
 
-struct Registers {
-    using Ints = int32_t __attribute__((vector_size(64)));
-    using Floats = float __attribute__((vector_size(64)));
-    static constexpr int kVectors = 4;
-};
-
-struct Int16 : Registers {
+struct Int16 : WideRegisters {
     static constexpr bool kHasOffsets = false;
 
     static Ints add(Ints sums, Ints left, Ints right) {
-        return Ints(_mm512_dpwssd_epi32(__m512i(sums), __m512i(left), __m512i(right)));
+        asm volatile("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+        return sums;
     }
 };
 
-struct Int8 : Registers {
+struct Int8 : WideRegisters {
     static constexpr bool kHasOffsets = true;
 
     static Ints add(Ints sums, Ints left, Ints right) {
-        return Ints(_mm512_dpbusd_epi32(__m512i(sums), __m512i(left), __m512i(right)));
+        asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+        return sums;
     }
 };
 
 }  // namespace
 
-const InstructionSet kAvx512Vnni = {
-    .name = "avx512_vnni",
-    .int16 = integer_matmul<WordByWord<Int16>>,
-    .int8 = integer_matmul<WordByWord<Int8>>,
-    .float32 = float_matmul<Registers::Floats>,
-    .has_narrow_int8_sums = false,
-};
+const bool kHasNarrowInt8Sums = false;
+
+void multiply_int16(const IntegerTile& tile) { multiply_integers<WordByWord<Int16>>(tile); }
+void multiply_int8(const IntegerTile& tile) { multiply_integers<WordByWord<Int8>>(tile); }
+void multiply_floats(const FloatMatmul& matmul) { float_tiles<WideRegisters::Floats>(matmul); }
 
 }  // namespace tfbert

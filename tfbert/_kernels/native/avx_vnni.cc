@@ -1,41 +1,35 @@
 // AVX-VNNI, in tiles of 6 by 16.
-#include <immintrin.h>
-
+//
+// The instructions are spelled out, since compilers turn their intrinsics into slower pairs.
 #include "tiles.h"
 
 namespace tfbert {
 namespace {
 
-struct Registers {
-    using Ints = tfbert::Ints;
-    using Floats = tfbert::Floats;
-    static constexpr int kVectors = 2;
-};
-
-struct Int16 : Registers {
+struct Int16 : NarrowRegisters {
     static constexpr bool kHasOffsets = false;
 
     static Ints add(Ints sums, Ints left, Ints right) {
-        return Ints(_mm256_dpwssd_avx_epi32(__m256i(sums), __m256i(left), __m256i(right)));
+        asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(left), "x"(right));
+        return sums;
     }
 };
 
-struct Int8 : Registers {
+struct Int8 : NarrowRegisters {
     static constexpr bool kHasOffsets = true;
 
     static Ints add(Ints sums, Ints left, Ints right) {
-        return Ints(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(left), __m256i(right)));
+        asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "x"(right));
+        return sums;
     }
 };
 
 }  // namespace
 
-const InstructionSet kAvxVnni = {
-    .name = "avx_vnni",
-    .int16 = integer_matmul<WordByWord<Int16>>,
-    .int8 = integer_matmul<WordByWord<Int8>>,
-    .float32 = float_matmul<Floats>,
-    .has_narrow_int8_sums = false,
-};
+const bool kHasNarrowInt8Sums = false;
+
+void multiply_int16(const IntegerTile& tile) { multiply_integers<WordByWord<Int16>>(tile); }
+void multiply_int8(const IntegerTile& tile) { multiply_integers<WordByWord<Int8>>(tile); }
+void multiply_floats(const FloatMatmul& matmul) { float_tiles<NarrowRegisters::Floats>(matmul); }
 
 }  // namespace tfbert

@@ -10,12 +10,14 @@ struct Block {
     int64_t stride;
     int64_t rows;
     int64_t columns;
+
+    const float* row(int64_t index) const { return data + index * stride; }
 };
 
-// The target's columns are filled up with zeros to `padded_columns`.
-void copy(const Block& source, float* target, int64_t stride, int64_t padded_columns);
+// The target's rows are filled up with zeros to whole vectors.
+void copy(const Block& source, float* target, int64_t stride);
 
-// The target's columns, which are the source's rows, are filled up with zeros to a whole vector.
+// The target's rows are filled up with zeros to a multiple of eight.
 void copy_transposed(const Block& source, float* target, int64_t stride);
 
 }  // namespace tfbert

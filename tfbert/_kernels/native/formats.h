@@ -2,7 +2,7 @@
 //
 // The summed axis is cut into runs, and each line of each run has a scale of its own. A word holds
 // two int16 or four int8. They come from places that are `kLanes` apart, which both operands agree
-// on, so rounding needs no shuffle. Every instruction set reads the same layout.
+// on, so rounding needs no shuffle.
 #pragma once
 
 #include "vectors.h"
@@ -10,30 +10,40 @@
 namespace tfbert {
 
 constexpr int64_t kLongestRun = 384;
-constexpr int64_t kRunMultiple = 32;  // a run is filled up with zeros to a multiple of this
 constexpr int64_t kPanelColumns = 64;
-constexpr int64_t kStripColumns = 16;
+
+// A run is filled up with zeros to whole vectors of words.
+inline int64_t padded_length(int64_t length, int64_t bits) {
+    return round_up(length, kLanes * 32 / bits);
+}
+
+inline int64_t words_in(int64_t length, int64_t bits) {
+    return padded_length(length, bits) * bits / 32;
+}
 
 // One run of one row of the left operand. A value is `offset + step * integer`.
 struct RoundedRow {
     uint32_t words[kLongestRun / 2];
     float step;
     float offset;  // zero in int16; int8 rows are unsigned
-    float unused[6];
+    float unused[kLanes - 2];  // the next row starts on a cache line
 };
 
 // One run of 64 columns of the right operand. A value is `step * integer`.
-// The words follow this header, as four strips of [words, kStripColumns].
+// The words follow this header, as four strips of [words, kLanes].
 struct Panel {
     float steps[kPanelColumns];
-    float sums[kPanelColumns];  // of each column's values
-};
+    float sums[kPanelColumns];  // of each column's values, in int8
 
-template <class Word, class Header>
-static inline Word* words_of(Header* panel, int64_t words, int64_t column) {
-    const int64_t strip = column / kStripColumns;
-    Word* first = reinterpret_cast<Word*>(panel + 1);
-    return first + strip * words * kStripColumns + column % kStripColumns;
-}
+    // Returns the first word of a column.
+    const uint32_t* column(int64_t index, int64_t words) const {
+        const auto* first = reinterpret_cast<const uint32_t*>(this + 1);
+        return first + index / kLanes * words * kLanes + index % kLanes;
+    }
+
+    uint32_t* column(int64_t index, int64_t words) {
+        return const_cast<uint32_t*>(static_cast<const Panel*>(this)->column(index, words));
+    }
+};
 
 }  // namespace tfbert

@@ -9,7 +9,7 @@ namespace tfbert {
 constexpr float kEndOfTail = 6;
 
 // For powers from -126 to 0, with a relative error of 3e-6.
-static inline Floats rough_power_of_two(Floats powers) {
+inline Floats rough_power_of_two(Floats powers) {
     const Floats rounded = powers + kRounder;
     const Floats rest = powers - (rounded - kRounder);
     Floats series = rest * 0.009570119F + 0.055917916F;
@@ -20,7 +20,7 @@ static inline Floats rough_power_of_two(Floats powers) {
 }
 
 // The share of a normal distribution beyond `size`. The polynomial is a fit of its logarithm.
-static inline Floats tail_beyond(Floats size) {
+inline Floats tail_beyond(Floats size) {
     Floats series = size * -5.02870828e-4F + 7.30067982e-3F;
     series = series * size - 5.23880650e-2F;
     series = series * size - 0.459368184F;
@@ -29,12 +29,12 @@ static inline Floats tail_beyond(Floats size) {
 }
 
 // `min` and `max` return their second argument if it is NaN.
-static inline Floats gelu(Floats values) {
+inline Floats gelu(Floats values) {
     const Floats size = min(splat(kEndOfTail), abs(values));
     return max(Floats{}, values) - size * tail_beyond(size);
 }
 
-static inline Floats gelu_slope(Floats values) {
+inline Floats gelu_slope(Floats values) {
     const Floats size = min(splat(kEndOfTail), abs(values));
     const Floats density = 0.39894228F * rough_power_of_two(size * size * -0.72134752F);
     const Floats below_zero = tail_beyond(size) - size * density;

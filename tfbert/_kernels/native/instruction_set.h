@@ -1,20 +1,29 @@
-// The inner loops, which each instruction set has in a file of its own.
+// The inner loops. Each instruction set defines them in a file of its own, which is built with all
+// the other files into that instruction set's library.
 #pragma once
 
 #include "formats.h"
 
 namespace tfbert {
 
-// Adds `rows @ panel` to `sums`, which is [row_count, kPanelColumns].
-struct IntegerMatmul {
+constexpr int kTileRows = 6;
+
+// Sets `sums`, which is [row_count, kPanelColumns], to `rows @ panel`, or adds that to it.
+struct IntegerTile {
     const RoundedRow* rows;
-    int64_t row_count;
+    int64_t row_count;  // at most kTileRows
     const Panel* panel;
     int64_t words;  // in each line
     float* sums;
+    bool adds;
+    // Memory that later tiles will read. It is fetched meanwhile, at these bytes for each word.
+    uintptr_t later_rows;
+    uintptr_t later_panel;
+    static constexpr int64_t kRowBytesFetched = 32;
+    static constexpr int64_t kPanelBytesFetched = 16;
 };
 
-// Sets `result` to `left @ right`, or adds that to it. `columns` is a multiple of kStripColumns.
+// Sets `result` to `left @ right`, or adds that to it. `columns` is a multiple of kLanes.
 struct FloatMatmul {
     int64_t rows;
     int64_t depth;
@@ -29,20 +38,14 @@ struct FloatMatmul {
     bool adds;
 };
 
-struct InstructionSet {
-    const char* name;
-    void (*int16)(const IntegerMatmul&);
-    void (*int8)(const IntegerMatmul&);
-    void (*float32)(const FloatMatmul&);
-    // Whether `int8` adds in 16 bits, for which the weights must be rounded more coarsely.
-    bool has_narrow_int8_sums;
-};
+void multiply_int16(const IntegerTile& tile);
+void multiply_int8(const IntegerTile& tile);
+void multiply_floats(const FloatMatmul& matmul);
 
-// With narrow sums, the same half of this many words in a row is added up in 16 bits.
-constexpr int64_t kWordsInNarrowSum = 4;
+// Whether int8 adds in 16 bits, for which the weights must be rounded more coarsely.
+extern const bool kHasNarrowInt8Sums;
 
-extern const InstructionSet kPlain, kAvx2, kAvxVnni, kAvx512Vnni;
-
-const InstructionSet& instruction_set();
+// The inner loops take this many words at a time. A narrow sum is over the same half of each.
+constexpr int64_t kWordsAtOnce = 4;
 
 }  // namespace tfbert

@@ -1,9 +1,18 @@
 #include "rounding.h"
 
+#include <float.h>
+
+#include "gelu.h"
 #include "instruction_set.h"
 
 namespace tfbert {
 namespace {
+
+constexpr int64_t kStrips = kPanelColumns / kLanes;
+constexpr int64_t kRowStride = sizeof(RoundedRow) / sizeof(uint32_t);
+// A block's rows lie too far apart for the processor to foresee them.
+constexpr int64_t kLongRowsAhead = 2;
+constexpr int64_t kShortRowsAhead = 12;
 
 constexpr float kLargestInt16 = 32767;
 // Rounding lengthens a run by under 10, and 46,310 squared fits int32. By Cauchy-Schwarz, so does
@@ -14,78 +23,81 @@ constexpr float kLargestUint8 = 255;
 // Weights of one sign may add up to 128 in a narrow sum, since 128 * 255 fits int16. Rounding can
 // add a half to each of eight.
 constexpr float kLargestNarrowWeights = 124;
-constexpr float kLeastPeak = 1e-30F;  // keeps the scale of a line of zeros finite
+constexpr float kLeastStep = 1e-35F;  // keeps the scale of a line of zeros finite
 
-// Several sums at once, since each addition must wait for the one before it.
-constexpr int kChains = kRunMultiple / kLanes;
+// What decides the step of a line, in each lane.
+struct Extent {
+    Floats highest = {};
+    Floats lowest = {};
+    Floats squares = {};  // NaN if any value is
 
-// Folds `count` vectors that are `stride` apart into one, starting from zeros.
-template <class Take, class Join>
-ALWAYS_INLINE inline Floats fold(const float* values, int64_t stride, int64_t count,
-                                 const Take& take, const Join& join) {
-    Floats chains[kChains] = {};
-    for (int64_t i = 0; i < count; i += kChains) {
-        for (int chain = 0; chain < kChains; chain++) {
-            chains[chain] = take(chains[chain], load(values + (i + chain) * stride));
-        }
+    void take(Floats values) {
+        highest = max(highest, values);
+        lowest = min(lowest, values);
+        squares += values * values;
     }
-    return join(join(chains[0], chains[1]), join(chains[2], chains[3]));
-}
 
-constexpr auto kAdd = [](Floats a, Floats b) { return a + b; };
-constexpr auto kMax = [](Floats a, Floats b) { return max(a, b); };
-constexpr auto kMin = [](Floats a, Floats b) { return min(a, b); };
+    // For one line that lies across the lanes.
+    Extent joined() const {
+        return {max_of_lanes(highest), -max_of_lanes(-lowest), sum_of_lanes(squares)};
+    }
 
-Floats peaks_of(const float* values, int64_t stride, int64_t count) {
-    const auto take = [](Floats peaks, Floats each) { return max(peaks, abs(each)); };
-    return max(fold(values, stride, count, take, kMax), splat(kLeastPeak));
-}
+    Floats peaks() const { return max(highest, -lowest); }
 
-// Squares of values over their peak, which neither overflow nor vanish. NaN if any is not finite.
-Floats squares_of(const float* values, int64_t stride, int64_t count, Floats peaks) {
-    // The inverse of the largest floats would be subnormal.
-    const Floats inverse = 2 / peaks * 2;
-    const auto take = [&](Floats sums, Floats each) {
-        const Floats scaled = each * inverse;
-        return sums + scaled * scaled;
-    };
-    return fold(values, stride, count, take, kAdd) / 16;
-}
+    // A step that is not finite spoils every result that its line has a part in, as it must.
+    Floats usable(Floats steps) const {
+        return squares == squares ? max(splat(kLeastStep), steps) : squares;
+    }
 
-// NaN where `squares` is, which makes NaN of every result that the line has a part in.
-Floats int16_steps(Floats peaks, Floats squares) {
-    return peaks * max(splat(1 / kLargestInt16), sqrt(squares) / kLongestInt16Line);
-}
+    // Squares may overflow or vanish. The peak then bounds the line's length in their place.
+    Floats int16_steps(int64_t length) const {
+        const auto count = static_cast<float>(length);
+        const Floats by_squares = sqrt(squares + count * FLT_MIN) * (1 / kLongestInt16Line);
+        const Floats by_peak = peaks() * (__builtin_sqrtf(count) / kLongestInt16Line);
+        return usable(max(peaks() * (1 / kLargestInt16), min(by_peak, by_squares)));
+    }
+};
 
-// Zero, or NaN where any value is not finite.
-Floats faults_of(const float* values, int64_t stride, int64_t count) {
-    const auto take = [](Floats sums, Floats each) { return sums + each * 0; };
-    return fold(values, stride, count, take, kAdd);
-}
-
-// Rounds the vectors at `values`, `values + stride` and so on into the parts of one word.
+// Rounds `values[0]`, `values[stride]` and so on into the parts of one word.
 template <int kBits>
-ALWAYS_INLINE inline Words rounded_words(const float* values, int64_t stride, Floats scales,
+ALWAYS_INLINE inline Words rounded_words(const Floats* values, int64_t stride, Floats scales,
                                          Floats offsets = Floats{}) {
     Words words = {};
     for (int part = 0; part < 32 / kBits; part++) {
-        const Words integers =
-            bits_of((load(values + part * stride) - offsets) * scales + kRounder);
+        const Words integers = bits_of((values[part * stride] - offsets) * scales + kRounder);
         words |= (integers & ((1U << kBits) - 1)) << (part * kBits);
     }
     return words;
 }
 
 template <int kBits>
-void write_row(const float* values, int64_t length, Floats steps, Floats offsets, RoundedRow& row) {
+void round_rows(const Block block, bool applies_gelu, RoundedRow* rows) {
     constexpr int64_t kParts = 32 / kBits;
-    const Floats scales = 1 / steps;
-    for (int64_t word = 0; word < length / kParts; word += kLanes) {
-        store(row.words + word,
-              rounded_words<kBits>(values + word * kParts, kLanes, scales, offsets));
+    const int64_t vectors = padded_length(block.columns, kBits) / kLanes;
+    Floats staged[kLongestRun / kLanes] = {};
+    for (int64_t row = 0; row < block.rows; row++) {
+        const float* source = block.row(row);
+        const float* later = block.row(min(row + kLongRowsAhead, block.rows - 1));
+        Extent extent;
+        for_each_vector(block.columns, [&](int64_t i, int64_t count) ALWAYS_INLINE {
+            __builtin_prefetch(later + i);
+            const Floats values = load(source + i, count);
+            staged[i / kLanes] = applies_gelu ? gelu(values) : values;
+            extent.take(staged[i / kLanes]);
+        });
+        extent = extent.joined();
+        const Floats offsets = kBits == 8 ? extent.lowest : Floats{};
+        const Floats steps = kBits == 8
+                                 ? extent.usable((extent.highest - offsets) * (1 / kLargestUint8))
+                                 : extent.int16_steps(block.columns);
+        const Floats scales = 1 / steps;
+        for (int64_t i = 0; i < vectors / kParts; i++) {
+            store(rows[row].words + i * kLanes,
+                  rounded_words<kBits>(staged + i * kParts, 1, scales, offsets));
+        }
+        rows[row].step = steps[0];
+        rows[row].offset = offsets[0];
     }
-    row.step = steps[0];
-    row.offset = offsets[0];
 }
 
 // The place in its run of the first value of a word.
@@ -93,30 +105,16 @@ constexpr int64_t first_place(int64_t word, int64_t parts) {
     return word / kLanes * kLanes * parts + word % kLanes;
 }
 
-template <int kBits>
-void write_columns(const float* values, int64_t stride, int64_t length, Floats steps, Panel& panel,
-                   int64_t column) {
-    constexpr int64_t kParts = 32 / kBits;
-    const int64_t words = length / kParts;
-    const Floats scales = 1 / steps;
-    auto* target = words_of<uint32_t>(&panel, words, column);
-    for (int64_t word = 0; word < words; word++) {
-        const float* first = values + first_place(word, kParts) * stride;
-        store(target + word * kStripColumns, rounded_words<kBits>(first, kLanes * stride, scales));
-    }
-    store(panel.steps + column, steps);
-}
-
 // The most that the weights of one sign add up to in any narrow sum.
-Floats largest_narrow_sums(const float* values, int64_t stride, int64_t length) {
+Floats largest_narrow_sums(const Floats* strip, int64_t words) {
     Floats largest = {};
-    for (int64_t word = 0; word < length / 4; word += kWordsInNarrowSum) {
+    for (int64_t word = 0; word < words; word += kWordsAtOnce) {
         for (int64_t half = 0; half < 2; half++) {
-            const float* first = values + (first_place(word, 4) + 2 * half * kLanes) * stride;
+            const Floats* first = strip + first_place(word, 4) + 2 * half * kLanes;
             Floats positive = {};
             Floats negative = {};
-            for (int64_t i = 0; i < 2 * kWordsInNarrowSum; i++) {
-                const Floats each = load(first + (i / 2 + i % 2 * kLanes) * stride);
+            for (int64_t i = 0; i < 2 * kWordsAtOnce; i++) {
+                const Floats each = first[i / 2 + i % 2 * kLanes];
                 positive += max(each, Floats{});
                 negative -= min(each, Floats{});
             }
@@ -126,48 +124,107 @@ Floats largest_narrow_sums(const float* values, int64_t stride, int64_t length) 
     return largest;
 }
 
+Floats int8_steps(const Extent& extent, const Floats* strip, int64_t words) {
+    Floats steps = extent.peaks() / kLargestInt8;
+    if (kHasNarrowInt8Sums) {
+        steps = max(steps, largest_narrow_sums(strip, words) / kLargestNarrowWeights);
+    }
+    return extent.usable(steps);
+}
+
+Floats sums_once_rounded(const Floats* strip, int64_t length, Floats steps) {
+    const Floats scales = 1 / steps;
+    Floats sums = {};
+    for (int64_t i = 0; i < length; i++) sums += (strip[i] * scales + kRounder) - kRounder;
+    return sums * steps;
+}
+
+template <int kBits>
+void round_columns(const Block block, bool applies_gelu, Panel& panel) {
+    constexpr int64_t kParts = 32 / kBits;
+    const int64_t words = words_in(block.rows, kBits);
+    // With one spare vector each, the strips fall into different cache sets.
+    Floats staged[kStrips][kLongestRun + 1];
+    Extent extents[kStrips];
+    for (int64_t row = 0; row < block.rows; row++) {
+        const float* later = block.row(min(row + kShortRowsAhead, block.rows - 1));
+        UNROLLED for (int64_t strip = 0; strip < kStrips; strip++) {
+            const int64_t count = min(kLanes, block.columns - strip * kLanes);
+            Floats values = {};
+            if (count > 0) {
+                __builtin_prefetch(later + strip * kLanes);
+                values = load(block.row(row) + strip * kLanes, count);
+            }
+            staged[strip][row] = applies_gelu ? gelu(values) : values;
+            extents[strip].take(staged[strip][row]);
+        }
+    }
+    UNROLLED for (int64_t strip = 0; strip < kStrips; strip++) {
+        Floats* values = staged[strip];
+        for (int64_t row = block.rows; row < words * kParts; row++) values[row] = Floats{};
+        const Floats steps = kBits == 8 ? int8_steps(extents[strip], values, words)
+                                        : extents[strip].int16_steps(block.rows);
+        const Floats scales = 1 / steps;
+        uint32_t* target = panel.column(strip * kLanes, words);
+        for (int64_t word = 0; word < words; word++) {
+            store(target + word * kLanes,
+                  rounded_words<kBits>(values + first_place(word, kParts), kLanes, scales));
+        }
+        store(panel.steps + strip * kLanes, steps);
+        store(panel.sums + strip * kLanes,
+              kBits == 8 ? sums_once_rounded(values, block.rows, steps) : Floats{});
+    }
+}
+
+// Copies move bits, whatever they mean.
+float* as_floats(uint32_t* words) { return reinterpret_cast<float*>(words); }
+
+// Rounding comes before a transpose, which then moves half as much.
+void round_int16_rows_to_panel(const Lines& lines, Panel& panel) {
+    const int64_t words = words_in(lines.block.columns, 16);
+    alignas(64) RoundedRow rows[kLanes];
+    for (int64_t first = 0; first < kPanelColumns; first += kLanes) {
+        Block part = lines.block;
+        part.rows = min(kLanes, part.rows - first);
+        if (part.rows < kLanes) memset(rows, 0, sizeof rows);
+        if (part.rows > 0) {
+            part.data = part.row(first);
+            round_rows<16>(part, lines.applies_gelu, rows);
+        }
+        copy_transposed({as_floats(rows[0].words), kRowStride, kLanes, words},
+                        as_floats(panel.column(first, words)), kLanes);
+        for (int64_t i = 0; i < kLanes; i++) panel.steps[first + i] = rows[i].step;
+    }
+}
+
 }  // namespace
 
-void round_row_to_int16(const float* values, int64_t length, RoundedRow& row) {
-    const int64_t vectors = length / kLanes;
-    const Floats peak = max_of_lanes(peaks_of(values, kLanes, vectors));
-    const Floats squares = sum_of_lanes(squares_of(values, kLanes, vectors, peak));
-    write_row<16>(values, length, int16_steps(peak, squares), Floats{}, row);
+void round_to_rows(const Lines& lines, RoundedRow* rows) {
+    if (lines.bits == 8) return round_rows<8>(lines.block, lines.applies_gelu, rows);
+    if (lines.are_rows) return round_rows<16>(lines.block, lines.applies_gelu, rows);
+    struct alignas(64) {
+        Panel panel;
+        uint32_t words[kPanelColumns * kLongestRun / 2];
+    } staged;
+    round_columns<16>(lines.block, lines.applies_gelu, staged.panel);
+    const int64_t words = words_in(lines.block.rows, 16);
+    for_each_vector(lines.block.columns, [&](int64_t first, int64_t count) {
+        copy_transposed({as_floats(staged.panel.column(first, words)), kLanes, words, count},
+                        as_floats(rows[first].words), kRowStride);
+    });
+    for (int64_t i = 0; i < lines.block.columns; i++) rows[i].step = staged.panel.steps[i];
 }
 
-void round_row_to_int8(const float* values, int64_t length, RoundedRow& row) {
-    const int64_t vectors = length / kLanes;
-    const Floats highest = max_of_lanes(fold(values, kLanes, vectors, kMax, kMax));
-    const Floats lowest = across_lanes(fold(values, kLanes, vectors, kMin, kMin), kMin);
-    const Floats range = max(highest - lowest, splat(kLeastPeak));
-    const Floats step = range / kLargestUint8 + sum_of_lanes(faults_of(values, kLanes, vectors));
-    write_row<8>(values, length, step, lowest, row);
-}
-
-void round_panel_to_int16(const float* values, int64_t stride, int64_t length, Panel& panel) {
-    for (int64_t column = 0; column < kPanelColumns; column += kLanes) {
-        const float* first = values + column;
-        const Floats peaks = peaks_of(first, stride, length);
-        const Floats steps = int16_steps(peaks, squares_of(first, stride, length, peaks));
-        write_columns<16>(first, stride, length, steps, panel, column);
+void round_to_panel(const Lines& lines, Panel& panel) {
+    if (lines.bits == 16) {
+        if (lines.are_rows) return round_int16_rows_to_panel(lines, panel);
+        return round_columns<16>(lines.block, lines.applies_gelu, panel);
     }
-}
-
-void round_panel_to_int8(const float* values, int64_t stride, int64_t length, Panel& panel) {
-    for (int64_t column = 0; column < kPanelColumns; column += kLanes) {
-        const float* first = values + column;
-        Floats steps = peaks_of(first, stride, length) / kLargestInt8;
-        if (instruction_set().has_narrow_int8_sums) {
-            steps = max(steps, largest_narrow_sums(first, stride, length) / kLargestNarrowWeights);
-        }
-        steps += faults_of(first, stride, length);
-        write_columns<8>(first, stride, length, steps, panel, column);
-        const Floats scales = 1 / steps;
-        const auto take = [&](Floats sums, Floats each) {
-            return sums + ((each * scales + kRounder) - kRounder);
-        };
-        store(panel.sums + column, fold(first, stride, length, take, kAdd) * steps);
-    }
+    if (!lines.are_rows) return round_columns<8>(lines.block, lines.applies_gelu, panel);
+    float columns[kLongestRun * kPanelColumns];
+    copy_transposed(lines.block, columns, kPanelColumns);
+    const Block block = {columns, kPanelColumns, lines.block.columns, lines.block.rows};
+    round_columns<8>(block, lines.applies_gelu, panel);
 }
 
 }  // namespace tfbert

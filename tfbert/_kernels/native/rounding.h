@@ -1,15 +1,22 @@
-// From float32 to the formats of formats.h. `length` is a multiple of kRunMultiple.
+// From float32 to the formats of formats.h.
 #pragma once
 
+#include "copy.h"
 #include "formats.h"
 
 namespace tfbert {
 
-void round_row_to_int16(const float* values, int64_t length, RoundedRow& row);
-void round_row_to_int8(const float* values, int64_t length, RoundedRow& row);
+// One run of up to kPanelColumns lines of an operand.
+struct Lines {
+    Block block;
+    bool are_rows;  // of `block`, and not its columns
+    bool applies_gelu;
+    int64_t bits;
+};
 
-// `values` is [length, kPanelColumns], with rows that are `stride` apart.
-void round_panel_to_int16(const float* values, int64_t stride, int64_t length, Panel& panel);
-void round_panel_to_int8(const float* values, int64_t stride, int64_t length, Panel& panel);
+// In int8 the lines must be rows.
+void round_to_rows(const Lines& lines, RoundedRow* rows);
+
+void round_to_panel(const Lines& lines, Panel& panel);
 
 }  // namespace tfbert

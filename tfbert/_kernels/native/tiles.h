@@ -3,73 +3,92 @@
 
 #include "instruction_set.h"
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 namespace tfbert {
 
-constexpr int kTileRows = 6;
+// One register's types, and how many registers a tile's row has.
+struct NarrowRegisters {
+    using Ints = int32_t __attribute__((vector_size(32)));
+    using Floats = float __attribute__((vector_size(32)));
+    static constexpr int kVectors = 2;
+};
+
+struct WideRegisters {
+    using Ints = tfbert::Ints;
+    using Floats = tfbert::Floats;
+    static constexpr int kVectors = 4;
+};
 
 template <int kValue>
 struct Constant {
     static constexpr int value = kValue;
 };
 
-// Calls `visit(first_row, Constant<rows>)` for each tile, so that few rows do only their own work.
+// Calls `visit(Constant<rows>)`, so that a few rows do only their own work.
 template <class Visit>
-static inline void for_each_tile(int64_t rows, const Visit& visit) {
-    int64_t row = 0;
-    for (; row + kTileRows <= rows; row += kTileRows) visit(row, Constant<kTileRows>{});
-    switch (rows - row) {
-        case 1: return visit(row, Constant<1>{});
-        case 2: return visit(row, Constant<2>{});
-        case 3: return visit(row, Constant<3>{});
-        case 4: return visit(row, Constant<4>{});
-        case 5: return visit(row, Constant<5>{});
-        default: return;
+ALWAYS_INLINE inline void with_constant_rows(int64_t rows, const Visit& visit) {
+    switch (rows) {
+        case 1: return visit(Constant<1>{});
+        case 2: return visit(Constant<2>{});
+        case 3: return visit(Constant<3>{});
+        case 4: return visit(Constant<4>{});
+        case 5: return visit(Constant<5>{});
+        default: return visit(Constant<kTileRows>{});
     }
 }
 
-// A `Loop` has the types `Ints` and `Floats` of one register, the number of registers in a tile's
-// row as `kVectors`, whether rows have offsets as `kHasOffsets`, and `multiply`, which fills a
-// tile.
-template <class Loop, int kRows>
-__attribute__((noinline)) static void integer_tile(const IntegerMatmul& job, int64_t first_row,
-                                                   int64_t first_column) {
+// The address need not be valid.
+inline void fetch_to_second_level(uintptr_t address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// A `Loop` has the members of the registers above, `kHasOffsets` to say whether rows have offsets,
+// and `add_words`, which adds kWordsAtOnce words' products to a tile.
+template <class Loop, int kRows, bool kFetches>
+__attribute__((noinline)) void integer_tile(const IntegerTile& shared, int64_t first_column) {
+    const IntegerTile job = shared;  // a copy of its own stays in registers
     using Vector = typename Loop::Floats;
     constexpr int64_t kWidth = sizeof(Vector) / sizeof(float);
-    const RoundedRow* rows = job.rows + first_row;
-    const Panel* panel = job.panel;
-    float* sums = job.sums + first_row * kPanelColumns;
-
     const uint32_t* columns[Loop::kVectors];
-    const uint32_t* first = words_of<const uint32_t>(panel, job.words, first_column);
     UNROLLED for (int v = 0; v < Loop::kVectors; v++) {
-        const int64_t strip = v * kWidth / kStripColumns;
-        columns[v] = first + strip * job.words * kStripColumns + v * kWidth % kStripColumns;
+        columns[v] = job.panel->column(first_column + v * kWidth, job.words);
     }
     typename Loop::Ints tile[kRows][Loop::kVectors] = {};
-    Loop::multiply(rows, columns, job.words, tile);
+    int64_t word = 0;
+    do {
+        if (kFetches) {
+            const uintptr_t later_rows = job.later_rows + word * IntegerTile::kRowBytesFetched;
+            fetch_to_second_level(later_rows);
+            fetch_to_second_level(later_rows + 64);
+            fetch_to_second_level(job.later_panel + word * IntegerTile::kPanelBytesFetched);
+        }
+        Loop::add_words(job.rows, columns, word, tile);
+        word += kWordsAtOnce;
+    } while (word < job.words);
 
     UNROLLED for (int r = 0; r < kRows; r++) {
+        const float step = job.rows[r].step;
         UNROLLED for (int v = 0; v < Loop::kVectors; v++) {
             const int64_t column = first_column + v * kWidth;
-            float* sum = sums + r * kPanelColumns + column;
-            const Vector steps = load<Vector>(panel->steps + column) * rows[r].step;
-            Vector total = load<Vector>(sum) + __builtin_convertvector(tile[r][v], Vector) * steps;
-            if (Loop::kHasOffsets) total += load<Vector>(panel->sums + column) * rows[r].offset;
+            float* sum = job.sums + r * kPanelColumns + column;
+            const Vector steps = load<Vector>(job.panel->steps + column) * step;
+            Vector total = job.adds ? load<Vector>(sum) : Vector{};
+            total += __builtin_convertvector(tile[r][v], Vector) * steps;
+            if (Loop::kHasOffsets) total += load<Vector>(job.panel->sums + column) * job.rows[r].offset;
             store(sum, total);
         }
     }
 }
 
 template <class Loop>
-static void integer_matmul(const IntegerMatmul& job) {
+void multiply_integers(const IntegerTile& job) {
     constexpr int64_t kColumns = Loop::kVectors * sizeof(typename Loop::Floats) / sizeof(float);
-    for (int64_t column = 0; column < kPanelColumns; column += kColumns) {
-        for_each_tile(job.row_count, [&](int64_t row, auto rows) {
-            integer_tile<Loop, decltype(rows)::value>(job, row, column);
-        });
-    }
+    with_constant_rows(job.row_count, [&](auto rows) {
+        constexpr int kRows = decltype(rows)::value;
+        integer_tile<Loop, kRows, true>(job, 0);
+        for (int64_t column = kColumns; column < kPanelColumns; column += kColumns) {
+            integer_tile<Loop, kRows, false>(job, column);
+        }
+    });
 }
 
 // The `Loop` of a `Dot`, whose `add(sums, left, right)` multiplies one word in each lane.
@@ -78,15 +97,15 @@ struct WordByWord : Dot {
     using Ints = typename Dot::Ints;
 
     template <int kRows>
-    ALWAYS_INLINE static void multiply(const RoundedRow* rows, const uint32_t* const* columns,
-                                       int64_t words, Ints (&tile)[kRows][Dot::kVectors]) {
-        _Pragma("GCC unroll 2") for (int64_t word = 0; word < words; word++) {
+    ALWAYS_INLINE static void add_words(const RoundedRow* rows, const uint32_t* const* columns,
+                                        int64_t first, Ints (&tile)[kRows][Dot::kVectors]) {
+        UNROLLED for (int i = 0; i < kWordsAtOnce; i++) {
             Ints right[Dot::kVectors];
             UNROLLED for (int v = 0; v < Dot::kVectors; v++) {
-                right[v] = load<Ints>(columns[v] + word * kStripColumns);
+                right[v] = load<Ints>(columns[v] + (first + i) * kLanes);
             }
             UNROLLED for (int r = 0; r < kRows; r++) {
-                const Ints left = static_cast<int32_t>(rows[r].words[word]) + Ints{};
+                const Ints left = static_cast<int32_t>(rows[r].words[first + i]) + Ints{};
                 UNROLLED for (int v = 0; v < Dot::kVectors; v++) {
                     tile[r][v] = Dot::add(tile[r][v], left, right[v]);
                 }
@@ -96,7 +115,7 @@ struct WordByWord : Dot {
 };
 
 template <class Vector, int kRows, int kVectors>
-static void float_tile(const FloatMatmul& job, int64_t first_row, int64_t first_column) {
+void float_tile(const FloatMatmul& job, int64_t first_row, int64_t first_column) {
     constexpr int64_t kWidth = sizeof(Vector) / sizeof(float);
     const float* left = job.left + first_row * job.left_row_stride;
     const float* right = job.right + first_column;
@@ -122,17 +141,19 @@ static void float_tile(const FloatMatmul& job, int64_t first_row, int64_t first_
 
 // Tiles are two registers wide, or one where no more columns are left.
 template <class Vector>
-static void float_matmul(const FloatMatmul& job) {
+void float_tiles(const FloatMatmul& job) {
     constexpr int64_t kColumns = 2 * sizeof(Vector) / sizeof(float);
     for (int64_t column = 0; column < job.columns; column += kColumns) {
-        for_each_tile(job.rows, [&](int64_t row, auto rows) {
-            constexpr int kRows = decltype(rows)::value;
-            if (column + kColumns <= job.columns) {
-                float_tile<Vector, kRows, 2>(job, row, column);
-            } else {
-                float_tile<Vector, kRows, 1>(job, row, column);
-            }
-        });
+        for (int64_t row = 0; row < job.rows; row += kTileRows) {
+            with_constant_rows(job.rows - row, [&](auto rows) {
+                constexpr int kRows = decltype(rows)::value;
+                if (column + kColumns <= job.columns) {
+                    float_tile<Vector, kRows, 2>(job, row, column);
+                } else {
+                    float_tile<Vector, kRows, 1>(job, row, column);
+                }
+            });
+        }
     }
 }
 
