@@ -14,11 +14,13 @@ _FLAGS = (
     *("-std=c++20", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"),
     *("-fno-math-errno", "-Wno-psabi", "-mavx2", "-mfma"),
 )
+_AVX512 = ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni")
 # Each has a file of its own among the sources, and shares all the others.
 INSTRUCTION_SETS = {
     "avx2": (),
     "avx_vnni": ("-mavxvnni",),
-    "avx512_vnni": ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"),
+    "avx512_vnni": _AVX512,
+    "avx512_zen": _AVX512,
 }
 
 

@@ -1,6 +1,7 @@
 """Chooses an instruction set, loads its library of kernels, and calls them on numpy arrays."""
 
 import ctypes
+import math
 import os
 from functools import cache
 from pathlib import Path
@@ -12,9 +13,11 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import cpu_features, usable_cores
 
 FOLDER = Path(__file__).parent
+_AVX512 = {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"}
 # What each needs of the processor, the fastest first.
 INSTRUCTION_SETS = {
-    "avx512_vnni": {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"},
+    "avx512_zen": _AVX512 | {"sse4a"},  # which only AMD's have
+    "avx512_vnni": _AVX512,
     "avx_vnni": {"avx2", "fma", "avx_vnni"},
     "avx2": {"avx2", "fma"},
 }
@@ -92,11 +95,13 @@ def size_of(what: str, *numbers: int) -> int:
 def on_arrays(call: KernelCall, threads: int | None = None) -> dict[str, np.ndarray]:
     """Run a kernel outside XLA."""
     outputs = {name: _empty(output) for name, output in call.outputs.items()}
-    values = [*map(np.ascontiguousarray, call.inputs.values()), *outputs.values()]
-    arrays = [
-        _Array(each.ctypes.data, np.prod(each.shape[:-1], dtype=int), each.shape[-1])
-        for each in values
-    ]
+    run_in_place(call, [*map(np.ascontiguousarray, call.inputs.values()), *outputs.values()], threads)
+    return outputs
+
+
+def run_in_place(call: KernelCall, memory: list[np.ndarray], threads: int | None = None) -> None:
+    """`memory` has an array for each of the call's inputs, and then for each output."""
+    arrays = [_Array(each.ctypes.data, math.prod(each.shape[:-1]), each.shape[-1]) for each in memory]
     settings = [_Setting(name.encode(), len(name), value) for name, value in call.numbers.items()]
     arguments = _Call(
         (_Array * len(arrays))(*arrays),
@@ -109,12 +114,11 @@ def on_arrays(call: KernelCall, threads: int | None = None) -> dict[str, np.ndar
     problem = kernel(ctypes.byref(arguments))
     if problem:
         raise ValueError(problem.decode())
-    return outputs
 
 
 def _empty(output: Output) -> np.ndarray:
     """It starts on a cache line, as XLA's arrays do."""
-    size = np.prod(output.shape, dtype=int) * np.dtype(output.dtype).itemsize
+    size = math.prod(output.shape) * np.dtype(output.dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(output.dtype).reshape(output.shape)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.compiler.mlir.stablehlo import stablehlo
 from tensorflow.compiler.tf2xla.python import xla
 
-from tfbert._kernels.library import KernelCall, library, on_arrays
+from tfbert._kernels.library import KernelCall, library, on_arrays, run_in_place
 
 _MLIR_TYPES = {"float32": "f32", "int32": "i32", "uint32": "ui32"}
 _GET_XLA_FFI_API = "_ZN3xla3ffi12GetXlaFfiApiEv"
@@ -43,21 +43,31 @@ def in_xla(call: KernelCall) -> dict[str, tf.Tensor]:
 
 
 def through_python(call: KernelCall) -> dict[str, tf.Tensor]:
+    inputs = [tf.convert_to_tensor(value) for value in call.inputs.values()]
+    if tf.executing_eagerly():
+        return _eagerly(call._replace(inputs=dict(zip(call.inputs, inputs, strict=True))))
     wanted = {name: output for name, output in call.outputs.items() if not output.is_scratch}
 
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
         outputs = on_arrays(call._replace(inputs=dict(zip(call.inputs, arrays, strict=True))))
         return [outputs[name] for name in wanted]
 
-    inputs = [tf.convert_to_tensor(value) for value in call.inputs.values()]
-    if tf.executing_eagerly():  # tf.numpy_function would copy the weights
-        results = [tf.constant(each) for each in run(*(np.asarray(memoryview(t)) for t in inputs))]
-    else:
-        dtypes = [output.dtype for output in wanted.values()]
-        results = tf.nest.flatten(tf.numpy_function(run, inputs, dtypes, stateful=False))
-        for result, output in zip(results, wanted.values(), strict=True):
-            result.set_shape(output.shape)
+    dtypes = [output.dtype for output in wanted.values()]
+    results = tf.nest.flatten(tf.numpy_function(run, inputs, dtypes, stateful=False))
+    for result, output in zip(results, wanted.values(), strict=True):
+        result.set_shape(output.shape)
     return dict(zip(wanted, results, strict=True))
+
+
+def _eagerly(call: KernelCall) -> dict[str, tf.Tensor]:
+    """The kernel reads and fills the tensors' own memory, so nothing is copied."""
+    outputs = {
+        name: tf.raw_ops.Empty(shape=output.shape, dtype=output.dtype)
+        for name, output in call.outputs.items()
+    }
+    tensors = [*call.inputs.values(), *outputs.values()]
+    run_in_place(call, [np.asarray(memoryview(tensor)) for tensor in tensors])
+    return outputs
 
 
 @lru_cache(maxsize=1024)

@@ -247,7 +247,7 @@ class Head {
     }
 
     void multiply_by_keys(const Block& left, const Matrix& by_feature, const Matrix& scores) const {
-        multiply_floats({
+        kInstructionSet.float32({
             .rows = queries_,
             .depth = width_,
             .columns = round_up(keys_, kLanes),
@@ -262,7 +262,7 @@ class Head {
     }
 
     void sum_over_keys(const Matrix& scores, const Matrix& by_key, const Matrix& by_query) const {
-        multiply_floats({
+        kInstructionSet.float32({
             .rows = queries_,
             .depth = keys_,
             .columns = layout_.head_stride,
@@ -278,7 +278,7 @@ class Head {
 
     void add_over_queries(const Matrix& scores, const Matrix& by_query,
                           const Matrix& by_key) const {
-        multiply_floats({
+        kInstructionSet.float32({
             .rows = keys_,
             .depth = queries_,
             .columns = layout_.head_stride,

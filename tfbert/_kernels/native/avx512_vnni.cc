@@ -26,10 +26,10 @@ struct Int8 : WideRegisters {
 
 }  // namespace
 
-const bool kHasNarrowInt8Sums = false;
-
-void multiply_int16(const IntegerTile& tile) { multiply_integers<WordByWord<Int16>>(tile); }
-void multiply_int8(const IntegerTile& tile) { multiply_integers<WordByWord<Int8>>(tile); }
-void multiply_floats(const FloatMatmul& matmul) { float_tiles<WideRegisters::Floats>(matmul); }
+const InstructionSet kInstructionSet = {
+    .int16 = multiply_integers<WordByWord<Int16>>,
+    .int8 = multiply_integers<WordByWord<Int8>>,
+    .float32 = float_tiles<WideRegisters::Floats>,
+};
 
 }  // namespace tfbert

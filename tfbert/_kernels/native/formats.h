@@ -26,7 +26,8 @@ struct RoundedRow {
     uint32_t words[kLongestRun / 2];
     float step;
     float offset;  // zero in int16; int8 rows are unsigned
-    float unused[kLanes - 2];  // the next row starts on a cache line
+    uint32_t excess;  // see avx512_zen.cc
+    float unused[kLanes - 3];  // the next row starts on a cache line
 };
 
 // One run of 64 columns of the right operand. A value is `step * integer`.
@@ -34,6 +35,7 @@ struct RoundedRow {
 struct Panel {
     float steps[kPanelColumns];
     float sums[kPanelColumns];  // of each column's values, in int8
+    uint32_t excesses[kPanelColumns];
 
     // Returns the first word of a column.
     const uint32_t* column(int64_t index, int64_t words) const {

@@ -6,12 +6,10 @@
 
 namespace tfbert {
 
-constexpr int kTileRows = 6;
-
 // Sets `sums`, which is [row_count, kPanelColumns], to `rows @ panel`, or adds that to it.
 struct IntegerTile {
     const RoundedRow* rows;
-    int64_t row_count;  // at most kTileRows
+    int64_t row_count;  // at most the instruction set's `tile_rows`
     const Panel* panel;
     int64_t words;  // in each line
     float* sums;
@@ -38,12 +36,20 @@ struct FloatMatmul {
     bool adds;
 };
 
-void multiply_int16(const IntegerTile& tile);
-void multiply_int8(const IntegerTile& tile);
-void multiply_floats(const FloatMatmul& matmul);
+struct InstructionSet {
+    void (*int16)(const IntegerTile&);
+    void (*int8)(const IntegerTile&);
+    void (*float32)(const FloatMatmul&);
+    int64_t tile_rows = 6;
+    float largest_int16 = 32767;
+    // Whether `int8` adds in 16 bits, for which the weights must be rounded more coarsely.
+    bool has_narrow_int8_sums = false;
+    // Where `int16` needs each line's `excess`, these compute it from the line's words.
+    void (*set_row_excess)(RoundedRow& row, int64_t words) = nullptr;
+    void (*set_strip_excesses)(Panel& panel, int64_t column, int64_t words) = nullptr;
+};
 
-// Whether int8 adds in 16 bits, for which the weights must be rounded more coarsely.
-extern const bool kHasNarrowInt8Sums;
+extern const InstructionSet kInstructionSet;
 
 // The inner loops take this many words at a time. A narrow sum is over the same half of each.
 constexpr int64_t kWordsAtOnce = 4;

@@ -8,7 +8,7 @@ namespace tfbert {
 namespace {
 
 // A task's part of the result. With one run of its operands, it fits the second-level cache.
-constexpr int64_t kBlockRows = 96;
+constexpr int64_t kBlockRows = 120;
 constexpr int64_t kBlockPanels = 2;
 
 // The summed axis, cut into runs of about the same length.
@@ -160,6 +160,7 @@ class Multiplication {
         const int64_t rows = min(kBlockRows, result_.rows - first);
         const int64_t column = pass.panel * kPanelColumns;
         const bool is_last_run = pass.run + 1 == runs_.count();
+        const auto multiply_tile = runs_.bits() == 8 ? kInstructionSet.int8 : kInstructionSet.int16;
         IntegerTile tile = {
             .rows = rows_of(pass),
             .panel = panel_of(pass),
@@ -169,18 +170,18 @@ class Multiplication {
             .later_rows = reinterpret_cast<uintptr_t>(rows_of(next)),
             .later_panel = reinterpret_cast<uintptr_t>(panel_of(next)),
         };
-        for (int64_t row = 0; row < rows; row += kTileRows) {
-            tile.row_count = min<int64_t>(kTileRows, rows - row);
+        for (int64_t row = 0; row < rows; row += kInstructionSet.tile_rows) {
+            tile.row_count = min(kInstructionSet.tile_rows, rows - row);
             for (int64_t i = 0; is_last_run && i < tile.row_count; i++) {
                 prepare_to_finish(first + row + i, column);
             }
-            (runs_.bits() == 8 ? multiply_int8 : multiply_int16)(tile);
+            multiply_tile(tile);
             for (int64_t i = 0; is_last_run && i < tile.row_count; i++) {
                 finish(tile.sums + i * kPanelColumns, first + row + i, column);
             }
             tile.rows += tile.row_count;
             tile.sums += tile.row_count * kPanelColumns;
-            tile.later_rows += kTileRows * sizeof(RoundedRow);
+            tile.later_rows += kInstructionSet.tile_rows * sizeof(RoundedRow);
             tile.later_panel += tile.words * IntegerTile::kPanelBytesFetched;
         }
     }

@@ -14,7 +14,6 @@ constexpr int64_t kRowStride = sizeof(RoundedRow) / sizeof(uint32_t);
 constexpr int64_t kLongRowsAhead = 2;
 constexpr int64_t kShortRowsAhead = 12;
 
-constexpr float kLargestInt16 = 32767;
 // Rounding lengthens a run by under 10, and 46,310 squared fits int32. By Cauchy-Schwarz, so does
 // every sum of two such runs' terms.
 constexpr float kLongestInt16Line = 46300;
@@ -54,7 +53,7 @@ struct Extent {
         const auto count = static_cast<float>(length);
         const Floats by_squares = sqrt(squares + count * FLT_MIN) * (1 / kLongestInt16Line);
         const Floats by_peak = peaks() * (__builtin_sqrtf(count) / kLongestInt16Line);
-        return usable(max(peaks() * (1 / kLargestInt16), min(by_peak, by_squares)));
+        return usable(max(peaks() * (1 / kInstructionSet.largest_int16), min(by_peak, by_squares)));
     }
 };
 
@@ -97,6 +96,9 @@ void round_rows(const Block block, bool applies_gelu, RoundedRow* rows) {
         }
         rows[row].step = steps[0];
         rows[row].offset = offsets[0];
+        if (kBits == 16 && kInstructionSet.set_row_excess) {
+            kInstructionSet.set_row_excess(rows[row], vectors / kParts * kLanes);
+        }
     }
 }
 
@@ -126,7 +128,7 @@ Floats largest_narrow_sums(const Floats* strip, int64_t words) {
 
 Floats int8_steps(const Extent& extent, const Floats* strip, int64_t words) {
     Floats steps = extent.peaks() / kLargestInt8;
-    if (kHasNarrowInt8Sums) {
+    if (kInstructionSet.has_narrow_int8_sums) {
         steps = max(steps, largest_narrow_sums(strip, words) / kLargestNarrowWeights);
     }
     return extent.usable(steps);
@@ -171,8 +173,11 @@ void round_columns(const Block block, bool applies_gelu, Panel& panel) {
                   rounded_words<kBits>(values + first_place(word, kParts), kLanes, scales));
         }
         store(panel.steps + strip * kLanes, steps);
-        store(panel.sums + strip * kLanes,
-              kBits == 8 ? sums_once_rounded(values, block.rows, steps) : Floats{});
+        if (kBits == 8) {
+            store(panel.sums + strip * kLanes, sums_once_rounded(values, block.rows, steps));
+        } else if (kInstructionSet.set_strip_excesses) {
+            kInstructionSet.set_strip_excesses(panel, strip * kLanes, words);
+        }
     }
 }
 
@@ -193,7 +198,10 @@ void round_int16_rows_to_panel(const Lines& lines, Panel& panel) {
         }
         copy_transposed({as_floats(rows[0].words), kRowStride, kLanes, words},
                         as_floats(panel.column(first, words)), kLanes);
-        for (int64_t i = 0; i < kLanes; i++) panel.steps[first + i] = rows[i].step;
+        for (int64_t i = 0; i < kLanes; i++) {
+            panel.steps[first + i] = rows[i].step;
+            panel.excesses[first + i] = rows[i].excess;
+        }
     }
 }
 
@@ -212,7 +220,10 @@ void round_to_rows(const Lines& lines, RoundedRow* rows) {
         copy_transposed({as_floats(staged.panel.column(first, words)), kLanes, words, count},
                         as_floats(rows[first].words), kRowStride);
     });
-    for (int64_t i = 0; i < lines.block.columns; i++) rows[i].step = staged.panel.steps[i];
+    for (int64_t i = 0; i < lines.block.columns; i++) {
+        rows[i].step = staged.panel.steps[i];
+        rows[i].excess = staged.panel.excesses[i];
+    }
 }
 
 void round_to_panel(const Lines& lines, Panel& panel) {

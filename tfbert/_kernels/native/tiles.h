@@ -5,18 +5,23 @@
 
 namespace tfbert {
 
+constexpr int kMostTileRows = 6;
+
 // One register's types, and how many registers a tile's row has.
-struct NarrowRegisters {
-    using Ints = int32_t __attribute__((vector_size(32)));
-    using Floats = float __attribute__((vector_size(32)));
-    static constexpr int kVectors = 2;
+template <class IntRegister, class FloatRegister, int kCount>
+struct Registers {
+    using Ints = IntRegister;
+    using Floats = FloatRegister;
+    static constexpr int kVectors = kCount;
+
+    // The value that a register of sums starts from.
+    static Ints start(const RoundedRow&, const Panel&, int64_t) { return Ints{}; }
 };
 
-struct WideRegisters {
-    using Ints = tfbert::Ints;
-    using Floats = tfbert::Floats;
-    static constexpr int kVectors = 4;
-};
+using NarrowInts = int32_t __attribute__((vector_size(32)));
+using NarrowFloats = float __attribute__((vector_size(32)));
+using NarrowRegisters = Registers<NarrowInts, NarrowFloats, 2>;
+using WideRegisters = Registers<Ints, Floats, 4>;
 
 template <int kValue>
 struct Constant {
@@ -32,7 +37,7 @@ ALWAYS_INLINE inline void with_constant_rows(int64_t rows, const Visit& visit) {
         case 3: return visit(Constant<3>{});
         case 4: return visit(Constant<4>{});
         case 5: return visit(Constant<5>{});
-        default: return visit(Constant<kTileRows>{});
+        default: return visit(Constant<kMostTileRows>{});
     }
 }
 
@@ -52,7 +57,12 @@ __attribute__((noinline)) void integer_tile(const IntegerTile& shared, int64_t f
     UNROLLED for (int v = 0; v < Loop::kVectors; v++) {
         columns[v] = job.panel->column(first_column + v * kWidth, job.words);
     }
-    typename Loop::Ints tile[kRows][Loop::kVectors] = {};
+    typename Loop::Ints tile[kRows][Loop::kVectors];
+    UNROLLED for (int r = 0; r < kRows; r++) {
+        UNROLLED for (int v = 0; v < Loop::kVectors; v++) {
+            tile[r][v] = Loop::start(job.rows[r], *job.panel, first_column + v * kWidth);
+        }
+    }
     int64_t word = 0;
     do {
         if (kFetches) {
@@ -144,7 +154,7 @@ template <class Vector>
 void float_tiles(const FloatMatmul& job) {
     constexpr int64_t kColumns = 2 * sizeof(Vector) / sizeof(float);
     for (int64_t column = 0; column < job.columns; column += kColumns) {
-        for (int64_t row = 0; row < job.rows; row += kTileRows) {
+        for (int64_t row = 0; row < job.rows; row += kMostTileRows) {
             with_constant_rows(job.rows - row, [&](auto rows) {
                 constexpr int kRows = decltype(rows)::value;
                 if (column + kColumns <= job.columns) {
