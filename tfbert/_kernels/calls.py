@@ -102,18 +102,19 @@ def matmul(
     """Compute `left @ right + bias`, times the slope of GELU at any `gelu_inputs`."""
     rows, depth = left.shape
     inputs = _given(left=left.values, bias=bias, gelu_inputs=gelu_inputs)
-    outputs = {"rounded_rows": _scratch(rows, size_of("row_words", depth))}
+    bits = right.bits if isinstance(right, Packed) else 16
+    outputs = {"rounded_rows": _scratch(rows, size_of("row_words", depth, bits))}
     settings = {"depth": depth, **left.settings("left")}
     if isinstance(right, Packed):
         assert right.columns.start % PANEL_COLUMNS == 0
         assert not left.is_transposed
         columns = len(right.columns)
         inputs["packed"] = right.words
-        settings |= {"bits": right.bits, "first_panel": right.columns.start // PANEL_COLUMNS}
+        settings |= {"bits": bits, "first_panel": right.columns.start // PANEL_COLUMNS}
     else:
         assert right.shape[0] == depth
         columns = right.shape[1]
-        packing = pack(right, bits=16)
+        packing = pack(right, bits)
         inputs |= packing.inputs
         outputs["packed"] = _scratch(*packing.outputs["packed"].shape)
         settings |= packing.settings

@@ -1,4 +1,4 @@
-// AVX2, in tiles of 6 by 16.
+// AVX2, in tiles of 16 columns.
 #include <immintrin.h>
 
 #include "tiles.h"
@@ -6,18 +6,22 @@
 namespace tfbert {
 namespace {
 
-// Keeps the compiler from regrouping additions, which takes more registers than there are.
-inline __m256i settled(__m256i sums) {
-    asm volatile("" : "+x"(sums));
-    return sums;
+// Keeps the compiler from regrouping additions or repeating loads.
+inline __m256i settled(__m256i values) {
+    asm volatile("" : "+x"(values));
+    return values;
 }
 
 struct Int16 : NarrowRegisters {
     static constexpr bool kHasOffsets = false;
 
     static Ints add(Ints sums, Ints left, Ints right) {
-        const __m256i pairs = _mm256_madd_epi16(__m256i(left), __m256i(right));
-        return Ints(settled(_mm256_add_epi32(__m256i(sums), pairs)));
+        // Spelled out, since the tile takes every register and compilers would spill some.
+        Ints pairs;
+        asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                     : "+x"(sums), "=&x"(pairs)
+                     : "x"(left), "x"(right));
+        return sums;
     }
 };
 
@@ -31,11 +35,14 @@ struct Int8 : NarrowRegisters {
         __m256i narrow[kRows][kVectors];
         UNROLLED for (int i = 0; i < kWordsAtOnce; i++) {
             const int64_t word = first + i;
+            __m256i right[kVectors];
+            UNROLLED for (int v = 0; v < kVectors; v++) {
+                right[v] = settled(load<__m256i>(columns[v] + word * kLanes));
+            }
             UNROLLED for (int r = 0; r < kRows; r++) {
                 const __m256i left = _mm256_set1_epi32(static_cast<int>(rows[r].words[word]));
                 UNROLLED for (int v = 0; v < kVectors; v++) {
-                    const auto right = load<__m256i>(columns[v] + word * kLanes);
-                    const __m256i pairs = _mm256_maddubs_epi16(left, right);
+                    const __m256i pairs = _mm256_maddubs_epi16(left, right[v]);
                     narrow[r][v] = settled(i == 0 ? pairs : _mm256_add_epi16(narrow[r][v], pairs));
                 }
             }
@@ -51,8 +58,8 @@ struct Int8 : NarrowRegisters {
 }  // namespace
 
 const InstructionSet kInstructionSet = {
-    .int16 = multiply_integers<WordByWord<Int16>>,
-    .int8 = multiply_integers<Int8>,
+    .int16 = {multiply_integers<WordByWord<Int16>>, 6},
+    .int8 = {multiply_integers<Int8>, 3},
     .float32 = float_tiles<NarrowRegisters::Floats>,
     .has_narrow_int8_sums = true,
 };

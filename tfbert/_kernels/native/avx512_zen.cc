@@ -61,8 +61,8 @@ void set_row_excess(RoundedRow& row, int64_t words) {
         const auto pairs = load<__m512i>(row.words + word);
         sums += products(Words(pairs), Words(_mm512_srli_epi64(pairs, 32)));
     }
-    row.excess = 0;
-    for (int lane = 0; lane < kLanes; lane++) row.excess += sums[lane];
+    const auto add = [](Floats a, Floats b) { return from_bits(bits_of(a) + bits_of(b)); };
+    row.excess = bits_of(across_lanes(from_bits(sums), add))[0];
 }
 
 void set_strip_excesses(Panel& panel, int64_t column, int64_t words) {
@@ -77,10 +77,9 @@ void set_strip_excesses(Panel& panel, int64_t column, int64_t words) {
 }  // namespace
 
 const InstructionSet kInstructionSet = {
-    .int16 = multiply_integers<Int16>,
-    .int8 = multiply_integers<WordByWord<Int8>>,
+    .int16 = {multiply_integers<Int16>, 5},
+    .int8 = {multiply_integers<WordByWord<Int8>>, 6},
     .float32 = float_tiles<WideRegisters::Floats>,
-    .tile_rows = 5,  // a sixth would not fit the registers
     .largest_int16 = 16383,  // two values are added in 16 bits
     .set_row_excess = set_row_excess,
     .set_strip_excesses = set_strip_excesses,

@@ -27,8 +27,8 @@ struct Int8 : NarrowRegisters {
 }  // namespace
 
 const InstructionSet kInstructionSet = {
-    .int16 = multiply_integers<WordByWord<Int16>>,
-    .int8 = multiply_integers<WordByWord<Int8>>,
+    .int16 = {multiply_integers<WordByWord<Int16>>, 6},
+    .int8 = {multiply_integers<WordByWord<Int8>>, 6},
     .float32 = float_tiles<NarrowRegisters::Floats>,
 };
 

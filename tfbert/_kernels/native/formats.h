@@ -9,7 +9,7 @@
 
 namespace tfbert {
 
-constexpr int64_t kLongestRun = 384;
+constexpr int64_t kMostWords = 192;  // in a run: 384 int16, or 768 int8
 constexpr int64_t kPanelColumns = 64;
 
 // A run is filled up with zeros to whole vectors of words.
@@ -23,7 +23,7 @@ inline int64_t words_in(int64_t length, int64_t bits) {
 
 // One run of one row of the left operand. A value is `offset + step * integer`.
 struct RoundedRow {
-    uint32_t words[kLongestRun / 2];
+    uint32_t words[kMostWords];
     float step;
     float offset;  // zero in int16; int8 rows are unsigned
     uint32_t excess;  // see avx512_zen.cc

@@ -9,7 +9,7 @@ namespace tfbert {
 // Sets `sums`, which is [row_count, kPanelColumns], to `rows @ panel`, or adds that to it.
 struct IntegerTile {
     const RoundedRow* rows;
-    int64_t row_count;  // at most the instruction set's `tile_rows`
+    int64_t row_count;  // at most `Tiles::rows`
     const Panel* panel;
     int64_t words;  // in each line
     float* sums;
@@ -36,11 +36,15 @@ struct FloatMatmul {
     bool adds;
 };
 
+struct Tiles {
+    void (*multiply)(const IntegerTile&);
+    int64_t rows;  // as many as the registers hold, up to 6
+};
+
 struct InstructionSet {
-    void (*int16)(const IntegerTile&);
-    void (*int8)(const IntegerTile&);
+    Tiles int16;
+    Tiles int8;
     void (*float32)(const FloatMatmul&);
-    int64_t tile_rows = 6;
     float largest_int16 = 32767;
     // Whether `int8` adds in 16 bits, for which the weights must be rounded more coarsely.
     bool has_narrow_int8_sums = false;

@@ -17,7 +17,7 @@ class Runs {
     Runs(int64_t depth, int64_t bits)
         : depth_(depth),
           bits_(bits),
-          count_(divide_up(depth, kLongestRun)),
+          count_(divide_up(depth, kMostWords * 32 / bits)),
           longest_(padded_length(divide_up(depth, count_), bits)) {}
 
     explicit Runs(const Call& call) : Runs(call.integer("depth"), call.integer("bits")) {}
@@ -160,7 +160,7 @@ class Multiplication {
         const int64_t rows = min(kBlockRows, result_.rows - first);
         const int64_t column = pass.panel * kPanelColumns;
         const bool is_last_run = pass.run + 1 == runs_.count();
-        const auto multiply_tile = runs_.bits() == 8 ? kInstructionSet.int8 : kInstructionSet.int16;
+        const Tiles tiles = runs_.bits() == 8 ? kInstructionSet.int8 : kInstructionSet.int16;
         IntegerTile tile = {
             .rows = rows_of(pass),
             .panel = panel_of(pass),
@@ -170,18 +170,18 @@ class Multiplication {
             .later_rows = reinterpret_cast<uintptr_t>(rows_of(next)),
             .later_panel = reinterpret_cast<uintptr_t>(panel_of(next)),
         };
-        for (int64_t row = 0; row < rows; row += kInstructionSet.tile_rows) {
-            tile.row_count = min(kInstructionSet.tile_rows, rows - row);
+        for (int64_t row = 0; row < rows; row += tiles.rows) {
+            tile.row_count = min(tiles.rows, rows - row);
             for (int64_t i = 0; is_last_run && i < tile.row_count; i++) {
                 prepare_to_finish(first + row + i, column);
             }
-            multiply_tile(tile);
+            tiles.multiply(tile);
             for (int64_t i = 0; is_last_run && i < tile.row_count; i++) {
                 finish(tile.sums + i * kPanelColumns, first + row + i, column);
             }
             tile.rows += tile.row_count;
             tile.sums += tile.row_count * kPanelColumns;
-            tile.later_rows += kInstructionSet.tile_rows * sizeof(RoundedRow);
+            tile.later_rows += tiles.rows * sizeof(RoundedRow);
             tile.later_panel += tile.words * IntegerTile::kPanelBytesFetched;
         }
     }
@@ -240,8 +240,8 @@ EXPORTED int64_t tfbert_panel_words(int64_t depth, int64_t bits) {
 }
 
 // The 32-bit words that one row of the left operand takes, over all runs.
-EXPORTED int64_t tfbert_row_words(int64_t depth) {
-    return Runs(depth, 16).count() * static_cast<int64_t>(sizeof(RoundedRow)) / 4;
+EXPORTED int64_t tfbert_row_words(int64_t depth, int64_t bits) {
+    return Runs(depth, bits).count() * static_cast<int64_t>(sizeof(RoundedRow)) / 4;
 }
 
 }  // namespace tfbert

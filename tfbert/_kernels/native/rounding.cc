@@ -73,7 +73,7 @@ template <int kBits>
 void round_rows(const Block block, bool applies_gelu, RoundedRow* rows) {
     constexpr int64_t kParts = 32 / kBits;
     const int64_t vectors = padded_length(block.columns, kBits) / kLanes;
-    Floats staged[kLongestRun / kLanes] = {};
+    Floats staged[kMostWords * kParts / kLanes] = {};
     for (int64_t row = 0; row < block.rows; row++) {
         const float* source = block.row(row);
         const float* later = block.row(min(row + kLongRowsAhead, block.rows - 1));
@@ -146,7 +146,7 @@ void round_columns(const Block block, bool applies_gelu, Panel& panel) {
     constexpr int64_t kParts = 32 / kBits;
     const int64_t words = words_in(block.rows, kBits);
     // With one spare vector each, the strips fall into different cache sets.
-    Floats staged[kStrips][kLongestRun + 1];
+    Floats staged[kStrips][kMostWords * kParts + 1];
     Extent extents[kStrips];
     for (int64_t row = 0; row < block.rows; row++) {
         const float* later = block.row(min(row + kShortRowsAhead, block.rows - 1));
@@ -212,7 +212,7 @@ void round_to_rows(const Lines& lines, RoundedRow* rows) {
     if (lines.are_rows) return round_rows<16>(lines.block, lines.applies_gelu, rows);
     struct alignas(64) {
         Panel panel;
-        uint32_t words[kPanelColumns * kLongestRun / 2];
+        uint32_t words[kPanelColumns * kMostWords];
     } staged;
     round_columns<16>(lines.block, lines.applies_gelu, staged.panel);
     const int64_t words = words_in(lines.block.rows, 16);
@@ -232,7 +232,7 @@ void round_to_panel(const Lines& lines, Panel& panel) {
         return round_columns<16>(lines.block, lines.applies_gelu, panel);
     }
     if (!lines.are_rows) return round_columns<8>(lines.block, lines.applies_gelu, panel);
-    float columns[kLongestRun * kPanelColumns];
+    float columns[kMostWords * 4 * kPanelColumns];
     copy_transposed(lines.block, columns, kPanelColumns);
     const Block block = {columns, kPanelColumns, lines.block.columns, lines.block.rows};
     round_columns<8>(block, lines.applies_gelu, panel);
