@@ -25,7 +25,10 @@ class BuildKernels(build_ext):
 
 if sys.platform == "linux" and platform.machine() == "x86_64":
     setup(
-        ext_modules=[Extension(f"tfbert._kernels.lib{name}", sources=[]) for name in compiler["INSTRUCTION_SETS"]],
+        ext_modules=[
+            Extension(f"tfbert._kernels.lib{name}", sources=[])
+            for name in compiler["INSTRUCTION_SETS"]
+        ],
         cmdclass={"build_ext": BuildKernels},
         options={"bdist_wheel": {"py_limited_api": "cp311"}},
     )

@@ -55,7 +55,7 @@ def command_rows(out: Path, rounds: int) -> list[dict[str, str]]:
 def _training(title: str, model: str, steps: int, out: Path) -> _Job:
     precision = "bfloat16" if cpu_has_bfloat16() else "float32"
     ours = f"-m tfbert train --model {model} --train {_TRAIN} --eval {_DEV} --overwrite".split()
-    ours += f"--batch-size 32 --max-length 128 --device cpu --precision {precision}".split()
+    ours += ["--batch-size", "32", "--max-length", "128", "--device", "cpu"]
     ours += ["--max-steps", str(steps)] if steps else ["--epochs", "1"]
     script = str(Path(__file__).with_name("pytorch_job.py"))
     theirs = [script, model, _TRAIN, _DEV, str(out / "pytorch"), str(steps), precision]

@@ -18,6 +18,7 @@ import keras_hub
 import numpy as np
 from keras import ops
 
+from tfbert._base.hardware import cpu_has_bfloat16
 from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.trainer import Trainer
 from tfbert._specs.job import Job
@@ -55,7 +56,7 @@ def focal_loss(labels: object, logits: object) -> object:
     return ops.square(1 - ops.exp(-loss)) * loss
 
 
-def own_model(job: Job) -> Turn:
+def own_model(job: Job, precision: str) -> Turn:
     texts = job.train.source[0].to_pylist()
     columns = {
         "text": texts,
@@ -64,7 +65,8 @@ def own_model(job: Job) -> Turn:
         "percentages": [text.count("%") for text in texts],
     }
     data = tfbert.dataset(columns, job.config.model, text="text", label="label", max_length=LENGTH)
-    encoder = tfbert.Encoder.from_pretrained(job.config.model)
+    options = {"precision": "int16", "dtype": "float32"} if precision == "int16" else {}
+    encoder = tfbert.Encoder.from_pretrained(job.config.model, **options)
     inputs = encoder.inputs_for(data)
     parts = [encoder(inputs)["pooled"], inputs["words"], inputs["percentages"]]
     logits = keras.layers.Dense(3, dtype="float32")(keras.layers.Concatenate()(parts))
@@ -114,10 +116,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     precision = choose_runtime("auto", options.precision, "auto").precision
-    keras.config.set_dtype_policy(POLICIES[precision])
+    fastest_float = "bfloat16" if cpu_has_bfloat16() else "float32"  # KerasHub has no int16
+    keras.config.set_dtype_policy(POLICIES[fastest_float if precision == "int16" else precision])
     job = prepare(tfbert.RunConfig(model=options.model, train=DATA, max_length=LENGTH, holdout=0))
 
-    own = own_model(job)
+    own = own_model(job, precision)
     seconds = own(job.plan.steps_per_epoch) + own(3)  # with the short step, and a second epoch
     compilations = sum(each > COMPILING * np.median(seconds) for each in seconds)
     print(f"{precision}; steps of the own model that compiled: {compilations} of {len(seconds)}")

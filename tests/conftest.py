@@ -44,6 +44,21 @@ def optimized(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")
 
 
+@pytest.fixture
+def without_kernels(monkeypatch):
+    """As on a processor that cannot run tfbert's own kernels."""
+    from tfbert._kernels import library
+
+    def forget():
+        library.why_unavailable.cache_clear()
+        library.instruction_set.cache_clear()
+
+    monkeypatch.setenv("TFBERT_KERNELS", "off")
+    forget()
+    yield
+    forget()
+
+
 @pytest.fixture(scope="session")
 def bert(checkpoint_of):
     return checkpoint_of("bert")

@@ -23,7 +23,7 @@ DEPTHS = (1, 3, 8, 31, 32, 33, 100, 383, 384, 385, 769, 1200)
 
 def using(instruction_set, folder=library.FOLDER):
     loaded = ctypes.CDLL(str(folder / f"lib{instruction_set}.so"))
-    return mock.patch.object(library, "library", lambda: loaded)
+    return mock.patch.object(library, "library", return_value=loaded)
 
 
 def run(call):

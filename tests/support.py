@@ -17,6 +17,7 @@ import pytest
 
 from tfbert._config.run_config import RunConfig
 from tfbert._families.registry import FAMILIES
+from tfbert._kernels.library import runnable_instruction_sets
 from tfbert._training.prepare import prepare
 
 PRETRAINED = "google/bert_uncased_L-2_H-128_A-2"
@@ -25,6 +26,8 @@ TAGS = ("O", "B-BAD", "I-BAD", "B-GOOD", "I-GOOD")
 ENCODERS = [family for family in FAMILIES if family != "t5"]
 GOOD, BAD = ["good", "great", "fine"], ["bad", "awful", "poor"]
 PLAIN = ["the", "a", "film", "plot", "was", "is", "and", "very", "story", "cast"]
+
+needs_kernels = pytest.mark.skipif(not runnable_instruction_sets(), reason="needs x86-64 with AVX2")
 
 
 def sentence(rng, words=PLAIN, most=12):

@@ -159,3 +159,31 @@ def test_the_tokenizer_gives_transformers_ids(family, checkpoint_of):
         np.testing.assert_array_equal(found["token_ids"], expected["input_ids"])
         np.testing.assert_array_equal(found["padding_mask"], expected["attention_mask"])
         np.testing.assert_array_equal(found["segment_ids"], expected.get("token_type_ids", 0))
+
+
+@support.needs_kernels
+def test_int16_runs_under_jit_compile_and_stays_out_of_other_graphs(bert, tmp_path):
+    inputs = tfbert.Tokenizer.from_pretrained(bert)(TEXTS)
+    inputs["padding_mask"][0, 1] = 0  # a mask may have a hole
+    encoder = tfbert.Encoder.from_pretrained(bert, precision="int16", name="encoder")
+
+    def pooled_and_gradient(inputs):
+        with tf.GradientTape() as tape:
+            pooled = encoder(inputs)["pooled"]
+            loss = tf.reduce_sum(pooled**3)
+        return pooled, tape.gradient(loss, encoder.body.blocks[0].qkv.kernel.value)
+
+    compiled = tf.function(pooled_and_gradient, jit_compile=True)(inputs)
+    for found, exact in zip(compiled, pooled_and_gradient(inputs), strict=True):
+        assert 1e-6 < support.relative_error(found.numpy(), exact.numpy()) < 2e-3
+    graph = tf.function(encoder).get_concrete_function(inputs).graph.as_graph_def()
+    assert b"tfbert_matmul" not in graph.SerializeToString()
+    with_head(encoder).save(tmp_path / "net.keras")
+    assert keras.saving.load_model(tmp_path / "net.keras").get_layer("encoder").precision == "int16"
+
+
+def test_int16_is_the_only_precision_and_needs_float32(bert):
+    with pytest.raises(tfbert.TfbertError, match="can only be 'int16'"):
+        tfbert.Encoder.from_pretrained(bert, precision="bfloat16")
+    with pytest.raises(tfbert.TfbertError, match="Add dtype='float32'"):
+        tfbert.Encoder.from_pretrained(bert, precision="int16", dtype="mixed_bfloat16")

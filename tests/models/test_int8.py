@@ -1,23 +1,17 @@
-"""int8 gives nearly float32's results, through XLA and through ONNX Runtime."""
+"""int8 gives nearly float32's results, on tfbert's kernels and on XLA's."""
 
 import random
 
 import numpy as np
 import pytest
-from support import relative_error, sentence, write_csv
+from support import needs_kernels, relative_error, sentence, write_csv
 
 import tfbert
 from tfbert.__main__ import main
-from tfbert._engine import int8
 from tfbert._families.int8 import quantize
 from tfbert._inference import loaded_model
 
 TEXTS = [sentence(random.Random(seed)) for seed in range(30)]
-
-
-@pytest.fixture
-def has_vnni(monkeypatch):
-    return lambda answer: monkeypatch.setattr(int8, "cpu_has_vnni", lambda: answer)
 
 
 def logits(model, texts=TEXTS):
@@ -39,12 +33,13 @@ def test_a_quantized_kernel_is_within_half_a_step_of_its_source(seed):
     assert np.abs(whole).max(axis=0).tolist() == [0] + 6 * [127]
 
 
-@pytest.mark.parametrize("engine", ["XLA", "ONNX Runtime"])
+@pytest.mark.parametrize("kernels", [pytest.param("own", marks=needs_kernels), "XLA's"])
 @pytest.mark.parametrize(
     ("family", "head"), [("roberta", "token"), ("modernbert", "text"), ("mpnet", "text")]
 )
-def test_each_engine_is_close_to_float32(engine, family, head, checkpoint_of, has_vnni, capsys):
-    has_vnni(engine == "XLA")
+def test_it_is_close_to_float32(kernels, family, head, checkpoint_of, request, capsys):
+    if kernels != "own":
+        request.getfixturevalue("without_kernels")
     folder = checkpoint_of(family, head)
     expected = logits(tfbert.load(folder, precision="float32"))
 
@@ -52,12 +47,11 @@ def test_each_engine_is_close_to_float32(engine, family, head, checkpoint_of, ha
 
     assert 1e-4 < relative_error(found, expected) < 0.1
     messages = capsys.readouterr().err
-    assert f"int8, {engine}," in messages
+    assert ("int8, XLA with " if kernels == "own" else "has no fast int8") in messages
     assert "against float32 on 30 of your texts: agreement" in messages
 
 
-def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert, has_vnni):
-    has_vnni(True)
+def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert):
     compiled = logits(tfbert.load(bert, precision="int8", xla="on"))
 
     alone = logits(tfbert.load(bert, precision="int8"), TEXTS[:2])
@@ -66,8 +60,7 @@ def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert, 
     assert relative_error(alone, compiled[:2]) < rounding / 10
 
 
-def test_poor_agreement_is_a_warning_and_is_checked_once(bert, has_vnni, monkeypatch, capsys):
-    has_vnni(True)
+def test_poor_agreement_is_a_warning_and_is_checked_once(bert, monkeypatch, capsys):
     right = loaded_model.Inference._in_float32
     monkeypatch.setattr(loaded_model.Inference, "_in_float32", lambda *given: -right(*given))
     model = tfbert.load(bert, precision="int8")
@@ -80,17 +73,7 @@ def test_poor_agreement_is_a_warning_and_is_checked_once(bert, has_vnni, monkeyp
     assert "int8 changes many" in messages
 
 
-def test_without_vnni_or_onnx_runtime_it_says_what_to_install(bert, has_vnni, monkeypatch, capsys):
-    has_vnni(False)
-    monkeypatch.setattr(int8, "has_onnx_extra", lambda: False)
-
-    assert main(["predict", str(bert), "a film", "--precision", "int8"]) == 0
-
-    assert "Install the onnx extra" in capsys.readouterr().err
-
-
-def test_evaluate_takes_int8(bert, tmp_path, has_vnni, capsys):
-    has_vnni(True)
+def test_evaluate_takes_int8(bert, tmp_path, capsys):
     labels = [record["label"] for record in tfbert.load(bert).predict(TEXTS)]
     data = write_csv(tmp_path / "dev.csv", ["text", "label"], zip(TEXTS, labels, strict=True))
     capsys.readouterr()

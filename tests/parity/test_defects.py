@@ -11,6 +11,7 @@ from tokenizers import normalizers
 from tfbert._checkpoints import checkpoint, tokenizer
 from tfbert._engine import optimizer, tf, trainer
 from tfbert._models import attention, layers
+from tfbert._models.arithmetic import Arithmetic
 from tfbert.parity._contenders import ours, pytorch
 from tfbert.parity._numerics import trace_request
 from tfbert.parity._tolerances import compare, compare_beside_noise
@@ -61,7 +62,7 @@ def perturbed(pretrained):
 
 
 def tanh_gelu(patch):
-    patch.setitem(layers.ACTIVATIONS, "gelu", layers.ACTIVATIONS["gelu_tanh"])
+    patch.setattr(Arithmetic, "gelu", staticmethod(layers.ACTIVATIONS["gelu_tanh"]))
 
 
 def norm_epsilon(patch):
@@ -115,10 +116,13 @@ def decay_on_biases(patch):
 
 
 def clipping_per_tensor(patch):
-    def clipped(self, gradients, factor, norm):
-        return {name: tf.clip_by_norm(g, self._clip_norm) for name, g in gradients.items()}
+    updated = optimizer.AdamW._updated
 
-    patch.setattr(optimizer.AdamW, "_clipped", clipped)
+    def clipped(self, factors, gradient, *state):
+        gradient = tf.clip_by_norm(gradient, self._clip_norm)
+        return updated(self, factors._replace(gradient_scale=1.0), gradient, *state)
+
+    patch.setattr(optimizer.AdamW, "_updated", clipped)
 
 
 def cased_tokenizer(patch):
@@ -186,6 +190,16 @@ def test_with_no_defect_a_pretrained_model_matches(pretrained, reference):
         "optimizer_steps",
     ]
     assert first_divergence(comparisons) is None
+
+
+@support.needs_kernels
+def test_int16_is_held_to_the_error_of_tf32(pretrained, reference):
+    in_tf32 = their_trace(pretrained, "int16")
+
+    assert 1e-5 < compare(in_tf32, reference)[2].error < 2e-3
+    assert first_divergence(compare(our_trace(pretrained, "int16"), reference, in_tf32)) is None
+    too_coarse = compare(our_trace(pretrained, "bfloat16"), reference, in_tf32)
+    assert first_divergence(too_coarse).stage == "layer_0"
 
 
 # BERT is above, and CamemBERT is XLM-R under another name.

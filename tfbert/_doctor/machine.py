@@ -11,6 +11,7 @@ from tfbert import __version__
 from tfbert._base import cuda, hardware
 from tfbert._engine import tf
 from tfbert._engine.runtime import choose_runtime
+from tfbert._kernels.library import instruction_set, why_unavailable
 
 _PACKAGES = ("tensorflow", "keras", "keras-hub", "transformers", "tokenizers", "numpy", "torch")
 
@@ -20,6 +21,7 @@ def inspect_machine(device: str) -> dict[str, Any]:
     gpus = tf.config.get_visible_devices("GPU")
     # Asking for a GPU that is not there is refused later, once the reason has been shown.
     runtime = choose_runtime("auto" if device == "gpu" else device, "auto", "auto")
+    on_cpu = runtime.device == "CPU"
     versions = {
         "tfbert": __version__,
         "python": platform.python_version(),
@@ -36,7 +38,9 @@ def inspect_machine(device: str) -> dict[str, Any]:
         "why_no_gpu": None if gpus else why_no_gpu(),
         "mixed_cuda": cuda.mixed_libraries(),
         "device": runtime.device,
-        "bfloat16": runtime.precision == "bfloat16",
+        "bfloat16": hardware.cpu_has_bfloat16() if on_cpu else runtime.precision == "bfloat16",
+        "kernels": instruction_set(),
+        "why_no_kernels": why_unavailable(),
         "fastest_precision": runtime.precision,
     }
 

@@ -23,7 +23,9 @@ def _machine_lines(machine: dict[str, Any]) -> dict[str, str]:
         f"{package} {version or 'not installed'}"
         for package, version in machine["versions"].items()
     ]
-    bfloat16_speed = "is fast" if machine["bfloat16"] else "has no fast form"
+    kernels = f"tfbert's own, for {machine['kernels']}"
+    if not machine["kernels"]:
+        kernels = f"XLA's, and not tfbert's own: {machine['why_no_kernels']}"
     return {
         "Versions": ", ".join(versions),
         "CPU": (
@@ -31,10 +33,8 @@ def _machine_lines(machine: dict[str, Any]) -> dict[str, str]:
             f"{show_size(machine['free_memory_bytes'])} of memory free"
         ),
         "GPU": ", ".join(map(str, machine["gpus"])) or f"none: {machine['why_no_gpu']}",
-        "Precision": (
-            f"bfloat16 {bfloat16_speed} on this {machine['device']}, so auto is "
-            f"{machine['fastest_precision']}"
-        ),
+        "Kernels": f"on the CPU, {kernels}",
+        "Precision": f"auto is {machine['fastest_precision']} on this {machine['device']}",
     }
 
 

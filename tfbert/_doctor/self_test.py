@@ -20,7 +20,7 @@ _WORDS = [f"word{number}" for number in range(40)]
 _STEPS = 12
 _PAUSE = 5
 # Of a loss or a probability, by the device's precision.
-_TOLERANCES = {"float32": 1e-3, "bfloat16": 0.03, "float16": 0.03}
+_TOLERANCES = {"float32": 1e-3, "int16": 3e-3, "bfloat16": 0.03, "float16": 0.03}
 
 Finding = tuple[bool, str]  # whether a check passed, and what it found
 

@@ -18,6 +18,8 @@ class OwnGradients(Arithmetic):
 
     def _custom_gradient(self, forward: Callable[..., WithGradient]) -> Callable[..., tf.Tensor]:
         """Like tf.custom_gradient, whose global registry would keep the graph and its variables."""
+        if tf.executing_eagerly():  # there only a tape keeps a gradient, and with it the inputs
+            return tf.custom_gradient(forward)
 
         def with_weak_gradient(*inputs: tf.Tensor) -> WithGradient:
             result, gradient = forward(*inputs)

@@ -10,17 +10,20 @@ import tensorflow as tf
 from keras import ops
 
 from tfbert._api.messages import naming_keywords
+from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._config.run_config import checked
 from tfbert._data.batching.batch import Batch
 from tfbert._engine.cpu_arithmetic import CpuArithmetic
+from tfbert._engine.native_arithmetic import CompiledNativeArithmetic
 from tfbert._engine.shared_blocks import SharedBlocks
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.registry import FAMILIES
 from tfbert._families.weights import Row, to_ours, to_theirs
 from tfbert._keras.features import PACKED, PADDED, batch_from, is_packed
+from tfbert._kernels.library import why_unavailable
 from tfbert._models import Tensor, encoder
 from tfbert._models.arithmetic import Arithmetic, using
 from tfbert._models.dropout import token_seeds
@@ -42,11 +45,14 @@ class Encoder(keras.layers.Layer):
     "tokens", [examples, length, width], which has zeros after the end of each text.
     """
 
-    def __init__(self, checkpoint: str, pooling: str = "cls", **options: Any) -> None:
+    def __init__(
+        self, checkpoint: str, pooling: str = "cls", precision: str | None = None, **options: Any
+    ) -> None:
         """`checkpoint` is JSON with the model's config and its tokenizer."""
         super().__init__(**options)
         self._checkpoint = checkpoint
         self.pooling = pooling
+        self.precision = precision
         config, tokenizer = self._config_and_tokenizer()
         self._family = FAMILIES[config["model_type"]]
         architecture = self._family.read_config(ConfigFields(config, "the saved encoder"))
@@ -54,7 +60,10 @@ class Encoder(keras.layers.Layer):
         self.width = architecture.width
         if self.compute_dtype not in _PRECISIONS:
             raise TfbertError(f"the encoder computes in {listing(_PRECISIONS)}. Change its dtype.")
-        self.body = encoder.Encoder(self.architecture, Dtypes(self.compute_dtype), used_ids=None)
+        if precision:
+            _check_int16(precision, self.compute_dtype)
+        dtypes = Dtypes(precision or self.compute_dtype)
+        self.body = encoder.Encoder(self.architecture, dtypes, used_ids=None)
         if pooling == "pooler":
             self.pooler = Linear("pooler", self.width, self.width, FLOAT32, has_bias=True)
         self.seed_generator = keras.random.SeedGenerator()
@@ -73,12 +82,15 @@ class Encoder(keras.layers.Layer):
         pooling: str | None = None,
         dropout: float | None = None,
         revision: str | None = None,
+        precision: str | None = None,
         **options: Any,
     ) -> Self:
         """Load the encoder of a Hugging Face id, a checkpoint folder or a run, without its head.
 
         `pooling` is "pooler" (transformers' `pooler_output`; the default if the checkpoint has
-        one), "cls" (the first token; the default otherwise) or "mean". `options` are a layer's.
+        one), "cls" (the first token; the default otherwise) or "mean". With `precision`
+        "int16", a function under `jit_compile` runs it on tfbert's CPU kernels. `options` are a
+        layer's.
         """
         rate = None if dropout is None else checked("dropout", dropout)
         checkpoint = open_checkpoint(checked("model", model), revision).with_dropout(rate)
@@ -98,7 +110,7 @@ class Encoder(keras.layers.Layer):
         tokenizer = asdict(checkpoint.tokenizer) | {"files": files}
         with starting_from(to_ours(rows, tensors)):
             described = json.dumps({"config": checkpoint.config, "tokenizer": tokenizer})
-            return cls(described, pooling, **options)
+            return cls(described, pooling, precision, **options)
 
     @property
     def layers(self) -> list[keras.Layer]:
@@ -145,7 +157,8 @@ class Encoder(keras.layers.Layer):
         }
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"checkpoint": self._checkpoint, "pooling": self.pooling}
+        own = {"checkpoint": self._checkpoint, "pooling": self.pooling, "precision": self.precision}
+        return super().get_config() | own
 
     @naming_keywords()
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
@@ -186,16 +199,39 @@ class Encoder(keras.layers.Layer):
             return Arithmetic()
         graph = tf.compat.v1.get_default_graph()
         if self._traced is None or self._traced.graph is not graph:
-            self._traced = _Traced(graph)
+            self._traced = _Traced(graph, self.precision)
         return self._traced.arithmetic
 
 
 class _Traced:
-    def __init__(self, graph: tf.Graph) -> None:
+    def __init__(self, graph: tf.Graph, precision: str | None) -> None:
         self.graph = graph
-        self.arithmetic = (
-            SharedBlocks() if tf.config.get_visible_devices("GPU") else CpuArithmetic()
+        self.arithmetic: Arithmetic
+        if precision and not _why_no_int16():
+            self.arithmetic = CompiledNativeArithmetic()
+        elif tf.config.get_visible_devices("GPU"):
+            self.arithmetic = SharedBlocks()
+        else:
+            self.arithmetic = CpuArithmetic()
+
+
+def _why_no_int16() -> str | None:
+    if tf.config.get_visible_devices("GPU"):
+        return "TensorFlow sees a GPU"
+    reason = why_unavailable()
+    return reason and f"tfbert's kernels cannot run ({reason})"
+
+
+def _check_int16(precision: str, compute_dtype: str) -> None:
+    if precision != "int16":
+        raise TfbertError(
+            f"precision is {precision!r}, but can only be 'int16'. Give others as the dtype."
         )
+    if compute_dtype != "float32":
+        raise TfbertError(f"int16 takes the place of {compute_dtype}. Add dtype='float32'.")
+    reason = _why_no_int16()
+    if reason:  # a saved model must still open on such a machine
+        warn(f"the encoder computes in float32 and not in int16, since {reason}.")
 
 
 def _pooler_rows(prefix: str, width: int) -> list[Row]:

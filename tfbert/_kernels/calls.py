@@ -54,11 +54,11 @@ class Norm(NamedTuple):
 
 
 class Sequences(NamedTuple):
-    """Which tokens attend to which. An id is below `count`, and negative for padding."""
+    """Which tokens attend to which. An id is below `slots`, and negative for padding."""
 
     query_ids: Array
     key_ids: Array
-    count: int
+    slots: int
     longest: int
     window: int | None = None  # how far a token sees to each side
 
@@ -164,8 +164,8 @@ def attention(
     scratch = size_of("attention_scratch", sequences.longest, heads.width)
     outputs = {
         "result": Output((queries.shape[0], heads.number * heads.width)),
-        "query_spans": _scratch(sequences.count, 2),
-        "key_spans": _scratch(sequences.count, 2),
+        "query_spans": _scratch(sequences.slots, 2),
+        "key_spans": _scratch(sequences.slots, 2),
         "scratch": _scratch(usable_cores(), scratch),
     }
     settings = {

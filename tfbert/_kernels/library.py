@@ -95,13 +95,17 @@ def size_of(what: str, *numbers: int) -> int:
 def on_arrays(call: KernelCall, threads: int | None = None) -> dict[str, np.ndarray]:
     """Run a kernel outside XLA."""
     outputs = {name: _empty(output) for name, output in call.outputs.items()}
-    run_in_place(call, [*map(np.ascontiguousarray, call.inputs.values()), *outputs.values()], threads)
+    run_in_place(
+        call, [*map(np.ascontiguousarray, call.inputs.values()), *outputs.values()], threads
+    )
     return outputs
 
 
 def run_in_place(call: KernelCall, memory: list[np.ndarray], threads: int | None = None) -> None:
     """`memory` has an array for each of the call's inputs, and then for each output."""
-    arrays = [_Array(each.ctypes.data, math.prod(each.shape[:-1]), each.shape[-1]) for each in memory]
+    arrays = [
+        _Array(each.ctypes.data, math.prod(each.shape[:-1]), each.shape[-1]) for each in memory
+    ]
     settings = [_Setting(name.encode(), len(name), value) for name, value in call.numbers.items()]
     arguments = _Call(
         (_Array * len(arrays))(*arrays),

@@ -18,6 +18,7 @@ from tfbert._data.batching.targets import target_rows
 from tfbert._families.architecture import Architecture
 from tfbert._families.heads import MASKED_LM
 from tfbert._families.weights import TOKEN_TABLE
+from tfbert._kernels.library import instruction_set
 from tfbert._memory.budget import Budget
 from tfbert._specs.job import Job
 from tfbert._specs.model_spec import ModelSpec
@@ -54,16 +55,20 @@ def training_bytes(
     copies = 4 if splits > 1 else 2
     held = _FLOAT * sum(sizes.values()) + copies * gradients
 
+    holds_scores = _holds_scores(architecture, budget) or not compiles
     plan = job.split_plan(splits)
     passing = 2.0 * gradients if has_replicas else 0.0
     for layout in plan.layouts:
         target = plan.targets.get(layout)
         if recompute:
             step = (
-                _recomputed(architecture, layout, target) + _masked_logits(job, layout) + gradients
+                _recomputed(architecture, layout, target, holds_scores)
+                + _masked_logits(job, layout)
+                + gradients
             )
         else:
-            kept = _activations(job, layout, target, math.ceil(job.plan.batch_size / splits))
+            slots = math.ceil(job.plan.batch_size / splits)
+            kept = _activations(job, layout, target, slots, holds_scores)
             if not compiles:
                 kept *= _WITHOUT_XLA
             # A split step adds each gradient to its sum at once. A whole one holds all, to clip.
@@ -72,7 +77,7 @@ def training_bytes(
 
     if job.eval:
         longest = min(int(job.eval.tokens.lengths.max()), job.preprocessor.max_length)
-        passing = max(passing, _forward(architecture, longest, scoring_tokens))
+        passing = max(passing, _forward(architecture, longest, scoring_tokens, holds_scores))
     if job.eval and architecture.decoder:  # generation runs on a copy of the model
         held += _caches(job.preprocessor, scoring_tokens) + spec.bytes
     stacks = 2 if architecture.decoder else 1
@@ -94,6 +99,12 @@ def prediction_bytes(
     return int(budget.in_use + held + passing + _PROGRAMS / 2 + host)
 
 
+def _holds_scores(architecture: Architecture, budget: Budget) -> bool:
+    """tfbert's own attention kernel has only a few rows of scores at a time."""
+    has_kernels = budget.device == "CPU" and instruction_set()
+    return architecture.positions.bias_scores or not has_kernels
+
+
 def _adapters(job: Job) -> int:
     """Return how many numbers LoRA adds."""
     return (job.config.lora_rank or 0) * sum(
@@ -103,11 +114,14 @@ def _adapters(job: Job) -> int:
     )
 
 
-def _activations(job: Job, layout: Layout, target: TargetLayout | None, slots: int) -> float:
+def _activations(
+    job: Job, layout: Layout, target: TargetLayout | None, slots: int, holds_scores: bool
+) -> float:
     architecture = job.spec.architecture
     last = architecture.num_layers - 1
     learning = range(min(job.config.freeze_layers, last), last + 1)
-    layers = [_layer(architecture, layout, architecture.attention.window(i)) for i in learning]
+    windows = [architecture.attention.window(i) for i in learning]
+    layers = [_layer(architecture, layout, window, holds_scores) for window in windows]
     widest = max(width for _, width in layout)
     has_few_slots = slots <= widest and not job.train.tokens.window
     if job.spec.cls_only and has_few_slots and not architecture.attention_knows_positions(last):
@@ -127,9 +141,11 @@ def _masked_logits(job: Job, layout: Layout) -> float:
     return 2.5 * _FLOAT * rows * job.spec.architecture.embeddings.vocab_size
 
 
-def _recomputed(architecture: Architecture, layout: Layout, target: TargetLayout | None) -> float:
+def _recomputed(
+    architecture: Architecture, layout: Layout, target: TargetLayout | None, holds_scores: bool
+) -> float:
     """Each layer's input is kept, and one stage at a time is at work."""
-    layer = _layer(architecture, layout)
+    layer = _layer(architecture, layout, holds_scores=holds_scores)
     inputs = _FLOAT * size(layout) * architecture.width * architecture.num_layers
     at_work = 1.5 * layer.dense + 3.5 * layer.attention
     return inputs + max(at_work, _target_logits(architecture, target))
@@ -139,9 +155,13 @@ def _target_logits(architecture: Architecture, target: TargetLayout | None) -> f
     return 2.5 * _FLOAT * target.tokens * architecture.embeddings.vocab_size if target else 0.0
 
 
-def _layer(architecture: Architecture, layout: Layout, window: int | None = None) -> _LayerBytes:
+def _layer(
+    architecture: Architecture, layout: Layout, window: int | None = None, holds_scores: bool = True
+) -> _LayerBytes:
     attention = architecture.attention
     dense = size(layout) * (10.5 * architecture.width + 2 * architecture.feed_forward.up_width)
+    if not holds_scores:
+        return _LayerBytes(_FLOAT * dense, 0.0)
     pairs = 0
     for rows, width in layout:
         if window and goes_in_a_band(width, window):
@@ -177,12 +197,13 @@ def _caches(preprocessor: Preprocessor, tokens: int) -> int:
     return _FLOAT * generation_rows(tokens, beams) * in_a_row * for_a_token
 
 
-def _forward(architecture: Architecture, longest: int, tokens: int) -> float:
+def _forward(
+    architecture: Architecture, longest: int, tokens: int, holds_scores: bool = True
+) -> float:
     width = row_width(longest)
-    layer = _layer(architecture, ((max(1, tokens // width), width),))
+    layer = _layer(architecture, ((max(1, tokens // width), width),), holds_scores=holds_scores)
     logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.decoder else 0
     scores = layer.attention
-    has_bias = architecture.positions.relative or architecture.positions.disentangled
-    if goes_in_chunks(width) and not has_bias:
+    if goes_in_chunks(width) and not architecture.positions.bias_scores:
         scores *= QUERIES_AT_ONCE / width
     return 2 * layer.dense + 4 * scores + logits

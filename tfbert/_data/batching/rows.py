@@ -87,7 +87,9 @@ def step_in_shape(lengths: np.ndarray, shape: Shape) -> Step:
     return _filled(shape, _WaitingTexts(lengths), lengths)
 
 
-def _filled(shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray, in_one_row: bool = False) -> Step:
+def _filled(
+    shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray, in_one_row: bool = False
+) -> Step:
     rows, width = shape
     slots = rows * min(_SLOTS_IN_A_ROW, width // _TOKENS_FOR_A_SLOT)
     examples = np.full(width // _TOKENS_FOR_A_SLOT if in_one_row else slots, FILLER)

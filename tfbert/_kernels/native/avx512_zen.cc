@@ -69,7 +69,8 @@ void set_strip_excesses(Panel& panel, int64_t column, int64_t words) {
     const uint32_t* strip = panel.column(column, words);
     Words sums = {};
     for (int64_t word = 0; word < words; word += 2) {
-        sums += products(load<Words>(strip + word * kLanes), load<Words>(strip + (word + 1) * kLanes));
+        sums +=
+            products(load<Words>(strip + word * kLanes), load<Words>(strip + (word + 1) * kLanes));
     }
     store(panel.excesses + column, sums);
 }

@@ -25,8 +25,8 @@ inline int64_t words_in(int64_t length, int64_t bits) {
 struct RoundedRow {
     uint32_t words[kMostWords];
     float step;
-    float offset;  // zero in int16; int8 rows are unsigned
-    uint32_t excess;  // see avx512_zen.cc
+    float offset;              // zero in int16; int8 rows are unsigned
+    uint32_t excess;           // see avx512_zen.cc
     float unused[kLanes - 3];  // the next row starts on a cache line
 };
 

@@ -95,7 +95,8 @@ void round_operands(const Call& call) {
             round_to_rows(left.part(task), rounded + first);
         } else {
             task -= left.tasks();
-            round_to_panel(right.part(task), *runs.panel(packed, right.group(task), right.run(task)));
+            round_to_panel(right.part(task),
+                           *runs.panel(packed, right.group(task), right.run(task)));
         }
     });
 }

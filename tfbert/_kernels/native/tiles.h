@@ -43,6 +43,7 @@ ALWAYS_INLINE inline void with_constant_rows(int64_t rows, const Visit& visit) {
 
 // The address need not be valid.
 inline void fetch_to_second_level(uintptr_t address) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
@@ -83,7 +84,8 @@ __attribute__((noinline)) void integer_tile(const IntegerTile& shared, int64_t f
             const Vector steps = load<Vector>(job.panel->steps + column) * step;
             Vector total = job.adds ? load<Vector>(sum) : Vector{};
             total += __builtin_convertvector(tile[r][v], Vector) * steps;
-            if (Loop::kHasOffsets) total += load<Vector>(job.panel->sums + column) * job.rows[r].offset;
+            if (Loop::kHasOffsets)
+                total += load<Vector>(job.panel->sums + column) * job.rows[r].offset;
             store(sum, total);
         }
     }

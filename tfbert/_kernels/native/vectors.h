@@ -26,9 +26,7 @@ inline T max(T a, T b) {
 }
 
 inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-inline int64_t round_up(int64_t count, int64_t size) {
-    return divide_up(count, size) * size;
-}
+inline int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
 
 inline Floats splat(float value) { return value - Floats{}; }
 inline Words bits_of(Floats values) { return __builtin_bit_cast(Words, values); }
@@ -82,10 +80,14 @@ ALWAYS_INLINE inline void for_each_vector(int64_t length, const Visit& visit) {
 // Returns a vector with the same result in every lane.
 template <class Combine>
 inline Floats across_lanes(Floats v, const Combine& combine) {
-    v = combine(v, __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
-    v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3, 12, 13, 14, 15, 8, 9, 10, 11));
-    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
-    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14));
+    v = combine(
+        v, __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
+    v = combine(
+        v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3, 12, 13, 14, 15, 8, 9, 10, 11));
+    v = combine(
+        v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
+    return combine(
+        v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14));
 }
 
 inline Floats sum_of_lanes(Floats values) {

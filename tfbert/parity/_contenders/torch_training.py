@@ -61,7 +61,7 @@ class Training:
     def __init__(
         self, spec: Spec, rival: Rival, head: str, settings: Overrides, steps: int
     ) -> None:
-        config = spec.config | {"precision": spec.baseline_precision} | settings
+        config: Overrides = spec.config | {"precision": spec.baseline_precision} | settings
         torch.manual_seed(config["seed"])
         self.config = config
         # Asking whether float16 skipped a step waits for the device, which a fast loop avoids.
