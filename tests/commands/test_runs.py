@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import re
 
 import keras
 import numpy as np
@@ -74,7 +75,7 @@ def test_train_says_what_it_does_and_nothing_else(finished):
         "Saved",
     }
     assert lines[3].startswith("Device")
-    assert lines[3].endswith("XLA, batching pack")
+    assert re.search(r", XLA with.* kernels.*, batching pack$", lines[3])
 
 
 def test_transformers_loads_the_model_and_agrees_with_predict(finished):

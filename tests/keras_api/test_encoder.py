@@ -96,7 +96,7 @@ def test_the_mixed_precision_policy_is_followed(shallow):
     pooled = encoder(inputs)["pooled"]
     assert pooled.dtype == tf.bfloat16
     assert {weight.dtype for weight in encoder.weights} == {"float32"}
-    assert encoder.body.blocks[0].precision == "bfloat16"
+    assert encoder.body.blocks[0].qkv.precision == "bfloat16"
     assert 1e-4 < support.relative_error(tf.cast(pooled, "float32").numpy(), exact) < 0.05
 
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
+from importlib.metadata import distribution
 
 import kernel_properties as properties
 import numpy as np
@@ -94,7 +94,7 @@ def test_the_sanitizers_find_nothing(tmp_path):
 
 
 def test_the_declared_interface_is_that_of_tensorflows_header(tmp_path):
-    (package,) = find_spec("tensorflow").submodule_search_locations
+    package = distribution("tensorflow").locate_file("tensorflow")
     checks = [
         f"static_assert(sizeof(tfbert::xla::{ours}) == sizeof(XLA_FFI_{theirs}));"
         for ours, theirs in WHOLE_STRUCTS.items()

@@ -35,7 +35,14 @@ def planner(job, size, **settings):
     return Planner(job, Budget("CPU", size, 0, True), compiles=True)
 
 
-def test_a_step_is_split_and_then_recomputed_and_then_refused(job):
+@support.needs_kernels
+def test_tfberts_attention_needs_no_room_for_scores(job, request):
+    with_kernels = planner(job, 0).need(WHOLE)
+    request.getfixturevalue("without_kernels")
+    assert with_kernels < 0.8 * planner(job, 0).need(WHOLE)
+
+
+def test_a_step_is_split_and_then_recomputed_and_then_refused(job, without_kernels):
     size, plans = 2 * planner(job, 0).need(WHOLE), []
     with pytest.raises(tfbert.TfbertError, match=r"Raise --memory-limit.*--lora-rank") as refusal:  # noqa: PT012
         while size := int(size * 0.97):

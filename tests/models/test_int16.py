@@ -26,7 +26,9 @@ def first_gradients(job, runtime):
 def custom_calls(job, runtime):
     trainer = Trainer(job, runtime, job.spec.tensors(0))
     backward = runtime.function(trainer.replica.backward)
-    program = backward.experimental_get_compiler_ir(*next(trainer.batches(0)))("optimized_hlo")
+    program = backward.experimental_get_compiler_ir(*next(trainer.batches(0)), None)(
+        "optimized_hlo"
+    )
     return re.findall(r'custom_call_target="tfbert_(\w+)"', program)
 
 

@@ -1,4 +1,4 @@
-"""The baselines that run an export compute the job's model, padding masked, at their own precision."""
+"""The baselines that run an export compute the job's model, with its padding masked."""
 
 import numpy as np
 import pytest

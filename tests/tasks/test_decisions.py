@@ -120,6 +120,7 @@ def test_thresholds_are_kept_only_when_asked_and_then_followed(
     tried = model.evaluate(data, tune_thresholds=True, min_precision=0.8)
     assert (model.predict(TEXTS), (folder / "config.json").read_bytes()) == (before, config)
     flags = ["--tune-thresholds", "--min-precision", "0.8", "--save-thresholds", "--json"]
+    flags += ["--xla", "off"]
     capsys.readouterr()
     assert evaluate.main([str(folder), "--data", str(data), "--precision", "float32", *flags]) == 0
     assert json.loads(capsys.readouterr().out)["per_label"] == tried["per_label"]

@@ -76,7 +76,6 @@ class Predictor:
         self._runtime = runtime
         self._most_tokens = most_tokens
         self._program = runtime.function(with_arithmetic(runtime, self._forward))
-        self._uncompiled = uncompiled(runtime, self._forward)
         self._in_one_row = bool(runtime.kernels) and not model.architecture.positions.bias_scores
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
@@ -260,11 +259,12 @@ class Predictor:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
         # Without compiling, each step costs Python's time, so these are large and run in turn.
+        forward = uncompiled(self._runtime, self._forward)
         rest = np.flatnonzero(waiting)
         lengths = tokens.lengths[rest]
         for step in prediction_steps(lengths, self._most_tokens, self._in_one_row):
             step = trimmed(step, lengths)
-            yield run(replace(step, examples=rest[step.examples]), self._uncompiled)
+            yield run(replace(step, examples=rest[step.examples]), forward)
 
     def _on_device(self, arrays: Any) -> Any:
         with self._runtime.scope():
