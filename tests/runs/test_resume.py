@@ -313,7 +313,7 @@ def test_a_real_lack_of_memory_is_survived_to_the_end(bert, tmp_path):
     given = {"model": bert, "train": data, "batch_size": 512, "batching": "fixed", "holdout": 0}
     given |= {"max_steps": 2, "precision": "float32", "out": tmp_path / "run"}
 
-    done = support.run_command("train", *flags(given), TF_CPU_BFC_MEM_LIMIT_IN_MB="200")
+    done = support.run_command("train", *flags(given), TF_CPU_BFC_MEM_LIMIT_IN_MB="80")
 
     assert "ran out of memory with whole steps" in done.stderr
     assert done.returncode == 0, done.stderr

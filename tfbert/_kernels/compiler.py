@@ -9,7 +9,7 @@ from pathlib import Path
 
 SOURCES = Path(__file__).with_name("native")
 # Zig's compiler comes from pip, and can link against an older C library than the system's.
-ZIG = (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.28", "-O3")
+ZIG = (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.28", "-O3", "-s")
 _FLAGS = (
     *("-std=c++20", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"),
     *("-fno-math-errno", "-Wno-psabi", "-mavx2", "-mfma"),
