@@ -7,6 +7,9 @@ SENTENCES = {
     "cp1252": "Le café était “très” bon, et ça coûte 5 €.",
     "latin-1": "The shop in Järvenpää sells crème brûlée \x81 and more.",
     "cp1251": "Этот чайник отлично работает каждый день",
+    "cp1250": "Świetny film, gorąco polecam każdemu, kto lubi śmiech",
+    "cp1253": "Πολύ καλή ταινία, την προτείνω σε όλους",
+    "cp1254": "Ürün çok kötü, hiç beğenmedim, param boşa gitti",
     "gb18030": "这个水壶很好用我很满意质量不错值得购买",
     "big5hkscs": "這個水壺很好用我很滿意品質不錯值得購買",
     "cp932": "このやかんはとても使いやすくて満足しています",
@@ -23,15 +26,14 @@ def written(folder, rows, encoding):
 
 
 @pytest.mark.parametrize("encoding", SENTENCES)
-def test_a_guessed_encoding_is_named_with_a_line(encoding, tmp_path, capsys):
+def test_a_code_page_is_found_and_named(encoding, tmp_path):
     rows = [[SENTENCES[encoding], label] for _, label in ROWS]
     path = written(tmp_path, rows, encoding)
 
-    assert rows_of(read(path)) == rows
-    warning = capsys.readouterr().err
-    assert f"read as {encoding}, a guess. Line 2 then has '{SENTENCES[encoding][:12]}" in warning
-    assert rows_of(read(path, encoding=encoding)) == rows
-    assert not capsys.readouterr().err
+    table = read(path)
+
+    assert rows_of(table) == rows_of(read(path, encoding=encoding)) == rows
+    assert "utf-8" not in table.how
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
@@ -58,5 +60,5 @@ def test_damaged_utf_8_is_refused_at_its_line(encoding, tmp_path):
 
 def test_binary_data_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes(bytes(range(256)) * 9)
-    with pytest.raises(TfbertError, match="not plain text"):
+    with pytest.raises(TfbertError, match="not valid utf-8"):
         read(tmp_path / "a.csv")

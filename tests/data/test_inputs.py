@@ -13,7 +13,7 @@ from tables import TEXTS, previewed
 
 from tfbert import RunConfig, TfbertError
 from tfbert.__main__ import main
-from tfbert._config.run_config import make_config, with_first_release_rules
+from tfbert._config.run_config import make_config, with_its_own_rules
 from tfbert._training.prepare import prepare
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -80,8 +80,10 @@ def test_a_run_of_the_first_release_keeps_the_rows_it_began_with(stored, checkpo
     """The digests are those that the first release put into a run's origin.json."""
     model = checkpoint_of("t5") if stored["family"] == "t5" else STORED / "run-1"
     settings = {"model": model, "train": INPUTS / stored["file"], "holdout": 0}
+    if stored["file"] in ("cp1251.csv", "gbk.csv"):  # that release garbled them
+        settings["encoding"] = "cp1252"
 
-    job = prepare(make_config(None, with_first_release_rules(stored["settings"]) | settings))
+    job = prepare(make_config(None, with_its_own_rules(stored["settings"]) | settings))
 
     assert len(job.train) == stored["rows"]
     assert job.train.digest(repr(job.spec.task.labels.names)) == stored["digest"]
@@ -141,8 +143,9 @@ def test_a_placeholder_can_be_kept_or_skipped(tmp_path, capsys):
     assert previewed(INPUTS / "nli_dash.jsonl", missing_labels="keep")["labels"]["-"] == 2
 
     regions = labelled(tmp_path, ["NA", "EU", "APAC"] * 4)
-    assert previewed(regions)["labels"] == {"APAC": 4, "EU": 4, "NA": 4}
-    assert "--missing-labels skip" in capsys.readouterr().err
+    with pytest.raises(TfbertError, match="--missing-labels keep"):
+        previewed(regions)
+    assert previewed(regions, missing_labels="keep")["labels"] == {"APAC": 4, "EU": 4, "NA": 4}
     assert previewed(regions, missing_labels="skip")["labels"] == {"APAC": 4, "EU": 4}
 
 
@@ -231,12 +234,11 @@ def test_a_comma_splits_only_real_lists(tmp_path):
     ],
     ids=["one-hot", "lists"],
 )
-def test_exactly_one_label_a_row_can_be_a_class(forms, tmp_path):
+def test_exactly_one_label_a_row_is_a_class(forms, tmp_path):
     rows = [{"text": text} | forms(i) for i, text in enumerate(TEXTS)]
     path = write_lines(tmp_path / "a.jsonl", rows)
 
-    assert "--task classification" in previewed(path)["warnings"][0]
-    found = previewed(path, task="classification")
+    found = previewed(path)
 
     assert [example["label"] for example in found["examples"]] == list("abcab")
     rows[4] |= {"a": 1} if "a" in rows[4] else {"label": ["a", "b"]}

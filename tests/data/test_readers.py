@@ -35,7 +35,7 @@ def test_json_lines_keep_numbers_as_spelled_and_count_lines(tmp_path):
         ("a.json", b'[{"text": "a"},\n {"text" "b"}]', "line 2, is not valid JSON"),
         ("a.json", b'{"text": ["a", "b"], "label": [1]}', "same rows"),
         ("a.csv", b"\x1f\x8b\x08", "damaged gzip"),
-        ("a.csv", "text,label\né ü,1\n".encode() + b"\xff,0\n", "near line 3"),
+        ("a.csv", "text,label\nфильм был хороший,1\n".encode() + b"\xff,0\n", "near line 3"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
         ("a.jsonl", json.dumps({"text": "\ud83d"}).encode(), "broken Unicode"),
         ("a.parquet", b"PAR1 cut short", "damaged"),

@@ -151,6 +151,7 @@ def test_a_runs_prefix_stays_unless_it_is_emptied(run, tmp_path):
     assert prepare(job_for(run, data, prefix="").config).preprocessor.prefix is None
 
 
-def test_rouge_on_another_script_gets_a_warning(capsys):
-    Seq2Seq.with_names(()).scores.compute([GeneratedText("это тест", False)], ["это тест"])
-    assert "--metric bleu" in capsys.readouterr().err
+@pytest.mark.parametrize(("output", "target"), [("это тест", "Это дом."), ("水壶", "水杯")])
+def test_rouge_reads_other_scripts(output, target):
+    scores = Seq2Seq.with_names(()).scores.compute([GeneratedText(output, False)], [target])
+    assert scores["rouge_l"] == 0.5

@@ -30,7 +30,7 @@ def learned(data, names=()):
         (["10", "-1", "2", "+2.0"], ("-1", "2", "10"), [2, 0, 1, 1]),
         (["Spam", " ham", "spam"], ("ham", "Spam"), [1, 0, 1]),
         (["caf\u00e9", "cafe\u0301", "tea"], ("café", "tea"), [0, 0, 1]),
-        (["007", "None", "nan"], ("007", "nan", "None"), [0, 2, 1]),
+        (["007", "None", "Nan"], ("007", "Nan", "None"), [0, 2, 1]),
         (["Food, drink", "Sport", "Law; order"], ("Food, drink", "Law; order", "Sport"), [0, 2, 1]),
     ],
 )
@@ -80,7 +80,7 @@ def test_many_integers_are_classes_only_if_they_are_crowded_ids():
 
 
 def test_label_columns_are_matched_by_name_not_order():
-    task, _ = learned(examples(x=[1, 0], y=["false", "TRUE"]))
+    task, _ = learned(examples(x=[1, 1], y=["false", "TRUE"]))
     assert task.labels.targets(examples(Y=[1], x=[0])).tolist() == [[False, True]]
 
 

@@ -101,14 +101,24 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         return self._fit(X, indices, sample_weight, "classification")
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.array([list(record["scores"].values()) for record in self._records(X)])
+        """An empty text gets NaN."""
+        unknown = dict.fromkeys(self.classes_.tolist(), np.nan)
+        scores = [record["scores"] or unknown for record in self._records(X)]
+        return np.array([list(each.values()) for each in scores])
 
     def predict(self, X: Any) -> np.ndarray:
+        """An empty text gets None, which makes the result an array of objects."""
         records = self._records(X)
+        is_null = [record["scores"] is None for record in records]
         if self.is_multilabel_:
-            flags = [[name in record["labels"] for name in record["scores"]] for record in records]
-            return np.array(flags, int)
-        return self.classes_[[int(record["label"]) for record in records]]
+            names = [f"label_{number}" for number in self.classes_]
+            found = np.array([[n in (r["labels"] or ()) for n in names] for r in records], int)
+        else:
+            found = self.classes_[[int(record["label"] or 0) for record in records]]
+        if any(is_null):
+            found = found.astype(object)
+            found[is_null] = None
+        return found
 
 
 class TextRegressor(RegressorMixin, _TextEstimator):
@@ -118,10 +128,13 @@ class TextRegressor(RegressorMixin, _TextEstimator):
         return self._fit(X, np.asarray(y, np.float64), sample_weight, "regression")
 
     def predict(self, X: Any) -> np.ndarray:
+        """An empty text gets NaN."""
         records = self._records(X)
-        return np.array(
-            [r["value"] if "value" in r else list(r["values"].values()) for r in records]
-        )
+        if "value" in records[0]:
+            return np.array([record["value"] for record in records], float)
+        assert self._loaded
+        unknown = dict.fromkeys(self._loaded[0].labels, np.nan)
+        return np.array([list((record["values"] or unknown).values()) for record in records])
 
 
 def _text_columns(texts: Any) -> dict[str, list[str]]:

@@ -82,7 +82,7 @@ class Model:
         ids = _id_columns(id)
         source = model.open(data, _reading(reading), columns=(*texts, *ids))
         chunks = model.predict(source, texts, ids, require_shard(shard), labeller)
-        return list(chain.from_iterable(chunks))
+        return list(map(dict, chain.from_iterable(chunks)))
 
     @naming_keywords()
     def embed(

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
 from html import escape
@@ -81,6 +82,7 @@ class _Bars:
                     self._display = None
 
 
+_caveats: ContextVar[list[str] | None] = ContextVar("caveats", default=None)
 _log = _Log()
 _bars = _Bars()
 _console = Console(
@@ -123,6 +125,29 @@ def say(topic: str, text: str, level: int = logging.INFO) -> None:
 
 def warn(text: str) -> None:
     say("Warning", text, logging.WARNING)
+
+
+def caveat(text: str) -> None:
+    """Warn of something that qualifies a score, which is then stored beside the score too."""
+    noted = _caveats.get()
+    if noted is None:
+        warn(text)
+    elif text not in noted:
+        warn(text)
+        noted.append(text)
+
+
+@contextmanager
+def noting_caveats() -> Iterator[None]:
+    token = _caveats.set([])
+    try:
+        yield
+    finally:
+        _caveats.reset(token)
+
+
+def caveats() -> list[str]:
+    return list(_caveats.get() or ())
 
 
 @contextmanager

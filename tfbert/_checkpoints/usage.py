@@ -8,6 +8,7 @@ from typing import Any
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import to_json, write_text
 from tfbert._checkpoints.json_files import read_json
+from tfbert._config.config_files import with_todays_encoding
 from tfbert._config.run_config import PREPROCESSING, checked, require_format
 
 FORMAT_VERSION = 1
@@ -49,6 +50,8 @@ def read_usage(config: dict[str, Any], path: Path) -> Usage:
     for name in PREPROCESSING:
         if values.get(name) is not None:
             values[name] = checked(name, values[name])
+    if isinstance(values.get("reading"), dict):
+        values["reading"] = with_todays_encoding(values["reading"])
     return Usage(**values)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from tfbert._base.errors import TfbertError, first_line
-from tfbert._config.settings import RULES, WESTERN, NotGiven, RunConfig, refuse_unknown
+from tfbert._config.settings import RULES, NotGiven, RunConfig, refuse_unknown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 3
 # What the first release always did, as values of the settings that came later.
 _FIRST_RELEASE_RULES = {
     "head": "by_name",
@@ -18,6 +18,8 @@ _FIRST_RELEASE_RULES = {
     "missing_labels": "keep",
     "thousands": "none",
 }
+# The same for the first two.
+_SECOND_RELEASE_RULES = {"holdout_by": "row", "repair_labels": "off"}
 
 yaml.SafeDumper.add_representer(NotGiven, lambda dumper, word: dumper.represent_str(str(word)))
 
@@ -50,6 +52,7 @@ def read_settings(
     values = {str(name).replace("-", "_"): value for name, value in values.items()}
     version = values.pop("format_version", FORMAT_VERSION)
     require_format(version, FORMAT_VERSION, path)
+    values = with_todays_encoding(values)
     if "sweep" in values and "sweep" not in extra:
         raise TfbertError(f"{path} describes many runs. Give it to tfbert sweep.")
     refuse_unknown(values, [*RULES, *extra], f" in {path}")
@@ -88,11 +91,23 @@ def require_format(found: object, newest: int, path: Path) -> None:
         )
 
 
-def with_first_release_rules(stored: dict[str, Any]) -> dict[str, Any]:
+def with_todays_encoding(settings: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 could limit the detection to western encodings."""
+    return settings | {"encoding": None} if settings.get("encoding") == "western" else settings
+
+
+def with_its_own_rules(stored: dict[str, Any]) -> dict[str, Any]:
     """Complete the config.yaml of an older run, so that it gets the rows and head it began with."""
-    if not _is_from_first_release(stored):
+    if not _is_from_older_release(stored):
         return stored
-    return stored | _FIRST_RELEASE_RULES | {"encoding": stored.get("encoding") or WESTERN}
+    stored = stored | _SECOND_RELEASE_RULES
+    if _is_from_first_release(stored):
+        return stored | _FIRST_RELEASE_RULES
+    if stored.get("missing_labels") == "auto":
+        stored["missing_labels"] = "keep_common"
+    if stored.get("task") == "embedding" and not stored.get("label"):
+        stored["label"] = ["none"]
+    return stored
 
 
 def over_stored_run(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -101,11 +116,19 @@ def over_stored_run(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, 
     A RunConfig gives every setting. Where it leaves the choice to tfbert, an older run keeps the
     choice that it began with, which today's rules might not repeat.
     """
-    if _is_from_first_release(stored):
-        given = {name: value for name, value in given.items() if not _is_left_open(value)}
+    if _is_from_older_release(stored):
+        given = {
+            name: value
+            for name, value in given.items()
+            if not (_is_left_open(value) or name in _SECOND_RELEASE_RULES)
+        }
     if "precision" in stored and given.get("precision") == "auto":
         given = given | {"precision": stored["precision"]}
-    return with_first_release_rules(stored) | given
+    return with_its_own_rules(stored) | given
+
+
+def _is_from_older_release(stored: dict[str, Any]) -> bool:
+    return bool(stored) and "holdout_by" not in stored
 
 
 def _is_from_first_release(stored: dict[str, Any]) -> bool:

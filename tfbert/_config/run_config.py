@@ -9,7 +9,7 @@ from tfbert._config.config_files import (
     read_settings,
     require_format,
     to_yaml,
-    with_first_release_rules,
+    with_its_own_rules,
 )
 from tfbert._config.rules import Rule
 from tfbert._config.settings import (
@@ -22,7 +22,6 @@ from tfbert._config.settings import (
     READING,
     RULES,
     RUNTIME,
-    WESTERN,
     NotGiven,
     RunConfig,
     checked,
@@ -39,7 +38,6 @@ __all__ = [
     "READING",
     "RULES",
     "RUNTIME",
-    "WESTERN",
     "NotGiven",
     "Rule",
     "RunConfig",
@@ -50,5 +48,5 @@ __all__ = [
     "refuse_unknown",
     "require_format",
     "to_yaml",
-    "with_first_release_rules",
+    "with_its_own_rules",
 ]

@@ -21,7 +21,7 @@ FILE_READING = (
     "download",
     "layout",
 )
-READING = (*FILE_READING, "missing_labels", "thousands", "group")
+READING = (*FILE_READING, "missing_labels", "repair_labels", "thousands", "group")
 DATA = ("train", "eval", "unlabelled")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
@@ -39,7 +39,6 @@ PREPROCESSING = (
     "allow_no_answer",
 )
 
-WESTERN = "western"  # as an encoding: Unicode, Windows-1252 or Latin-1, whichever a file has
 _NAMED_DELIMITERS = ("tab", "\\t", "none")
 
 
@@ -76,13 +75,16 @@ class RunConfig:
     holdout: float = _setting(
         0.1, "share of train held out when there is no eval; 0 scores nothing", "number", below=1
     )
+    holdout_by: str = _choice(
+        "text keeps the copies of a text on one side of a holdout or a fold", "text", "row"
+    )
     folds: int | None = _setting(
         None, "also cross-validate, with a further run for each of K folds", "whole", "K", least=2
     )
     fold: int | None = _setting(None, "train only this one of the folds, from 1", "whole", least=1)
     text: tuple[str, ...] = _setting(
         (),
-        "the text column, two for a pair, or three for triplets: names or 0-based numbers",
+        "the text column, two for a pair, or more with negatives: names or 0-based numbers",
         "list",
         "COL",
     )
@@ -118,8 +120,10 @@ class RunConfig:
         0.5, "the teacher's share in the target of a row that has a label", "number"
     )
     missing_labels: str = _choice(
-        "skip rows labelled NA, - or #N/A, or keep those as classes", "auto", "skip", "keep"
+        "skip rows labelled NA, - or #N/A, keep those as classes, or keep only the common ones",
+        *("auto", "skip", "keep", "keep_common"),
     )
+    repair_labels: str = _choice("off takes tags, offsets and scores as written", "on", "off")
     thousands: str = _choice(
         "the mark between thousands in numeric labels", "auto", "none", "comma", "point"
     )
@@ -164,8 +168,8 @@ class RunConfig:
         least=3,
     )
     long_texts: str = _choice(
-        "what is read of a longer text; tagging always has windows",
-        *(NotGiven("head"), "head_tail", "windows"),
+        "what is read of a longer text; tagging always has windows, and mlm blocks",
+        *(NotGiven("head"), "head_tail", "windows", "blocks"),
     )
     overlap: int | None = _setting(
         None, "tokens that neighbouring windows share (default: a quarter of max_length)", "whole"
@@ -267,8 +271,11 @@ class RunConfig:
             value = getattr(self, setting.name)
             if value is not None or setting.default is not None:
                 object.__setattr__(self, setting.name, checked(setting.name, value))
-        if len(self.text) > 2 and self.task != "embedding":
-            raise _too_many_texts(self.text)
+        if len(self.text) > 2 and self.task not in ("embedding", "ranking"):
+            raise TfbertError(
+                f"text names {len(self.text)} columns; give one, or two for a pair. Only embedding "
+                "and ranking take more."
+            )
         if self.group and self.task not in ("auto", "ranking"):
             raise TfbertError(f"group is for ranking, and the task is {self.task}. Remove one.")
         if self.unlabelled and not self.teacher:
@@ -299,8 +306,6 @@ def checked(name: str, value: Any) -> Any:
         value = str(value)
     value = RULES[name].check(name, value)
     match name:
-        case "text" if len(value) > 3:
-            raise _too_many_texts(value)
         case "teacher_weight" if value > 1:
             raise TfbertError(f"teacher_weight is {value:g}; give a number from 0 to 1.")
         case "learning_rate" if value == 0:
@@ -314,19 +319,11 @@ def checked(name: str, value: Any) -> Any:
     return value
 
 
-def _too_many_texts(names: tuple[str, ...]) -> TfbertError:
-    return TfbertError(
-        f"text names {len(names)} columns; give one, or two for a pair. Only embedding takes three."
-    )
-
-
 def _is_delimiter(value: str) -> bool:
     return value in _NAMED_DELIMITERS or (len(value) == 1 and value not in '"\r\n')
 
 
 def _is_encoding(name: str) -> bool:
-    if name == WESTERN:
-        return True
     try:
         "".encode(codecs.lookup(name).name)  # also refuses codecs that are not for text
     except LookupError:

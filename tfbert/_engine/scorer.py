@@ -67,7 +67,7 @@ class Scorer:
         outputs = np.concatenate([share.outputs for share in shares if len(share.outputs)])
         outputs = outputs[np.argsort(rows)]
         loss = SummedLoss(*np.sum([share.loss for share in shares], axis=0).tolist())
-        scores = scores_from(job.spec.task, job.eval, outputs, loss)
+        scores = scores_from(job.scored_task, job.eval, outputs, loss)
         if job.code.metrics:
             scores |= job.code.scores(*job.spec.task.labels.loss_rows(outputs, job.eval.targets))
         return self._workers.from_chief(scores), outputs
@@ -89,7 +89,7 @@ class Scorer:
         if not len(split):
             return _Share(np.empty(0), SummedLoss(0.0, 0.0), predictor.state)
         outputs = predictor.outputs(split.tokens, advance)
-        loss = predictor.summed_loss(job.spec.task, split, outputs)
+        loss = predictor.summed_loss(job.scored_task, split, outputs)
         return _Share(outputs, loss, predictor.state)
 
     def _with_other_workers(self, own: list[_Share]) -> list[_Share]:

@@ -13,6 +13,7 @@ from tfbert._base.files import write_text
 from tfbert._checkpoints.usage import save_thresholds
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
+from tfbert._data.columns.assignment import Names
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Chunks
 from tfbert._inference.loaded_model import Inference
@@ -20,7 +21,6 @@ from tfbert._inference.search import relevance, require_ranker
 from tfbert._reports.mistake_sections import Scored
 from tfbert._reports.page import Block, Text, to_html
 from tfbert._tasks.classification.task import Classification
-from tfbert._tasks.columns import Names, first_of
 from tfbert._tasks.decisions import positive_class, require_thresholds, tuned
 from tfbert._tasks.ranking.task import Ranking
 from tfbert._tasks.task import Task
@@ -96,7 +96,7 @@ def _scoring_task(model: Inference, request: Request) -> Task:
 
 def _ranked(model: Inference, ranking: Task, examples: Examples) -> tuple[Scored, dict[str, Any]]:
     targets = ranking.labels.targets(examples)
-    say("Data", str(examples))
+    examples.describe(say)
     outputs = relevance(model, examples.texts)[:, None]
     no_tokens = Tokens.end_to_end(np.empty(0, np.int32), np.zeros(len(examples), np.int32))
     split = TokenizedSplit(no_tokens, targets, examples.texts, np.arange(len(examples)))
@@ -107,7 +107,7 @@ def _ranked(model: Inference, ranking: Task, examples: Examples) -> tuple[Scored
 def _ids(examples: Examples, id_columns: Names) -> Callable[[int], str]:
     """Return what names an example: its ids, or else its place in the file."""
     table = examples.table
-    names = id_columns or first_of(table, ("id", "idx"))
+    names = id_columns or [name for name in ("id", "idx") if table.find(name) is not None][:1]
     columns = [table.strings(table.require(name, "--id")) for name in names]
 
     def id_of(example: int) -> str:

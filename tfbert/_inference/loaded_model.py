@@ -16,9 +16,11 @@ from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.usage import Usage
 from tfbert._config.run_config import PREPROCESSING
 from tfbert._data.batching.tokens import Tokens, chunks
-from tfbert._data.columns.choice import positions_hold_text, text_columns
-from tfbert._data.columns.examples import Examples, Texts, lacks_text
+from tfbert._data.columns.assignment import Assignment
+from tfbert._data.columns.examples import Examples, Texts, lacks_text, tell_unused
 from tfbert._data.columns.layouts.arrange import arranged
+from tfbert._data.columns.positions import positions_hold_text
+from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.columns.token_ids import are_ids, warn_of_bare_ids
 from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.records import FROM_PYTHON
@@ -174,7 +176,8 @@ class Inference:
         """The text columns, where they fix how many texts a row has. Token ids do not."""
         if not self.task.columns.joins_texts:
             return []
-        return [name for name in self._usage.text if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
+        names = self._usage.text[:2]  # any others held a ranker's negatives
+        return [name for name in names if not TOKEN_IDS_NAME.fullmatch(name.casefold())]
 
     def open(
         self,
@@ -245,16 +248,16 @@ class Inference:
         examples = task.columns.select(table, text, label)
         examples = with_soft_labels(examples, task.name, task.labels.numbered)
         examples = with_class_names(examples, task.labels.names)
-        for warning in task.columns.input_warnings(table, text_columns(table, examples.text_names)):
-            warn(warning)
+        task.columns.check_inputs(table, [table.require(examples.text_names[0], "--text")])
         self.check(examples.texts, examples.where)
-        self._warn_of_single_texts(examples.texts[0], len(examples.texts))
+        self._require_pairs_for_a_cross_encoder(examples.texts[0], len(examples.texts))
         return examples
 
     def scored(self, examples: Examples) -> tuple[Scored, dict[str, Any]]:
         """Return the model's outputs for labelled examples, and their scores."""
+        examples.describe(say)
+        examples = self.preprocessor.in_blocks(examples)
         split = self.preprocessor.tokenize_split(examples, self.task.labels.targets(examples))
-        say("Data", str(examples))
         with self._predicting(len(split)) as predict:
             outputs = predict(split.tokens)
         if split.truncated_targets:
@@ -274,16 +277,16 @@ class Inference:
         first = next(source())
         ids = id_keys(first, id_columns, (labeller or self.task.labels).record_fields)
         names = first.names
-        columns = self.text_columns(first, text, id_columns, wants_one=bool(labeller))
+        found = self.text_columns(first, text, id_columns, wants_one=bool(labeller))
+        columns = found.under(TEXT_FLAG)
         if len(columns) > (1 if labeller else 2):
             kind = "--labels are for single texts" if labeller else "predict reads texts or pairs"
             raise TfbertError(f"{kind}. Give --text fewer columns.")
-        for warning in self.task.columns.input_warnings(first, columns):
-            warn(warning)
+        self.task.columns.check_inputs(first, columns)
         if not labeller:
             first_texts = self.task.columns.cells(first, columns)
             self.check(first_texts, first.at)
-            self._warn_of_single_texts(first_texts[0], len(columns))
+            self._require_pairs_for_a_cross_encoder(first_texts[0], len(columns))
             for warning in self.preprocessor.input_warnings(first_texts):
                 warn(warning)
 
@@ -292,6 +295,7 @@ class Inference:
 
         check = _require_texts if labeller else self.check
         total = self._survey(tables(), columns, list(ids.values()), check)
+        tell_unused(say, found.unused)
         block = shard_rows(total, *shard)
         runs = labeller.runs if labeller else 1
         label = labeller.records if labeller else self.records
@@ -300,8 +304,11 @@ class Inference:
             with self._predicting(len(block) * runs) as predict:
                 for table, rows in rows_within(block, tables()):
                     texts = tuple(cells[rows] for cells in self.task.columns.cells(table, columns))
-                    found = (label(chunk, predict) for chunk in chunks(texts, runs))
-                    yield from with_ids(found, table, rows, ids)
+                    is_null = lacks_text(texts)
+                    for faulty in table.faults.values():
+                        is_null |= np.isin(np.arange(len(table))[rows], faulty)
+                    by_chunk = (label(chunk, predict) for chunk in chunks(texts, runs))
+                    yield from with_ids(by_chunk, table, rows, ids, is_null)
 
         return records()
 
@@ -314,13 +321,13 @@ class Inference:
         text: tuple[str, ...],
         id_columns: tuple[str, ...] = (),
         wants_one: bool = False,
-    ) -> list[int]:
+    ) -> Assignment:
         if not text and table.how == FROM_PYTHON and table.names == ("0", "1") and not id_columns:
             text = table.names  # a list of pairs
-        reused = () if text else self._reused(table, self._usage.text)
+        reused = () if text else self._reused(table, self._usage.text[:2])
         if reused and not wants_one and positions_hold_text(table, reused):
-            text = reused[:2]
-        return text_columns(table, text or self.task.columns.default_text(table), id_columns)
+            text = reused
+        return self.task.columns.to_predict(table, text, id_columns)
 
     def outputs(self, texts: Texts) -> Iterator[np.ndarray]:
         """Yield the model's outputs, a chunk of texts at a time."""
@@ -376,7 +383,7 @@ class Inference:
         for fault, rows in whole.faults.items():
             if rows.size:
                 where = whole.where(rows)
-                warn(f"{whole.source} has {fault} in {where}; those results mean nothing.")
+                warn(f"{whole.source} has {fault} in {where}; those predictions are null.")
         warn_of_bare_ids(whole.source, bare)
         return len(whole)
 
@@ -400,11 +407,11 @@ class Inference:
             )
         return self.preprocessor.check(texts, where)
 
-    def _warn_of_single_texts(self, first_column: Any, columns: int) -> None:
+    def _require_pairs_for_a_cross_encoder(self, first_column: Any, columns: int) -> None:
         if columns == 1 and self.is_cross_encoder and not are_ids(first_column):
-            warn(
-                "this model is a cross-encoder, which reads two texts together, so its results for "
-                "single texts mean nothing. Give pairs, with --pair or two --text columns."
+            raise TfbertError(
+                "this model is a cross-encoder, which reads two texts together. Give pairs, with "
+                "--pair or two --text columns."
             )
 
 

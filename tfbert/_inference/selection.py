@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers.table import Table
+from tfbert._inference.null_records import after, nulled
 from tfbert._tasks.labels import Record
 
 Records = list[Record]
@@ -34,14 +37,15 @@ def id_keys(table: Table, id_columns: tuple[str, ...], fields: tuple[str, ...]) 
 
 
 def with_ids(
-    chunks: Iterator[Records], table: Table, rows: slice, keys: dict[str, int]
+    chunks: Iterator[Records], table: Table, rows: slice, keys: dict[str, int], is_null: np.ndarray
 ) -> Iterator[Records]:
+    """`is_null` marks those of `rows` that have nothing to predict from."""
     columns = {key: table.strings(index)[rows].to_pylist() for key, index in keys.items()}
     done = 0
     for records in chunks:
         yield [
-            {key: cells[row] for key, cells in columns.items()} | record
-            for row, record in enumerate(records, start=done)
+            after({key: cells[row] for key, cells in columns.items()}, record)
+            for row, record in enumerate(nulled(records, is_null[done : done + len(records)]), done)
         ]
         done += len(records)
 

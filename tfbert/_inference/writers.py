@@ -13,6 +13,7 @@ import numpy as np
 from tfbert._base.console import output, say
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic, require_writable, to_json
+from tfbert._inference.null_records import shape_of
 
 Chunks = Iterable[list[dict[str, Any]]]
 
@@ -70,10 +71,12 @@ def _write_csv(chunks: Chunks, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         for number, chunk in enumerate(chunks):
-            rows = [_flat(record) for record in chunk]
             if number == 0:
-                writer.writerow(map(_as_text, rows[0]))
-            writer.writerows(map(_as_text, row.values()) for row in rows)
+                names = list(_flat(shape_of(chunk[0])))
+                writer.writerow(map(_as_text, names))
+            writer.writerows(
+                [_as_text(row.get(name)) for name in names] for row in map(_flat, chunk)
+            )
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +104,7 @@ def _write_parquet(chunks: Chunks, path: Path) -> None:
         writer = None
         for chunk in chunks:
             if writer is None:
-                schema = pa.Table.from_pylist([_typed_sample(chunk[0])]).schema
+                schema = pa.Table.from_pylist([_typed_sample(shape_of(chunk[0]))]).schema
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
             writer.write_table(pa.Table.from_pylist(chunk, schema))
 
@@ -121,7 +124,8 @@ def _write_npy(chunks: Chunks, path: Path) -> None:
         for chunk in chunks:
             if list(chunk[0]) != ["embedding"]:
                 raise TfbertError(NOT_ONLY_VECTORS)
-            vectors = np.array([record["embedding"] for record in chunk], "<f4")
+            vectors = np.array([shape_of(record)["embedding"] for record in chunk], "<f4")
+            vectors[[record["embedding"] is None for record in chunk]] = np.nan
             rows += len(vectors)
             # NumPy leaves room in the header for the number of rows to grow.
             file.seek(0)

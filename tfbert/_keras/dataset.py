@@ -21,9 +21,10 @@ from tfbert._data.batching.plan import make_plan, steps_in_order
 from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import ranges
-from tfbert._data.columns.choice import NoLabel, text_columns
+from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, text_cells
 from tfbert._data.columns.numeric import column_numbers, holds_numbers
+from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.readers.records import FROM_PYTHON, from_python
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
@@ -116,7 +117,7 @@ def _examples(config: RunConfig, table: Table) -> tuple[Task, Examples]:
                 raise
         else:
             return task, examples
-    columns = text_columns(table, config.text)
+    columns = Classification.columns.to_predict(table, config.text).under(TEXT_FLAG)
     names = tuple(map(table.name_of, columns))
     examples = Examples(table, np.arange(len(table)), names, text_cells(table, columns), (), {})
     return Classification.with_names(), examples

@@ -26,8 +26,8 @@ def preview_lines(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         tokens = found["tokens"]
         bins = {f"up to {part['up_to']}": part["rows"] for part in tokens["histogram"]}
         mean = f"{tokens['mean_length']:.0f} tokens on average"
-        yield from _under("Lengths", [mean, *_bars(bins, found["rows"])])
-        cut = f"{tokens['truncated']:,} of {found['rows']:,} texts"
+        yield from _under("Lengths", [mean, *_bars(bins, sum(bins.values()))])
+        cut = f"{tokens['truncated']:,} of {sum(bins.values()):,} texts"
         yield "Truncated", f"{cut}, at {tokens['max_length']} tokens"
         shares = ", ".join(f"{share:.0%} with {name}" for name, share in tokens["padding"].items())
         yield "Padding", f"{shares} (--batching, at batch {tokens['batch_size']})"

@@ -118,5 +118,5 @@ class Service:
 
 
 def require_texts(rows: list[Row]) -> None:
-    if not all(text for row in rows for text in row):
+    if not all(text.strip() for row in rows for text in row):
         raise Refusal(400, "one of the texts is empty. Leave it out.")

@@ -3,6 +3,8 @@
 import base64
 
 from tfbert._base.errors import TfbertError
+from tfbert._data.columns.examples import lacks_text
+from tfbert._inference.null_records import nulled
 from tfbert._server.batcher import Row, as_texts
 from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
 from tfbert._server.service import Refusal, Reply, Service
@@ -14,14 +16,14 @@ class _Bytes(Body):
     b64: str
 
 
-_Text = str | _Bytes
+_Text = str | _Bytes | None
 
 
 class _Named(Body):
     """By the names in the SavedModel's signature."""
 
     text: _Text
-    text_pair: _Text | None = None
+    text_pair: _Text = None
 
 
 class _Columns(Body):
@@ -58,7 +60,8 @@ async def _predict(service: Service, call: Call) -> Reply:
     rows = _from_columns(given) if isinstance(given, _Columns) else list(map(_row, given))
 
     outputs = await service.outputs(rows)
-    records = service.model.task.labels.records(outputs.values, as_texts(rows))
+    texts = as_texts(rows)
+    records = nulled(service.model.task.labels.records(outputs.values, texts), lacks_text(texts))
     if request.inputs is None:
         return Reply({"predictions": records}, outputs.truncated)
     columns = {name: [record[name] for record in records] for name in records[0]}
@@ -88,8 +91,8 @@ def _from_columns(columns: _Columns) -> list[Row]:
 
 
 def _text(given: _Text) -> str:
-    if isinstance(given, str):
-        return given
+    if not isinstance(given, _Bytes):
+        return given or ""
     try:
         return base64.b64decode(given.b64, validate=True).decode()
     except ValueError:

@@ -16,6 +16,7 @@ from tfbert._data.columns.examples import Texts
 from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
 from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.task import Task
 
 _IDS_AT_ONCE = 1 << 22  # indexing copies its indices, at eight bytes each
 
@@ -42,6 +43,11 @@ class Job:
     file_rows: np.ndarray  # of each usable example in the training file, held out or not
     code: UserCode = field(default_factory=UserCode)
     teacher: TeacherResults | None = None
+    other_eval_task: Task | None = None  # as when triplets train, and scored pairs are scored
+
+    @property
+    def scored_task(self) -> Task:
+        return self.other_eval_task or self.spec.task
 
     @cached_property
     def plan(self) -> Plan:

@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from tfbert._data.columns.examples import Examples, LabelColumn, Texts, select_examples, text_cells
+from tfbert._data.columns.assignment import Assignment, Names, assign
+from tfbert._data.columns.examples import Examples, LabelColumn, Texts, examples_from, text_cells
+from tfbert._data.columns.roles import LABEL, TEXT, Role
 from tfbert._data.readers.table import Table
-
-Names = tuple[str, ...]  # of columns
 
 
 class Columns:
     """One text column or two, and labels with one value a cell."""
 
+    roles: tuple[Role, ...] = (TEXT, LABEL)
+    # In data to predict, only the texts' roles are filled. The others keep their columns out.
+    prediction_roles: tuple[Role, ...] = (TEXT, LABEL)
     reads_words = False  # whether labelled data is read as words with a tag each
     prefers_lines = False  # whether a text file to predict is read as a text a line, if unclear
     takes_class_names = True  # whether numbers may stand for the classes that a data set names
@@ -23,11 +26,10 @@ class Columns:
         return False
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
-        return select_examples(table, text, label, self.holds_lists)
+        return examples_from(table, assign(table, self.roles, text, label), self.holds_lists)
 
-    def default_text(self, table: Table) -> Names:
-        """Return a column that this task would read by its name alone."""
-        return ()
+    def to_predict(self, table: Table, text: Names, id_columns: Names = ()) -> Assignment:
+        return assign(table, self.prediction_roles, text, None, id_columns)
 
     def cells(self, table: Table, columns: list[int]) -> Texts:
         return text_cells(table, columns)
@@ -40,22 +42,11 @@ class Columns:
         """Return reading settings that the training file decided, which hold for later files."""
         return {}
 
-    def input_warnings(self, table: Table, columns: list[int]) -> list[str]:
-        """Return signs that the text `columns` of a table are not what the model expects."""
-        return []
+    def check_inputs(self, table: Table, columns: list[int]) -> None:
+        """Refuse text `columns` that are plainly not what the model expects."""
 
     def as_text(self, cell: Any) -> str:
         """Return one of the cells that `cells` gives, for a person to read."""
         if isinstance(cell, list):
             return f"(token ids) {' '.join(map(str, cell))}"
         return cell
-
-
-def first_of(table: Table, usual: Names) -> Names:
-    """Return the first of the `usual` names that the table has, if any."""
-    names = [name.casefold() for name in table.names]
-    for name in usual:
-        heads_nested_fields = any(other.startswith(f"{name}.") for other in names)
-        if name in names and not heads_nested_fields:
-            return (table.name_of(names.index(name)),)
-    return ()

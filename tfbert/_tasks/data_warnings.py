@@ -14,28 +14,26 @@ from tfbert._tasks.labels import Labels
 _RARE = 0.1  # of an even share of the rows
 
 
-def data_warnings(
-    labels: Labels,
-    train: Examples,
-    targets: np.ndarray,
-    scored: Examples | None,
-    held_out: np.ndarray | None = None,
-) -> Iterator[str]:
-    """`held_out` are the examples of `train` that are scored, where there is no `scored`."""
-    if scored and is_list(scored.texts[0]) != is_list(train.texts[0]):
-        scored = None  # token ids cannot be compared with texts
-    codes = text_codes([train.texts, scored.texts] if scored else [train.texts])
-    train_codes = codes[: len(train)]
+def data_warnings(labels: Labels, train: Examples, targets: np.ndarray) -> Iterator[str]:
     if labels.has_one_right_target:
-        yield from _conflicting_labels(train, train_codes, targets)
-    if scored:
-        is_shared = np.isin(codes[len(train) :], train_codes)
-        yield from _shared_texts(scored, np.arange(len(scored)), is_shared)
-    elif held_out is not None:
-        is_shared = np.isin(train_codes[held_out], np.delete(train_codes, held_out))
-        yield from _shared_texts(train, held_out, is_shared)
+        yield from _conflicting_labels(train, text_codes([train.texts]), targets)
     yield from _rare_labels(labels.counts(targets), len(targets))
     yield from labels.warnings(targets)
+
+
+def shared_texts(
+    train: Examples, scored: Examples | None, held_out: np.ndarray | None = None
+) -> Iterator[str]:
+    """`held_out` are the examples of `train` that are scored, where there is no `scored`."""
+    # Token ids cannot be compared with texts.
+    if scored and is_list(scored.texts[0]) == is_list(train.texts[0]):
+        codes = text_codes([train.texts[:2], scored.texts[:2]])
+        is_shared = np.isin(codes[len(train) :], codes[: len(train)])
+        yield from _shared_texts(scored, np.arange(len(scored)), is_shared)
+    elif held_out is not None:
+        codes = text_codes([train.texts])
+        is_shared = np.isin(codes[held_out], np.delete(codes, held_out))
+        yield from _shared_texts(train, held_out, is_shared)
 
 
 def _conflicting_labels(train: Examples, codes: np.ndarray, targets: np.ndarray) -> Iterator[str]:
@@ -82,13 +80,16 @@ def _texts_are(count: int) -> str:
 
 
 def text_codes(splits: list[Texts]) -> np.ndarray:
-    """Return a number for each example of the splits, which equal texts or pairs share."""
+    """Return a number for each example of the splits, which copies of a text or a pair share.
+
+    Case, and spaces at the ends, make no difference.
+    """
     by_column = []
     for columns in zip(*splits, strict=True):
         cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
         if is_list(cells):
             cells = pc.binary_join(cells.cast(LISTS), pa.scalar(" ", TEXT))
-        by_column.append(_codes(cells))
+        by_column.append(_codes(pc.utf8_trim_whitespace(pc.utf8_lower(cells))))
     codes = by_column[0]
     for column in by_column[1:]:
         codes = _codes(pa.chunked_array([codes * len(column) + column]))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfbert._base.console import say, warn
+from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError, listing
 from tfbert._reports.mistake_sections import Scored
 from tfbert._tasks.classification.task import Classification
@@ -61,7 +61,7 @@ def tuned(
     }
     if unreached:
         scores["unreached"] = unreached
-        warn(
+        caveat(
             f"no threshold reaches {aim} on these rows for {listing(unreached)}. Each gets the one "
             "that comes closest, or 0.5 if all or none of the rows have it."
         )

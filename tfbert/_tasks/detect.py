@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.columns.examples import Examples, LabelColumn
 from tfbert._data.columns.guesses import Guess, settle
 from tfbert._tasks.classification.task import Classification
+from tfbert._tasks.flags import as_flags, holds_flags
 from tfbert._tasks.label_names import number
-from tfbert._tasks.lists import against_lists, has_list_form, require_names
+from tfbert._tasks.lists import against_lists, has_list_form, require_names, split
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.numbers import as_amount
 from tfbert._tasks.regression.task import Regression
@@ -19,10 +22,17 @@ _ROWS_IN_A_CLASS = 5
 
 def detect_task(examples: Examples) -> type[Task]:
     if len(examples.labels) > 1:
-        return Multilabel
+        return Classification if _is_one_hot(examples) else Multilabel
     column = examples.labels[0]
     subject = f"column {column.name!r} of {examples.table.source}"
     return settle(subject, _guesses(column))
+
+
+def _is_one_hot(examples: Examples) -> bool:
+    if not all(map(holds_flags, examples.labels)):
+        return False
+    flags = np.stack([as_flags(examples, column) for column in examples.labels], axis=1)
+    return bool((flags.sum(axis=1) == 1).all())
 
 
 def _guesses(column: LabelColumn) -> Iterator[Guess[type[Task]]]:
@@ -32,6 +42,9 @@ def _guesses(column: LabelColumn) -> Iterator[Guess[type[Task]]]:
         return
     if has_list_form(column):
         require_names(column)
+        if all(len(cell) == 1 for cell in split(column.values)):
+            yield Guess(Classification, "classes", "--task classification")
+            return
         objection = against_lists(column)
         words = objection.words if objection else None
         yield Guess(Multilabel, "lists of labels", "--task multilabel", words)

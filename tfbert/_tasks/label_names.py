@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
-from tfbert._base.console import warn
+from tfbert._base.console import caveat, warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.readers import limits
 
@@ -76,7 +76,7 @@ def locate(head: tuple[str, ...], numbered: bool, labels: list[str]) -> list[int
     has_words = all(isinstance(key(name), str) for name in head)
     if labels and has_words and set(named) == {None} and None not in counted:
         pairs = (f"{i} as {name}" for i, name in enumerate(head))
-        warn(f"the data numbers its labels and the model names them; reading {listing(pairs)}.")
+        caveat(f"the data numbers its labels and the model names them; reading {listing(pairs)}.")
         return counted
     return named
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tfbert._base.console import Tell, say, warn
+from tfbert._base.console import Tell, say
 from tfbert._base.errors import TfbertError, clip
 from tfbert._config.run_config import READING, RunConfig
-from tfbert._data.columns.choice import NoLabel, positions_hold_text
+from tfbert._data.columns.assignment import NO_LABEL, NoLabel
 from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.columns.layouts.arrange import arranged
+from tfbert._data.columns.positions import positions_hold_text
 from tfbert._data.columns.profiles import profile
 from tfbert._data.readers.encoding import find_encoding
 from tfbert._data.readers.file import open_file
@@ -20,6 +21,7 @@ from tfbert._tasks.detect import detect_task
 from tfbert._tasks.label_names import by_name, key
 from tfbert._tasks.lists import look_like_lists
 from tfbert._tasks.registry import TASKS, task_named
+from tfbert._tasks.retrieval import NEGATIVES
 from tfbert._tasks.soft_labels import with_soft_labels
 from tfbert._tasks.task import Task
 
@@ -48,7 +50,7 @@ def with_eval(
     config: RunConfig, tables: dict[str, Table], task: Task, train: Examples, tell: Tell
 ) -> LabelledData:
     """Describe the training examples, and read `eval` in the same way if it is given."""
-    tell("Data", str(train))
+    train.describe(tell)
     tell("Task", ", ".join(filter(None, (task.name, task.labels.describe()))))
     settled: dict[str, Any] = task.columns.settled_reading(train)
     if settled.get("layout") == "prefixed":
@@ -63,9 +65,10 @@ def with_eval(
         splits=SCORING,
         wants_words=task.columns.reads_words,
         model_labels=task.labels.names,
+        label_names=train.table.reading.label_names,
     )
     scored = _select_like(train, task, config, _table(tables.get("eval"), config.eval, reading))
-    tell("Eval", str(scored))
+    scored.describe(tell, "Eval")
     _check_eval(task, train, scored)
     return LabelledData(task, train, scored)
 
@@ -81,7 +84,7 @@ def with_class_names(examples: Examples, labels: tuple[str, ...]) -> Examples:
 def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]:
     names = _label_names(config.label_names)
     kind = task_named(config.task)
-    table = _table(given, config.train, reading_of(config))
+    table = _table(given, config.train, replace(reading_of(config), label_names=names))
     table = arranged(table, config.text, config.label, kind.columns.reads_words if kind else None)
     if kind is None:
         by_form = (task for task in TASKS if task.columns.claims(table, config.text, config.label))
@@ -98,6 +101,8 @@ def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]
     keeps_numbers = table.keeps_numbers or (kind and not kind.columns.takes_class_names)
     own_names = () if names or keeps_numbers else train.class_names
     train = with_class_names(train, names or own_names)
+    if train.label_source and not train.labels:  # the names have served to make the examples
+        names = ()
     by_labels = next((task for task in TASKS if task.claims(train, config.task)), None)
     task = (by_labels or kind or detect_task(train)).learn(train, names)
     are_distinct = len(set(map(key, own_names))) == len(own_names)
@@ -115,8 +120,12 @@ def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -
         _if_present(train_label, table, otherwise=()),
         task.columns.reads_words,
     )
-    text = _if_present(train.text_names, table, otherwise=config.text)
-    label = _if_present(train_label, table, otherwise=config.label)
+    # Data for search may have negatives or scores in only one of the files.
+    can_differ = NEGATIVES in task.columns.roles
+    text = _if_present(train.text_names, table, otherwise=() if can_differ else config.text)
+    label = _if_present(train_label, table, otherwise=() if can_differ else config.label)
+    if config.label == NO_LABEL and text:
+        label = NO_LABEL
     if _has_other_order(table, train, text):
         text = ()
         label = ()
@@ -131,14 +140,13 @@ def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -
 def _check_eval(task: Task, train: Examples, scored: Examples) -> None:
     table = scored.table
     first_text = table.require(scored.text_names[0], "--text")
-    for warning in task.columns.input_warnings(table, [first_text]):
-        warn(warning)
-    if len(scored.texts) != len(train.texts):
+    task.columns.check_inputs(table, [first_text])
+    if task.columns.joins_texts and len(scored.texts) != len(train.texts):
         raise TfbertError(
             f"{table.source} has {len(scored.texts)} text columns and {train.table.source} has "
             f"{len(train.texts)}. Give both files the same columns, and name them with --text."
         )
-    task.labels.targets(scored)  # a wrong label is named before any download
+    task.for_data(scored).labels.targets(scored)  # a wrong label is named before any download
 
 
 def _table(given: Table | None, source: str, reading: Reading) -> Table:

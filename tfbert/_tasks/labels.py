@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
-from tfbert._data.batching.split import fold_numbers, hold_out, hold_out_groups
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
 from tfbert._tasks.label_names import by_name, key
 
@@ -108,27 +107,6 @@ class Labels(ABC):
     def groups(self, targets: np.ndarray) -> np.ndarray | None:
         """Return a number for each example, if those that share one must stay together."""
         return None
-
-    def hold_out(
-        self, targets: np.ndarray, share: float, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the examples to train on, and those to score."""
-        groups = self.groups(targets)
-        if groups is None:
-            return hold_out(self.strata(targets), share, seed)
-        return hold_out_groups(groups, share, seed)
-
-    def folds(self, targets: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """Return each example's fold, from 1."""
-        groups = self.groups(targets)
-        if groups is None:
-            return fold_numbers(self.strata(targets), count, seed)
-        distinct, numbers = np.unique(groups, return_inverse=True)
-        if len(distinct) < count:
-            raise TfbertError(
-                f"there are {count} folds for {len(distinct)} {self.groups_are}. Use fewer."
-            )
-        return fold_numbers(np.zeros(len(distinct), int), count, seed)[numbers]
 
     def loss_rows(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the logits and the targets with a row for each term of the loss."""

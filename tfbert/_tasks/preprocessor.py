@@ -21,6 +21,7 @@ from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import are_ids, check_ids, warn_of_bare_ids
 from tfbert._data.readers.table import TEXT
 
+_CUT = ("head", "blocks")  # the ways with long texts in which the tokenizer truncates
 _NO_LIMIT = 1 << 30
 _MANY_UNKNOWN = 0.02  # as a share of the tokens
 _BLOCK = 1 << 22  # token ids that are compared at once
@@ -43,6 +44,8 @@ class Preprocessor:
 
     takes_pairs: ClassVar[bool] = True
     fixed_long_texts: ClassVar[str | None] = None  # the task's way with long texts, if it has one
+    long_text_choices: ClassVar[tuple[str, ...]] = ("head", "head_tail", "windows")
+    usual_long_texts: ClassVar[str] = "head"
     own_defaults: ClassVar[Mapping[str, Any]] = {}  # of the settings that only this task takes
 
     checkpoint: Checkpoint
@@ -61,7 +64,9 @@ class Preprocessor:
     ) -> Self:
         """`asked` has the PREPROCESSING settings, with None for those left to tfbert."""
         max_length = checkpoint.max_length(asked["max_length"], pairs)
-        long_texts = cls.fixed_long_texts or asked["long_texts"] or "head"
+        long_texts = cls.fixed_long_texts or asked["long_texts"] or cls.usual_long_texts
+        if long_texts not in (*cls.long_text_choices, cls.fixed_long_texts):
+            raise TfbertError(f"long_texts is {long_texts}, which {task} does not have. Remove it.")
         if asked["long_texts"] not in (None, "head", long_texts):
             raise TfbertError(
                 f"long_texts is {asked['long_texts']}, which {task} does not have. Remove it."
@@ -95,7 +100,7 @@ class Preprocessor:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        limit = self.max_length if self.long_texts == "head" else _NO_LIMIT
+        limit = self.max_length if self.long_texts in _CUT else _NO_LIMIT
         return self.checkpoint.tokenizer.cut_at(limit)
 
     def require_fit(self, pairs: bool) -> None:
@@ -114,12 +119,16 @@ class Preprocessor:
 
     def tokens(self, texts: Texts, use_cache: bool = False) -> Tokens:
         tokens = self._tokenize(texts, use_cache)
-        if self.long_texts == "head":
+        if self.long_texts in _CUT:
             return tokens
         self.require_fit(pairs=bool((tokens.first_lengths < tokens.lengths).any()))
         if self.long_texts == "head_tail":
             return head_and_tail(tokens, self.max_length)
         return in_windows(tokens, self.max_length, self.overlap or 0)
+
+    def in_blocks(self, examples: Examples) -> Examples:
+        """Return the examples with any long text as several, if that is the way with those."""
+        return examples
 
     def tokenize_split(
         self, examples: Examples, targets: np.ndarray, use_cache: bool = False

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from tfbert._base.console import say, warn
+from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError, listing
 from tfbert._config.run_config import RunConfig
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._data.columns.choice import NoLabel
+from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, Probabilities, Texts, select_examples
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Reading, Table
@@ -71,7 +71,9 @@ class Distillation:
             given = Probabilities(values, list(data.task.labels.names), columns=())
             data = data._replace(train=with_probabilities(data.train, given, data.task.name))
             if data.eval is None and config.holdout:
-                warn("the held-out rows have the teacher's labels, so their scores show agreement.")
+                caveat(
+                    "the held-out rows have the teacher's labels, so their scores show agreement."
+                )
         return cls(teacher, data, has_labels, unlabelled, answer, timed)
 
     def with_teachers_targets(

@@ -61,6 +61,8 @@ def inherit_preprocessing(
         del stored["allow_no_answer"]
     preprocessor = task.preprocessor_type
     applies = {"max_length", *preprocessor.own_defaults}
+    if stored.get("long_texts") == "blocks":  # it was no choice, and is for training alone
+        del stored["long_texts"]
     if preprocessor.fixed_long_texts:
         long_texts: str | None = preprocessor.fixed_long_texts
         if task.head == checkpoint.named_head:
@@ -110,7 +112,7 @@ def report_other_data(
     columns: dict[str, Any] = {}
     if not config.text and usage.text not in ([], list(train.text_names)):
         columns["text"] = usage.text
-    if not config.label and usage.label not in ([], [column.name for column in train.labels]):
+    if not config.label and usage.label not in ([], list(train.label_names)):
         columns["label"] = usage.label
     _report(tell, "Dropped", columns, "the columns were detected anew")
     if usage.numbered_labels and not task.labels.numbered:
@@ -169,7 +171,7 @@ def _as_the_run_read(config: RunConfig, task: Task, usage: Usage, table: Table) 
     # This is only a trial: the real reading gives any warning or error.
     with suppress(TfbertError), silenced():
         examples = task.columns.select(table, config.text, config.label)
-        if sorted(column.name for column in examples.labels) == sorted(usage.label):
+        if sorted(examples.label_names) == sorted(usage.label):
             return examples
     return None
 

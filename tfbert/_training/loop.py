@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfbert._base.console import counter, duration, progress, say, stage, warn
+from tfbert._base.console import caveat, counter, duration, progress, say, stage
 from tfbert._base.errors import WorkerLost
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
@@ -97,7 +97,7 @@ class Loop:
         if now.skipped == now.step:
             raise now.diverged()
         if now.skipped:
-            warn(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
+            caveat(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
         outcome = self._keep(Outcome(now.step, epoch, scores, outputs, now.skipped))
         now.kept_epoch = outcome.kept_epoch
         now.kept_scores = outcome.scores

@@ -24,7 +24,7 @@ from tfbert._config.run_config import (
     over_stored_run,
     read_settings,
     require_format,
-    with_first_release_rules,
+    with_its_own_rules,
 )
 from tfbert._families.weights import Arrays
 from tfbert._memory.plan import MemoryPlan
@@ -90,7 +90,7 @@ def resumed_settings(
 
 
 def require_same_settings(now: RunConfig, folder: RunFolder) -> None:
-    before = make_config(None, with_first_release_rules(read_settings(folder.config)))
+    before = make_config(None, with_its_own_rules(read_settings(folder.config)))
     changes = [
         f"{name} was {getattr(before, name)!r} and is now {getattr(now, name)!r}"
         for name in RULES

@@ -2,17 +2,16 @@
 
 import re
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from tfbert._base.console import say, warn
+from tfbert._base.console import caveat, say, warn
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._base.files import user_path
 from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
 from tfbert._checkpoints.hub import local_folder
 from tfbert._config.run_config import DATA, RunConfig
 from tfbert._data.batching.tokenized_split import TokenizedSplit
+from tfbert._data.columns.assignment import NO_LABEL
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.sources import portable, read_table
 from tfbert._data.readers.table import Table
@@ -21,9 +20,10 @@ from tfbert._specs.job import Job
 from tfbert._specs.model_spec import ModelSpec
 from tfbert._specs.user_code import UserCode
 from tfbert._tasks.class_weights import class_weights
-from tfbert._tasks.data_warnings import data_warnings
+from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.decisions import require_thresholds
 from tfbert._tasks.few_shot.task import FEW_SHOT
+from tfbert._tasks.holdout import HeldOut, held_out
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
 from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.registry import stored_task
@@ -38,13 +38,6 @@ from tfbert._training.inheritance import (
     report_other_data,
 )
 from tfbert._training.sample_weights import without_weights
-
-
-class _HeldOut(NamedTuple):
-    """The training file's rows, divided between training and scoring."""
-
-    train: np.ndarray
-    eval: np.ndarray
 
 
 def prepare(
@@ -70,8 +63,11 @@ def prepare(
         )
     if config.few_shot:
         data = data._replace(task=_few_shot(data.task))
-    metric = _metric(config.metric, data.task, code)
-    held_out = _check_data(config, data)
+    eval_task = data.task.for_data(data.eval) if data.eval else data.task
+    metric = _metric(config.metric, eval_task, code)
+    if "blocks" in data.task.preprocessor_type.long_text_choices:
+        data = _in_blocks(config, data)  # one long text may be all that there is to hold out from
+    held = _check_data(config, data)
 
     checkpoint = _open_model(config, data.task)
     task = _in_the_heads_order(ModelSpec(checkpoint, data.task, head_setting=config.head))
@@ -85,10 +81,16 @@ def prepare(
         train = replace(train, soft_targets=in_order(data.train.probabilities, task.labels))
     if weights:
         train = replace(train, weights=weights.of(data.train))
-    scored = _tokenize(data.eval, task, preprocessor) if data.eval else None
-    if held_out:
-        scored = train.take(held_out.eval)
-        train = train.take(held_out.train)
+    other_eval_task = None if type(eval_task) is type(task) else eval_task
+    scored = None
+    if data.eval and other_eval_task:
+        own_preprocessor = other_eval_task.preprocessor(checkpoint, asked, has_pairs)
+        scored = _tokenize(data.eval, other_eval_task, own_preprocessor)
+    elif data.eval:
+        scored = _tokenize(data.eval, task, preprocessor)
+    if held:
+        scored = train.take(held.eval)
+        train = train.take(held.train)
     if distillation:
         train = distillation.with_teachers_targets(train, scored, task, preprocessor)
     if train.tokens.window and config.batching not in ("auto", "pack"):
@@ -107,6 +109,7 @@ def prepare(
         config=replace(config, **choices, metric=metric),
         code=code,
         teacher=distillation.results(scored, task) if distillation else None,
+        other_eval_task=other_eval_task,
         file_rows=data.train.rows,
         spec=spec,
         preprocessor=preprocessor,
@@ -151,7 +154,17 @@ def _few_shot(task: Task) -> Task:
     return FEW_SHOT[type(task)](task.labels)
 
 
-def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
+def _in_blocks(config: RunConfig, data: LabelledData) -> LabelledData:
+    checkpoint = _open_model(config, data.task)
+    asked = inherit_preprocessing(config, checkpoint, data.task, False, lambda topic, text: None)
+    preprocessor = data.task.preprocessor(checkpoint, asked, len(data.train.texts) == 2)
+    train = preprocessor.in_blocks(data.train)
+    if len(train) > len(data.train):
+        say("Blocks", f"{len(train):,}, of up to {preprocessor.max_length} tokens each")
+    return data._replace(train=train, eval=data.eval and preprocessor.in_blocks(data.eval))
+
+
+def _check_data(config: RunConfig, data: LabelledData) -> HeldOut | None:
     """Name every mistake that shows without the model, and choose any rows to hold out."""
     task = data.task
     if config.label_smoothing and not task.smooths_labels:
@@ -160,28 +173,21 @@ def _check_data(config: RunConfig, data: LabelledData) -> _HeldOut | None:
         require_thresholds(task)
     targets = task.labels.targets(data.train)
     class_weights(config.class_weights, task, targets)
-    held_out = None
+    held = None
     if config.folds and config.folds > len(targets):
         raise TfbertError(f"there are {config.folds} folds for {len(targets)} rows. Use fewer.")
     if config.folds and config.fold:
-        folds = task.labels.folds(targets, config.folds, config.seed)
-        held_out = _HeldOut(
-            np.flatnonzero(folds != config.fold), np.flatnonzero(folds == config.fold)
-        )
-        say("Eval", f"fold {config.fold} of {config.folds}, with {len(held_out.eval):,} rows")
+        held = held_out(config, task.labels, data.train, targets)
+        say("Eval", f"fold {config.fold} of {config.folds}, with {len(held.eval):,} rows")
     elif data.eval is None and config.holdout:
-        held_out = _HeldOut(*task.labels.hold_out(targets, config.holdout, config.seed))
-        kind = (
-            "stratified"
-            if task.labels.groups(targets) is None
-            else f"whole {task.labels.groups_are}"
-        )
-        how = f"{kind}, seed {config.seed}"
-        say("Eval", f"no eval file, so {len(held_out.eval):,} rows are held out ({how})")
-    held_rows = held_out.eval if held_out else None
-    for warning in data_warnings(task.labels, data.train, targets, data.eval, held_rows):
+        held = held_out(config, task.labels, data.train, targets)
+        say("Eval", f"no eval file, so {len(held.eval):,} rows are held out ({held.how})")
+    held_rows = held.eval if held and config.holdout_by == "row" else None
+    for warning in shared_texts(data.train, data.eval, held_rows):
+        caveat(warning)
+    for warning in data_warnings(task.labels, data.train, targets):
         warn(warning)
-    return held_out
+    return held
 
 
 def _open_model(config: RunConfig, task: Task) -> Checkpoint:
@@ -221,8 +227,10 @@ def _choices(
     return {
         **preprocessor.settings,
         "text": train.text_names,
-        "label": train.label_names,
-        "label_names": task.labels.names if task.labels.numbered else (),
+        "label": train.label_names or (config.label if config.label == NO_LABEL else ()),
+        "label_names": task.labels.names
+        if task.labels.numbered
+        else train.table.reading.label_names,
         "task": task.name,
         "prefix": preprocessor.prefix or config.prefix,  # "" keeps a run's own from coming back
         "learning_rate": config.learning_rate or _learning_rate(config, preprocessor.checkpoint),

@@ -10,15 +10,16 @@ from tfbert._checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.plan_base import Sizes
-from tfbert._data.columns.choice import NoLabel
-from tfbert._data.columns.examples import Examples, select_examples
+from tfbert._data.columns.assignment import NoLabel
+from tfbert._data.columns.examples import Examples, examples_from
 from tfbert._data.columns.token_ids import warn_of_bare_ids
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
 from tfbert._families.heads import EMBEDDING
-from tfbert._tasks.data_warnings import data_warnings
+from tfbert._tasks.columns import Columns
+from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.labelled import read_labelled, reading_of
-from tfbert._tasks.registry import TASKS
+from tfbert._tasks.registry import TASKS, task_named
 from tfbert._tasks.task import Task
 from tfbert._training.inheritance import inherit_columns, inherit_preprocessing
 from tfbert._training.prepare import with_models_task
@@ -40,8 +41,10 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
     try:
         task, train, scored = read_labelled(config, {"train": table}, tell)
     except NoLabel:
-        train = select_examples(table, config.text, None, lambda column: False)
-        tell("Data", str(train))
+        asked = task_named(config.task)
+        columns = asked.columns if asked else Columns()
+        train = examples_from(table, columns.to_predict(table, config.text), columns.holds_lists)
+        train.describe(tell)
     except TfbertError:
         _show_cells(table, tell)  # they help to choose the columns
         raise
@@ -54,7 +57,7 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
         found["labelled"] = task.labels.count_total(targets)
         for example, target in zip(found["examples"], targets, strict=False):
             example["label"] = task.labels.spelled(target)
-        warnings += data_warnings(task.labels, train, targets, scored)
+        warnings += [*shared_texts(train, scored), *data_warnings(task.labels, train, targets)]
     if with_model:
         found["tokens"], of_tokens = _tokens(config, task, train, tell)
         warnings += of_tokens
@@ -72,6 +75,7 @@ def _reading(train: Examples) -> dict[str, Any]:
         "columns": list(table.names),
         "text": list(train.text_names),
         "label": list(train.label_names),
+        "unused": list(train.unused),
         "rows": len(train),
         "skipped": sum(map(len, train.skipped.values())),
         "skipped_rows": [
@@ -79,11 +83,15 @@ def _reading(train: Examples) -> dict[str, Any]:
             | {f"{table.unit}s": table.places[rows[:_MOST_PLACES]].tolist()}
             for reason, rows in train.skipped.items()
         ],
-        "examples": [
-            dict(zip(("text", "text_pair", "negative"), text, strict=False)) | {"label": None}
-            for text in texts
-        ],
+        "examples": list(map(_example, texts)),
     }
+
+
+def _example(texts: tuple[Any, ...]) -> dict[str, Any]:
+    example = dict(zip(("text", "text_pair", "negative"), texts, strict=False))
+    if len(texts) > 3:
+        example["negatives"] = list(texts[2:])
+    return example | {"label": None}
 
 
 def _show_cells(table: Table, tell: Tell) -> None:
@@ -105,7 +113,7 @@ def _tokens(
     asked = inherit_preprocessing(config, checkpoint, task, has_pairs, tell)
     preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
     warn_of_bare_ids(train.table.source, preprocessor.check(train.texts, train.where))
-    tokens = preprocessor.tokens(train.texts, use_cache=True)
+    tokens = preprocessor.tokens(preprocessor.in_blocks(train).texts, use_cache=True)
 
     batch_size = min(config.batch_size, len(tokens))
     sizes = Sizes(tokens.lengths, window=tokens.window, parts=tokens.parts)

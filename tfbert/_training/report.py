@@ -51,8 +51,7 @@ def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
         shown = ", ".join(f"{name} {_shown(scores[name])}" for name in task.scores.names())
         summary += f" On {scores['rows']:,} other rows: {shown}."
     blocks: list[Block] = [Text(summary, lead=True)]
-    if metrics["warning"]:
-        blocks.append(Text(f"Warning: {metrics['warning']}", lead=True))
+    blocks += [Text(f"Warning: {warning}", lead=True) for warning in metrics["warnings"]]
     if scores and task.labels.thresholds:
         blocks.append(
             Text(

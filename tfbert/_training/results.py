@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tfbert import __version__
-from tfbert._base.console import say, stage, warn
+from tfbert._base.console import caveat, caveats, say, stage
 from tfbert._base.files import to_json, write_text
 from tfbert._config.run_config import RunConfig, to_yaml
 from tfbert._engine.trainer import Trainer
@@ -37,7 +37,7 @@ def write_results(
 ) -> dict[str, Any]:
     """Return the metrics. `write` is handed each step that writes to disk, and may repeat it."""
     job = trainer.job
-    task = job.spec.task
+    task = job.scored_task
     scores = outcome.scores
     scored = None
     warning = None
@@ -48,10 +48,10 @@ def write_results(
         scores = scores | task.scores.details(scored.outputs, scored.targets)
         cut = job.preprocessor.count_cut_outputs(scored.outputs)
         if cut:
-            warn(job.preprocessor.cut_outputs_warning(cut, len(job.eval)))
+            caveat(job.preprocessor.cut_outputs_warning(cut, len(job.eval)))
         warning = task.scores.against_guessing(scored.outputs, scored.targets, job.train.targets)
         if warning:
-            warn(warning)
+            caveat(warning)
         if config.fold:
             write(partial(write_text, folder.out_of_fold, _predictions(task, job, scored)))
 
@@ -73,6 +73,7 @@ def write_results(
         "eval": scores,
         "eval_digest": job.eval.fingerprint(task.labels.canonical) if job.eval else None,
         "warning": warning,
+        "warnings": caveats(),
         "kept_epoch": outcome.kept_epoch,
         "skipped_steps": outcome.skipped_steps,
         "truncated": _truncated(job),

@@ -6,7 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from tfbert._base.console import say
+from tfbert._base.console import noting_caveats, say
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic
 from tfbert._base.imports import while_importing
@@ -47,6 +47,7 @@ def joined_workers(config: Any, out: Any, settings: dict[str, Any]) -> Workers:
     return join(cluster, settings.get("device", "auto"))
 
 
+@noting_caveats()
 def train(
     config: RunConfig,
     folder: RunFolder,

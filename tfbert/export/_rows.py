@@ -9,13 +9,15 @@ import numpy as np
 
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import make_config, read_settings, with_first_release_rules
+from tfbert._config.run_config import make_config, read_settings, with_its_own_rules
 from tfbert._data.batching.words import Spans, spelled_out
-from tfbert._data.columns.choice import NoLabel
+from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, Texts
+from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._data.readers.table import is_list, join
 from tfbert._inference.loaded_model import Inference
+from tfbert._tasks.holdout import held_out
 from tfbert._tasks.labelled import read_labelled
 from tfbert._tasks.task import Task
 from tfbert.export._probes import Example
@@ -47,7 +49,7 @@ def given(model: Inference, data: Data) -> Rows:
         with suppress(NoLabel):
             return _labelled(model.labelled(source, data.text, data.label), model.task)
     table = join(source())
-    texts = columns.cells(table, model.text_columns(table, data.text))
+    texts = columns.cells(table, model.text_columns(table, data.text).under(TEXT_FLAG))
     texts = texts if columns.joins_texts else texts[:1]
     return _sample(table.source, texts, None, np.arange(len(table)))
 
@@ -76,14 +78,13 @@ def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.nda
 def scored_by(run: Path, task: Task) -> Rows | None:
     """The rows that a run was scored on, if its files are still there."""
     try:
-        stored = with_first_release_rules(read_settings(run / "config.yaml"))
+        stored = with_its_own_rules(read_settings(run / "config.yaml"))
         config = make_config(None, stored | {"download": False})
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
             return _labelled(scored, task) if scored else None
         labels = first_task.labels
-        _, held = labels.hold_out(labels.targets(train), config.holdout, config.seed)
-        return _labelled(train, task, held)
+        return _labelled(train, task, held_out(config, labels, train, labels.targets(train)).eval)
     except TfbertError as error:
         warn(f"the run's own data cannot be used for the check: {error}")
         return None

@@ -33,7 +33,7 @@ def check_accuracy(job: Job) -> None:
     if job.spec.task.head == MASKED_LM:
         raise TfbertError("the accuracy stage has no score for mlm. Give --stages numerics,speed.")
     if job.config.metric == "loss":
-        choice = job.spec.task.scores.names()[0]
+        choice = job.scored_task.scores.names()[0]
         raise TfbertError(
             f"the accuracy stage compares a score, not the loss. Try --metric {choice}."
         )
@@ -105,7 +105,7 @@ def _show_steps(job: Job, side: str, seed: int) -> Iterator[OnProgress]:
 
 def _scored(run: UnscoredFineTune, job: Job) -> FineTune:
     assert job.eval
-    task = job.spec.task
+    task = job.scored_task
     outputs = from_outputs(task.head.axis, run.outputs)
     scores: dict[str, Any]
     if outputs is None:

@@ -32,18 +32,6 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
-def hold_out_groups(groups: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Like `hold_out`, for a share of the groups. The rows of one group stay together."""
-    distinct, numbers = np.unique(groups, return_inverse=True)
-    if len(distinct) < 2:
-        raise TfbertError(
-            "all rows have one query or context, so none can be held out. Set --holdout 0."
-        )
-    _, held = hold_out(np.zeros(len(distinct), int), share, seed)
-    is_held = np.isin(numbers, held)
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
-
-
 def fold_numbers(strata: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """Return each row's fold, from 1. Every stratum is dealt out evenly."""
     order = np.random.default_rng([seed, 0xF01D]).permutation(len(strata))

@@ -8,15 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfbert._base.console import warn
+from tfbert._base.console import Tell, caveat, warn
 from tfbert._base.errors import TfbertError, listing
-from tfbert._data.columns.choice import label_columns, text_columns
+from tfbert._data.columns.assignment import Assignment, assign
+from tfbert._data.columns.layouts.cells import printed_list
 from tfbert._data.columns.layouts.spans import holds_spans
 from tfbert._data.columns.missing_labels import missing_flags, missing_spellings
+from tfbert._data.columns.roles import LABEL, LABEL_FLAG, TEXT, TEXT_FLAG
 from tfbert._data.columns.token_ids import are_ids, holds_ids, id_cells
-from tfbert._data.readers.table import Table, is_list
+from tfbert._data.readers.table import SCORING, Table, is_list
 
 Texts = tuple[pa.ChunkedArray, ...]  # one column of texts, words or token ids, or two of texts
+_MOST_UNUSED_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,9 @@ class LabelColumn:
 
     @property
     def holds_single_choices(self) -> bool:
-        """Whether each text has exactly one class, which an annotation tool wrote as a list."""
-        values = [value for value in self.values if value is not None]
-        are_single = all(type(value) is tuple and len(value) == 1 for value in values)
-        return self.is_annotation and are_single
+        """Whether each text has exactly one class, which is written as a list."""
+        values = [value for value in self.values if value is not None or not self.is_annotation]
+        return all(type(value) is tuple and len(value) == 1 for value in values)
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,14 @@ class Examples:
     labels: tuple[LabelColumn, ...]
     skipped: dict[str, np.ndarray]  # the table's other rows, by why
     probabilities: Probabilities | None = None  # if so, `labels` has the likeliest
+    unused: tuple[str, ...] = ()  # the table's columns that have no role
+    label_source: tuple[str, ...] | None = None  # the columns behind labels that were derived
 
     @property
     def label_names(self) -> tuple[str, ...]:
         """The names of the table's columns that hold the labels."""
+        if self.label_source is not None:
+            return self.label_source
         if self.probabilities:
             return self.probabilities.columns
         return tuple(column.name for column in self.labels)
@@ -73,6 +79,10 @@ class Examples:
         kind = "token ids" if are_ids(self.texts[0]) else "text"
         labels = listing(self.label_names)
         return f"{rows}; {kind}: {listing(self.text_names)}; label: {labels or 'none'}"
+
+    def describe(self, tell: Tell, topic: str = "Data") -> None:
+        tell(topic, str(self))
+        tell_unused(tell, self.unused)
 
     def where(self, example: int) -> str:
         return self.table.at(self.rows[example])
@@ -103,21 +113,35 @@ class Examples:
         return replace(self, labels=(column,))
 
 
-class _RowFilter:
+def tell_unused(tell: Tell, names: tuple[str, ...]) -> None:
+    if names:
+        tell("Unused", listing(names, most=_MOST_UNUSED_SHOWN))
+
+
+class RowFilter:
     """Sets a table's rows aside, each for the first reason that applies, and warns of them."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
         self.usable = np.ones(len(table), bool)
         self.skipped: dict[str, np.ndarray] = {}
+        for reason, faulty in table.faults.items():
+            self.skip(reason, faulty)
 
     def skip(self, reason: str, rows: np.ndarray, advice: str = "") -> None:
         rows = rows[self.usable[rows]]
         if rows.size:
             where = self.table.where(rows)
-            warn(f"{self.table.source}: skipped {len(rows):,} with {reason}: {where}.{advice}")
+            tell = caveat if self.table.reading.splits == SCORING else warn
+            tell(f"{self.table.source}: skipped {len(rows):,} with {reason}: {where}.{advice}")
             self.skipped[reason] = rows
             self.usable[rows] = False
+
+    def require_some(self) -> None:
+        if not self.usable.any():
+            raise TfbertError(
+                f"no row of {self.table.source} has text and a label. Check --text and --label."
+            )
 
 
 def select_examples(
@@ -125,41 +149,45 @@ def select_examples(
     text: tuple[str, ...],
     label: tuple[str, ...] | None,
     holds_lists: Callable[[LabelColumn], bool],
+) -> Examples:
+    """Read a text or a pair, and its labels. A `label` of None asks for no labels."""
+    return examples_from(table, assign(table, (TEXT, LABEL), text, label), holds_lists)
+
+
+def examples_from(
+    table: Table,
+    found: Assignment,
+    holds_lists: Callable[[LabelColumn], bool],
     cells: Callable[[Table, list[int]], Texts] | None = None,
     *,
     are_labels_texts: bool = False,
 ) -> Examples:
-    """Choose the columns, and set aside, with a warning, the rows that cannot be used.
+    """Set aside, with a warning, the rows that cannot be used.
 
-    In a column that `holds_lists`, an empty cell means that no label applies. A `label` of None
-    asks for no labels. Where labels are texts, `NA` is a text like any other.
+    In a column that `holds_lists`, an empty cell means that no label applies. Where labels are
+    texts, `NA` is a text like any other.
     """
-    text_indices = text_columns(table, text, label or ())
-    label_indices = [] if label is None else label_columns(table, label, text_indices)
+    text_indices = found.under(TEXT_FLAG)
     read_texts = cells or text_cells
     texts = read_texts(table, text_indices)
-    labels = [_label_column(table, index) for index in label_indices]
+    labels = [_label_column(table, index) for index in found.under(LABEL_FLAG)]
 
-    rows = _RowFilter(table)
-    for reason, faulty in table.faults.items():
-        rows.skip(reason, faulty)
+    rows = RowFilter(table)
     rows.skip("no text", np.flatnonzero(lacks_text(texts)))
     if len(labels) > 1:
         _skip_missing_flags(rows, labels)
     elif labels:
         _skip_missing_labels(rows, labels[0], holds_lists, are_labels_texts)
-    if not rows.usable.any():
-        raise TfbertError(
-            f"no row of {table.source} has text and a label. Check --text and --label."
-        )
+    rows.require_some()
     if rows.skipped:
         texts = tuple(column.filter(rows.usable) for column in texts)
         labels = [_filtered(column, rows.usable) for column in labels]
     names = tuple(map(table.name_of, text_indices))
-    return Examples(table, np.flatnonzero(rows.usable), names, texts, tuple(labels), rows.skipped)
+    usable = np.flatnonzero(rows.usable)
+    return Examples(table, usable, names, texts, tuple(labels), rows.skipped, unused=found.unused)
 
 
-def _skip_missing_flags(rows: _RowFilter, labels: list[LabelColumn]) -> None:
+def _skip_missing_flags(rows: RowFilter, labels: list[LabelColumn]) -> None:
     """Skip the rows that lack a value in several columns of 0 and 1."""
     unscored = [_rows_with(column, ["-1", "-1.0"]) for column in labels]
     rows.skip("-1 for every label", np.flatnonzero(np.all(unscored, axis=0)))
@@ -168,7 +196,7 @@ def _skip_missing_flags(rows: _RowFilter, labels: list[LabelColumn]) -> None:
 
 
 def _skip_missing_labels(
-    rows: _RowFilter,
+    rows: RowFilter,
     column: LabelColumn,
     holds_lists: Callable[[LabelColumn], bool],
     are_labels_texts: bool,
@@ -228,7 +256,22 @@ def _label_column(table: Table, index: int) -> LabelColumn:
         coded = pc.utf8_trim_whitespace(table.strings(index)).combine_chunks().dictionary_encode()
         values = coded.dictionary.to_pylist()
         codes = coded.indices.to_numpy()
+        values = _without_printed_brackets(table, values)
     return LabelColumn(name, values, codes, name in table.annotations, table.reading.thousands)
+
+
+def _without_printed_brackets(table: Table, values: list[str]) -> list[Any]:
+    """Return lists if all labels are written like `['bug']`, as pandas saves a list of one."""
+    reading = table.reading
+    if reading.repair_labels == "off" or values[0] in reading.model_labels:
+        return values
+    lists = []
+    for value in values:
+        items = printed_list(value)
+        if not items or len(items) > 1:
+            return values
+        lists.append(tuple(items))
+    return lists
 
 
 def _encode_lists(column: pa.ChunkedArray) -> tuple[list[Any], np.ndarray]:

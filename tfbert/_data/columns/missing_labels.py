@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tfbert._base.console import warn
-from tfbert._base.errors import listing
+from tfbert._base.errors import TfbertError, listing
 from tfbert._data.readers.header import NUMBER
 from tfbert._data.readers.table import Table
 
@@ -19,7 +18,7 @@ _SPREADSHEET_ERRORS = (
     "#SPILL!",
 )
 _PLACEHOLDERS = (*_NOT_A_NUMBER, "<NA>", "-", "--", "\u2013", "\u2014", "?")
-_MOST_MISSING = 0.25  # of the rows. A commoner placeholder is a class, as NA is among relations.
+_MOST_MISSING = 0.25  # of the rows. A commoner one may be a class, as NA is among relations.
 
 
 def missing_spellings(
@@ -49,10 +48,12 @@ def missing_spellings(
         return is_sign or len(others) < 2 or counts[text] > _MOST_MISSING * len(codes)
 
     classes = list(filter(is_class, found))
-    if classes and not has_signs:
-        warn(
-            f"{listing(map(repr, classes))} in column {name!r} of {table.source} is taken as a "
-            "label. If it means that there is none, set --missing-labels skip."
+    if classes and not has_signs and choice == "auto":
+        rows = sum(counts[text] for text in classes)
+        raise TfbertError(
+            f"{listing(map(repr, classes))} fills {rows:,} of {len(codes):,} rows in column "
+            f"{name!r} of {table.source}. Set --missing-labels skip if it means that there is no "
+            "label, or --missing-labels keep if it is a class."
         )
     return [text for text in found if text not in classes]
 

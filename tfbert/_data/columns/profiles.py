@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfbert._data.columns.layouts.cells import holds_records
 from tfbert._data.columns.layouts.spans import holds_spans
@@ -33,13 +35,25 @@ _DATE = re.compile(
 # A letter, and two words or three characters of a script that is written without spaces.
 _WORDS = re.compile(r"(?s)(?=.*[^\W\d]).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{3}).*")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
+_AMOUNT = re.compile(r"[^\w\s]? ?[+-]?\d[\d,.' ]*(?:[eE][+-]?\d+)? ?[^\w\s]?")  # such as $1,870.09
+_WHOLE_NUMBER = re.compile(r"[+-]?\d+")
+_OFFSET_NAME = re.compile(
+    r"(.*_)?(start|end|begin|offset)s?(_(pos|position|index|idx|char|offset)s?)?"
+)
+# Whole numbers that all differ are ids, unless their name says what they measure.
+_AMOUNT_NAME = re.compile(
+    r"(.*_)?(price|cost|amount|total|count|value|salary|age|year|length|duration|score|rating"
+    r"|star|vote|like|view)s?(_.*)?"
+)
+_FEW = 20
 _FLAGS = {"true", "false", "yes", "no"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     """A sample of one column's cells."""
 
+    table: Table
     index: int
     name: str  # in lower case
     cells: list[str]  # those that are not blank
@@ -52,6 +66,32 @@ class Profile:
         matching = [cell for cell in self.cells if re.fullmatch(pattern, cell)]
         return len(matching) / max(1, len(self.cells))
 
+    def has_name(self, pattern: str | re.Pattern[str]) -> bool:
+        """Names are matched with _ between their words. A field has its own last name too."""
+        names = [self.name, self.name.rpartition(".")[2]] if self.is_nested else [self.name]
+        words = (re.sub(r"[ .-]+", "_", name.strip(" #")) for name in names)
+        return any(re.fullmatch(pattern, each) for each in words)
+
+    @property
+    def has_values(self) -> bool:
+        is_record = pa.types.is_struct(self.table.columns[self.index].type)
+        return (bool(self.cells) and not is_record) or holds_spans(self.table, self.index)
+
+    @property
+    def is_annotation(self) -> bool:
+        """Whether the file's format says that the column holds labels."""
+        return self.table.names[self.index] in self.table.annotations
+
+    @cached_property
+    def holds_records(self) -> bool:
+        return holds_records(self.table, self.index) and not holds_spans(self.table, self.index)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        if self.is_list or len(self.cells) < 3 or len(set(self.cells)) > 1 or self.filled < 1:
+            return False
+        return pc.count_distinct(self.table.columns[self.index]).as_py() == 1
+
     @property
     def variety(self) -> float:
         """The number of distinct cells, as a share of all."""
@@ -62,29 +102,67 @@ class Profile:
         return bool(LABEL_NAME.fullmatch(self.name) or LIKELY_LABEL_NAME.fullmatch(self.name))
 
     @property
+    def is_named_as_token_ids(self) -> bool:
+        return bool(TOKEN_IDS_NAME.fullmatch(self.name))
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        return self.share(NUMBER) > 0.9
+
+    @cached_property
+    def holds_amounts(self) -> bool:
+        return self.holds_numbers or self.share(_AMOUNT) > 0.9
+
+    @cached_property
     def holds_dates(self) -> bool:
         return self.share(_DATE) > 0.9
 
-    @property
+    @cached_property
     def is_bookkeeping(self) -> bool:
-        """Whether the column holds ids, dates, masks or the like, and so no text or label."""
-        if any(kind.fullmatch(self.name) for kind in (ID_NAME, MASK_NAME, TOKEN_IDS_NAME)):
+        """Whether the column holds ids, offsets, dates or masks, and so no text or label."""
+        if ID_NAME.fullmatch(self.name) or MASK_NAME.fullmatch(self.name) or self.holds_dates:
             return True
-        if self.holds_dates:
+        if self.has_name(_OFFSET_NAME) and self.share(r"[\[\]\d\s,.'-]+") > 0.9:
             return True
         if self.variety < 1 or len(self.cells) < 8 or self.is_named_as_label:
             return False
-        counts_up = all(map(str.isdecimal, self.cells)) and self.cells == sorted(
-            self.cells, key=int
-        )
-        return counts_up or self.share(_KEY) == 1
+        if self.has_name(_AMOUNT_NAME):
+            return False
+        return self.share(_WHOLE_NUMBER) == 1 or self.share(_KEY) == 1
 
-    @property
+    @cached_property
     def is_prose(self) -> bool:
         if self.is_list or self.share(_WORDS) <= 0.5:
             return False
         are_long = sum(map(len, self.cells)) > 30 * len(self.cells)
         return are_long or self.variety > 0.3
+
+    @property
+    def holds_sentences(self) -> bool:
+        """Whether it is prose, or short sentences that repeat, as queries do."""
+        return self.is_prose or (not self.is_list and self.share(r"(?s)(\S+\s+){2}.*") > 0.5)
+
+    @property
+    def holds_words(self) -> bool:
+        return not (self.is_list or self.holds_numbers or self.holds_repeated_words)
+
+    @property
+    def holds_repeated_words(self) -> bool:
+        """Whether it holds a few short values, such as classes or the names of sources."""
+        is_short = not (self.is_list or self.holds_sentences)
+        return is_short and len(self.cells) >= 8 and self.variety <= 0.5
+
+    @property
+    def holds_labels(self) -> bool:
+        if self.is_prose or self.is_named_as_token_ids:
+            return False
+        return self.could_be_label or self.share(_AMOUNT) > 0.9
+
+    @property
+    def holds_few_short_values(self) -> bool:
+        """Whether it could be the classes of a file that is too small for them to repeat."""
+        is_short = sum(map(len, self.cells)) <= 30 * len(self.cells)
+        return is_short and len(set(self.cells)) <= _FEW and not self.is_named_as_token_ids
 
     @property
     def could_be_label(self) -> bool:
@@ -104,6 +182,11 @@ class Profile:
         flags = [cell for cell in cells if cell in numbers or cell in _FLAGS]
         return len(flags) > 0.9 * len(cells)
 
+    @property
+    def is_unset_flag(self) -> bool:
+        is_unset = self.is_constant and self.cells[0].lower() in ("0", "0.0", "false", "no")
+        return is_unset and not self.is_bookkeeping
+
 
 def profile(table: Table, index: int) -> Profile:
     count = min(_SAMPLE_ROWS, max(100, _SAMPLE_CELLS // len(table.names)))
@@ -112,6 +195,7 @@ def profile(table: Table, index: int) -> Profile:
     cells = list(filter(None, texts))
     name = table.names[index]
     return Profile(
+        table=table,
         index=index,
         name=_lowered(name),
         cells=cells,
@@ -119,19 +203,6 @@ def profile(table: Table, index: int) -> Profile:
         is_list=is_list(table.columns[index]),
         is_nested="." in name and name.rpartition(".")[0] in table.names,
     )
-
-
-def candidates(table: Table, taken: list[int]) -> list[Profile]:
-    """Return the columns that could be text or label: not taken, empty, ids, dates or records."""
-    found = []
-    for index, column in enumerate(table.columns):
-        if index in taken or pa.types.is_struct(column.type):
-            continue
-        own = profile(table, index)
-        is_usable = own.cells and not own.is_bookkeeping and not holds_records(table, index)
-        if is_usable or holds_spans(table, index):
-            found.append(own)
-    return found
 
 
 def _lowered(name: str) -> str:

@@ -20,6 +20,8 @@ TAG = re.compile(r"O|[BIMESLU]-\S+")
 _SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SAMPLE_LINES = 5000
 _NEARLY_ALL = 0.9
+_FEW = 0.1  # of the sentences, which may be broken
+_MOST_PLAIN_TAGS = 50
 _BYTES_PER_WORD = 30  # roughly, with its tags
 _CONLLU_COLUMNS = 10
 _CONLLU_PART_OF_SPEECH = 3  # the index of that column
@@ -61,7 +63,10 @@ class _Shape:
 
     def _is_comment(self, line: str, fields: list[str]) -> bool:
         """Tell a comment from the first row of a sentence that begins with the word `#`."""
-        is_row = (self.has_tabs and "\t" in line) or any(map(TAG.fullmatch, fields))
+        has_words = any(" " in field for field in fields)
+        is_row = (self.has_tabs and "\t" in line and not has_words) or any(
+            map(TAG.fullmatch, fields)
+        )
         return line.startswith("#") and not (is_row and len(fields) == self.width)
 
 
@@ -96,10 +101,17 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
     def chunks() -> Iterator[Table]:
         body = islice(lines(), 1, None) if has_header else lines()
         for batch in batched(shape.sentences(body), lambda words: _BYTES_PER_WORD * len(words)):
-            _require_width(file, chain.from_iterable(batch), shape.width)
+            broken = {}  # by the sentence's row: its first line of another width
+            for row, sentence in enumerate(batch):
+                for number, fields in reversed(sentence):
+                    if len(fields) != shape.width:
+                        broken[row] = (number, len(fields))
+            if len(broken) > _FEW * len(batch):
+                raise _wrong_width(file, *next(iter(broken.values())), shape.width)
             columns = tuple(_list_column(batch, index) for index in range(shape.width))
             places = np.array([sentence[0][0] for sentence in batch])
-            yield Table(str(file), names, columns, f"CoNLL, {encoding}", places, "line")
+            table = Table(str(file), names, columns, f"CoNLL, {encoding}", places, "line")
+            yield table.with_fault("a wrong number of fields", list(broken))
 
     return chunks
 
@@ -114,17 +126,15 @@ def _find_shape(lines: list[str]) -> _Shape | None:
     return _Shape(has_tabs, width) if 2 <= width <= limits.COLUMNS else None
 
 
-def _require_width(file: File, rows: Iterable[Row], width: int) -> None:
-    for number, fields in rows:
-        if len(fields) != width:
-            raise TfbertError(
-                f"{file}, line {number}: it has {len(fields)} fields where other words "
-                f"have {width}. Repair it, or set --delimiter if this is no CoNLL file."
-            )
+def _wrong_width(file: File, line: int, fields: int, width: int) -> TfbertError:
+    return TfbertError(
+        f"{file}, line {line}: it has {fields} fields where other words have {width}. Repair it, "
+        "or set --delimiter if this is no CoNLL file."
+    )
 
 
 def _list_column(sentences: list[list[Row]], index: int) -> pa.ChunkedArray:
-    cells = [[fields[index] for _, fields in sentence] for sentence in sentences]
+    cells = [[fields[min(index, len(fields) - 1)] for _, fields in rows] for rows in sentences]
     return pa.chunked_array([cells], LISTS)
 
 
@@ -140,7 +150,7 @@ def _column_names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
     tagged = []
     others = []
     for index, column in enumerate(columns):
-        if _share(column, TAG) > _NEARLY_ALL:
+        if _share(column, TAG) > _NEARLY_ALL or _holds_plain_entity_tags(column):
             tagged.append(index)
         elif _share(column, r"\d+") < _NEARLY_ALL:
             others.append(index)
@@ -151,6 +161,13 @@ def _column_names(rows: list[list[str]], is_expected: bool) -> tuple[str, ...]:
         return ()
     names = {others[0]: "tokens", _entity_column(columns, tagged): "tags"}
     return tuple(names.get(index, str(index)) for index in range(len(columns)))
+
+
+def _holds_plain_entity_tags(cells: tuple[str, ...]) -> bool:
+    """Return whether most words are outside, written O or 0, and the others have a few types."""
+    types = set(cells) - {"O", "0"}
+    are_names = all(re.fullmatch(r"[^\W\d][\w-]*", tag) for tag in types)
+    return _share(cells, "O|0") > 0.5 and 0 < len(types) <= _MOST_PLAIN_TAGS and are_names
 
 
 def _share(cells: tuple[str, ...], pattern: str | re.Pattern[str]) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -118,8 +119,11 @@ class _Chooser:
     def _stands_in_prose(self, delimiter: str) -> bool:
         """Return whether it is punctuation, with no header above it and no id or label by it."""
         lines = [line for line in self._head.split("\n")[:_SAMPLE_LINES] if line.strip()]
-        if delimiter not in ",;" or not self._is_punctuation(delimiter):
+        is_punctuation = delimiter in ",;" and self._is_punctuation(delimiter)
+        if not (is_punctuation or self._lines_disagree(delimiter, lines)):
             return False
+        if len(lines) == 1 and not self._reading.for_prediction:
+            return True
         if is_table_header(lines[0], self._reading):
             return False
 
@@ -129,6 +133,15 @@ class _Chooser:
         rows = [[field.strip() for field in line.split(delimiter)] for line in lines]
         table_rows = [row for row in rows if len(row) > 1 and any(map(is_id_or_label, row))]
         return len(table_rows) <= _NEARLY_ALL * len(rows)
+
+    def _lines_disagree(self, delimiter: str, lines: list[str]) -> bool:
+        """Return whether texts to learn from have no common number of fields, as a table has."""
+        if self._reading.for_prediction or delimiter not in self._head:
+            return False
+        if self._quoted_fields(delimiter, '"'):
+            return False
+        counts = Counter(line.count(delimiter) for line in lines)
+        return len(lines) == 1 or max(counts.values()) <= _NEARLY_ALL * len(lines)
 
     def _dialects(self, delimiter: str) -> list[Dialect]:
         """Return the ways to read quotes, likeliest first."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.readers import limits, tfds
-from tfbert._data.readers.encoding import describe_guess, detect_encoding, is_guess
+from tfbert._data.readers.beir import is_beir, open_beir
+from tfbert._data.readers.encoding import find_encoding
 from tfbert._data.readers.file import damaged, inner_suffix, open_file
 from tfbert._data.readers.parts import choose_split, in_split, split_of
 from tfbert._data.readers.records import record_tables
@@ -23,6 +23,8 @@ _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 def open_folder(folder: Path, reading: Reading) -> Chunks:
     if tfds.is_prepared(folder):
         return tfds.open_prepared(str(folder), folder, None, reading)
+    if is_beir(folder):
+        return open_beir(folder, reading)
     saved = _saved_dataset_files(folder)
     if saved:
         return open_files(str(folder), saved, reading)
@@ -98,18 +100,12 @@ def _documents(folder: Path, files: list[Path], total: int, reading: Reading) ->
     how = "a folder for each class" if has_classes else "a text in each file"
     how += _left_out(total - len(files))
 
-    guesses: set[str] = set()  # each is named once, though thousands of files may have it
-
     def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
         file = open_file(path)
         name = path.relative_to(folder)
         if file.size > limits.CELL:
             raise limits.large_cell(file)
-        encoding = detect_encoding(file, reading.encoding)
-        if is_guess(encoding, reading.encoding) and encoding not in guesses:
-            guesses.add(encoding)
-            warn(describe_guess(file, encoding))
-        with file.text(encoding, newline=None) as text:
+        with file.text(find_encoding(file, reading.encoding), newline=None) as text:
             fields: dict[str, str | None] = {"text": text.read().removesuffix("\n")}
         if has_classes:
             fields["label"] = None if name.parts[0] in _UNLABELLED else name.parts[0]

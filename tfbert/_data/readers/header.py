@@ -11,7 +11,7 @@ LIKELY_LABEL_NAME = re.compile(r"class(?:es)?|category|sentiment|polarity|score|
 ID_NAME = re.compile(
     r"(?:.*[ _#.-])?(?:id|idx|index|[gu]uid|date|time|timestamp|datetime)|qid\d|unnamed: \d+|#|"
     r"|__index_level_\d+__|(?:created|updated)[ _]?at|file(?:[ _]?name)?|fname|url"
-    r"|annotator|lead_time"
+    r"|annotator|lead_time|(?:cur|page|doc|user|row|post|item|tweet|pair|q|p|s|u)id"
 )
 TAG_NAME = re.compile(r"(?:\w+[ _-])?(?:tag|label)s?|ner|entity")
 TOKEN_IDS_NAME = re.compile(r"(?:input|token)_ids")
@@ -41,6 +41,12 @@ def _is_known(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in patterns)
 
 
+def _heads_sentences(cell: str, below: list[str]) -> bool:
+    """Return whether a name such as `hard_neg` stands above cells that all have several words."""
+    is_name = re.fullmatch(r"[a-z][a-z0-9_]{0,30}", cell.strip()) is not None
+    return is_name and len(below) > 2 and all(len(text.split()) > 2 for text in below)
+
+
 def has_header(columns: list[list[str]]) -> bool:
     """Judge the first row by how it differs from the rows below it."""
     first = [column[0].strip().casefold() for column in columns]
@@ -56,6 +62,8 @@ def has_header(columns: list[list[str]]) -> bool:
             votes -= 2
         elif name and (_is_known(name) or heads_numbers):
             votes += 2
+        elif len(first) > 1 and _heads_sentences(column[0], below):
+            votes += 1
         elif len(name) > 40 or len(name.split()) > 4:
             votes -= 1
         elif name and len(set(below)) <= len(below) / 3:

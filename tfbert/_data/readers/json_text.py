@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from tfbert._base.errors import TfbertError
@@ -16,8 +17,8 @@ from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.json_cursor import DECODER, Cursor
 from tfbert._data.readers.parts import choose_sheet
 from tfbert._data.readers.records import Record, record_tables
-from tfbert._data.readers.squad import is_squad_article, squad_rows
-from tfbert._data.readers.table import Chunks, Reading, Table, join
+from tfbert._data.readers.squad import is_squad_item, squad_rows
+from tfbert._data.readers.table import SCORING, TRAINING, Chunks, Reading, Table, join
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 # An object, an array of objects or of arrays, or one of spaCy's pairs of a text and annotations.
@@ -53,11 +54,23 @@ def open_json(file: File, encoding: str, reading: Reading) -> Chunks:
         raise TfbertError(f"{file} is empty. Give a file with rows in it.")
     if _is_json_lines(file, head):
         file.require_short_lines()
-        return lambda: record_tables(_lines(file, encoding), str(file), "JSON Lines", "line")
+        return lambda: _tables(_lines(file, encoding), file, "JSON Lines", "line")
     document = _Document(file, encoding)
     if head.startswith("["):
         return document.records(_items_of_arrays, "JSON")
     return document.open_object(reading)
+
+
+def _tables(records: Iterator[Record], file: File, how: str, unit: str) -> Iterator[Table]:
+    """SQuAD's articles and paragraphs give a row for each question, wherever they stand."""
+    first = list(islice(records, 1))
+    records = chain(first, records)
+    if first and is_squad_item(first[0][2]):
+        rows = enumerate(squad_rows(item for _, _, item in records), start=1)
+        records = ((number, len(str(row["context"])), row) for number, row in rows)
+        how = "SQuAD"
+        unit = "record"
+    return record_tables(records, str(file), how, unit)
 
 
 def _is_json_lines(file: File, head: str) -> bool:
@@ -114,15 +127,15 @@ class _Document:
         def chunks() -> Iterator[Table]:
             with self._cursor() as cursor:
                 records = _numbered(cursor, items(cursor))
-                yield from record_tables(records, str(self.file), how, "record")
+                yield from _tables(records, self.file, how, "record")
 
         return chunks
 
     def open_object(self, reading: Reading) -> Chunks:
         """Find the rows of a document that starts with an object."""
         members = self._members()
-        if "data" in members and is_squad_article(members["data"].first):
-            return self.records(lambda cursor: squad_rows(_items_under(cursor, "data")), "SQuAD")
+        if "data" in members and is_squad_item(members["data"].first):
+            return self.records(partial(_items_under, wanted="data"), "SQuAD")
         openings = {member.opening for member in members.values()}
         record_lists = [key for key, member in members.items() if member.is_list_of_records]
         is_wrapper = reading.sheet or any(_names_text(members[key].first) for key in record_lists)
@@ -145,6 +158,9 @@ class _Document:
         if pairs and type(pairs.first) is list and dict in map(type, pairs.first):
             # spaCy's (text, annotations) pairs, beside a list of the classes.
             return self._records_under("annotations")
+        row_lists = [key for key, member in members.items() if type(member.first) is list]
+        if row_lists and (reading.sheet or not {*TRAINING, *SCORING}.isdisjoint(row_lists)):
+            return self._records_under(choose_sheet(self.file, row_lists, reading, "lists of rows"))
         if openings == {"["}:
             return self._columns(members)
         return self.records(lambda cursor: iter([cursor.value()]), "JSON")

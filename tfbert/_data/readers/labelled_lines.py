@@ -35,7 +35,9 @@ def open_labelled_lines(file: File, encoding: str, reading: Reading) -> Chunks |
     sample = [line for _, line in islice(lines(), _SAMPLE_LINES) if line.strip()]
     split: Callable[[str], Fields]
     if _is_fasttext(sample):
-        split = _fasttext_fields
+        texts = [_fasttext_fields(line)["text"] for line in sample]
+        has_commas = all(text.startswith(",") for text in texts) and reading.repair_labels == "on"
+        split = _fields_after_comma if has_commas else _fasttext_fields
         how = f"fastText, {encoding}"
     elif _begins_with_labels(sample, reading):
         split = _first_word_fields
@@ -62,6 +64,12 @@ def _is_fasttext(sample: list[str]) -> bool:
 def _fasttext_fields(line: str) -> Fields:
     labels = _FASTTEXT_LABEL.findall(line)
     return {"text": _FASTTEXT_LABEL.sub("", line).strip(), "label": labels or None}
+
+
+def _fields_after_comma(line: str) -> Fields:
+    """fastText's own examples were made from CSV files, and kept the comma after the label."""
+    fields = _fasttext_fields(line)
+    return fields | {"text": fields["text"].removeprefix(",").strip()}
 
 
 def _begins_with_labels(sample: list[str], reading: Reading) -> bool:

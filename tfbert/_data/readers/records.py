@@ -11,6 +11,7 @@ from tfbert._base.errors import TfbertError, clip
 from tfbert._data.readers import limits
 from tfbert._data.readers.framework_data import as_plain, class_names_of
 from tfbert._data.readers.grid import batched
+from tfbert._data.readers.spans_by_type import spans_by_type
 from tfbert._data.readers.table import LISTS, TEXT, Table, join
 
 FROM_PYTHON = "from Python"
@@ -67,6 +68,10 @@ def _columns(
         name = f"{prefix}{key}"
         values = [record.get(key) for record in records]
         kinds = set(map(type, values))
+        spans = spans_by_type(values) if dict in kinds else None
+        if spans:
+            values = [*spans]
+            kinds = {list}
         if dict in kinds:
             nested.append((name, [value if type(value) is dict else {} for value in values]))
             values = [None if type(value) is dict else value for value in values]

@@ -6,18 +6,18 @@ from typing import Any
 from tfbert._base.errors import TfbertError
 
 
-def is_squad_article(item: Any) -> bool:
-    paragraphs = item.get("paragraphs") if type(item) is dict else None
-    return type(paragraphs) is list and any(type(p) is dict and "qas" in p for p in paragraphs)
+def is_squad_item(item: Any) -> bool:
+    """Return whether it is an article, or a paragraph that stands in no article."""
+    return any(type(paragraph) is dict and "qas" in paragraph for paragraph in _paragraphs(item))
 
 
-def squad_rows(articles: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    for number, article in enumerate(articles, start=1):
+def squad_rows(items: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for number, item in enumerate(items, start=1):
         try:
             rows = [
                 _row(question, paragraph["context"])
-                for paragraph in article["paragraphs"]
-                for question in paragraph["qas"]
+                for paragraph in _paragraphs(item)
+                for question in _listed(paragraph["qas"])
             ]
         except (KeyError, TypeError, AttributeError):
             raise TfbertError(
@@ -27,10 +27,21 @@ def squad_rows(articles: Iterable[Any]) -> Iterator[dict[str, Any]]:
         yield from rows
 
 
+def _paragraphs(item: Any) -> list[Any]:
+    is_article = type(item) is dict and "paragraphs" in item
+    return _listed(item["paragraphs"]) if is_article else [item]
+
+
+def _listed(value: Any) -> list[Any]:
+    """Some writers leave out the list around a single item."""
+    return value if type(value) is list else [value]
+
+
 def _row(question: dict[str, Any], context: str) -> dict[str, Any]:
     row = {"id": question.get("id"), "question": question["question"], "context": context}
     answers = [] if question.get("is_impossible") else question.get("answers")
     if answers is not None:
+        answers = [each if type(each) is dict else {"text": each} for each in _listed(answers)]
         row["answers"] = {
             "text": [answer["text"] for answer in answers],
             "answer_start": [answer.get("answer_start") for answer in answers],

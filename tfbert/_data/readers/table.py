@@ -18,6 +18,7 @@ LISTS = pa.list_(TEXT)
 TRAINING = ("train", "training")
 SCORING = ("validation", "valid", "val", "dev", "eval", "test")
 _PLACES_SHOWN = 5
+_FEW_FAULTS = 0.1  # of the rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ class Reading:
     download: bool = False
     layout: str = "auto"
     missing_labels: str = "auto"
+    repair_labels: str = "on"
     thousands: str = "auto"
     group: str | None = None
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
@@ -44,6 +46,7 @@ class Reading:
     for_prediction: bool = False  # so a blank row stays, and results line up with the input
     takes_prefixes: bool = True  # false for a model that was trained without a prefix column
     model_labels: tuple[str, ...] = ()  # where a model's labels are known already
+    label_names: tuple[str, ...] = ()  # those that the user gave to numbered labels
     text_names: tuple[str, ...] = ()  # of the columns that are expected to hold the text
 
 
@@ -161,6 +164,12 @@ class Table:
         if not rows:
             return self
         return replace(self, faults={**self.faults, reason: np.array(rows)})
+
+    def with_few_faults(self, reason: str, rows: list[int], problem: str) -> "Table":
+        """Like `with_fault`, but so many that they are no accident are refused, with `problem`."""
+        if len(rows) > _FEW_FAULTS * len(self):
+            raise TfbertError(f"{self.at(rows[0])}: {problem}")
+        return self.with_fault(reason, rows)
 
     def sample(self, index: int, count: int = 200) -> list[Any]:
         """Return cells from all over a column, which may be sorted. Faulty rows are left out."""

@@ -1,65 +1,66 @@
-"""Two or three columns of texts, and for pairs perhaps one of scores."""
+"""Pairs that belong together, with any number of negatives, or pairs with a score."""
+
+import math
+from itertools import cycle, islice
+from statistics import median_high
 
 from tfbert._base.errors import TfbertError, listing
-from tfbert._data.columns.examples import Examples, select_examples
-from tfbert._data.columns.numeric import holds_numbers
-from tfbert._data.columns.profiles import candidates
+from tfbert._data.columns.assignment import Assignment, Names, assign
+from tfbert._data.columns.examples import Examples, RowFilter, examples_from
+from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.readers.table import Table
-from tfbert._tasks.columns import Columns, Names
-
-_USUAL_TEXTS = (
-    ("anchor", "positive", "negative"),
-    ("query", "positive", "negative"),
-    ("anchor", "positive"),
-    ("query", "positive"),
-    ("query", "passage"),
-    ("query", "document"),
-    ("question", "context"),
-    ("question", "answer"),
-    ("sentence1", "sentence2"),
+from tfbert._tasks.columns import Columns
+from tfbert._tasks.embedding.entailment import entailment_classes, entailment_queries
+from tfbert._tasks.retrieval import (
+    NEGATIVES,
+    POSITIVE,
+    QUERY,
+    SCORE,
+    Query,
+    derived_examples,
+    holds_several,
+    read_queries,
 )
-_USUAL_SCORES = ("score", "similarity", "relevance", "label")
 
 
 class EmbeddingColumns(Columns):
+    roles = (QUERY, POSITIVE, NEGATIVES, SCORE)
     joins_texts = False
     takes_class_names = False
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
-        text = text or _texts(table, label)
-        if len(text) == 2:
-            label = label or _scores(table, text)
-        if len(text) not in (2, 3) or len(label) > 1 or (label and len(text) == 3):
+        found = assign(table, self.roles, text, label)
+        texts = found.under(TEXT_FLAG)
+        scores = found.of(SCORE)
+        is_plain = len(texts) <= 3 and not any(holds_several(table, index) for index in texts)
+        if len(texts) < 2 or len(scores) > 1 or (scores and (len(texts) > 2 or not is_plain)):
             raise TfbertError(
                 f"embedding needs pairs, triplets or scored pairs, and {table.source} has "
-                f"{listing(table.names)}. Name two or three columns with --text, or two with a "
-                "score as --label."
+                f"{listing(table.names)}. Name a query, its match and any negatives with --text, "
+                "or two texts with a score as --label."
             )
-        return select_examples(table, text, label or None, self.holds_lists)
+        classes = entailment_classes(table, found, is_given=bool(label)) if scores else None
+        if is_plain and classes is None:
+            return examples_from(table, found, self.holds_lists)
+        rows = RowFilter(table)
+        queries = read_queries(rows, found)
+        if classes is not None:
+            queries = entailment_queries(rows, queries, classes)
+        return _with_equal_negatives(rows, found, queries)
 
 
-def _texts(table: Table, label: Names) -> Names:
-    names = {name.casefold() for name in table.names}
-    for usual in _USUAL_TEXTS:
-        if names.issuperset(usual):
-            return usual
-    taken = [table.require(name, "--label") for name in label]
-    free = [column for column in candidates(table, taken) if not column.is_list]
-    worded = [column for column in free if not holds_numbers(table, column.index)]
-    if len(worded) > 2:
-        worded = [column for column in worded if column.is_prose]
-    return tuple(table.name_of(column.index) for column in worded)
+def _with_equal_negatives(rows: RowFilter, found: Assignment, queries: list[Query]) -> Examples:
+    """Give each positive an example, and each example the usual number of negatives.
 
-
-def _scores(table: Table, text: Names) -> Names:
-    taken = [table.require(name, "--text") for name in text]
-    others = [index for index in range(len(table.names)) if index not in taken]
-    named = [index for index in others if table.names[index].casefold() in _USUAL_SCORES]
-    if len(named) > 1:
-        raise TfbertError(
-            f"{table.source} has several columns that could be the score: "
-            f"{listing(map(table.name_of, named))}. Choose with --label."
-        )
-    if not named and len(others) == 1 and holds_numbers(table, others[0]):
-        named = [column.index for column in candidates(table, taken)]
-    return tuple(map(table.name_of, named))
+    A query with more gets further examples, and one with fewer repeats its own.
+    """
+    counts = [len(query.negatives) for query in queries if query.negatives]
+    width = median_high(counts) if counts else 0
+    examples = []
+    for place, query in enumerate(queries):
+        # Another query's positive is the kind of negative that a batch holds anyway.
+        negatives = cycle(query.negatives or queries[place - 1].positives)
+        for_negatives = math.ceil(len(query.negatives) / width) if width else 0
+        for positive in islice(cycle(query.positives), max(len(query.positives), for_negatives)):
+            examples.append((query.row, [query.text, positive, *islice(negatives, width)]))
+    return derived_examples(rows, found, examples)

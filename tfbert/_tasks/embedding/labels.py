@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._base.errors import TfbertError
 from tfbert._data.columns.examples import Examples, Texts, text_numbers
 from tfbert._tasks.labels import Record, Unlabelled
 from tfbert._tasks.regression.labels import label_numbers, quantile_bands, shortest, value_range
@@ -17,11 +16,6 @@ class MatchingTexts(Unlabelled):
     record_fields = ("embedding", "embedding_pair", "similarity")
 
     def targets(self, examples: Examples) -> np.ndarray:
-        if examples.labels:
-            raise TfbertError(
-                f"{examples.table.source} has scored pairs, and the training data has none. Give "
-                "both the same columns, or score the finished run with tfbert evaluate."
-            )
         return text_numbers(examples.texts)
 
     def groups(self, targets: np.ndarray) -> np.ndarray | None:
@@ -41,8 +35,6 @@ class ScoredPairs(MatchingTexts):
     """A target is the cosine that a pair should have."""
 
     def targets(self, examples: Examples) -> np.ndarray:
-        if not examples.labels:
-            raise TfbertError(f"{examples.table.source} has no scores. Name theirs with --label.")
         scores = label_numbers(examples, examples.labels[0])
         return scores / max(np.abs(scores).max(), np.float32(1))
 

@@ -12,7 +12,8 @@ from tfbert._data.batching.masks import Masking, most_masks
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, ranges
 from tfbert._data.columns.examples import Examples, Texts
-from tfbert._data.columns.token_ids import IGNORED
+from tfbert._data.columns.token_ids import IGNORED, are_ids
+from tfbert._tasks.mlm.blocks import in_blocks
 from tfbert._tasks.preprocessor import Preprocessor
 
 _FIXED_SEEDS = (0, 0)
@@ -51,7 +52,13 @@ class MaskedSplit(TokenizedSplit):
 
 class MaskingPreprocessor(Preprocessor):
     takes_pairs = False
-    fixed_long_texts = "head"
+    long_text_choices = ("blocks", "head")
+    usual_long_texts = "blocks"
+
+    def in_blocks(self, examples: Examples) -> Examples:
+        if self.long_texts != "blocks" or are_ids(examples.texts[0]):
+            return examples
+        return in_blocks(examples, self.checkpoint.tokenizer.cut_at(None), self.max_length)
 
     @cached_property
     def masking(self) -> Masking:

@@ -1,9 +1,10 @@
 """The task's declaration."""
 
+from tfbert._data.columns.assignment import Names
 from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.readers.table import Table
 from tfbert._families.heads import MASKED_LM
-from tfbert._tasks.columns import Columns, Names
+from tfbert._tasks.columns import Columns
 from tfbert._tasks.head_match import HeadMatch, StoredHead
 from tfbert._tasks.mlm.labels import MaskedTokens
 from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor

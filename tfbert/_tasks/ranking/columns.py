@@ -1,20 +1,74 @@
-"""A column of queries, one of passages, and their relevance."""
+"""Queries and passages: with a relevance for each, or as positives and negatives."""
 
-from tfbert._data.columns.examples import Examples
+from dataclasses import replace
+
+import numpy as np
+
+from tfbert._base.errors import TfbertError
+from tfbert._data.columns.assignment import Assignment, Names, assign
+from tfbert._data.columns.examples import Examples, LabelColumn, RowFilter, examples_from
+from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.readers.table import Table
-from tfbert._tasks.columns import Names, first_of
 from tfbert._tasks.regression.task import NumberColumns
+from tfbert._tasks.retrieval import (
+    NEGATIVES,
+    POSITIVE,
+    QUERY,
+    SCORE,
+    derived_examples,
+    holds_several,
+    read_queries,
+    text_lists,
+)
 
-_QUERIES = ("query", "question", "anchor")
-_PASSAGES = ("passage", "document", "context", "answer", "text")
+_QUERY = replace(QUERY, repeats=True)
+_RELEVANCE = replace(SCORE, title="relevance", is_required=True)
+
+_Judged = tuple[int, str, str, str]  # a row, its query, a passage and its relevance
 
 
 class RankingColumns(NumberColumns):
-    def select(self, table: Table, text: Names, label: Names) -> Examples:
-        label = label or first_of(table, ("label", "relevance"))
-        return super().select(table, text or self.default_text(table), label)
+    roles = (_QUERY, POSITIVE, NEGATIVES, _RELEVANCE)
+    prediction_roles = (_QUERY, POSITIVE, _RELEVANCE)
 
-    def default_text(self, table: Table) -> Names:
-        """By their names, since a query repeats too often to look like a text."""
-        names = (*first_of(table, _QUERIES), *first_of(table, _PASSAGES))
-        return names if len(names) == 2 else ()
+    def select(self, table: Table, text: Names, label: Names) -> Examples:
+        found = assign(table, self.roles, text, label)
+        texts = found.under(TEXT_FLAG)
+        if len(texts) < 2 or len(found.of(_RELEVANCE)) != (1 if len(texts) == 2 else 0):
+            raise TfbertError(
+                "ranking needs a query and a passage as --text, and a relevance as --label; or a "
+                "query, its positives and its negatives as --text."
+            )
+        if len(texts) == 2 and not holds_several(table, texts[1]):
+            return examples_from(table, found, self.holds_lists)
+        rows = RowFilter(table)
+        judged = _from_lists(rows, found) if len(texts) == 2 else _from_negatives(rows, found)
+        values, codes = np.unique([relevance for *_, relevance in judged], return_inverse=True)
+        labels = LabelColumn("relevance", values.tolist(), codes)
+        pairs = [(row, [query, passage]) for row, query, passage, _ in judged]
+        return derived_examples(rows, found, pairs, (labels,))
+
+
+def _from_negatives(rows: RowFilter, found: Assignment) -> list[_Judged]:
+    """Triplets repeat a positive for each of its negatives, and it counts once."""
+    judged: dict[tuple[str, str], _Judged] = {}
+    for query in read_queries(rows, found):
+        for relevance, passages in (("1", query.positives), ("0", query.negatives)):
+            for passage in passages:
+                judged.setdefault(
+                    (query.text, passage), (query.row, query.text, passage, relevance)
+                )
+    return list(judged.values())
+
+
+def _from_lists(rows: RowFilter, found: Assignment) -> list[_Judged]:
+    table = rows.table
+    passages = text_lists(table, found.of(POSITIVE)[0])
+    relevance = text_lists(table, found.of(_RELEVANCE)[0])
+    are_unequal = [len(own) != len(its) for own, its in zip(passages, relevance, strict=True)]
+    rows.skip("more or fewer labels than passages", np.flatnonzero(are_unequal))
+    return [
+        (query.row, query.text, passage, label)
+        for query in read_queries(rows, found)
+        for passage, label in zip(passages[query.row], relevance[query.row], strict=True)
+    ]

@@ -1,9 +1,11 @@
 """The task's declaration, and what it keeps of a trained head."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tfbert._data.columns.examples import Examples
+from tfbert._data.columns.roles import LABEL, TEXT, Role
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._tasks.columns import Columns
 from tfbert._tasks.head_match import (
@@ -21,8 +23,13 @@ from tfbert._tasks.regression.labels import NumberLabels
 from tfbert._tasks.regression.scores import RegressionScores
 from tfbert._tasks.task import Task
 
+_NUMBER = replace(
+    LABEL, contents=(lambda column: column.holds_labels and column.holds_amounts, *LABEL.contents)
+)
+
 
 class NumberColumns(Columns):
+    roles: tuple[Role, ...] = (TEXT, _NUMBER)
     takes_class_names = False
 
     def settled_reading(self, examples: Examples) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """ROUGE-L as rouge-score computes it, and BLEU as sacreBLEU does."""
 
 import re
-from functools import cache
+import unicodedata
 from typing import Any
 
 import numpy as np
 
-from tfbert._base.console import warn
 from tfbert._reports.mistake_sections import WORST_ROWS, Scored, dots_to_plot, shown
 from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend
 from tfbert._tasks.scores import Metric, Scores
@@ -21,8 +20,6 @@ class TextScores(Scores[TextLabels]):
     def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         from sacrebleu.metrics import BLEU
 
-        if np.mean([not re.search("[a-zA-Z]", target) for target in targets]) > 0.5:
-            warn("rouge_l sees only ASCII, so it means nothing for these texts. Use --metric bleu.")
         bleu = BLEU(force=True).corpus_score([output.text for output in outputs], [list(targets)])
         return {
             "rouge_l": float(_rouges(outputs, targets).mean()),
@@ -76,13 +73,21 @@ class TextScores(Scores[TextLabels]):
 
 
 def _rouges(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    pairs = zip(targets, outputs, strict=True)
-    scores = [_rouge_scorer().score(target, output.text)["rougeL"] for target, output in pairs]
-    return np.array([score.fmeasure for score in scores], float)
-
-
-@cache
-def _rouge_scorer() -> Any:
     from rouge_score import rouge_scorer, tokenizers
 
-    return rouge_scorer.RougeScorer(["rougeL"], tokenizer=tokenizers.DefaultTokenizer())
+    # The library's own tokenizer drops every letter that is not ASCII.
+    is_latin = np.mean([not re.search("[a-zA-Z]", target) for target in targets]) <= 0.5
+    tokenizer = tokenizers.DefaultTokenizer() if is_latin else _AnyScript()
+    scorer = rouge_scorer.RougeScorer(["rougeL"], tokenizer=tokenizer)
+    pairs = zip(targets, outputs, strict=True)
+    return np.array(
+        [scorer.score(target, out.text)["rougeL"].fmeasure for target, out in pairs], float
+    )
+
+
+class _AnyScript:
+    """Gives words, or single characters of the scripts that are written without spaces."""
+
+    def tokenize(self, text: str) -> list[str]:
+        spaced = re.sub("([\u0e00-\u0eff\u3040-\u9fff])", r" \1 ", text.casefold())
+        return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in spaced).split()

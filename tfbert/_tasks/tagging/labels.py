@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.batching.words import spelled_out
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.readers.conll import TAG
 from tfbert._tasks.label_names import distinct, locate, unknown
 from tfbert._tasks.labels import Labels, Record
+from tfbert._tasks.tagging.spellings import usual_spellings
 
 _SEQEVAL_MARKS = {"M": "I", "L": "E", "U": "S"}  # its spellings of BMES's and BILOU's marks
 
@@ -38,16 +38,16 @@ class TagLabels(Labels):
                 "with entities in it, or another --label."
             )
         if all(tag.isdecimal() for tag in found):
-            warn("the tags are numbers, so each word is an entity. Name them with --label-names.")
+            if examples.table.reading.repair_labels == "on":
+                raise TfbertError(
+                    f"the tags of {examples.table.source} are numbers, which show no entities. "
+                    "Name them in their order, as in --label-names O B-PER I-PER, or set "
+                    "--repair-labels off to score each word by itself."
+                )
             return cls(tuple(sorted(found, key=int)))
         unmarked = {tag for tag in found if not TAG.fullmatch(tag)}
         if unmarked >= found - {"O"}:  # plain tags, such as parts of speech
             return cls(tuple(sorted(found)))
-        for code, value in enumerate(column.values):
-            stray = unmarked.intersection(value)
-            if stray:
-                problem = f"the tag {listing(stray)!r} is not O, B-TYPE or I-TYPE. Correct it."
-                raise examples.error(column, code, problem)
         types = sorted(distinct(sorted({tag[2:] for tag in found - {"O"}})))
         return cls(("O", *(f"{mark}-{kind}" for kind in types for mark in "BI")))
 
@@ -98,9 +98,10 @@ class TagLabels(Labels):
 
     def for_seqeval(self, target: Sequence[int]) -> list[str]:
         """Return marked tags. A plain tag makes its word an entity; beside O, its run is one."""
-        plain_mark = "I" if "O" in self.names else "B"
+        usual = usual_spellings(self.names)
+        plain_mark = "I" if "O" in (*self.names, *usual.values()) else "B"
         marked = []
-        for tag in self.spelled(target):
+        for tag in (usual.get(name, name) for name in self.spelled(target)):
             if TAG.fullmatch(tag):
                 marked.append(_SEQEVAL_MARKS.get(tag[0], tag[0]) + tag[1:])
             else:

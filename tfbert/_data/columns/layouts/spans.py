@@ -14,6 +14,7 @@ SPANS = pa.list_(
 )
 _STARTS = ("start", "start_offset", "start_char", "startOffset", "begin")
 _ENDS = ("end", "end_offset", "end_char", "endOffset")
+_PAIRS = ("span", "offset", "offsets", "position", "char_span")
 _LABELS = ("label", "labels", "type", "entity", "entity_type", "entity_group", "tag")
 
 
@@ -51,7 +52,10 @@ def as_span(item: Any) -> Span | None:
     text = None
     if isinstance(item, dict):
         fields = [_first_of(item, names) for names in (_STARTS, _ENDS, _LABELS)]
-        text = item.get("text")
+        pair = _first_of(item, _PAIRS)
+        if fields[0] is None and isinstance(pair, list | tuple) and len(pair) == 2:
+            fields[:2] = pair
+        text = item.get("text", item.get("name") if pair else None)
     elif isinstance(item, list | tuple) and len(item) == 3:
         fields = list(item)
     else:

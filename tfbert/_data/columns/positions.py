@@ -1,0 +1,30 @@
+"""Whether columns that one file knew by number mean the same in another."""
+
+from tfbert._base.errors import TfbertError
+from tfbert._data.columns.profiles import profile
+from tfbert._data.columns.token_ids import holds_ids
+from tfbert._data.readers.header import NUMBER
+from tfbert._data.readers.table import Table
+
+
+def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
+    for name in filter(str.isdecimal, names):
+        column = profile(table, table.require(name, "--text"))
+        if column.holds_dates:
+            return False
+        if column.is_prose or column.is_list or holds_ids(table, column.index):
+            continue
+        if column.is_bookkeeping or column.share(NUMBER) > 0.9:
+            return False
+        others = (profile(table, index) for index in range(len(table.names)))
+        rivals = [table.name_of(o.index) for o in others if o.is_prose and not o.is_bookkeeping]
+        rivals = [rival for rival in rivals if rival not in names]
+        if not rivals:
+            continue
+        if column.could_be_label or set(column.cells) <= set(table.reading.model_labels):
+            return False
+        raise TfbertError(
+            f"{table.source} could be read as the texts in {name}, but {rivals[0]} has the "
+            f"sentences. Say which you mean with --text {name} or --text {rivals[0]}."
+        )
+    return True
