@@ -93,6 +93,17 @@ def check_matmul(rng):
     assert (np.abs(coarse - exact) <= 0.1 * scale).all()
 
 
+def check_an_outlier_leaves_its_row_exact(rng):
+    rows, columns, depth = rng.choice(SIZES), rng.choice(SIZES), int(rng.choice(DEPTHS))
+    left, right = normal(rng, rows, depth), normal(rng, depth, columns)
+    scale = np.outer(1 + lengths(left), 1 + lengths(right.T))
+    place = rng.integers(depth)
+    left[:, place] = 1e5 * rng.choice([-1, 1], rows)
+    right[place] = 0
+    result = run(calls.matmul(Operand(left), stored(rng, right)))["result"]
+    assert (np.abs(result - left.astype(np.float64) @ right) <= 4e-4 * scale).all()
+
+
 def check_fused_matmul(rng):
     rows, columns, depth = rng.choice(SIZES), rng.choice(SIZES), int(rng.choice(DEPTHS))
     left, right = 3 * normal(rng, rows, depth), 3 * normal(rng, depth, columns)

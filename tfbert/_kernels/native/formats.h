@@ -25,9 +25,12 @@ inline int64_t words_in(int64_t length, int64_t bits) {
 struct RoundedRow {
     uint32_t words[kMostWords];
     float step;
-    float offset;              // zero in int16; int8 rows are unsigned
-    uint32_t excess;           // see avx512_zen.cc
-    float unused[kLanes - 3];  // the next row starts on a cache line
+    float offset;     // zero in int16; int8 rows are unsigned
+    uint32_t excess;  // see avx512_zen.cc
+    // A value that would coarsen all the others is kept apart, and is zero in `words`.
+    float outlier;  // zero if there is none
+    int32_t outlier_place;
+    float unused[kLanes - 5];  // the next row starts on a cache line
 };
 
 // One run of 64 columns of the right operand. A value is `step * integer`.

@@ -101,6 +101,21 @@ void round_operands(const Call& call) {
     });
 }
 
+// Adds a row's outlier times the int16 that it meets in each of the panel's columns.
+void add_outlier(const IntegerTile& tile, int64_t row) {
+    const int64_t place = tile.rows[row].outlier_place;
+    const int64_t word = place / (2 * kLanes) * kLanes + place % kLanes;
+    const int shift_to_top = place / kLanes % 2 == 0 ? 16 : 0;
+    for (int64_t column = 0; column < kPanelColumns; column += kLanes) {
+        const auto words = load<Words>(tile.panel->column(column, tile.words) + word * kLanes);
+        const Ints integers = Ints(words << shift_to_top) >> 16;
+        const Floats values =
+            __builtin_convertvector(integers, Floats) * load(tile.panel->steps + column);
+        float* sums = tile.sums + row * kPanelColumns + column;
+        store(sums, load(sums) + values * tile.rows[row].outlier);
+    }
+}
+
 class Multiplication {
   public:
     explicit Multiplication(const Call& call)
@@ -177,6 +192,9 @@ class Multiplication {
                 prepare_to_finish(first + row + i, column);
             }
             tiles.multiply(tile);
+            for (int64_t i = 0; i < tile.row_count; i++) {
+                if (tile.rows[i].outlier != 0) add_outlier(tile, i);
+            }
             for (int64_t i = 0; is_last_run && i < tile.row_count; i++) {
                 finish(tile.sums + i * kPanelColumns, first + row + i, column);
             }

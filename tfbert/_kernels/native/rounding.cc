@@ -17,6 +17,7 @@ constexpr int64_t kShortRowsAhead = 12;
 // Rounding lengthens a run by under 10, and 46,310 squared fits int32. By Cauchy-Schwarz, so does
 // every sum of two such runs' terms.
 constexpr float kLongestInt16Line = 46300;
+constexpr float kOutliersShareOfSquares = 0.5F;
 constexpr float kLargestInt8 = 127;
 constexpr float kLargestUint8 = 255;
 // Weights of one sign may add up to 128 in a narrow sum, since 128 * 255 fits int16. Rounding can
@@ -69,7 +70,24 @@ ALWAYS_INLINE inline Words rounded_words(const Floats* values, int64_t stride, F
     return words;
 }
 
-template <int kBits>
+// Moves the peak from `values` to `row`, and returns the extent of the rest.
+Extent take_outlier(Floats* values, int64_t vectors, float peak, RoundedRow& row) {
+    Floats places = {};
+    for (int64_t i = 0; i < vectors; i++) {
+        const Ints here = kLaneNumbers + static_cast<int32_t>(i * kLanes);
+        places = abs(values[i]) == peak ? __builtin_convertvector(here, Floats) : places;
+    }
+    const auto place = static_cast<int32_t>(max_of_lanes(places)[0]);
+    Floats& holder = values[place / kLanes];
+    row.outlier = holder[place % kLanes];
+    row.outlier_place = place;
+    holder = kLaneNumbers == static_cast<int32_t>(place % kLanes) ? Floats{} : holder;
+    Extent rest;
+    for (int64_t i = 0; i < vectors; i++) rest.take(values[i]);
+    return rest.joined();
+}
+
+template <int kBits, bool kKeepsOutliers = false>
 void round_rows(const Block block, bool applies_gelu, RoundedRow* rows) {
     constexpr int64_t kParts = 32 / kBits;
     const int64_t vectors = padded_length(block.columns, kBits) / kLanes;
@@ -85,6 +103,11 @@ void round_rows(const Block block, bool applies_gelu, RoundedRow* rows) {
             extent.take(staged[i / kLanes]);
         });
         extent = extent.joined();
+        rows[row].outlier = 0;
+        const float peak = extent.peaks()[0];
+        if (kKeepsOutliers && peak * peak > kOutliersShareOfSquares * extent.squares[0]) {
+            extent = take_outlier(staged, vectors, peak, rows[row]);
+        }
         const Floats offsets = kBits == 8 ? extent.lowest : Floats{};
         const Floats steps = kBits == 8
                                  ? extent.usable((extent.highest - offsets) * (1 / kLargestUint8))
@@ -209,7 +232,7 @@ void round_int16_rows_to_panel(const Lines& lines, Panel& panel) {
 
 void round_to_rows(const Lines& lines, RoundedRow* rows) {
     if (lines.bits == 8) return round_rows<8>(lines.block, lines.applies_gelu, rows);
-    if (lines.are_rows) return round_rows<16>(lines.block, lines.applies_gelu, rows);
+    if (lines.are_rows) return round_rows<16, true>(lines.block, lines.applies_gelu, rows);
     struct alignas(64) {
         Panel panel;
         uint32_t words[kPanelColumns * kMostWords];
@@ -222,6 +245,7 @@ void round_to_rows(const Lines& lines, RoundedRow* rows) {
     });
     for (int64_t i = 0; i < lines.block.columns; i++) {
         rows[i].step = staged.panel.steps[i];
+        rows[i].outlier = 0;
         rows[i].excess = staged.panel.excesses[i];
     }
 }
