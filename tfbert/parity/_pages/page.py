@@ -75,7 +75,8 @@ def _numerics_section(result: Numerics) -> Iterator[Block]:
         "Both sides start from equal weights and see equal batches; PyTorch's are padded. An "
         "error is the norm of the difference over the norm of PyTorch's float32 value. Float32 "
         f"has fixed tolerances. Reduced precision may add {NOISE_FACTOR:g} times the error of "
-        "PyTorch's own. The last layer is compared at the first tokens, which are all that the "
+        "PyTorch's own, which for int16 is that of TF32's rounding. "
+        "The last layer is compared at the first tokens, which are all that the "
         "head reads. Key biases are left out: their true gradient is zero. This stage sets "
         f"{format_settings(asdict(result.settings))}."
     )
