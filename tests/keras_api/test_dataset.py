@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import support
+import tensorflow as tf
 import torch
 import transformers
 from keras import ops
@@ -42,7 +43,7 @@ def test_each_epoch_counts_every_row_once_in_a_new_order(bert, batching):
     assert data.label_names == ("bad", "good")
     for features, labels, weights in data.as_numpy_iterator():
         np.testing.assert_array_equal(labels, 1 - features["row"][:, 0] % 2)
-        assert weights.mean() == pytest.approx(1)
+        np.testing.assert_array_equal(weights, 1)
 
 
 @pytest.mark.parametrize("batching", BATCHINGS)
@@ -67,8 +68,8 @@ def test_weights_tags_and_unlabelled_texts(bert):
     for row, own, counted in zip(rows, tags, weights, strict=True):
         assert [tagged.label_names[tag] for tag in own[counted > 0]] == row["tags"]
 
-    (features,) = tfbert.dataset(["good", "", "bad"], bert, shuffle=False)
-    assert len(features["starts"]) == 3
+    (features,) = tfbert.dataset(["good", "", "bad"], bert)
+    assert features["examples"].numpy().tolist() == [0, 1, 2]
 
 
 def test_a_feature_that_is_no_number_is_named(bert):
@@ -162,6 +163,57 @@ def test_packed_losses_are_those_of_padded_batches_and_of_pytorch(bert):
         assert padded.train_on_batch(inputs, labels) == pytest.approx(loss, rel=2e-4)
 
 
-def test_packed_batches_have_one_shape(bert):
-    specs = keras.tree.flatten(dataset_of(bert).element_spec)
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("batching", BATCHINGS)
+def test_a_constant_model_gets_its_true_scores(shallow, batching, shuffle):
+    data = dataset_of(shallow, batching=batching, shuffle=shuffle, batch_size=20)
+    encoder = tfbert.Encoder.from_pretrained(shallow)
+    inputs = encoder.inputs_for(data)
+    net = keras.Model(inputs, encoder(inputs)["pooled"][:, :2] * 0 + np.float32([0.75, 0.25]))
+    net.compile(
+        tfbert.AdamW(1e-5),
+        "sparse_categorical_crossentropy",
+        metrics=["accuracy"],
+        weighted_metrics=["accuracy"],
+        jit_compile=False,
+    )
+    bad = np.mean([row["label"] == "bad" for row in ROWS])
+    loss = -bad * np.log(0.75) - (1 - bad) * np.log(0.25)
+
+    assert net.evaluate(data, verbose=0) == pytest.approx([loss, bad, bad])
+    history = net.fit(data, verbose=0).history
+    assert [history["loss"][0], history["accuracy"][0]] == pytest.approx([loss, bad])
+
+
+@pytest.mark.parametrize("precision", [None, "int16"])
+def test_predictions_keep_the_order_or_are_refused(shallow, precision):
+    texts = [row["text"] for row in ROWS]
+    encoder = tfbert.Encoder.from_pretrained(shallow, precision=precision)
+    data = tfbert.dataset(texts, shallow, batch_size=8)
+    inputs = encoder.inputs_for(data)
+    net = keras.Model(inputs, encoder(inputs)["pooled"])
+    net.compile(jit_compile=True)
+    expected = encoder(tfbert.Tokenizer.from_pretrained(shallow)(texts))["pooled"]
+
+    np.testing.assert_allclose(net.predict(data, verbose=0), expected, atol=1e-3)
+    shuffled = dataset_of(shallow, features=[])
+    for each in (shuffled, shuffled.map(lambda features, *_: features).take(2)):
+        with pytest.raises(tf.errors.OpError, match="Make it with shuffle=False"):
+            net.predict(each, verbose=0)
+
+
+def test_one_model_scores_datasets_of_several_shapes(shallow):
+    encoder = tfbert.Encoder.from_pretrained(shallow)
+    inputs = encoder.inputs_for(dataset_of(shallow))
+    net = keras.Model(inputs, keras.layers.Dense(2)(encoder(inputs)["pooled"]))
+    net.compile(loss=focal_loss, jit_compile=False)
+    short = [row | {"text": "good"} for row in ROWS[:16]]
+    for rows in (ROWS[:16], short, ROWS):
+        data = dataset_of(shallow, rows)
+        losses = [focal_loss(labels, net(features)) for features, labels, _ in data]
+        assert net.evaluate(data, verbose=0) == pytest.approx(np.concatenate(losses).mean(), 1e-5)
+
+
+def test_whole_packed_batches_have_one_shape(bert):
+    specs = keras.tree.flatten(dataset_of(bert, ROWS[:16]).element_spec)
     assert all(spec.shape.is_fully_defined() for spec in specs)

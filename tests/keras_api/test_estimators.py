@@ -6,10 +6,12 @@ import pickle
 import numpy as np
 import pytest
 import support
+from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
 
 import tfbert
 from tfbert.__main__ import main
@@ -41,8 +43,48 @@ def test_many_classes_and_several_labels_keep_their_columns(shallow):
     many = tfbert.TextClassifier(model=shallow, **settings).fit(TEXTS, np.arange(24) % 12)
     assert list(many.predict(TEXTS)) == list(many.predict_proba(TEXTS).argmax(axis=1))
     flags = np.stack([IS_GOOD, ~IS_GOOD], axis=1)
-    several = tfbert.TextClassifier(model=shallow, **QUICK).fit(TEXTS, flags)
+    several = tfbert.TextClassifier(model=shallow, **QUICK).fit(TEXTS, sparse.csr_matrix(flags))
     assert np.mean(several.predict(TEXTS) == flags) > 0.9
+    assert many.predict([]).shape == (0,)
+    assert several.predict([]).shape == several.predict_proba([]).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("texts", "y", "words"),
+    [
+        (TEXTS, np.linspace(0, 1, 24), "continuous"),
+        (TEXTS, np.arange(48).reshape(24, 2) % 3, "must hold 0 and 1"),
+        (TEXTS, np.where(IS_GOOD, 1, np.nan), "NaN"),
+        (TEXTS, LABELS[1:], "inconsistent numbers of samples"),
+        (TEXTS, None, "requires y"),
+        ([], [], "0 sample"),
+    ],
+)
+def test_a_classifier_refuses_what_are_not_classes(texts, y, words):
+    with pytest.raises(ValueError, match=words):
+        tfbert.TextClassifier().fit(texts, y)
+
+
+# The other checks fit on matrices of numbers.
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_valid_tag_types",
+        "check_no_attributes_set_in_init",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_parameters_default_constructible",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_mixin_order",
+        "check_estimators_unfitted",
+    ],
+)
+@pytest.mark.parametrize("kind", ["TextClassifier", "TextRegressor"])
+def test_scikit_learns_own_checks(kind, check):
+    getattr(estimator_checks, check)(kind, getattr(tfbert, kind)())
 
 
 def test_a_regressor_learns(shallow):

@@ -141,7 +141,10 @@ class Encoder(keras.layers.Layer):
             *_, last = states.values()
             pooled = self._pooled(states, batch, seeds)
         if is_packed(inputs):
-            tokens = _unpacked(last.hidden, batch)
+            # A short batch has empty slots after its examples.
+            rows = ops.shape(batch.examples)[0]
+            pooled = pooled[:rows]
+            tokens = _unpacked(last.hidden, batch)[:rows]
         else:
             is_real = ops.cast(inputs["padding_mask"], "bool")[..., None]
             tokens = ops.reshape(last.hidden, (*ops.shape(inputs["token_ids"]), self.width))
@@ -194,8 +197,11 @@ class Encoder(keras.layers.Layer):
 
     def _arithmetic(self, batch: Batch) -> Arithmetic:
         """Return `train`'s own where XLA compiles known shapes. It must outlive the call."""
-        are_known = all(None not in tuple(group.shape) for group in batch.sequence_ids)
-        if not (are_known and tf.__internal__.get_enclosing_xla_context()):
+        if not tf.__internal__.get_enclosing_xla_context():
+            return Arithmetic()
+        if any(None in tuple(each.shape) for each in (*batch.sequence_ids, batch.starts)):
+            if self.precision:
+                warn("the encoder computes in float32 and not in int16, since its shapes vary.")
             return Arithmetic()
         graph = tf.compat.v1.get_default_graph()
         if self._traced is None or self._traced.graph is not graph:

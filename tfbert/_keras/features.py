@@ -22,7 +22,7 @@ def packed_features(batch: Batch) -> dict[str, np.ndarray]:
     unused = len(_GROUPS) - len(batch.sequence_ids)
     features = {name: np.pad(getattr(batch, name), (0, unused)) for name in _BY_TOKEN}
     features |= zip(_GROUPS, [*batch.sequence_ids, *[_UNUSED_GROUP] * unused], strict=True)
-    return features | {"starts": batch.starts, "examples": batch.examples}
+    return features | {"starts": batch.starts, "examples": batch.examples[batch.examples != FILLER]}
 
 
 def padded_features(batch: Batch) -> dict[str, np.ndarray]:

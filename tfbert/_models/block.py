@@ -182,8 +182,10 @@ class EncoderBlock(Block):
         if arithmetic().has_flat_attention:
             return True
         # Each of those queries is scored against the whole batch, so there must be few.
-        slots = batch.starts.shape[0]  # None in an export, which takes any shape
-        return slots is not None and slots <= max(group.shape[1] for group in batch.sequence_ids)
+        slots = batch.starts.shape[0]
+        widths = [group.shape[1] for group in batch.sequence_ids]
+        # An export takes any shape, as does a Keras function that has met several.
+        return None not in (slots, *widths) and slots <= max(widths)
 
     def _context_of_first_tokens(
         self, inputs: Tensor, batch: Batch, dropout_seeds: Tensor | None, site: Tensor
