@@ -16,6 +16,7 @@ from tensorflow.python.eager import context
 
 from tfbert._base.console import fail, stage
 from tfbert._base.errors import TfbertError, WorkerLost
+from tfbert._base.worker_port import VARIABLE, closed_to_strangers
 from tfbert._base.workers import Cluster, Named, Workers
 from tfbert._engine.strategy import summed
 
@@ -52,7 +53,8 @@ class ClusterWorkers(Workers):
             tf.config.set_visible_devices([], "GPU")
         _set_limits(cluster)
         others = f"the other {self.count - 1} in TF_CONFIG"
-        with stage("Joining", f"{others}, as worker {self.rank}"), _giving_up(others):
+        joining = stage("Joining", f"{others}, as worker {self.rank}")
+        with closed_to_strangers(cluster), joining, _giving_up(others):
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, _communication())
             self._each_step = tf.function(self._sum, autograph=False)
             self.gather(None)
@@ -137,7 +139,8 @@ def _giving_up(others: str) -> Iterator[None]:
     def give_up() -> None:
         fail(
             f"not all of {others} joined within {_SECONDS_TO_JOIN} s. Check that they have "
-            "started, have as many GPUs as this one, and can reach each other's ports."
+            "started, have as many GPUs as this one, and can reach each other's ports. One that "
+            f"calls from another address than TF_CONFIG's needs its network in {VARIABLE}."
         )
         sys.stderr.flush()
         os._exit(1)
