@@ -54,7 +54,7 @@ def test_the_cache_is_keyed_by_content_and_settings_and_mends_itself(bert, tmp_p
     assert tokenized(["goodf", "ilm"])[0]
     assert tokenized(["good", "film"], limit=8)[0]
     for file in tmp_path.glob("*/tokens-*/ids"):
-        file.write_bytes(b"")
+        file.write_bytes(bytes(file.stat().st_size))
     assert tokenized(["good", "film"]) == (True, ids)
 
 
@@ -81,6 +81,26 @@ def test_the_cache_survives_a_kill_and_two_runs_at_once(tmp_path, monkeypatch):
     assert start("dies").communicate()[0] == "making\n"
     outputs = [run.communicate()[0] for run in [start("lives"), start("lives")]]
     assert sorted(outputs) == ["making\nwhole\n", "whole\n"]
+
+
+def test_the_cache_is_private_and_what_a_kill_left_goes(tmp_path, monkeypatch):
+    root, temporary = tmp_path / "cache", tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setenv("TFBERT_CACHE", str(root))
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    cached("other", lambda folder: None)
+    using = "from tfbert._base import cache; cache.temporary_root(); cache.cached('other', None)\n"
+    subprocess.run([sys.executable, "-c", using + WRITER, "dies"], capture_output=True)
+    assert list(root.glob("*/*.partial"))
+    assert list(temporary.iterdir())
+    for folder in (root, *root.iterdir()):
+        folder.chmod(0o755)
+
+    subprocess.run([sys.executable, "-c", using], check=True)
+
+    assert not list(root.glob("*/*.partial"))
+    assert not list(temporary.iterdir())
+    assert {folder.stat().st_mode & 0o777 for folder in (root, *root.iterdir())} == {0o700}
 
 
 def test_the_cache_drops_its_oldest_entries_past_the_limit(tmp_path, monkeypatch):

@@ -1,4 +1,7 @@
-"""A size-limited cache of folders, keyed by content. It survives kills and parallel runs."""
+"""A size-limited cache of folders, keyed by content. It survives kills and parallel runs.
+
+It holds what users' texts were turned into, so only its owner may read it.
+"""
 
 import atexit
 import hashlib
@@ -18,6 +21,9 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic, remove
 
 _DEFAULT_LIMIT_GIB = 10.0
+CHECKSUM = ".checksum"  # a file in each entry
+_OWN_FOLDERS = ("entries-v1", "locks", "xla")
+_IN_USE = ".in-use"  # locked for as long as a temporary folder's process lives
 _SECONDS_IN_USE = 60  # an entry this fresh may be about to be opened by another run
 
 
@@ -42,7 +48,7 @@ class NoCache(TfbertError):
 
 
 def cached(key: str, make: Callable[[Path], None]) -> Path:
-    """Return the folder for `key`. If there is none, `make` fills an empty one first.
+    """Return the folder for `key`. If none is whole, `make` fills an empty one first.
 
     If the cache cannot be written, the folder is a temporary one that lasts until the exit.
     """
@@ -61,11 +67,38 @@ def cached(key: str, make: Callable[[Path], None]) -> Path:
     return entry
 
 
+def make_private(root: Path) -> None:
+    """Make a cache's folders, or close them to other users. Raise OSError if that fails."""
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folders = [root / name for name in _OWN_FOLDERS]
+    for folder in folders:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.chmod(0o700)
+    if set(root.iterdir()) == set(folders):  # otherwise the root has other uses, as /tmp has
+        with suppress(PermissionError):
+            root.chmod(0o700)
+
+
 @cache
 def temporary_root() -> Path:
-    folder = tempfile.mkdtemp(prefix="tfbert-")
+    """Return a private folder that goes at the exit, or after a kill at the next start."""
+    folder = Path(tempfile.mkdtemp(prefix="tfbert-"))
+    _remove_abandoned_folders(folder.stat().st_uid)
+    # Locked before it has its name, so that no other process takes it for abandoned.
+    lock = FileLock(folder / "starting", thread_local=False)
+    lock.acquire()
+    (folder / "starting").rename(folder / _IN_USE)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    atexit.register(lock.release)
+    return folder
+
+
+def _remove_abandoned_folders(owner: int) -> None:
+    for mark in Path(tempfile.gettempdir()).glob(f"tfbert-*/{_IN_USE}"):
+        with suppress(OSError):  # Timeout is one too
+            if mark.parent.lstat().st_uid == owner:
+                with FileLock(mark, timeout=0):
+                    shutil.rmtree(mark.parent)
 
 
 @cache
@@ -77,32 +110,45 @@ def warn_of_no_cache(folder: Path, variable: str) -> None:
     )
 
 
-def forget(entry: Path) -> None:
-    try:
-        with _lock(entry):
-            _drop(entry)
-    except OSError as error:
-        raise NoCache(
-            f"{entry} is damaged, and cannot be removed: {error.strerror}. Set TFBERT_CACHE to a "
-            "folder you can write to."
-        ) from None
+def file_checksum(file: Path) -> str:
+    with file.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
 
 
 def _entry(root: Path, key: str, make: Callable[[Path], None]) -> Path:
     limit = _limit_bytes()
     entry = root / "entries-v1" / key
-    if entry.is_dir():
+    if _is_whole(entry):
         with suppress(OSError):  # a read-only cache still gives what it has
+            make_private(root)
             os.utime(entry)
+            _remove_leftovers(entry.parent)
         return entry
+    make_private(root)
     with _lock(entry):
-        if not entry.is_dir():  # another run may have made it meanwhile
+        if not _is_whole(entry):  # another run may have made it meanwhile
+            _drop(entry)
             with atomic(entry) as spare:
                 spare.mkdir()
                 make(spare)
+                (spare / CHECKSUM).write_bytes(_checksums(spare))
             os.utime(entry)
+    _remove_leftovers(entry.parent)
     _trim(entry.parent, limit)
     return entry
+
+
+def _checksums(entry: Path) -> bytes:
+    files = sorted(file for file in entry.rglob("*") if file.is_file() and file.name != CHECKSUM)
+    lines = (f"{file_checksum(file)}  {file.relative_to(entry)}\n" for file in files)
+    return "".join(lines).encode()
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return (entry / CHECKSUM).read_bytes() == _checksums(entry)
+    except OSError:
+        return False
 
 
 def _lock(entry: Path, timeout: float = -1) -> FileLock:
@@ -123,18 +169,21 @@ def _limit_bytes() -> float:
         raise TfbertError(f"TFBERT_CACHE_GIB is {text!r}; give a number, such as 10.") from None
 
 
+def _remove_leftovers(entries: Path) -> None:
+    for spare in entries.glob(".*.partial"):
+        # A held lock means that a live run is writing; a missing file, that one is removing it.
+        entry = entries / spare.name.split(".")[1]
+        with suppress(Timeout, FileNotFoundError), _lock(entry, timeout=0):
+            remove(spare)
+
+
 def _trim(entries: Path, limit: float) -> None:
-    """Remove what killed runs left, then the least recently used entries past the limit."""
+    """Remove the least recently used entries past the limit."""
     found = []
-    for entry in entries.iterdir():
-        # A held lock means that a live run is writing; a missing file, that one is trimming.
-        with suppress(Timeout, FileNotFoundError):
-            if entry.name.endswith(".partial"):
-                with _lock(entries / entry.name.split(".")[1], timeout=0):
-                    remove(entry)
-            else:
-                size = sum(file.stat().st_size for file in entry.iterdir())
-                found.append((entry.stat().st_mtime, size, entry))
+    for entry in entries.glob("[!.]*"):
+        with suppress(FileNotFoundError):  # another run is trimming
+            size = sum(file.stat().st_size for file in entry.iterdir())
+            found.append((entry.stat().st_mtime, size, entry))
     total = 0
     for used, size, entry in sorted(found, reverse=True):
         total += size

@@ -1,12 +1,20 @@
 """XLA's compiled programs, kept on disk for the next run."""
 
+import atexit
 import hashlib
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tfbert._base.cache import cache_root, temporary_root, warn_of_no_cache
+from tfbert._base.cache import (
+    cache_root,
+    file_checksum,
+    make_private,
+    temporary_root,
+    warn_of_no_cache,
+)
+from tfbert._base.files import sync, write_text
 from tfbert._base.hardware import cpu_features, cpu_name, has_nvidia_gpu, nvidia_smi
 
 _MOST_BYTES = 1 << 30
@@ -24,8 +32,11 @@ def keep_compiled_programs() -> None:
     root = cache_root().absolute() / "xla"
     folder = root / _machine()
     with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private(cache_root())
+        folder.mkdir(exist_ok=True)
         _trim(root)
+    _check_programs(folder)
+    atexit.register(_check_programs, folder)
     can_write = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > _LEAST_FREE_BYTES
     if not can_write:
         warn_of_no_cache(cache_root(), "TFBERT_CACHE")
@@ -63,6 +74,27 @@ def forget_compiled_programs() -> bool:
     for file in files:
         file.unlink(missing_ok=True)
     return bool(files)
+
+
+def _check_programs(folder: Path) -> None:
+    """Give new programs a checksum, and remove those that no longer match theirs.
+
+    TensorFlow cannot recover from reading a damaged one, so this has to come first.
+    """
+    for program in folder.glob("*.pb"):
+        record = program.with_suffix(".checksum")
+        with suppress(OSError):  # the cache is read-only, or another run is at the same file
+            stored = record.read_text(errors="replace").split() if record.exists() else None
+            changed_at = str(program.stat().st_ctime_ns)
+            if stored and stored[-1] == changed_at:  # reading them all would slow every start
+                continue
+            checksum = file_checksum(program)
+            if stored is None or stored[:1] == [checksum]:
+                sync(program)
+                write_text(record, f"{checksum} {changed_at}")
+            else:
+                program.unlink()
+                record.unlink()
 
 
 def _machine() -> str:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from tfbert._base.cache import NoCache, cached, forget
+from tfbert._base.cache import CHECKSUM, NoCache, cached
 from tfbert._base.errors import TfbertError, clip, raise_write_failure
 from tfbert._base.files import to_json
 from tfbert._base.processes import run_script
@@ -140,17 +140,8 @@ def open_tokenizer(
             )
 
     key = _key(folder, config) + "".join(f"-{name}-{value}" for name, value in options.items())
-    try:
-        return _read(cached(key, ask))
-    except (OSError, ValueError, KeyError):
-        forget(cached(key, ask))
-        return _read(cached(key, ask))
-
-
-def _read(entry: Path) -> CheckpointTokenizer:
-    files = {file.name: file.read_bytes() for file in entry.iterdir()}
-    if not files["tokenizer.json"].rstrip().endswith(b"}"):
-        raise ValueError("cut short")
+    entry = cached(key, ask)
+    files = {file.name: file.read_bytes() for file in entry.iterdir() if file.name != CHECKSUM}
     return CheckpointTokenizer(files=files, **json.loads(files.pop(_FACTS)))
 
 

@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 from tensorflow.python.eager import context
 
-from tfbert._base.cache import NoCache, cached, forget, source_digest
+from tfbert._base.cache import NoCache, cached, source_digest
 from tfbert._engine.optimizer import Tensors
-
-_DAMAGE = (OSError, ValueError, DecodeError, SafetensorError)
 
 
 class CachedTrace:
@@ -55,12 +51,7 @@ class CachedTrace:
         key = f"trace-{digest}"
         write = partial(self._write, inputs, digest)
         try:
-            folder = cached(key, write)
-            try:
-                return self._read(folder)
-            except _DAMAGE:
-                forget(folder)
-                return self._read(cached(key, write))
+            return self._read(cached(key, write))
         except NoCache:  # the token ids' cache has warned of it
             return self._program
 
@@ -69,8 +60,7 @@ class CachedTrace:
         library = traced.graph.as_graph_def().library
         library.function.append(traced.function_def)
         _add_to_names(library, digest)
-        content = library.SerializeToString()
-        (folder / "functions").write_bytes(content)
+        (folder / "functions").write_bytes(library.SerializeToString())
 
         numbers = {id(variable.handle): number for number, variable in enumerate(self._variables)}
         captures: list[int | str] = []  # a variable's number, or an array's name
@@ -82,18 +72,12 @@ class CachedTrace:
                 captures.append(str(place))
                 arrays[str(place)] = np.asarray(tensor)
         save_file(arrays, folder / "arrays")
-        index = {
-            "captures": captures,
-            "results": sorted(traced.structured_outputs),
-            "sha256": hashlib.sha256(content).hexdigest(),
-        }
+        index = {"captures": captures, "results": sorted(traced.structured_outputs)}
         (folder / "index").write_text(json.dumps(index))
 
     def _read(self, folder: Path) -> Callable[..., Tensors]:
         index = json.loads((folder / "index").read_bytes())
         content = (folder / "functions").read_bytes()
-        if hashlib.sha256(content).hexdigest() != index["sha256"]:
-            raise ValueError(f"{folder} is damaged")
         arrays = load_file(folder / "arrays")
         captured = [
             self._variables[each].handle if isinstance(each, int) else tf.constant(arrays[each])

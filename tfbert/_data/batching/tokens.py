@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.compute as pc
 from tokenizers import Encoding, Tokenizer
 
-from tfbert._base.cache import NoCache, cache_root, cached, forget, warn_of_no_cache
+from tfbert._base.cache import NoCache, cache_root, cached, warn_of_no_cache
 from tfbert._base.console import progress
 from tfbert._data.batching.huge_texts import Shortener
 from tfbert._data.columns.examples import Texts
@@ -107,9 +107,6 @@ def tokenize_cached(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None =
         key += f"-ends-{end_tokens}"
     try:
         folder = cached(key, write)
-        if not _is_whole(folder, len(texts[0])):
-            forget(folder)
-            folder = cached(key, write)
     except NoCache:
         warn_of_no_cache(cache_root(), "TFBERT_CACHE")
         return tokenize(tokenizer, texts, end_tokens)
@@ -176,15 +173,6 @@ def _assemble(ids: np.ndarray, facts: np.ndarray) -> Tokens:
     firsts = facts[:, 1].copy()
     truncated = facts[:, 2].astype(bool)
     return replace(Tokens.end_to_end(ids, lengths), first_lengths=firsts, truncated=truncated)
-
-
-def _is_whole(folder: Path, rows: int) -> bool:
-    try:
-        facts = np.fromfile(folder / "facts", np.int32)
-        size = (folder / "ids").stat().st_size
-    except FileNotFoundError:
-        return False
-    return len(facts) == 3 * rows and size == 4 * int(facts[::3].sum(dtype=np.int64))
 
 
 def _digest(tokenizer: Tokenizer, texts: Texts) -> str:
