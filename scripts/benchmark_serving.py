@@ -21,9 +21,14 @@ from typing import Any
 import httpx
 import numpy as np
 import psutil
+from benchmark_neighbours import beside_costly_requests
 
 ROUTE = "/v1/models/model:predict"
 CLIENTS = 32
+OTHER_MODELS = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-cased-distilled-squad",
+)
 SECONDS_IN_A_TURN = 3
 # The share of each kind of request in the soak.
 KINDS = {"good": 0.85, "malformed": 0.05, "too many": 0.02, "abandoned": 0.05, "half sent": 0.03}
@@ -214,7 +219,7 @@ async def soak(model: str, port: int, process: psutil.Process, requests: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a classifier's folder, such as a run's model/")
-    parts = ["python", "servers", "soak"]
+    parts = ["python", "servers", "soak", "neighbours"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--requests", type=int, default=50_000, help="in the soak")
@@ -227,12 +232,16 @@ def main() -> None:
         return
     if "python" in options.parts:
         race_in_python(model, options.rounds)
-    if options.parts != ["python"]:
+    if {"servers", "soak"} & set(options.parts):
         with server("-m", "tfbert.serve", model, "--precision", "float32") as (port, process):
             if "servers" in options.parts:
                 race_servers(model, port, options.rounds)
             if "soak" in options.parts:
                 asyncio.run(soak(model, port, process, options.requests))
+    if {"soak", "neighbours"} & set(options.parts):
+        for each in (model, *OTHER_MODELS):
+            with server("-m", "tfbert.serve", each) as (port, process):
+                beside_costly_requests(port, process)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,8 @@ class TaskWriter:
 
     def _program(self, name: str, program: Any, inputs: Any, network: Any) -> dict[str, Any]:
         """Write a program's StableHLO, and say what follows its inputs among its arguments."""
-        text = program.experimental_get_compiler_ir(*inputs)(stage="stablehlo")
+        with RUNTIME.scope():
+            text = program.experimental_get_compiler_ir(*inputs)(stage="stablehlo")
         (self._folder / f"{name}.mlir.xz").write_bytes(lzma.compress(text.encode(), preset=2))
         traced = program.get_concrete_function(*inputs)
         weights = {id(weight.value.handle): weight.name for weight in network.weights}

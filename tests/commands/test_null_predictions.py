@@ -3,7 +3,6 @@
 import csv
 import json
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from support import write_csv
@@ -34,9 +33,9 @@ def test_a_file_has_nulls_even_in_its_first_row(suffix, bert, tmp_path):
     assert all(full.values())
 
 
-def test_python_gives_none_and_an_array_nan(bert, embedder):
+def test_python_gives_none(bert, embedder):
     records = tfbert.load(bert, xla="off").predict([None, "a film", ""])
-    vectors = tfbert.load(embedder, xla="off").embed(["", "a film"])
+    vectors = tfbert.load(embedder, xla="off").predict(["", "a film"])
 
     assert [record["label"] is None for record in records] == [True, False, True]
-    assert np.isnan(vectors).all(axis=1).tolist() == [True, False]
+    assert [record["embedding"] is None for record in vectors] == [True, False]

@@ -142,20 +142,14 @@ def test_the_runs_config_repeats_it_exactly_once_a_damaged_program_is_dropped(
     finished, own_cache, tmp_path
 ):
     run, _ = finished
-    for program in own_cache.glob("xla/*/*"):
+    for program in own_cache.glob("xla/*/*.pb"):
         program.write_bytes(program.read_bytes()[:5000])
 
     result = run_command(
         "train", run / "config.yaml", "--out", tmp_path / "again", TFBERT_CACHE=str(own_cache)
     )
 
-    assert result.returncode == 2
-    assert "has been removed" in result.stderr
-    assert not list(own_cache.glob("xla/*/*"))
-    assert (
-        main(["train", str(run / "config.yaml"), "--out", str(tmp_path / "again"), "--overwrite"])
-        == 0
-    )
+    assert result.returncode == 0, result.stderr
     np.testing.assert_equal(weights(tmp_path / "again"), weights(run))
 
 

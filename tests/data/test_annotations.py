@@ -117,7 +117,7 @@ def test_lists_that_are_printed_in_csv(printed, expected, bert, tmp_path):
     awkward = ["it's", '"', "a, b", "\\", "]", "é"]
     rows = [[printed(awkward), printed([0, 1, 0, 0, 0, 0])]] * 3
     path = write_csv(tmp_path / "a.csv", ["tokens", "ner_tags"], rows)
-    assert previewed(path)["examples"][0]["text"] == awkward
+    assert previewed(path, label_names=["O", "B-SIGN"])["examples"][0]["text"] == awkward
 
 
 @pytest.mark.parametrize("seed", range(24))

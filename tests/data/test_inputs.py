@@ -166,7 +166,8 @@ def test_what_is_a_missing_label(labels, expected, tmp_path):
 def test_an_eval_file_keeps_just_the_placeholders_that_training_did(bert, tmp_path):
     train = labelled(tmp_path, ["NA", "EU", "APAC"] * 4)
     rows = zip(TEXTS, ["EU"] * 5 + ["NA"] + ["-"] * 6, strict=True)
-    job = job_for(bert, train, eval=write_csv(tmp_path / "b.csv", ["text", "label"], rows))
+    scored = write_csv(tmp_path / "b.csv", ["text", "label"], rows)
+    job = job_for(bert, train, eval=scored, missing_labels="keep_common")
     assert [job.spec.task.labels.names[target] for target in job.eval.targets] == ["EU"] * 5 + [
         "NA"
     ]
@@ -284,7 +285,7 @@ def test_an_eval_file_with_its_columns_in_another_order(bert, tmp_path):
 
 
 def test_dates_are_never_the_targets(checkpoint_of):
-    with pytest.raises(TfbertError, match="seq2seq needs a column"):
+    with pytest.raises(TfbertError, match="cannot tell which column"):
         job_for(checkpoint_of("t5"), INPUTS / "headerless_text_date.csv")
 
 

@@ -71,7 +71,9 @@ def test_a_file_has_its_roles_and_its_runs_config_repeats_them(
 
     assert (job.config.text, job.config.label) == (tuple(text.split()), tuple(label.split()))
     assert (len(job.train), len(job.train.source)) == (rows, texts_in_a_row)
-    assert prepare(job.config).train.digest() == job.train.digest() == job.eval.digest()
+    assert prepare(job.config).train.digest() == job.train.digest()
+    has_splits = name.startswith("splits")
+    assert (job.train.digest() == job.eval.digest()) != has_splits
 
 
 def test_nlis_classes_are_never_scores(bert):

@@ -31,12 +31,13 @@ def test_ready_ids_give_the_tokens_that_their_texts_do(family, padding, checkpoi
 
 def test_ids_without_special_tokens_get_them_and_long_ones_are_cut(bert, capsys):
     _, tokenizer = in_torch(bert)
-    texts = ["good", "the film was very bad and the plot poor", ""]
+    texts = ["good", "the film was very bad and the plot poor"]
     model = tfbert.load(bert, max_length=6, precision="float32", xla="off")
     for special in (True, False):
         ids = tokenizer(texts, add_special_tokens=special)["input_ids"]
         assert model.predict({"input_ids": ids}) == model.predict(texts)
         assert ("2 rows of ids" in capsys.readouterr().err) != special
+    assert model.predict({"input_ids": [ids[0], []]})[1]["label"] is None
 
 
 @pytest.mark.parametrize(

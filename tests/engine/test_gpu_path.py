@@ -116,10 +116,10 @@ def test_a_lack_of_memory_frees_all_that_xla_has_not(
 
 
 def test_the_budget_leaves_cudas_reserve_and_counts_tensorflows_pool(monkeypatch):
-    monkeypatch.setattr(budget, "_first_free_gpu_memory", lambda: 16 * GIB)
+    monkeypatch.setattr(budget, "_first_free_gpu_memory", lambda card: 16 * GIB)
 
     def room(free, current, peak):
-        monkeypatch.setattr(budget, "free_gpu_memory", lambda: free * GIB)
+        monkeypatch.setattr(budget, "free_gpu_memory", lambda card: free * GIB)
         pool = budget.GpuPool(current * GIB, peak * GIB, capability=8)
         return budget.find_budget("GPU", None, pool=pool).bytes / GIB
 
@@ -160,7 +160,13 @@ def test_a_new_card_gets_a_warning_nccl_and_whole_float32(monkeypatch):
 
     assert "half an hour" in chosen.warnings[0]
     assert chosen.precision == "bfloat16"
-    assert not tf.config.experimental.tensor_float_32_execution_enabled()
+    is_on = tf.config.experimental.tensor_float_32_execution_enabled
+    assert is_on(), "the user's own process keeps its setting"
+    simulated = runtime.GpuPathOnCpu.of("bfloat16")
+    with simulated.scope():
+        assert not simulated.call(is_on)
+        assert not is_on()
+    assert is_on()
     assert cluster._communication().implementation.name == "NCCL"
     assert "device_types=CPU,GPU" in os.environ["TF_XLA_FLAGS"]
 

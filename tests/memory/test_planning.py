@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -137,10 +138,33 @@ def test_a_containers_limit_counts_even_from_a_group_above(version, tmp_path):
 
 
 def test_a_gpu_is_asked_what_is_free(monkeypatch):
-    monkeypatch.setattr(hardware, "nvidia_smi", lambda field: {"memory.free": "8192"}[field])
+    monkeypatch.setattr(hardware, "nvidia_smi", lambda field, card: {"memory.free": "8192"}[field])
     monkeypatch.setattr(budgets, "_first_free_gpu_memory", hardware.free_gpu_memory)
     pool = budgets.GpuPool(current=0, peak=0, capability=8)
     assert str(find_budget("GPU", None, pool=pool)) == "6.5 GiB free on the GPU"
-    monkeypatch.setattr(budgets, "free_gpu_memory", lambda: None)
+    monkeypatch.setattr(budgets, "free_gpu_memory", lambda card: None)
     assert find_budget("GPU", None).holds(2**50)
     assert not find_budget("GPU", "4GiB").holds(2**32)
+
+
+def test_a_card_is_asked_for_by_the_address_that_cuda_gives(tmp_path, monkeypatch):
+    source = """
+        #include <stdio.h>
+        int cuInit(int flags) { return 0; }
+        int cuDeviceGet(int *device, int card) { *device = 1 - card; return card > 1; }
+        int cuDeviceGetPCIBusId(char *address, int size, int device) {
+            snprintf(address, size, "0000:0%d:00.0", device);
+            return 0;
+        }
+    """
+    (tmp_path / "cuda.c").write_text(source)
+    compile_it = ["gcc", "-shared", "-fPIC", "cuda.c", "-o", "libcuda.so.1"]
+    subprocess.run(compile_it, cwd=tmp_path, check=True)
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text('#!/bin/sh\n[ "$3" = --id=0000:01:00.0 ] && echo 2 || echo 1\n')
+    smi.chmod(0o755)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(hardware, "_pci_address", hardware._pci_address.__wrapped__)
+
+    assert [hardware.free_gpu_memory(card) for card in range(3)] == [2 << 20, 1 << 20, None]

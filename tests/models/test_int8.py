@@ -48,7 +48,7 @@ def test_it_is_close_to_float32(kernels, family, head, checkpoint_of, request, c
     assert 1e-4 < relative_error(found, expected) < 0.1
     messages = capsys.readouterr().err
     assert ("int8, XLA with " if kernels == "own" else "has no fast int8") in messages
-    assert "against float32 on 30 of your texts: agreement" in messages
+    assert "against float32 on 30 texts: agreement" in messages
 
 
 def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert):

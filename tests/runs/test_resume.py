@@ -260,16 +260,18 @@ def test_callbacks_get_each_epochs_mean_loss_even_after_a_resume(settings, pause
     assert losses(out=paused, resume=True)[1] == epochs[1:]
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(paused, unbroken, settings, monkeypatch):
+def test_a_checkpoint_without_room_leaves_the_last_and_the_run_goes_on(
+    paused, unbroken, settings, monkeypatch, capsys
+):
     before = {file: file.read_bytes() for file in paused.glob("checkpoints/*")}
-    with monkeypatch.context() as patch:
-        patch.setattr(np.lib.format, "write_array", full)
-        with pytest.raises(tfbert.TfbertError, match=r"No space left.*--resume"):
-            tfbert.fit(out=paused, resume=True)
-
-    assert {file: file.read_bytes() for file in paused.glob("checkpoints/*")} == before
+    monkeypatch.setattr(np.lib.format, "write_array", full)
     moved = shutil.copy(settings["train"], paused.parent)
-    assert_same(tfbert.fit(out=paused, resume=True, train=moved).path, unbroken)
+
+    run = tfbert.fit(out=paused, resume=True, train=moved)
+
+    assert "was not saved: No space left" in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in paused.glob("checkpoints/*")} == before
+    assert_same(run.path, unbroken)
 
 
 def test_two_processes_cannot_write_one_run(paused):

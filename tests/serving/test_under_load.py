@@ -18,8 +18,9 @@ import support
 from prometheus_client.parser import text_string_to_metric_families
 
 import tfbert
+from tfbert._inference.loaded_model import Inference
 from tfbert._server.batcher import as_texts
-from tfbert._server.service import Limits
+from tfbert._server.service import Limits, Service
 from tfbert.serve import main
 
 PREDICT = "/v1/models/model:predict"
@@ -130,6 +131,92 @@ def test_limits_are_answered_at_once_and_a_client_that_leaves_costs_nothing(
     assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
     assert client.post(PREDICT, json={"instances": ["a", "b"]}).status_code == 200
     assert model.batches == [64, 2]
+
+
+def test_a_small_request_passes_the_waiting_parts_of_a_large_one(shallow, serve, monkeypatch):
+    served = serve(shallow, limits=Limits(body_bytes=100_000, batch=400, queue=4))
+    model = HeldModel(served, monkeypatch)
+    with send(served.url, ["a"] * 320) as large:
+        wait_for(lambda: model.batches)
+        with send(served.url, ["good"]):
+            wait_for(lambda: len(served.service.batcher._waiting) == 9)
+            model.go.set()
+            assert large.recv(12) == b"HTTP/1.1 200"
+    assert model.batches[:2] == [64, 33]
+
+
+def test_a_long_context_lets_others_in_and_has_a_limit(checkpoint_of, serve, monkeypatch):
+    limits = Limits(body_bytes=10**6, batch=500, queue=4)
+    served = serve(checkpoint_of("bert", head="qa"), limits=limits)
+    predictor = served.service.model.predictor
+    monkeypatch.setattr(predictor, "_most_tokens", 128)
+    outputs = predictor.outputs
+    finished = []
+    short = [["good ?", "a good film"]]
+
+    def in_turn(tokens, *after_step):
+        if after_step:
+            wait_for(lambda: served.service.batcher._waiting)
+        found = outputs(tokens, *after_step)
+        finished.append("long" if after_step else "short")
+        return found
+
+    monkeypatch.setattr(predictor, "outputs", in_turn)
+    with send(served.url, [["good ?", "a good film " * 100]]) as long:
+        wait_for(lambda: served.service.batcher._turn)
+        assert served.client.post(PREDICT, json={"instances": short}).status_code == 200
+        assert long.recv(12) == b"HTTP/1.1 200"
+    assert finished == ["short", "long"]
+
+    most = served.client.get("/info").json()["max_input_length"]
+    refused = served.client.post(PREDICT, json={"instances": [["good ?", "good " * (most + 1)]]})
+    assert (most, refused.status_code) == (16_000, 413)
+
+
+def test_a_long_query_is_cut_once_and_ranks_as_before(embedder, serve):
+    served = serve(embedder, limits=Limits(body_bytes=10**6, batch=80, queue=4))
+    query, texts = "a good film " * 10_000, ["a bad plot", "good"]
+    assert len(served.service.with_each(query, texts)[0][0]) < 1000
+    long, short = (
+        served.client.post("/rerank", json={"query": each, "texts": texts}).json()
+        for each in (query, query[:1200])
+    )
+    assert long == short
+
+
+def test_many_values_are_refused_before_they_are_validated(shallow, serve, monkeypatch):
+    client = serve(shallow, limits=Limits(body_bytes=10**6, batch=80, queue=4)).client
+    monkeypatch.setattr("tfbert._server.tensorflow_serving._Predict", None)
+    for value, status in [(1, 400), ([], 400), ("a", 413)]:
+        assert client.post(PREDICT, json={"instances": [value] * 100_000}).status_code == status
+
+
+def test_stalled_uploads_take_no_place_in_the_queue(shallow, serve):
+    served = serve(shallow, limits=Limits(body_bytes=1000, batch=70, queue=2))
+    with send(served.url, ["a"], bytes_unsent=5), send(served.url, ["a"], bytes_unsent=5):
+        wait_for(lambda: measured(served.client, "tfbert_queue_requests") == 2)
+        assert served.client.post(PREDICT, json={"instances": ["a"]}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        (PREDICT, {"instances": [{"text": "a", "text_piar": "b"}]}),
+        (PREDICT, {"inputs": {"text": ["a"], "text_piar": ["b"]}}),
+        (PREDICT, {"instances": ["a"], "text_piar": ["b"]}),
+        ("/v1/embeddings", {"input": "a", "text_piar": "b"}),
+    ],
+)
+def test_an_unknown_field_is_named(vectors, route, body):
+    answer = vectors.client.post(route, json=body)
+    assert answer.status_code == 400
+    assert "'text_piar' is unknown" in answer.text
+
+
+def test_int8_is_compared_with_float32_before_the_server_is_ready(shallow, capsys):
+    model = Inference(str(shallow), {"max_length": 16}, "cpu", "int8", "off")
+    next(Service(model, "model", Limits(1000, 8, 2)).warm_up())
+    assert "against float32 on 8 texts" in capsys.readouterr().err
 
 
 def test_a_key_guards_all_but_health_and_metrics(shallow, serve):

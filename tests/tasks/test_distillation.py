@@ -1,11 +1,14 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import support
+from safetensors.numpy import load_file, save_file
 from support import LABELS, job_for, write_csv
 
 import tfbert
+from tfbert._training import results
 
 QUICK = {"precision": "float32", "xla": "off"}
 TEXTS = [text for text, _ in support.reviews(50)]
@@ -52,6 +55,26 @@ def test_a_student_learns_labels_and_unlabelled_texts_from_a_teacher_that_runs_o
     assert sides["student"]["parameters"] == support.in_torch(shallow)[0].num_parameters()
     assert min(side["texts_per_second"] for side in sides.values()) > 0
     assert "Teacher and student" in (run.path / "report.html").read_text()
+
+
+def test_a_failed_timing_loses_nothing_and_a_retrained_teacher_is_noticed(
+    teacher, shallow, tmp_path, monkeypatch
+):
+    def fails(*arguments):
+        raise tfbert.TfbertError("it ended with status -9.")
+
+    monkeypatch.setattr(results, "texts_per_second", fails)
+    own = shutil.copytree(teacher, tmp_path / "teacher")
+    train = write_csv(tmp_path / "texts.csv", ["text"], [[text] for text in TEXTS])
+    settings = {"teacher": own, "max_steps": 1, "holdout": 0, **QUICK}
+
+    run = tfbert.fit(model=shallow, train=train, out=tmp_path / "run", **settings)
+
+    assert run.metrics["distillation"]["student"]["texts_per_second"] is None
+    weights = load_file(own / "model.safetensors")
+    save_file({name: 2 * each for name, each in weights.items()}, own / "model.safetensors")
+    with pytest.raises(tfbert.TfbertError, match="the teacher changed"):
+        tfbert.fit(out=run.path, resume=True)
 
 
 def test_a_student_needs_no_labels(teacher, shallow, tmp_path):

@@ -228,3 +228,32 @@ def test_exports_give_the_vectors(form, shallow, tmp_path):
     names = used(result, TEXTS)
     vectors = names["outputs"]["embedding"] if form == "savedmodel" else names["embeddings"]
     np.testing.assert_allclose(vectors, SentenceTransformer(str(folder)).encode(TEXTS), atol=1e-5)
+
+
+def test_every_file_of_scored_pairs_has_the_training_files_scale(embedder, tmp_path):
+    def pairs(name, scores):
+        rows = [(TEXTS[row], TEXTS[row + 1], score) for row, score in enumerate(scores)]
+        return support.write_csv(tmp_path / name, ["sentence1", "sentence2", "score"], rows)
+
+    train, scored = pairs("train.csv", [0.5, 2.5, 5]), pairs("dev.csv", [0.5, 1, 2.5])
+    job = support.job_for(embedder, train, eval=scored, task="embedding")
+    np.testing.assert_allclose(job.eval.targets, [0.1, 0.2, 0.5])
+
+    run = tfbert.fit(
+        model=embedder, train=train, eval=scored, task="embedding", out=tmp_path / "run", **QUICK
+    )
+    again = tfbert.load(run, **QUICK).evaluate(scored)
+    assert again["loss"] == pytest.approx(run.metrics["eval"]["loss"], rel=1e-4)
+
+
+def test_prompts_share_one_copy_of_the_weights(shallow, tmp_path, monkeypatch):
+    folder = save_embedder(shallow, tmp_path / "embedder", include_prompt=False)
+    reference = SentenceTransformer(str(folder))
+    model = tfbert.load(folder, **QUICK)
+    plain = model.embed(TEXTS)
+    monkeypatch.delattr("tfbert._engine.build.load_network")
+
+    for prompt in ("a ", "a good ", "a good film "):
+        expected = reference.encode(TEXTS, prompt=prompt)
+        np.testing.assert_allclose(model.embed(TEXTS, prompt=prompt), expected, atol=1e-5)
+    np.testing.assert_array_equal(model.embed(TEXTS), plain)

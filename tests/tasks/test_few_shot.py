@@ -4,6 +4,7 @@ import support
 from scipy.special import expit, softmax
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
+from transformers import pipeline
 
 import tfbert
 from tfbert._training.describe import describe_job
@@ -30,6 +31,24 @@ def test_the_head_starts_as_a_logistic_regression(embedder, reviews, tmp_path):
     )
     again = support.job_for(run.path, reviews, few_shot=True).spec.architecture.embedder
     assert again.classifier_number == 4, "the old head must not stay under the new one"
+    with pytest.raises(RuntimeError, match="mismatch"):
+        pipeline("text-classification", model=str(run.path / "model"))
+
+
+def test_known_classes_keep_their_rows_when_one_is_added(embedder, tmp_path):
+    settings = {"max_steps": 1, "learning_rate": 1e-9, "precision": "float32", "xla": "off"}
+    first = tfbert.fit(model=embedder, train=ROWS, few_shot=True, out=tmp_path / "1", **settings)
+    added = [(f"plot plot {word}", "about") for word in ("a", "the", "film", "plot")]
+
+    second = tfbert.fit(
+        model=first.path, train=ROWS[:4] + added, holdout=0, out=tmp_path / "2", **settings
+    )
+
+    assert tfbert.load(second).labels == ("about", "bad", "good")
+    before, after = (SentenceTransformer(str(run.path / "model")) for run in (first, second))
+    np.testing.assert_allclose(after.encode(TEXTS)[:, 1:], before.encode(TEXTS), atol=1e-5)
+    new_logits = [after.encode([text for text, _ in rows])[:, 0] for rows in (added, ROWS[:4])]
+    assert new_logits[0].mean() > new_logits[1].mean()
 
 
 @pytest.mark.parametrize("task", ["classification", "multilabel"])

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import keras
 
 Columns = str | int | Sequence[str | int]
+_PROMPTS_KEPT = 4  # each has a tokenizer, and may have compiled programs
 
 
 class Model:
@@ -39,7 +40,7 @@ class Model:
 
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
-        self._by_prompt: dict[str, Inference] = {}
+        self._with_prompt = lru_cache(_PROMPTS_KEPT)(inference.variant)
 
     @property
     def task(self) -> str:
@@ -98,9 +99,7 @@ class Model:
         if prompt is None and prompt_name is not None:
             prompt = search.named_prompt(model, prompt_name)
         if prompt is not None:
-            if prompt not in self._by_prompt:
-                self._by_prompt[prompt] = model.variant(prefix=checked("prefix", prompt))
-            model = self._by_prompt[prompt]
+            model = self._with_prompt(prefix=checked("prefix", prompt))
         return search.embed(model, column)
 
     @naming_keywords()

@@ -7,9 +7,12 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
+
+from tfbert._base.processes import run_script
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -95,11 +98,23 @@ def _room(group: Path, limit: str, usage: str, *cached: str) -> int:
     return int((group / limit).read_text()) - used
 
 
-def nvidia_smi(field: str) -> str | None:
-    """One fact about the first visible card, if its driver answers."""
-    card = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0].strip()
+@cache
+def _pci_address(card: int) -> str | None:
+    """CUDA numbers the visible cards by speed, and nvidia-smi all cards by their address."""
+    with suppress(subprocess.TimeoutExpired):
+        child = run_script(Path(__file__).with_name("ask_cuda.py"), str(card), timeout=20)
+        if child.returncode == 0:
+            return child.stdout.strip()
+    return None
+
+
+def nvidia_smi(field: str, card: int = 0) -> str | None:
+    """One fact about the card that has this number in CUDA, if its driver answers."""
+    address = _pci_address(card)
+    if address is None and field != "driver_version":  # which all cards share
+        return None
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
-    command.append(f"--id={card if card and card != '-1' else 0}")
+    command.append(f"--id={address or 0}")
     try:
         return subprocess.run(
             command, capture_output=True, text=True, timeout=20, check=True
@@ -108,8 +123,8 @@ def nvidia_smi(field: str) -> str | None:
         return None
 
 
-def free_gpu_memory() -> int | None:
-    answer = nvidia_smi("memory.free") or ""
+def free_gpu_memory(card: int) -> int | None:
+    answer = nvidia_smi("memory.free", card) or ""
     return int(answer) << 20 if answer.isdecimal() else None
 
 

@@ -57,7 +57,7 @@ def start_module(
     module: str,
     *arguments: str | Path,
     stdout: IO[Any] | int = subprocess.PIPE,
-    stderr: IO[Any] | int,
+    stderr: IO[Any] | int | None,
     environment: Mapping[str, str] | None = None,
     python: str = sys.executable,
 ) -> subprocess.Popen[str]:

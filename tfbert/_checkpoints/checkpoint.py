@@ -244,6 +244,8 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
 
     config, family, architecture = _read_config(model_folder)
     stored = by_standard_name(model_folder.tensors(family), family) if weights else {}
+    if "tfbert" in config and MODULES in files:  # a few-shot model has a classifier of no size
+        stored = {name: tensor for name, tensor in stored.items() if tensor.shape != (0,)}
     if weights and architecture.decoder:
         stored = with_shared_table(stored)
         decoder = replace(architecture.decoder, is_tied=is_output_tied(stored))

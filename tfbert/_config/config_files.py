@@ -13,13 +13,14 @@ from tfbert._config.settings import RULES, NotGiven, RunConfig, refuse_unknown
 FORMAT_VERSION = 3
 # What the first release always did, as values of the settings that came later.
 _FIRST_RELEASE_RULES = {
+    "few_shot": False,
     "head": "by_name",
     "layout": "plain",
     "missing_labels": "keep",
     "thousands": "none",
 }
 # The same for the first two.
-_SECOND_RELEASE_RULES = {"holdout_by": "row", "repair_labels": "off"}
+_SECOND_RELEASE_RULES = {"holdout_by": "row", "repair_labels": "off", "largest_score": 0}
 
 yaml.SafeDumper.add_representer(NotGiven, lambda dumper, word: dumper.represent_str(str(word)))
 

@@ -21,7 +21,7 @@ FILE_READING = (
     "download",
     "layout",
 )
-READING = (*FILE_READING, "missing_labels", "repair_labels", "thousands", "group")
+READING = (*FILE_READING, "missing_labels", "repair_labels", "thousands", "largest_score", "group")
 DATA = ("train", "eval", "unlabelled")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = ("log_every", "tensorboard", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints")
@@ -103,8 +103,8 @@ class RunConfig:
         "text",
         "COL",
     )
-    few_shot: bool = _setting(
-        False, "learn classes or tags from a few rows each, starting from an embedder", "switch"
+    few_shot: bool | None = _setting(
+        None, "learn classes or tags from a few rows each, starting from an embedder", "switch"
     )
     pooling: str | None = _setting(
         None,
@@ -126,6 +126,11 @@ class RunConfig:
     repair_labels: str = _choice("off takes tags, offsets and scores as written", "on", "off")
     thousands: str = _choice(
         "the mark between thousands in numeric labels", "auto", "none", "comma", "point"
+    )
+    largest_score: float | None = _setting(
+        None,
+        "embedding: the score that is a cosine of 1 (default: train's largest; 0: each file's)",
+        "number",
     )
     head: str = _choice(
         "the checkpoint's trained head: kept where its meaning holds, kept by label name, or new",

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from tfbert._base.console import stage
 from tfbert._base.workers import Workers
 from tfbert._engine.build import load_network
@@ -10,15 +12,19 @@ from tfbert._engine.runtime import Runtime
 from tfbert._families.weights import Arrays
 from tfbert._specs.job import Job
 from tfbert._tasks.embedding.task import Embedding
+from tfbert._tasks.few_shot.logistic import Linear
 from tfbert._tasks.few_shot.task import FewShot
 
 
 def with_fitted_head(
     job: Job, runtime: Runtime, tensors: Arrays, most_tokens: int, workers: Workers
 ) -> Arrays:
-    """Return `tensors`, with a few-shot task's first logits. All workers take the chief's."""
+    """Return `tensors`, with first logits for new few-shot labels. All workers take the chief's."""
     task = job.spec.task
     if not isinstance(task, FewShot):
+        return tensors
+    is_new = np.array([output is None for output in job.spec.match.outputs])
+    if not is_new.any():
         return tensors
     names = [row.theirs[0] for row in job.spec.head_rows[-2:]]
     head: Arrays = {}
@@ -28,7 +34,8 @@ def with_fitted_head(
             with runtime.scope():
                 network = load_network(embedder, dict(tensors), runtime.precision)
             vectors = Predictor(network, runtime, most_tokens).outputs(job.train.tokens)
-            fitted = task.fit_head(vectors, job.train)
+            start = Linear(*(tensors[name] for name in names))
+            fitted = task.fit_head(vectors, job.train, start, is_new)
         head = dict(zip(names, fitted, strict=True))
     tensors.update(workers.arrays_from_chief(head.items()))
     return tensors

@@ -30,6 +30,7 @@ from tfbert._data.columns.examples import objects
 from tfbert._engine.arithmetic_choice import uncompiled, with_arithmetic
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.small_batches import Program, one_array_program
+from tfbert._families.architecture import Architecture
 from tfbert._memory.plan import (
     LEAST_SCORING_TOKENS,
     MOST_SCORING_TOKENS,
@@ -49,7 +50,7 @@ _FULL_SHARE = 0.85
 _TOKENS_OF_A_SMALL_CALL = 64
 _SMALL_CALLS_BEFORE_COMPILING = 3
 
-Advance = Callable[[int], None]  # hears how many more texts are done
+Advance = Callable[[int], None]  # hears after each step how many more texts are done
 Finished = Iterator[tuple[np.ndarray, Any]]  # some examples at a time, with their results
 Results = Iterator[tuple[Step, np.ndarray]]  # each step, with its logits
 
@@ -91,6 +92,13 @@ class Predictor:
     ) -> "Predictor":
         return cls(model, runtime, most_tokens)
 
+    def variant(self, architecture: Architecture, preprocessor: Preprocessor) -> "Predictor":
+        """Return one that shares the weights, and pools as `architecture` says."""
+        model = self._model.variant(architecture)
+        other = self.create(model, self._runtime, self._most_tokens, preprocessor)
+        other.expects_small_calls = self.expects_small_calls
+        return other
+
     @property
     def precision(self) -> str:
         return self._runtime.precision
@@ -118,7 +126,7 @@ class Predictor:
 
     def warm_up(self, max_length: int) -> Iterator[None]:
         """Compile shapes that hold any texts, and use only those from now on. Yield after each."""
-        shapes = latency_shapes(max_length, self._batch_tokens)
+        shapes = latency_shapes(max_length, self.tokens_in_a_step)
         shortest = Tokens.end_to_end(np.zeros(1, np.int32), np.ones(1, np.int32))
         for shape in shapes:
             step = step_in_shape(shortest.lengths, shape)
@@ -128,7 +136,7 @@ class Predictor:
         self._warm_shapes = shapes
 
     @property
-    def _batch_tokens(self) -> int:
+    def tokens_in_a_step(self) -> int:
         return min(batch_tokens(self._runtime, self._model.architecture.width), self._most_tokens)
 
     def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
@@ -137,9 +145,7 @@ class Predictor:
         found = self._empty_outputs(len(windows))
         for rows, results in self._retrying(windows, self._by_example):
             found[rows] = results
-            done = int(is_last_of_text[rows].sum())
-            if done:
-                advance(done)
+            advance(int(is_last_of_text[rows].sum()))
         return self._join_windows(found, counts) if tokens.window else found
 
     def summed_loss(self, task: Task, split: TokenizedSplit, outputs: np.ndarray) -> SummedLoss:
@@ -208,7 +214,7 @@ class Predictor:
             if self._small_calls > _SMALL_CALLS_BEFORE_COMPILING or self._runtime.xla == "on":
                 shapes = latency_shapes(_TOKENS_OF_A_SMALL_CALL, _TOKENS_OF_A_SMALL_CALL)
                 return list(steps_in_shapes(lengths, shapes))
-        steps = list(prediction_steps(lengths, self._batch_tokens, self._in_one_row))
+        steps = list(prediction_steps(lengths, self.tokens_in_a_step, self._in_one_row))
         if self._runtime.xla != "auto":
             return steps if self._runtime.compiles else []
         full = [

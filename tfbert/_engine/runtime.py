@@ -1,8 +1,8 @@
 """Where the model runs, in what precision, and whether it is compiled."""
 
 import ctypes
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from tfbert._base.hardware import (
     usable_cores,
 )
 from tfbert._base.imports import process_is_ours
+from tfbert._engine.tf32 import without_tf32
 from tfbert._kernels.library import instruction_set, why_unavailable
 from tfbert._kernels.tensorflow_calls import register_with_xla
 from tfbert._memory.budget import GpuPool
@@ -50,8 +51,14 @@ class Runtime:
     def compiles(self) -> bool:
         return self.xla != "off"
 
-    def scope(self) -> Any:
-        return tf.device(f"/{self.device}:{self.index}")
+    @property
+    def device_name(self) -> str:
+        return f"/{self.device}:{self.index}"
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with tf.device(self.device_name), without_tf32():
+            yield
 
     def pool(self) -> GpuPool | None:
         """Return what TensorFlow holds of the GPU's memory, or None on a CPU."""
@@ -59,7 +66,8 @@ class Runtime:
             return None
         use = tf.config.experimental.get_memory_info(f"GPU:{self.index}")
         gpu = tf.config.get_visible_devices("GPU")[self.index]
-        return GpuPool(use["current"], use["peak"], _capability(gpu)[0])
+        card = tf.config.list_physical_devices("GPU").index(gpu)
+        return GpuPool(use["current"], use["peak"], _capability(gpu)[0], card)
 
     def function(self, body: Callable[..., Any]) -> Any:
         return tf.function(body, jit_compile=self.compiles, autograph=False)
@@ -75,7 +83,7 @@ class Runtime:
                 # TensorFlow remembers the failure, so this process cannot try again.
                 raise TfbertError(
                     "a compiled program in the cache was damaged, and has been removed. "
-                    "Run the command again (train needs --overwrite)."
+                    "Run the command again; for train, add --resume."
                 ) from None
             except tf.errors.OpError as error:
                 if _AUTOTUNING_FAILED in error.message:  # XLA calls this NOT_FOUND
@@ -113,8 +121,9 @@ class GpuPathOnCpu(Runtime):
     def of(cls, precision: str) -> "GpuPathOnCpu":
         return cls("GPU", "simulated", precision, "auto")
 
-    def scope(self) -> Any:
-        return tf.device("/CPU:0")
+    @property
+    def device_name(self) -> str:
+        return "/CPU:0"
 
     def pool(self) -> None:
         return None
@@ -163,8 +172,6 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
         raise TfbertError(
             f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
         )
-    # Newer GPUs would round float32 products, also those of the head under half precision.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
     if gpus and device != "cpu":
         return _on_gpu(gpus[0], precision, xla, takes_float16)
     hardware = f"{cpu_name()}, {usable_cores()} cores"

@@ -1,4 +1,4 @@
-"""How well int8 agrees with float32, on a sample of the user's own texts."""
+"""How well int8 agrees with float32, on a sample of the texts that it is first given."""
 
 from collections.abc import Callable
 
@@ -29,6 +29,6 @@ def report_agreement(
         found.append(
             f"{'logits' if task.outputs_are_logits else 'outputs'} move by up to {gap:.2g}"
         )
-    say("int8", f"against float32 on {len(rows)} of your texts: {', '.join(found)}")
+    say("int8", f"against float32 on {len(rows)} texts: {', '.join(found)}")
     if any(value < _LEAST_GOOD_AGREEMENT for value in measures.values()):
         warn("int8 changes many of this model's results. Compare the scores of both precisions.")

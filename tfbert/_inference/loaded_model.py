@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from tfbert._base.console import counter, say, warn
-from tfbert._base.errors import TfbertError, listing
+from tfbert._base.errors import TfbertError
 from tfbert._base.imports import while_importing
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.usage import Usage
@@ -21,7 +21,7 @@ from tfbert._data.columns.examples import Examples, Texts, lacks_text, tell_unus
 from tfbert._data.columns.layouts.arrange import arranged
 from tfbert._data.columns.positions import positions_hold_text
 from tfbert._data.columns.roles import TEXT_FLAG
-from tfbert._data.columns.token_ids import are_ids, warn_of_bare_ids
+from tfbert._data.columns.token_ids import are_ids
 from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.records import FROM_PYTHON
 from tfbert._data.readers.sources import locate, open_source
@@ -30,6 +30,7 @@ from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._inference.agreement import report_agreement
 from tfbert._inference.selection import Records, id_keys, rows_within, shard_rows, with_ids
+from tfbert._inference.survey import survey
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import prediction_tokens
 from tfbert._reports.mistake_sections import Scored
@@ -121,11 +122,10 @@ class Inference:
         if preprocessing or other.task.preprocessor_type is not self.task.preprocessor_type:
             other.preprocessor = other.task.preprocessor(self.spec.checkpoint, settings)
         other.spec = replace(self.spec, task=other.task, checkpoint=other.preprocessor.checkpoint)
-        if other.spec.architecture == self.spec.architecture:
-            other.predictor = self.predictor
-            self._owes_agreement = False  # the variant now reports it
-        else:
-            vars(other).pop("predictor", None)
+        other.predictor = self.predictor
+        if other.spec.architecture != self.spec.architecture:
+            other.predictor = self.predictor.variant(other.spec.architecture, other.preprocessor)
+        self._owes_agreement = False  # the variant now reports it
         return other
 
     def take_thresholds(self, task: Task) -> None:
@@ -156,6 +156,11 @@ class Inference:
     @property
     def reads_pairs(self) -> bool:
         return len(self._trained_on) == 2 or self.task.columns.needs_pairs
+
+    @property
+    def reads_windows(self) -> bool:
+        """Whether it reads all of a text, however long."""
+        return self.preprocessor.long_texts == "windows"
 
     @property
     def reads_single_texts(self) -> bool:
@@ -215,7 +220,7 @@ class Inference:
     def _settled_reading(self) -> dict[str, Any]:
         """What the training file decided for all later ones."""
         stored = self._usage.reading
-        settled = {"thousands": stored.get("thousands", "auto")}
+        settled = {name: stored[name] for name in ("thousands", "largest_score") if name in stored}
         if stored.get("layout") == "prefixed":
             return settled | {"layout": "prefixed"}
         is_published = not self._usage.text
@@ -294,7 +299,7 @@ class Inference:
             return (table.with_columns(names) for table in source())
 
         check = _require_texts if labeller else self.check
-        total = self._survey(tables(), columns, list(ids.values()), check)
+        total = survey(self.task, tables(), columns, list(ids.values()), check)
         tell_unused(say, found.unused)
         block = shard_rows(total, *shard)
         runs = labeller.runs if labeller else 1
@@ -358,34 +363,6 @@ class Inference:
             say("Truncated", f"{truncated:,} of {total:,} texts, at {self.max_length} tokens")
         if cut_outputs:
             warn(self.preprocessor.cut_outputs_warning(cut_outputs, total))
-
-    def _survey(
-        self,
-        tables: Iterator[Table],
-        columns: list[int],
-        id_columns: list[int],
-        check: Callable[[Texts, Where], int],
-    ) -> int:
-        """Check every row, and return their number."""
-        outlines = []
-        bare = 0
-        for table in tables:
-            texts = self.task.columns.cells(table, columns)
-            bare += check(texts, table.at)
-            for index in id_columns:
-                table.strings(index)  # refuses a column that cannot be copied as text
-            faults = {**table.faults, "no text": np.flatnonzero(lacks_text(texts))}
-            outlines.append(replace(table, names=(), columns=(), faults=faults))
-        whole = join(outlines)
-        if len(table.names) > len(columns) or whole.how != FROM_PYTHON:
-            names = listing(map(table.name_of, columns))
-            say("Data", f"{len(whole):,} rows of {whole.source} ({whole.how}); text: {names}")
-        for fault, rows in whole.faults.items():
-            if rows.size:
-                where = whole.where(rows)
-                warn(f"{whole.source} has {fault} in {where}; those predictions are null.")
-        warn_of_bare_ids(whole.source, bare)
-        return len(whole)
 
     def _reused(self, table: Table, names: list[str]) -> tuple[str, ...]:
         """The run's columns, if the table has them. A number holds only in a table of its kind."""

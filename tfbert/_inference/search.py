@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfbert._base.errors import TfbertError, listing, nearest
-from tfbert._data.columns.examples import Texts, lacks_text
+from tfbert._data.columns.examples import Texts
 from tfbert._data.readers.table import TEXT
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._inference.loaded_model import Inference
@@ -51,9 +51,7 @@ def embed(model: Inference, texts: pa.ChunkedArray) -> np.ndarray:
     assert embedder
     if not len(texts):
         return np.empty((0, embedder.width), np.float32)
-    vectors = np.concatenate(list(model.outputs((texts,))))
-    vectors[lacks_text((texts,))] = np.nan
-    return vectors
+    return np.concatenate(list(model.outputs((texts,))))
 
 
 def require_ranker(model: Inference) -> None:

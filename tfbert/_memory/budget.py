@@ -21,6 +21,7 @@ class GpuPool(NamedTuple):
     current: int
     peak: int
     capability: int
+    card: int = 0  # its number in CUDA
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,8 @@ def find_budget(
 
 
 def _room_on_the_gpu(pool: GpuPool) -> int | None:
-    free = free_gpu_memory()
-    at_first = _first_free_gpu_memory()
+    free = free_gpu_memory(pool.card)
+    at_first = _first_free_gpu_memory(pool.card)
     if free is None or at_first is None:
         return None
     reserved = next(mib for newest, mib in _RESERVED_MIB.items() if pool.capability <= newest)
@@ -84,8 +85,8 @@ def _room_on_the_gpu(pool: GpuPool) -> int | None:
 
 
 @cache
-def _first_free_gpu_memory() -> int | None:
-    return free_gpu_memory()
+def _first_free_gpu_memory(card: int) -> int | None:
+    return free_gpu_memory(card)
 
 
 def require_room_to_load(size: int) -> None:

@@ -1,7 +1,7 @@
 """What every model is: a chain of named stages, whose weights carry their stage's name."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -77,6 +77,12 @@ class Network(BuiltLayer):
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
         """Return the stages, the last of which is "head". Dropout is on if seeds are given."""
         raise NotImplementedError
+
+    def variant(self, architecture: Architecture) -> Self:
+        """Return a network with this one's very weights. Only its pooling may differ."""
+        other = object.__new__(type(self))  # `copy` would save and load a Keras layer
+        other.__dict__.update(self.__dict__, architecture=architecture)
+        return other
 
     def row_losses(self, logits: Tensor, targets: Tensor, class_weights: ClassWeights) -> RowLosses:
         raise NotImplementedError

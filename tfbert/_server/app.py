@@ -18,6 +18,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._server import embeddings_inference, openai_embeddings, tensorflow_serving
 from tfbert._server.endpoint import Call, Endpoint, Protocol
 from tfbert._server.service import Refusal, Reply, Service
+from tfbert._server.validation import explained, require_few_values
 
 _PROTOCOLS = (
     tensorflow_serving.PROTOCOL,
@@ -25,6 +26,7 @@ _PROTOCOLS = (
     openai_embeddings.PROTOCOL,
 )
 _SECONDS_FOR_A_BODY = 30
+_BYTES_ALWAYS_TAKEN = 1 << 16  # of a body, however many others are arriving
 _CLIENT_LEFT = 499  # nginx's status, which only the metrics see
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -38,7 +40,8 @@ class Application:
         self._service = service
         self._api_key = api_key
         self._accepted = 0  # requests that are waiting or at work
-        service.metrics.queue.set_function(lambda: self._accepted)
+        self._arriving: dict[int, int] = {}  # the bytes so far of each request that is being sent
+        service.metrics.queue.set_function(lambda: self._accepted + len(self._arriving))
 
     def build(self) -> Starlette:
         routes = [Route("/health", self._health), Route("/metrics", self._metrics)]
@@ -85,11 +88,13 @@ class Application:
             return await endpoint.answer(service, Call(b"", request.path_params))
         if not service.is_ready:
             raise Refusal(503, "the model is warming up. Wait until /health answers 200.")
+        body = await self._body(request)  # a stalled upload must hold no place in the queue
         if self._accepted >= service.limits.queue:
             raise Refusal(429, f"{service.limits.queue:,} requests are waiting. Try again shortly.")
+        require_few_values(body, service.limits.batch)
         self._accepted += 1
         try:
-            call = Call(await self._body(request), request.path_params)
+            call = Call(body, request.path_params)
             return await _unless_left(request, endpoint.answer(service, call))
         finally:
             self._accepted -= 1
@@ -108,15 +113,26 @@ class Application:
         if int(request.headers.get("content-length", 0)) > limit:
             raise Refusal(413, too_large)
         body = bytearray()
+        self._arriving[id(request)] = 0
         try:
             async with asyncio.timeout(_SECONDS_FOR_A_BODY):
                 async for chunk in request.stream():
                     body += chunk
                     if len(body) > limit:
                         raise Refusal(413, too_large)
+                    self._arriving[id(request)] = len(body)
+                    if len(body) > _BYTES_ALWAYS_TAKEN:
+                        self._require_room_for_uploads()
         except TimeoutError:
             raise Refusal(408, f"the request took over {_SECONDS_FOR_A_BODY} s to send.") from None
+        finally:
+            del self._arriving[id(request)]
         return bytes(body)
+
+    def _require_room_for_uploads(self) -> None:
+        limits = self._service.limits
+        if sum(self._arriving.values()) > limits.queue * limits.body_bytes:
+            raise Refusal(429, "many large requests are arriving. Try again shortly.")
 
 
 async def _unless_left(request: Request, answering: Awaitable[Reply]) -> Reply:
@@ -141,16 +157,7 @@ def _explained(error: Exception, protocol: Protocol) -> tuple[int, str]:
     if isinstance(error, ClientDisconnect):
         return _CLIENT_LEFT, "the client has left."
     if isinstance(error, ValidationError):
-        first = error.errors(include_input=False)[0]
-        if first["type"] == "json_invalid":
-            return 400, f"{first['msg']}. Send one JSON object, in UTF-8."
-        field = first["loc"][0] if first["loc"] else "the request"
-        problem = (
-            "is missing"
-            if first["type"] == "missing" and len(first["loc"]) == 1
-            else "has the wrong form"
-        )
-        return protocol.invalid_status, f"{field} {problem}. See tfbert's docs/serving.md."
+        return explained(error, protocol.invalid_status)
     warn(f"a request failed with {type(error).__name__}.")  # its message might quote a text
     return 500, f"the server failed on this request, with {type(error).__name__}."
 

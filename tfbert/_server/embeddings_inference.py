@@ -12,7 +12,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._inference.loaded_model import Inference
 from tfbert._inference.search import best_first, relevance_of, require_embedder, require_ranker
 from tfbert._server.batcher import Outputs, Row
-from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
+from tfbert._server.endpoint import Call, Endpoint, OpenBody, Protocol
 from tfbert._server.service import Refusal, Reply, Service, require_texts
 
 _FAILED_DEPENDENCY = 424  # its status for a model that cannot do what the route is for
@@ -26,7 +26,7 @@ _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class _Request(Body):
+class _Request(OpenBody):
     truncate: bool | None = None
     truncation_direction: str | None = None
 
@@ -38,7 +38,7 @@ class _Embed(_Request):
     dimensions: int | None = None
 
 
-class _Parameters(Body):
+class _Parameters(OpenBody):
     top_k: int | None = None
     function_to_apply: str | None = None
 
@@ -99,9 +99,8 @@ async def _predict(service: Service, call: Call, is_always_a_batch: bool = False
 async def _rerank(service: Service, call: Call) -> Reply:
     _require(require_ranker, service.model)
     request = _Rerank.model_validate_json(call.body)
-    rows: list[Row] = [(request.query, text) for text in request.texts]
-    require_texts(rows)
-    found = await service.outputs(rows)
+    require_texts([(request.query, *request.texts)])
+    found = await service.outputs(service.with_each(request.query, request.texts))
     scores = relevance_of(service.model, found.values)
     ranks = best_first(scores.tolist())  # before a sigmoid can round them to ties
     for rank in ranks:
@@ -140,12 +139,12 @@ async def _info(service: Service, call: Call) -> Reply:
             "model_type": model_type,
             "task": model.task.name,
             "max_concurrent_requests": service.limits.queue,
-            "max_input_length": model.max_length,
-            "max_batch_tokens": service.limits.batch * model.max_length,
+            "max_input_length": service.most_tokens if model.reads_windows else model.max_length,
+            "max_batch_tokens": service.most_tokens,
             "max_batch_requests": None,
             "max_client_batch_size": service.limits.batch,
             "max_body_bytes": service.limits.body_bytes,
-            "auto_truncate": True,
+            "auto_truncate": not model.reads_windows,
             "tokenization_workers": 1,
             "version": __version__,
             "sha": None,

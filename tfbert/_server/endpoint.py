@@ -12,7 +12,13 @@ from tfbert._server.service import Reply, Service
 class Body(BaseModel):
     """A request's JSON. A number is never taken for a text."""
 
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class OpenBody(Body):
+    """For a protocol whose own server ignores unknown fields, which its clients rely on."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 class Call(NamedTuple):

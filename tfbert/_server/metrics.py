@@ -27,7 +27,9 @@ class Metrics:
             "tfbert_batch_texts", "Texts in a shared batch.", buckets=_TEXTS, registry=self.registry
         )
         self.queue = Gauge(
-            "tfbert_queue_requests", "Requests waiting or at work.", registry=self.registry
+            "tfbert_queue_requests",
+            "Requests arriving, waiting or at work.",
+            registry=self.registry,
         )
         self.truncated = Counter(
             "tfbert_truncated_texts", "Texts cut at max_length.", registry=self.registry

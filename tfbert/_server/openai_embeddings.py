@@ -16,6 +16,8 @@ class _Embeddings(Body):
     input: str | list[str] | list[int] | list[list[int]]
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
+    model: str | None = None
+    user: str | None = None
 
 
 async def _embeddings(service: Service, call: Call) -> Reply:

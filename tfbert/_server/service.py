@@ -3,16 +3,32 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from tfbert._base.errors import TfbertError
+from tfbert._data.batching.huge_texts import Shortener
 from tfbert._inference.loaded_model import Inference
 from tfbert._inference.search import named_prompt, require_embedder
-from tfbert._server.batcher import TEXTS_IN_A_PART, Batcher, Outputs, Part, Row, as_texts
+from tfbert._server.batcher import Batcher, Outputs, Row, as_texts, in_parts
 from tfbert._server.metrics import Metrics
 from tfbert._tasks.similarity import unit_rows
+
+_CHARACTERS_COUNTED_AT_ONCE = 1 << 13
+# No user's text has arrived when int8 is compared with float32.
+_SAMPLES = (
+    "The parcel came a day early, and everything in it works.",
+    "I have asked three times for a refund and heard nothing.",
+    "How do I change the address on my account?",
+    "Quarterly sales fell by 12 percent, the company said in Helsinki.",
+    "A slow, dull film that wastes a fine cast.",
+    "The committee will meet again on Tuesday.",
+    "Thanks so much, that was exactly what I needed!",
+    "The patient reported a mild headache after the second dose.",
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,9 @@ class Service:
 
     def warm_up(self) -> Iterator[None]:
         """Load the model and compile all that a request can need. Yield between the long waits."""
+        if self.model.predictor.precision == "int8":
+            others = [_SAMPLES[::-1]] if self.model.reads_pairs else []
+            list(self.model.outputs(as_texts(zip(_SAMPLES, *others, strict=True))))
         sentence = self.model.spec.checkpoint.sentence
         if sentence and self.embeds:
             prompts = sentence.prompts.items()
@@ -64,11 +83,17 @@ class Service:
     def embeds(self) -> bool:
         return not self.model.task.columns.joins_texts
 
+    @property
+    def most_tokens(self) -> int:
+        """In a request: what the most texts have when each is cut to the model's length."""
+        return self.limits.batch * self.model.max_length
+
     async def outputs(self, rows: list[Row], model: Inference | None = None) -> Outputs:
         model = model or self.model
         self._check(rows, model)
-        starts = range(0, len(rows), TEXTS_IN_A_PART)
-        parts = [Part(model, rows[start : start + TEXTS_IN_A_PART]) for start in starts]
+        if model.reads_windows:
+            await self._require_few_tokens(rows)
+        parts = in_parts(model, rows)
         self.batcher.submit(parts)
         try:
             found = [await asyncio.wrap_future(part.result) for part in parts]
@@ -96,6 +121,35 @@ class Service:
         found = await self.outputs(rows, model)
         vectors = found.values[:, :dimensions]
         return found._replace(values=unit_rows(vectors) if normalize else vectors)
+
+    def with_each(self, query: str, texts: list[str]) -> list[Row]:
+        """Pair a query with texts. What the model would not read of it is dropped first, once."""
+        if len(query) > _CHARACTERS_COUNTED_AT_ONCE:
+            # Where a pair is cut as one, it matters which of its texts is the longer.
+            spare = 0 if self.embeds else max(map(len, texts), default=0)
+            query = Shortener(self.model.preprocessor.tokenizer, None).cut(query, spare)
+        return [(query, text) for text in texts]
+
+    async def _require_few_tokens(self, rows: list[Row]) -> None:
+        """Count a piece at a time, which takes little memory and lets other requests in."""
+        whole = " ".join(text for row in rows for text in row)
+        if len(whole) <= self.most_tokens:
+            return
+        count = 0
+        for start in range(0, len(whole), _CHARACTERS_COUNTED_AT_ONCE):
+            piece = whole[start : start + _CHARACTERS_COUNTED_AT_ONCE]
+            count += len(self._uncut_tokenizer.encode(piece, add_special_tokens=False))
+            if count > self.most_tokens:
+                raise Refusal(
+                    413,
+                    f"the request has over {self.most_tokens:,} tokens. Send fewer or shorter "
+                    "texts.",
+                )
+            await asyncio.sleep(0)
+
+    @cached_property
+    def _uncut_tokenizer(self) -> Tokenizer:
+        return self.model.spec.checkpoint.tokenizer.cut_at(None)
 
     def _check(self, rows: list[Row], model: Inference) -> None:
         if not rows:

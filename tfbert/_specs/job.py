@@ -28,6 +28,7 @@ class TeacherResults:
     texts_per_second: float | None
     timed: Texts  # the sample for that speed
     digest: str  # of its config, and of the labels that were given
+    weights_digest: str
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,8 @@ class ModelSpec:
         if self.architecture.embedder:
             labels = ", then a logit for each label" if self.task.labels.names else ""
             say("Head", f"{self.architecture.embedder}{labels}")
+            if self.stored_labels:
+                say("Head", match.note or self._kept_and_dropped())
         elif self.task.head in _WITHOUT_LABELS and not self.new_names():
             say("Head", "the checkpoint's own")
         elif self.task.head == MASKED_LM:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
@@ -15,6 +16,7 @@ from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.usage import FORMAT_VERSION, Usage
 from tfbert._families.architecture import Decoder
 from tfbert._families.family import Family
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._families.weights import Arrays
 from tfbert._specs.model_spec import ModelSpec
 
@@ -88,6 +90,9 @@ def _write_embedder(
         by_module.setdefault(module, {})[own_name] = tensors.pop(name)
     prefix = checkpoint.family.tensor_prefix
     bare = {name.removeprefix(prefix): array for name, array in tensors.items()}
+    if spec.task.labels.names and SEQUENCE_CLASSIFICATION in checkpoint.family.heads:
+        # transformers would put a random classifier under our labels. It refuses one of no size.
+        bare[checkpoint.family.logits_tensor(SEQUENCE_CLASSIFICATION)] = np.empty(0, np.float32)
     _write_folder(folder, config, bare, tokenizer)
 
     settings = replace(checkpoint.sentence, max_length=usage.max_length)

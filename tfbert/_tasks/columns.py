@@ -38,7 +38,7 @@ class Columns:
         """Return whether each cell is a list of labels, so that an empty one holds none."""
         return False
 
-    def settled_reading(self, examples: Examples) -> dict[str, str]:
+    def settled_reading(self, examples: Examples) -> dict[str, Any]:
         """Return reading settings that the training file decided, which hold for later files."""
         return {}
 

@@ -73,7 +73,12 @@ class Checkpoints:
         return seconds > 0 and time.monotonic() - self._last >= seconds
 
     def save(self, step: int, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
-        path = self._run.checkpoints / f"step-{step:08d}.zip"
+        try:
+            self._write(self._run.checkpoints / f"step-{step:08d}.zip", state, groups)
+        finally:  # after a failure too, or every step would try again
+            self._last = time.monotonic()
+
+    def _write(self, path: Path, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
         with atomic(path) as spare, zipfile.ZipFile(spare, "w") as archive:
             archive.writestr(_STATE, json.dumps({"format_version": FORMAT_VERSION, **state}))
             archive.write(self._run.history, _HISTORY)
@@ -86,7 +91,6 @@ class Checkpoints:
             archive.comment = str(len(archive.namelist())).encode()  # the list has no checksum
         for old in self._paths()[self._config.keep_checkpoints :]:
             old.unlink()
-        self._last = time.monotonic()
 
     def rewind(self) -> Saved | None:
         """Return the newest whole checkpoint, and take the history back to it."""

@@ -127,6 +127,7 @@ class Distillation:
             texts_per_second=self.answer.texts_per_second,
             timed=self.timed,
             digest=digest.hexdigest(),
+            weights_digest=self.teacher.weights_digest(),
         )
 
 

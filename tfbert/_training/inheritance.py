@@ -19,6 +19,7 @@ from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Table
 from tfbert._families.registry import FAMILIES
 from tfbert._specs.model_spec import ModelSpec
+from tfbert._tasks.few_shot.task import FEW_SHOT
 from tfbert._tasks.labels import Labels
 from tfbert._tasks.registry import stored_task
 from tfbert._tasks.task import Task
@@ -42,6 +43,17 @@ def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
         inherited |= _label_names(task.labels, usage, examples)
     _report(tell, "Inherited", inherited)
     return replace(config, **inherited)
+
+
+def inherit_few_shot(config: RunConfig, task: Task, tell: Tell) -> RunConfig:
+    """A few-shot run's head is kept only by another few-shot run."""
+    if config.few_shot is not None:
+        return config
+    earlier = _earlier_run(config.model)
+    continues = bool(earlier and type(earlier[0]) is FEW_SHOT.get(type(task)))
+    if continues:
+        tell("Inherited", "the run's few_shot")
+    return replace(config, few_shot=continues)
 
 
 def inherit_preprocessing(

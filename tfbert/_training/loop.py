@@ -11,8 +11,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfbert._base.console import caveat, counter, duration, progress, say, stage
-from tfbert._base.errors import WorkerLost
+from tfbert._base.console import caveat, counter, duration, progress, say, stage, warn
+from tfbert._base.errors import WorkerLost, is_disk_full
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
 from tfbert._base.workers import ALONE, Workers
@@ -220,10 +220,11 @@ class Loop:
                 if not self._unread:  # the step's time and its tokens are both counted
                     update(step, self._status(epoch, loss))
                     shown_at = perf_counter()
-                if is_due or signal:
-                    self._save()
                 if signal:
+                    self._save()
                     raise Signals(signal).as_exception()
+                if is_due:
+                    self._save_if_there_is_room()
                 if self._is_stopped:
                     break
                 asked_at = perf_counter()
@@ -295,6 +296,17 @@ class Loop:
             groups = {"state": variables, "best": self._best.items()}
             self._checkpoints.save(self.progress.step, self._state(), groups)
             self.meter.lap("saving")
+
+    def _save_if_there_is_room(self) -> None:
+        try:
+            self._save()
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            warn(
+                f"the checkpoint of step {self.progress.step:,} was not saved: {error.strerror}. "
+                "Training goes on, and any earlier one is kept. Free some space."
+            )
 
     def _state(self) -> dict[str, Any]:
         return {

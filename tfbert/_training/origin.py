@@ -130,5 +130,6 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
         "the training data": train.digest(labels),
         "the eval data": job.eval.digest() if job.config.eval and job.eval else "",
         STARTING_MODEL: f"{checksum:08x}",
+        "the teacher": job.teacher.weights_digest if job.teacher else "",
         "the loss function": job.code.loss_name,
     }

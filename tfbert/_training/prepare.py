@@ -33,6 +33,7 @@ from tfbert._tasks.task import Task
 from tfbert._training.distillation import Distillation
 from tfbert._training.inheritance import (
     inherit_columns,
+    inherit_few_shot,
     inherit_preprocessing,
     inherit_thresholds,
     report_other_data,
@@ -61,6 +62,7 @@ def prepare(
         raise TfbertError(
             f"{data.task.name} takes no sample_weight, loss or metrics. Remove those."
         )
+    config = inherit_few_shot(config, data.task, say)
     if config.few_shot:
         data = data._replace(task=_few_shot(data.task))
     eval_task = data.task.for_data(data.eval) if data.eval else data.task

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from tfbert import __version__
-from tfbert._base.console import caveat, caveats, say, stage
+from tfbert._base.console import caveat, caveats, say, stage, warn
+from tfbert._base.errors import TfbertError
 from tfbert._base.files import to_json, write_text
 from tfbert._config.run_config import RunConfig, to_yaml
 from tfbert._engine.trainer import Trainer
@@ -95,8 +96,12 @@ def _beside_the_teacher(
     job: Job, config: RunConfig, folder: RunFolder, scores: dict[str, Any] | None
 ) -> dict[str, Any]:
     assert job.teacher
-    with stage("Timing", "the student"):
-        speed = texts_per_second(folder.path / "model", config, job.teacher.timed)
+    speed = None
+    try:
+        with stage("Timing", "the student"):
+            speed = texts_per_second(folder.path / "model", config, job.teacher.timed)
+    except (TfbertError, OSError) as error:  # a finished model is worth more than this figure
+        warn(f"the student is saved, but could not be timed: {error}")
     sides = {
         "teacher": (job.teacher.scores, job.teacher.parameters, job.teacher.texts_per_second),
         "student": (scores, sum(job.spec.sizes.values()), speed),
@@ -105,7 +110,9 @@ def _beside_the_teacher(
     for side, (own, parameters, rate) in sides.items():
         named = {name: own[name] for name in job.spec.task.scores.names()} if own else {}
         found[side] = named | {"parameters": parameters, "texts_per_second": rate}
-        size = f"{parameters / 1e6:.1f}M parameters  {rate:,.0f} texts/s"
+        size = f"{parameters / 1e6:.1f}M parameters"
+        if rate:
+            size += f"  {rate:,.0f} texts/s"
         say(side.capitalize(), f"{describe_scores(named)}  {size}".strip())
     return found
 

@@ -3,10 +3,8 @@
 import hashlib
 import json
 import logging
-import os
-import subprocess
-import sys
 import tempfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -15,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfbert._base.cache import NoCache, cached
+from tfbert._base.cache import NoCache, cached, temporary_root
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._base.processes import start_module
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._config.run_config import RUNTIME, RunConfig
 from tfbert._data.batching.tokens import digest_texts
@@ -47,6 +46,13 @@ class Teacher:
             )
         return cls(spec, config)
 
+    def weights_digest(self) -> str:
+        checksum = 0
+        for name in self.spec.account()["used"]:
+            tensor = self.spec.checkpoint.stored[name].read()
+            checksum = zlib.crc32(np.ascontiguousarray(tensor).data, checksum)
+        return f"{checksum:08x}"
+
     def ask(self, texts: Texts, timed: Texts | None = None) -> Answer:
         """Return the logits for `texts`, and the speed on `timed`."""
         if are_ids(texts[0]):
@@ -68,7 +74,7 @@ class Teacher:
         try:
             answer = _read(cached(f"teacher-{digest.hexdigest()[:32]}", run))
         except NoCache:
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
                 run(Path(folder))
                 return _read(Path(folder))
         if not has_run:
@@ -78,7 +84,7 @@ class Teacher:
 
 def texts_per_second(model: Path, config: RunConfig, timed: Texts) -> float:
     """Time a saved model as a teacher is timed."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
         _ask_child(str(model), config, Path(folder), logging.WARNING, timed=timed)
         return float(np.load(Path(folder, "speed.npy")))
 
@@ -97,19 +103,15 @@ def _ask_child(
             pq.write_table(table, folder / f"{name}.parquet")
     log_level = max(log_level, logging.getLogger("tfbert").getEffectiveLevel())
     request = {"model": model, "log_level": log_level} | {n: getattr(config, n) for n in RUNTIME}
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "tfbert._inference.ask_model",
-        str(folder),
-        json.dumps(request),
-    ]
-    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
-    child = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
+    with start_module(
+        "tfbert._inference.ask_model", folder, json.dumps(request), stderr=None
+    ) as child:
+        try:
+            printed, _ = child.communicate()
+        finally:
+            child.kill()  # if this process is interrupted
     for name in inputs:  # the cache keeps no texts
         (folder / f"{name}.parquet").unlink(missing_ok=True)
     if child.returncode:
-        reason = child.stdout.strip() or f"it ended with status {child.returncode}."
+        reason = printed.strip() or f"it ended with status {child.returncode}."
         raise TfbertError(f"{model} could not be run: {reason}")

@@ -35,6 +35,12 @@ class Shortener:
         )
         return [list(column) for column in zip(*rows, strict=True)]
 
+    def cut(self, text: str, spare_tokens: int = 0) -> str:
+        """Return a text of any size without most of what truncation will drop."""
+        if self._limit is None:
+            return text
+        return self._end(text, self._limit + _SPARE_TOKENS + spare_tokens, self._keeps_start)
+
     def _is_huge(self, texts: tuple[str, ...], most: int) -> bool:
         return max(map(len, texts)) > _HUGE_CHARACTERS or min(map(len, texts)) > most
 

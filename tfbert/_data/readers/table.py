@@ -38,6 +38,7 @@ class Reading:
     missing_labels: str = "auto"
     repair_labels: str = "on"
     thousands: str = "auto"
+    largest_score: float | None = None
     group: str | None = None
     wants_words: bool = False  # for tagging, so a file of two columns is most likely CoNLL
     wants_lines: bool = False  # so a file that is plainly no table has a text on each line

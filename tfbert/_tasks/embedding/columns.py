@@ -3,6 +3,7 @@
 import math
 from itertools import cycle, islice
 from statistics import median_high
+from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.columns.assignment import Assignment, Names, assign
@@ -11,6 +12,7 @@ from tfbert._data.columns.roles import TEXT_FLAG
 from tfbert._data.readers.table import Table
 from tfbert._tasks.columns import Columns
 from tfbert._tasks.embedding.entailment import entailment_classes, entailment_queries
+from tfbert._tasks.embedding.labels import largest_score
 from tfbert._tasks.retrieval import (
     NEGATIVES,
     POSITIVE,
@@ -47,6 +49,11 @@ class EmbeddingColumns(Columns):
         if classes is not None:
             queries = entailment_queries(rows, queries, classes)
         return _with_equal_negatives(rows, found, queries)
+
+    def settled_reading(self, examples: Examples) -> dict[str, Any]:
+        if examples.labels and examples.table.reading.largest_score is None:
+            return {"largest_score": largest_score(examples)}
+        return {}
 
 
 def _with_equal_negatives(rows: RowFilter, found: Assignment, queries: list[Query]) -> Examples:

@@ -1,5 +1,7 @@
 """The encoder under sentence-transformers' modules. A step has S slots, each with one text."""
 
+from typing import Self
+
 import numpy as np
 from keras import ops
 
@@ -44,14 +46,23 @@ class Embedder(Network):
     ) -> None:
         assert architecture.embedder
         super().__init__("embedder", architecture, architecture.embedder.width)
-        self.embedder = architecture.embedder
-        self.cls_only = architecture.heads[EMBEDDING].pooling == "first"
+        self._pool_as(architecture)
         self.encoder = Encoder(architecture, dtypes, used_ids)
         self.dense_layers = {
             str(number): Dense(f"head.dense_{number}", layer)
             for number, layer in self.embedder.numbered_layers.items()
             if isinstance(layer, Projection)
         }
+
+    def variant(self, architecture: Architecture) -> Self:
+        other = super().variant(architecture)
+        other._pool_as(architecture)
+        return other
+
+    def _pool_as(self, architecture: Architecture) -> None:
+        assert architecture.embedder
+        self.embedder = architecture.embedder
+        self.cls_only = architecture.heads[EMBEDDING].pooling == "first"
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
         stages = self.encoder.stages(batch, dropout_seeds, self.cls_only)

@@ -35,8 +35,8 @@ class ScoredPairs(MatchingTexts):
     """A target is the cosine that a pair should have."""
 
     def targets(self, examples: Examples) -> np.ndarray:
-        scores = label_numbers(examples, examples.labels[0])
-        return scores / max(np.abs(scores).max(), np.float32(1))
+        largest = examples.table.reading.largest_score or largest_score(examples)
+        return label_numbers(examples, examples.labels[0]) / np.float32(largest)
 
     def spelled(self, target: Any) -> Any:
         return shortest(target)
@@ -52,3 +52,8 @@ class ScoredPairs(MatchingTexts):
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return quantile_bands(targets)
+
+
+def largest_score(examples: Examples) -> float:
+    """Return the score that stands for a cosine of 1. Scores up to 1 are cosines already."""
+    return max(float(np.abs(label_numbers(examples, examples.labels[0])).max()), 1.0)

@@ -12,6 +12,11 @@ class Linear(NamedTuple):
     kernel: np.ndarray  # [labels, width]
     bias: np.ndarray
 
+    def with_rows(self, rows: np.ndarray, values: "Linear") -> "Linear":
+        kernel, bias = self.kernel.copy(), self.bias.copy()
+        kernel[rows], bias[rows] = values
+        return Linear(kernel, bias)
+
 
 def fit_classes(
     vectors: np.ndarray, targets: np.ndarray, labels: int, weights: np.ndarray | None
@@ -30,6 +35,35 @@ def fit_classes(
         kernel[present] = shares[:, None] * model.coef_
         bias[present] = shares * model.intercept_
     return Linear(kernel, bias)
+
+
+def fit_added_classes(
+    vectors: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    start: Linear,
+    is_new: np.ndarray,
+) -> Linear:
+    """Fit the new classes' rows against the known ones, which scikit-learn cannot hold still."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    inputs = np.column_stack([vectors, np.ones(len(vectors))])
+    logits = inputs @ np.column_stack(start).T
+    is_target = targets[:, None] == np.arange(len(is_new))
+    row_weights = _INVERSE_PENALTY * (np.ones(len(targets)) if weights is None else weights)
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logits[:, is_new] = inputs @ flat.reshape(is_new.sum(), -1).T
+        logs = log_softmax(logits, axis=1)
+        errors = row_weights[:, None] * (np.exp(logs) - is_target)
+        loss = flat @ flat / 2 - row_weights @ logs[is_target]
+        return loss, flat + (errors[:, is_new].T @ inputs).ravel()
+
+    zeros = np.zeros(is_new.sum() * inputs.shape[1])
+    rows = minimize(loss_and_gradient, zeros, method="L-BFGS-B", jac=True).x
+    rows = rows.reshape(is_new.sum(), -1)
+    return start.with_rows(is_new, Linear(rows[:, :-1], rows[:, -1]))
 
 
 def fit_flags(vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Linear:

@@ -15,7 +15,7 @@ from tfbert._families.embedder import UnitLength
 from tfbert._families.heads import EMBEDDING
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.embedding.preprocessor import PromptPreprocessor
-from tfbert._tasks.few_shot.logistic import Linear, fit_classes, fit_flags
+from tfbert._tasks.few_shot.logistic import Linear, fit_added_classes, fit_classes, fit_flags
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.task import Task
 
@@ -27,8 +27,10 @@ class FewShot(Task):
     least_steps = 40
 
     @abstractmethod
-    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
-        """Return the weights with which the logits start, from each training text's vector."""
+    def fit_head(
+        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
+    ) -> Linear:
+        """Return `start`, with the rows of new labels fitted to each training text's vector."""
 
     @classmethod
     def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
@@ -54,16 +56,22 @@ class FewShotClassification(FewShot, Classification):
     network = "tfbert._tasks.few_shot.head:FewShotClassifier"
     reference = "tfbert._tasks.few_shot.reference:ClassesReference"
 
-    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
-        return fit_classes(vectors, train.targets, len(self.labels), train.weights)
+    def fit_head(
+        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
+    ) -> Linear:
+        if is_new.all():
+            return fit_classes(vectors, train.targets, len(self.labels), train.weights)
+        return fit_added_classes(vectors, train.targets, train.weights, start, is_new)
 
 
 class FewShotMultilabel(FewShot, Multilabel):
     network = "tfbert._tasks.few_shot.head:FewShotTagger"
     reference = "tfbert._tasks.few_shot.reference:FlagsReference"
 
-    def fit_head(self, vectors: np.ndarray, train: TokenizedSplit) -> Linear:
-        return fit_flags(vectors, train.targets, train.weights)
+    def fit_head(
+        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
+    ) -> Linear:
+        return start.with_rows(is_new, fit_flags(vectors, train.targets[:, is_new], train.weights))
 
 
 FEW_SHOT: dict[type[Task], type[Task]] = {
