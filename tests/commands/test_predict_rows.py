@@ -28,12 +28,16 @@ def model(run):
     return tfbert.load(run, precision="float32")
 
 
+def good(record):
+    return record["scores"] and record["scores"]["good"]
+
+
 def scores(records):
-    return pytest.approx([record["scores"]["good"] for record in records], abs=1e-6)
+    return pytest.approx(list(map(good, records)), abs=1e-6)
 
 
 def assert_predicts(model, data, texts, **flags):
-    found = [record["scores"]["good"] for record in model.predict(data, **flags)]
+    found = list(map(good, model.predict(data, **flags)))
     assert found == scores(model.predict(texts))
 
 
@@ -104,7 +108,7 @@ def test_standard_input(content, run, model, monkeypatch, capsys):
     assert main(["predict", str(run.path), "--data", "-", "--precision", "float32"]) == 0
 
     printed = capsys.readouterr()
-    found = [json.loads(line)["scores"]["good"] for line in printed.out.splitlines()]
+    found = [good(json.loads(line)) for line in printed.out.splitlines()]
     assert found == scores(model.predict(["good, a film", "", "the plot"]))
     assert "3 rows of standard input" in printed.err
 
@@ -131,12 +135,12 @@ def test_a_prefix_column_is_used_only_by_a_model_that_was_trained_with_one(
         out = tmp_path / "run"
         run = tfbert.fit(model=t5, train=path, out=out, overwrite=True, **QUICK | settings)
         inference = tfbert.load(run)._inference
-        capsys.readouterr()
-        inference.predict(inference.open(["a film"], {}), ())
-        has_warned = "trained with a prefix" in capsys.readouterr().err
-        return inference.labelled(inference.open(path, {}, True), (), ()).texts[0][0], has_warned
+        return str(inference.labelled(inference.open(path, {}, True), (), ()).texts[0][0]), run
 
-    source, has_warned = source_read_by()
-    assert (str(source)[:17], has_warned) == ("shout: The kettle", True)
-    source, has_warned = source_read_by(layout="plain")
-    assert (str(source)[:10], has_warned) == ("The kettle", False)
+    source, run = source_read_by()
+    assert source.startswith("shout: The kettle")
+    with pytest.raises(tfbert.TfbertError, match="trained with a prefix"):
+        tfbert.load(run).predict(["a film"])
+    source, run = source_read_by(layout="plain")
+    assert source.startswith("The kettle")
+    assert tfbert.load(run, xla="off", max_target_length=2).predict(["a film"])

@@ -59,7 +59,7 @@ def test_preview_and_train_warn_alike(bert, tmp_path, capsys):
     )
     assert main(["train", *flags.split()]) == 0
 
-    expected = ["different labels, as in lines 3, 74", "scores: line 3 of", "c (2)", "are unknown"]
+    expected = ["scores: line 3 of", "different labels, as in lines 3, 74", "c (2)", "are unknown"]
     notes = capsys.readouterr().err
     for warning, words in zip(warnings, expected, strict=True):
         assert words in warning
@@ -109,6 +109,7 @@ def test_predict_keeps_every_row_with_its_id_across_chunks(bert, tmp_path, monke
     records = list(csv.DictReader(out.read_text().splitlines()))
     assert [record["'@key"] for record in records] == ["007", "'=A1", "' +x", *ids[3:]]
     assert "no text in line 9" in capsys.readouterr().err
+    assert set(records.pop(7).values()) == {ids[7], ""}
     for record in records:
         gap = float(record["score_positive"]) - float(record["score_negative"])
         assert float(record["sentiment"]) == pytest.approx(gap)

@@ -6,6 +6,7 @@ import re
 import keras
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import support
 import transformers
@@ -67,15 +68,15 @@ def test_train_learns_and_writes_the_run_folder(finished):
 def test_train_says_what_it_does_and_nothing_else(finished):
     lines = finished[1].stderr.splitlines()
     topics = {"Data", "Task", "Eval", "Device", "Model", "Tensors", "Warning", "Truncated", "Plan"}
-    topics.add("Batches")
+    topics |= {"Batches", "Unused"}
     assert {line.split()[0] for line in lines} - {"Training"} == topics | {
         "Memory",
         "Compiling",
         "Epoch",
         "Saved",
     }
-    assert lines[3].startswith("Device")
-    assert re.search(r", XLA with.* kernels.*, batching pack$", lines[3])
+    assert lines[4].startswith("Device")
+    assert re.search(r", XLA with.* kernels.*, batching pack$", lines[4])
 
 
 def test_transformers_loads_the_model_and_agrees_with_predict(finished):
@@ -121,17 +122,19 @@ def test_predict_writes_a_record_for_each_row_in_each_format(finished, tmp_path,
         tmp_path / "new.csv", ["note", "words"], [["some other prose", t] for t in texts]
     )
     model = tfbert.load(run, precision="float32")
-    alone = [model.predict([text])[0]["scores"][LABELS[0]] for text in texts]
+    alone = [model.predict([text])[0]["scores"][LABELS[0]] for text in texts if text]
     for name in ("a.jsonl", "a.csv", "a.parquet"):
         arguments = [run, "--data", data, "--out", tmp_path / name, "--precision", "float32"]
         assert main(["predict", *map(str, arguments)]) == 0
 
     records = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+    in_parquet = pq.read_table(tmp_path / "a.parquet").to_pylist()
+    assert in_parquet == records
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert (records.pop(1)["label"], rows.pop(1)["label"]) == (None, "")
     np.testing.assert_allclose(
         [record["scores"][LABELS[0]] for record in records], alone, atol=1e-5
     )
-    assert pd.read_parquet(tmp_path / "a.parquet").to_dict("records") == records
-    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     assert [row["label"] for row in rows] == [r["label"].replace("=", "'=") for r in records]
     notes = capsys.readouterr().err
     assert "no text in line 3" in notes

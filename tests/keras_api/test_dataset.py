@@ -180,7 +180,10 @@ def test_a_constant_model_gets_its_true_scores(shallow, batching, shuffle):
     bad = np.mean([row["label"] == "bad" for row in ROWS])
     loss = -bad * np.log(0.75) - (1 - bad) * np.log(0.25)
 
-    assert net.evaluate(data, verbose=0) == pytest.approx([loss, bad, bad])
+    scores = net.evaluate(data, verbose=0, return_dict=True)
+    assert scores.pop("loss") == pytest.approx(loss)
+    assert len(scores) > 1
+    np.testing.assert_allclose(list(scores.values()), bad, rtol=1e-6)
     history = net.fit(data, verbose=0).history
     assert [history["loss"][0], history["accuracy"][0]] == pytest.approx([loss, bad])
 

@@ -232,7 +232,7 @@ def test_exports_give_the_vectors(form, shallow, tmp_path):
 
 def test_every_file_of_scored_pairs_has_the_training_files_scale(embedder, tmp_path):
     def pairs(name, scores):
-        rows = [(TEXTS[row], TEXTS[row + 1], score) for row, score in enumerate(scores)]
+        rows = [(f"a good film {score}", f"a bad plot {score}", score) for score in scores]
         return support.write_csv(tmp_path / name, ["sentence1", "sentence2", "score"], rows)
 
     train, scored = pairs("train.csv", [0.5, 2.5, 5]), pairs("dev.csv", [0.5, 1, 2.5])

@@ -4,7 +4,7 @@ import support
 from scipy.special import expit, softmax
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
-from transformers import pipeline
+from transformers import AutoModelForSequenceClassification, pipeline
 
 import tfbert
 from tfbert._training.describe import describe_job
@@ -32,7 +32,9 @@ def test_the_head_starts_as_a_logistic_regression(embedder, reviews, tmp_path):
     again = support.job_for(run.path, reviews, few_shot=True).spec.architecture.embedder
     assert again.classifier_number == 4, "the old head must not stay under the new one"
     with pytest.raises(RuntimeError, match="mismatch"):
-        pipeline("text-classification", model=str(run.path / "model"))
+        AutoModelForSequenceClassification.from_pretrained(run.path / "model")
+    with pytest.raises(KeyError, match="logits"):  # it has fallen back on the bare encoder
+        pipeline("text-classification", model=str(run.path / "model"))("a film")
 
 
 def test_known_classes_keep_their_rows_when_one_is_added(embedder, tmp_path):

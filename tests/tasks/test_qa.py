@@ -74,7 +74,7 @@ def test_every_form_gives_the_same_job(write, bert, tmp_path):
 
 def test_a_misplaced_answer_is_reported_and_only_scored(bert, tmp_path, capsys):
     rows = questions(8)
-    rows[2]["answers"]["answer_start"][0] += 1
+    rows[2]["answers"]["text"][0] = "nowhere in it"
     data = write_lines(tmp_path / "rows.jsonl", rows)
 
     job = job_for(bert, data, eval=data)
@@ -113,7 +113,7 @@ def test_a_long_question_is_cut_and_a_blank_context_has_no_answer(checkpoint_of,
     model = tfbert.load(checkpoint_of("bert", "qa"), max_length=16, **QUICK)
     long, blank = model.predict([("a film " * 30, "the plot was good " * 9), ("a film", " ")])
     assert long["answer"]
-    assert blank["answer"] == ""
+    assert blank["answer"] is None
     assert "Truncated  1 of 2" in capsys.readouterr().err
 
 

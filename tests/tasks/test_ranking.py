@@ -25,8 +25,8 @@ def test_a_cross_encoder_ranks_as_in_sentence_transformers(cross_encoder, capsys
     )
     assert model.rank("good", []) == []
     assert "cross-encoder" not in capsys.readouterr().err
-    model.predict(DOCUMENTS)
-    assert "is a cross-encoder" in capsys.readouterr().err
+    with pytest.raises(tfbert.TfbertError, match="is a cross-encoder"):
+        model.predict(DOCUMENTS)
 
 
 def test_an_embedder_ranks_with_its_prompts(embedder):

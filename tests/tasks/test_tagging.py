@@ -46,7 +46,7 @@ def test_raw_text_of_any_length_gets_entities_with_their_offsets(run, tmp_path):
     assert run.metrics["eval"]["entity_f1"] > 0.7
     found = [(e["label"], e["start"], e["end"], e["text"]) for e in short["entities"]]
     assert found[-2:] == [("GOOD", 16, 20, "GOOD"), ("BAD", 27, 30, "bad")]
-    assert empty == {"entities": [], "words": [], "tags": []}
+    assert empty == {"entities": None, "words": None, "tags": None}
     assert whole["words"] == row["tokens"]
     assert len(row["tokens"]) > 100
     assert [tag != "O" for tag in whole["tags"]] == [w in GOOD + BAD for w in row["tokens"]]
@@ -90,10 +90,11 @@ def test_a_mistake_is_named_by_its_line(bert, tmp_path, capsys):
     ]:
         (path := tmp_path / "train.conll").write_text(text)
         with pytest.raises(tfbert.TfbertError, match=message):
-            job_for(bert, path)
+            job_for(bert, path, repair_labels="off")
+        assert sum(job_for(bert, path).skipped_rows.values()) == 1
     path = write_lines(tmp_path / "rows.jsonl", [*ROWS, {"tokens": ["a", "b"], "tags": ["O"]}])
-    with pytest.raises(tfbert.TfbertError, match="line 41: there are 2 words and 1 tags"):
-        job_for(bert, path)
+    assert sum(job_for(bert, path).skipped_rows.values()) == 1
+    assert "line 41" in capsys.readouterr().err
     assert main(["preview", str(write_lines(path, ROWS)), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["task"] == "tagging"
 

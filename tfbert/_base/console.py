@@ -269,6 +269,8 @@ def counter(topic: str, total: int) -> Iterator[Callable[[int], None]]:
 
         def advance(texts: int) -> None:
             nonlocal done
+            if not texts:
+                return
             done += texts
             left = (time.perf_counter() - start) * (total - done) / done
             update(done, f"texts  {duration(left)} left")

@@ -13,7 +13,8 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
 from tfbert._checkpoints.json_files import read_json
-from tfbert._checkpoints.usage import Usage, read_usage
+from tfbert._checkpoints.sentence_files import MODULES
+from tfbert._checkpoints.usage import Usage, read_usage, trained_task
 from tfbert._config.run_config import DEFAULTS, PREPROCESSING, NotGiven, RunConfig
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Table
@@ -49,8 +50,11 @@ def inherit_few_shot(config: RunConfig, task: Task, tell: Tell) -> RunConfig:
     """A few-shot run's head is kept only by another few-shot run."""
     if config.few_shot is not None:
         return config
-    earlier = _earlier_run(config.model)
-    continues = bool(earlier and type(earlier[0]) is FEW_SHOT.get(type(task)))
+    continues = False
+    with suppress(TfbertError):  # a wrong model is named later
+        folder = local_folder(config.model)
+        if folder and (folder / MODULES).is_file() and type(task) in FEW_SHOT:
+            continues = trained_task(read_json(folder / "config.json")) == task.name
     if continues:
         tell("Inherited", "the run's few_shot")
     return replace(config, few_shot=continues)

@@ -107,7 +107,7 @@ def _require_same_preprocessing(target: Format, accepted: bool) -> None:
     if preprocessor.fixed_long_texts not in (None, "head"):
         say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
         return
-    if preprocessor.long_texts != "head":
+    if preprocessor.long_texts not in ("head", "blocks"):  # blocks are for training alone
         difference = f"only the head of a long text, and not its {preprocessor.long_texts}"
         words = (
             f"an export reads {difference}, so those over {preprocessor.max_length} tokens differ."

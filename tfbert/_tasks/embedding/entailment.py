@@ -29,8 +29,10 @@ def entailment_classes(table: Table, found: Assignment, is_given: bool) -> list[
         cells = map(str.strip, table.strings(index).to_pylist())
         return [spelled.get(cell, cell).casefold() for cell in cells]
     numbers = values - {"-1"}
-    is_premise = profile(table, found.of(QUERY)[0]).has_name("premise")
-    may_be_classes = numbers == {"0", "1", "2"} and not is_given
+    first_text = profile(table, found.of(QUERY)[0])
+    is_premise = first_text.has_name("premise")
+    are_grades = is_given or first_text.has_name("query") or table.reading.group
+    may_be_classes = numbers == {"0", "1", "2"} and not are_grades
     if may_be_classes or (is_premise and numbers <= {"0", "1", "2"}):
         order = "entailment neutral contradiction" if "2" in numbers else "entailment other"
         as_scores = "--repair-labels off" if is_premise else shlex.join(["--label", name])
