@@ -18,6 +18,7 @@ from tfbert._base.console import fail, stage
 from tfbert._base.errors import TfbertError, WorkerLost
 from tfbert._base.worker_port import VARIABLE, closed_to_strangers
 from tfbert._base.workers import Cluster, Named, Workers
+from tfbert._engine.joining_threads import other_threads_running
 from tfbert._engine.strategy import summed
 
 _SECONDS_TO_JOIN = 600
@@ -54,7 +55,7 @@ class ClusterWorkers(Workers):
         _set_limits(cluster)
         others = f"the other {self.count - 1} in TF_CONFIG"
         joining = stage("Joining", f"{others}, as worker {self.rank}")
-        with closed_to_strangers(cluster), joining, _giving_up(others):
+        with closed_to_strangers(cluster), joining, _giving_up(others), other_threads_running():
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, _communication())
             self._each_step = tf.function(self._sum, autograph=False)
             self.gather(None)
