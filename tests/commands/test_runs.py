@@ -75,8 +75,8 @@ def test_train_says_what_it_does_and_nothing_else(finished):
         "Epoch",
         "Saved",
     }
-    assert lines[4].startswith("Device")
-    assert re.search(r", XLA with.* kernels.*, batching pack$", lines[4])
+    assert lines[5].startswith("Device")
+    assert re.search(r", XLA with.* kernels.*, batching pack$", lines[5])
 
 
 def test_transformers_loads_the_model_and_agrees_with_predict(finished):

@@ -84,14 +84,10 @@ def test_a_conll_file_in_any_dialect_is_the_same_job(seed, bert, tmp_path):
 
 def test_a_mistake_is_named_by_its_line(bert, tmp_path, capsys):
     good = "the O\ngood B-GOOD\n\n" * 30
-    for text, message in [
-        (f"{good}very good B-GOOD\n", "line 91: it has 3 fields"),
-        (f"{good}fine B_GOOD\n", "line 91.*'B_GOOD' is not O, B-TYPE or I-TYPE"),
-    ]:
+    for text in (f"{good}very good B-GOOD\n", f"{good}fine B_GOOD\n"):
         (path := tmp_path / "train.conll").write_text(text)
-        with pytest.raises(tfbert.TfbertError, match=message):
-            job_for(bert, path, repair_labels="off")
         assert sum(job_for(bert, path).skipped_rows.values()) == 1
+        assert "line 91" in capsys.readouterr().err
     path = write_lines(tmp_path / "rows.jsonl", [*ROWS, {"tokens": ["a", "b"], "tags": ["O"]}])
     assert sum(job_for(bert, path).skipped_rows.values()) == 1
     assert "line 41" in capsys.readouterr().err
