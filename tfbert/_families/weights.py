@@ -1,6 +1,7 @@
 """The weight table, which maps our arrays to transformers' tensors and is read both ways."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -222,3 +223,10 @@ def _linear(inputs: int, outputs: int, has_bias: bool, transpose: bool = True) -
     if has_bias:
         parameters.append(_Parameter("bias", "bias", (outputs,)))
     return parameters
+
+
+def checksum_of(tensors: Iterable[np.ndarray], preamble: bytes = b"") -> str:
+    checksum = zlib.crc32(preamble)
+    for tensor in tensors:
+        checksum = zlib.crc32(np.ascontiguousarray(tensor).data, checksum)
+    return f"{checksum:08x}"

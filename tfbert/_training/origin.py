@@ -2,7 +2,6 @@
 
 import json
 import os
-import zlib
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -26,7 +25,7 @@ from tfbert._config.run_config import (
     require_format,
     with_its_own_rules,
 )
-from tfbert._families.weights import Arrays
+from tfbert._families.weights import Arrays, checksum_of
 from tfbert._memory.plan import MemoryPlan
 from tfbert._specs.job import Job
 from tfbert._training.run_folder import RunFolder
@@ -117,10 +116,9 @@ def require_same_job(config: RunConfig, digests: dict[str, str], workers: Worker
 
 
 def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
-    checksum = zlib.crc32(json.dumps(job.spec.checkpoint.config, sort_keys=True).encode())
+    config = json.dumps(job.spec.checkpoint.config, sort_keys=True).encode()
     new = job.spec.new_names()  # which follow from the data and the seed
-    for name in sorted(tensors.keys() - set(new)):
-        checksum = zlib.crc32(np.ascontiguousarray(tensors[name]).data, checksum)
+    checksum = checksum_of((tensors[name] for name in sorted(tensors.keys() - set(new))), config)
     labels = repr(job.spec.task.labels.names)
     train = job.train
     if job.teacher:
@@ -129,7 +127,7 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
     return {
         "the training data": train.digest(labels),
         "the eval data": job.eval.digest() if job.config.eval and job.eval else "",
-        STARTING_MODEL: f"{checksum:08x}",
+        STARTING_MODEL: checksum,
         "the teacher": job.teacher.weights_digest if job.teacher else "",
         "the loss function": job.code.loss_name,
     }

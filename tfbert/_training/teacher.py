@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import tempfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -22,6 +21,7 @@ from tfbert._config.run_config import RUNTIME, RunConfig
 from tfbert._data.batching.tokens import digest_texts
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import are_ids
+from tfbert._families.weights import checksum_of
 from tfbert._specs.model_spec import ModelSpec, trained
 
 
@@ -47,11 +47,8 @@ class Teacher:
         return cls(spec, config)
 
     def weights_digest(self) -> str:
-        checksum = 0
-        for name in self.spec.account()["used"]:
-            tensor = self.spec.checkpoint.stored[name].read()
-            checksum = zlib.crc32(np.ascontiguousarray(tensor).data, checksum)
-        return f"{checksum:08x}"
+        stored = self.spec.checkpoint.stored
+        return checksum_of(stored[name].read() for name in self.spec.account()["used"])
 
     def ask(self, texts: Texts, timed: Texts | None = None) -> Answer:
         """Return the logits for `texts`, and the speed on `timed`."""
