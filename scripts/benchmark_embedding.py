@@ -24,7 +24,7 @@ from sentence_transformers.sentence_transformer import losses
 
 import tfbert
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._training.prepare import prepare
 from tfbert.parity._contenders.our_trace import endless_steps
 

@@ -26,7 +26,7 @@ NARROW = {"hidden_size": 2, "num_attention_heads": 1, "intermediate_size": 2}
 def without_arithmetic() -> None:
     """Replace both halves of a step. Every variable is still passed in and written back."""
     from tfbert._engine import tf
-    from tfbert._engine.replica import Replica
+    from tfbert._engine.training.replica import Replica
     from tfbert._models.losses import SummedLoss
 
     def backward(replica: Replica, batch: Any, targets: Any) -> Any:
@@ -49,7 +49,7 @@ def main() -> None:
     options = parser.parse_args()
     without_arithmetic()
     from tfbert._engine.runtime import GpuPathOnCpu
-    from tfbert._engine.trainer import Trainer
+    from tfbert._engine.training.trainer import Trainer
     from tfbert._training.loop import Loop
 
     with tempfile.TemporaryDirectory() as name:

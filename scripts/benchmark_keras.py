@@ -19,9 +19,9 @@ import numpy as np
 from keras import ops
 
 from tfbert._base.hardware import cpu_has_bfloat16
+from tfbert._contracts.job import Job
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
-from tfbert._specs.job import Job
+from tfbert._engine.training.trainer import Trainer
 from tfbert._training.prepare import prepare
 from tfbert.parity._contenders.our_trace import endless_steps
 

@@ -15,9 +15,9 @@ from sentence_transformers import SentenceTransformer
 from seqeval.metrics import f1_score
 
 import tfbert
+from tfbert._contracts.reference import Setup
 from tfbert._tasks.qa.reference import AnswerReference
 from tfbert._tasks.qa.task import QuestionAnswering
-from tfbert._tasks.reference import Setup
 
 PREFIX = "translate English to German: "
 SENTENCES = 200

@@ -16,18 +16,19 @@ from typing import Any
 import numpy as np
 
 from tfbert import __version__
-from tfbert._config.run_config import RunConfig, make_config
+from tfbert._config.config_files import make_config
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import Job
 from tfbert._data.batching.batch import FILLER, assemble
 from tfbert._data.batching.rows import prediction_steps
 from tfbert._engine import tf
 from tfbert._engine.build import load_network
-from tfbert._engine.predictor import Predictor
+from tfbert._engine.prediction.predictor import Predictor, PredictorOptions
 from tfbert._engine.runtime import GpuPathOnCpu
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._families.weights import TOKEN_TABLE
 from tfbert._memory.budget import Budget
 from tfbert._memory.plan import MOST_SCORING_TOKENS_ON_A_GPU, WHOLE, Planner
-from tfbert._specs.job import Job
 from tfbert._training.prepare import prepare
 from tfbert.parity._cost import forward_flops
 from tfbert.parity._sampling import in_batches, sample_batches
@@ -138,7 +139,7 @@ class TaskWriter:
         rows = np.random.default_rng(0).permutation(len(job.train))[:PREDICTED_TEXTS]
         tokens = job.train.tokens.take(rows)
         network = load_network(job.spec, job.spec.tensors(0), RUNTIME.precision)
-        program = Predictor(network, RUNTIME)._program
+        program = Predictor(network, RUNTIME, self.job.preprocessor, PredictorOptions())._program
         programs = {}
         calls = []
         for step in prediction_steps(tokens.lengths, self._prediction_tokens):

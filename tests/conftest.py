@@ -97,6 +97,6 @@ def reviews(tmp_path):
 @pytest.fixture
 def in_this_process(monkeypatch):
     """An export's check, without the seconds that a fresh process takes to import it all."""
-    from tfbert.export import _ask_export, _check
+    from tfbert.export import _check, _check_worker
 
-    monkeypatch.setattr(_check, "_in_a_fresh_process", lambda _, asked: _ask_export.answer(asked))
+    monkeypatch.setattr(_check, "_in_a_fresh_process", lambda _, asked: _check_worker.answer(asked))

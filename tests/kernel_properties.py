@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from tfbert._kernels import calls, library
-from tfbert._kernels.calls import Dropout, Heads, Norm, Operand, Packed, Sequences
+from tfbert._kernels.calls import Dropout, Heads, NormWeights, Operand, Packed, Sequences
 from tfbert._kernels.library import on_arrays
 
 INSTRUCTION_SETS = library.runnable_instruction_sets()
@@ -148,7 +148,7 @@ def check_norm(rng):
     rows, width = rng.choice(SIZES), rng.choice(SIZES[2:])
     inputs, change, upstream = (normal(rng, rows, width) for _ in range(3))
     beta = normal(rng, width) if rng.random() < 0.5 else None
-    layer = Norm(normal(rng, width), beta, 1e-5, subtracts_mean=rng.random() < 0.5)
+    layer = NormWeights(normal(rng, width), beta, 1e-5, subtracts_mean=rng.random() < 0.5)
     dropout = Dropout(0.3, seeds(rng, width + 1), seeds(rng, rows))
     kept = gains(dropout.seeds ^ dropout.site[-1], dropout.site[:-1], dropout.rate)
     change, dropout, summed = [

@@ -11,10 +11,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 
+from tfbert._base.stored_formats import BEGUN_RUN, upgraded
 from tfbert._config.run_config import RunConfig
 from tfbert._families.registry import FAMILIES
 from tfbert._kernels.library import runnable_instruction_sets
@@ -378,3 +381,15 @@ def run_command(*arguments, without=(), cwd=None, **environment):
     return subprocess.run(
         command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment
     )
+
+
+def predictor_of(job, network, runtime, **options):
+    from tfbert._engine.prediction.predictor import PredictorOptions
+
+    predictor_type = resolve_name(job.spec.task.predictor)
+    return predictor_type(network, runtime, job.preprocessor, PredictorOptions(**options))
+
+
+def as_begun(settings):
+    """Return an old run's settings as a resume reads them."""
+    return upgraded({"format_version": 1} | settings, Path("config.yaml"), BEGUN_RUN)

@@ -51,7 +51,7 @@ def commands_of(page):
 
 def flags_of(command, capsys):
     with pytest.raises(SystemExit):
-        main([command, "--help"])
+        main([command, "--help", "all"])
     usage = capsys.readouterr().out.partition("\n\n")[0]
     return set(re.findall(r"--[\w-]+", usage)) | {"--help"}
 

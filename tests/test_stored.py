@@ -9,7 +9,7 @@ import pytest
 from support import approximately, in_torch, reviews, torch_inputs
 
 import tfbert
-from tfbert._config.run_config import over_stored_run, read_settings
+from tfbert._config.config_files import StoredRun
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("run-*"))
@@ -69,5 +69,5 @@ def test_a_stored_export_runs_and_can_be_replaced(export, tmp_path):
 
 
 def test_a_resumed_run_keeps_its_precision_when_given_auto():
-    stored = read_settings(STORED / "paused-2/config.yaml")
-    assert over_stored_run(stored, {"precision": "auto"})["precision"] == "float32"
+    stored = StoredRun.read(STORED / "paused-2/config.yaml")
+    assert stored.under({"precision": "auto"})["precision"] == "float32"

@@ -10,7 +10,7 @@ from tfbert._base.keras_hook import watch_for_keras as _watch_for_keras
 
 if TYPE_CHECKING:
     from tfbert._api.estimators import TextClassifier, TextRegressor
-    from tfbert._api.fit import Run, fit
+    from tfbert._api.fit import fit
     from tfbert._api.model import Model, load
     from tfbert._api.tokenizer import Tokenizer
     from tfbert._base.errors import TfbertError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tfbert._keras.dataset import dataset
     from tfbert._keras.encoder import Encoder
     from tfbert._keras.optimizer import AdamW
+    from tfbert._training.train import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,7 +39,7 @@ _HOMES = {
     "AdamW": "_keras.optimizer",
     "Encoder": "_keras.encoder",
     "Model": "_api.model",
-    "Run": "_api.fit",
+    "Run": "_training.train",
     "RunConfig": "_config.run_config",
     "TextClassifier": "_api.estimators",
     "TextRegressor": "_api.estimators",

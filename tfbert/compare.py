@@ -19,13 +19,13 @@ def _compare(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--out", metavar="FILE.html", help="also write a page, with the curves")
     options = parser.parse(arguments)
-    page = files.page_path(options.out, "--out") if options.out else None
+    page = files.page_path(options.out, "out") if options.out else None
 
-    from tfbert._experiments.comparison import Comparison
+    from tfbert._experiments.comparison import RunComparison
     from tfbert._experiments.comparison_page import as_page, as_text
     from tfbert._experiments.records import read_records
 
-    comparison = Comparison(read_records(options.runs))
+    comparison = RunComparison(read_records(options.runs))
     for warning in comparison.warnings:
         console.warn(warning)
     if page:

@@ -7,7 +7,8 @@ from tfbert._base import console, files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
 from tfbert._config.config_files import make_config
-from tfbert._config.settings import RULES, RUNTIME
+from tfbert._config.run_config import RULES
+from tfbert._settings.shared import RUNTIME
 
 __all__ = ["main"]
 
@@ -26,7 +27,7 @@ def _doctor(arguments: Sequence[str] | None) -> int:
     parser.add_argument(
         "--self-test", action="store_true", help="check a tiny model on this machine's devices"
     )
-    parser.add_settings(RULES)
+    parser.add_all_settings()
     options = parser.parse(arguments)
     settings = command_line.given(options, RULES)
     has_job = bool(options.config) or any(name not in RUNTIME for name in settings)
@@ -38,7 +39,7 @@ def _doctor(arguments: Sequence[str] | None) -> int:
             raise TfbertError(
                 "--profile traces a job's steps. Give a config, or --model and --train."
             )
-        files.require_writable(profile, "--profile")
+        files.require_writable(profile, "profile")
     config = make_config(options.config, settings) if has_job else None
 
     from tfbert._training.prepare import prepare

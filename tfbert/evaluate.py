@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._config import command_line
-from tfbert._config.settings import READING
+from tfbert._settings.shared import READING
 
 __all__ = ["main"]
 
@@ -50,17 +50,16 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument(
         "--save-thresholds", action="store_true", help="store the tuned thresholds in the model"
     )
-    parser.add_settings((*_DATA_SETTINGS, *command_line.LOADING), **command_line.AS_IN_TRAINING)
-    parser.add_prediction_precision()
+    parser.add_settings(_DATA_SETTINGS)
+    parser.add_loading_settings()
     options = parser.parse(arguments)
-    loading = command_line.given(options, command_line.LOADING)
     reading = command_line.given(options, _DATA_SETTINGS)
 
     from tfbert._api.model import load
     from tfbert._data.readers.sources import locate
 
     locate(options.data)  # a missing file is named before the model loads
-    model = load(options.model, precision=options.precision, **loading)
+    model = load(options.model, **command_line.loading(options))
     scores = model.evaluate(
         options.data, **{name: getattr(options, name) for name in _OWN}, **reading
     )

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from tfbert._base import files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
-from tfbert._config.settings import FILE_READING
+from tfbert._settings.shared import FILE_READING
 
 __all__ = ["main"]
-
-_SETTINGS = ("text", *FILE_READING, *command_line.LOADING)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -57,47 +55,44 @@ def _parser() -> command_line.Parser:
     parser.add_argument("--multi-label", action="store_true", help="judge each label by itself")
     parser.add_argument("--prompt", metavar="NAME", help="one of an embedder's own prompts")
     parser.add_threshold()
-    parser.add_settings(_SETTINGS, **command_line.AS_IN_TRAINING)
-    parser.add_prediction_precision()
+    parser.add_settings(("text", *FILE_READING))
+    parser.add_loading_settings()
     return parser
 
 
 def _predict(arguments: Sequence[str] | None) -> None:
     options = _parser().parse(arguments)
-    settings = command_line.given(options, _SETTINGS)
     _require_one_input(options)
 
     from tfbert._data.readers.sources import locate
-    from tfbert._inference.flags import model_from_flags
-    from tfbert._inference.search import named_prompt
+    from tfbert._inference.loaded_model import LoadedModel
+    from tfbert._inference.request import Request, answerer_for
+    from tfbert._inference.rows import predict_rows
     from tfbert._inference.selection import require_shard
     from tfbert._inference.writers import NOT_ONLY_VECTORS, check_target, write_records
-    from tfbert._inference.zero_shot import zero_shot
-    from tfbert._tasks.decisions import with_thresholds
 
     shard = require_shard(options.shard)
     sources = locate(options.data) if options.data else []
     target = check_target(files.user_path(options.out), sources) if options.out else None
-    model = model_from_flags(options)
-    if options.prompt:
-        model = model.variant(prefix=named_prompt(model, options.prompt))
-    labeller = zero_shot(
-        model, options.labels, options.template, options.multi_label, options.threshold
+    model = LoadedModel(options.model, command_line.loading(options))
+    request = Request(
+        prompt_name=options.prompt,
+        labels=options.labels,
+        template=options.template,
+        multi_label=options.multi_label,
+        threshold=options.threshold,
     )
-    if options.threshold and not labeller:
-        model.take_thresholds(with_thresholds(model.task, options.threshold))
-    gives_only_vectors = not (labeller or options.id or model.task.columns.joins_texts)
+    answerer = answerer_for(model, request)
+    gives_only_vectors = answerer.task.gives_vectors and not options.id
     if target and target.suffix.lower() == ".npy" and not gives_only_vectors:
         raise TfbertError(NOT_ONLY_VECTORS)
     data = options.data or options.texts
-    text_columns = settings.get("text", ())
-    if options.texts and (options.pair or (model.reads_pairs and not labeller)):
+    text = options.text or ()
+    if options.texts and (options.pair or (model.reads_pairs and answerer.takes_pairs)):
         data = _as_pairs(options.texts)
-        text_columns = ("0", "1")
-    id_columns = tuple(options.id)
+        text = ("0", "1")
     reading = command_line.given(options, FILE_READING)
-    source = model.open(data, reading, columns=(*text_columns, *id_columns))
-    write_records(model.predict(source, text_columns, id_columns, shard, labeller), target)
+    write_records(predict_rows(answerer, data, reading, text, tuple(options.id), shard), target)
 
 
 def _require_one_input(options: argparse.Namespace) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._config import command_line
-from tfbert._config.settings import READING, RunConfig
+from tfbert._config.run_config import RunConfig
+from tfbert._settings.shared import READING
 
 __all__ = ["main"]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfbert._base import console, files
 from tfbert._config import command_line
-from tfbert._config.settings import RULES
+from tfbert._config.run_config import RULES
 
 __all__ = ["main"]
 
@@ -21,7 +21,7 @@ def _sweep(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--storage", metavar="URL", help="an Optuna database (default: one in DIR)")
     parser.add_argument("--resume", action="store_true", help="no effect: a sweep always resumes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_settings(RULES)
+    parser.add_all_settings()
     options = parser.parse(arguments)
 
     from tfbert._experiments.space import read_space

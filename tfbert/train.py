@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfbert._config import command_line
 from tfbert._config.config_files import make_config
-from tfbert._config.settings import RULES
+from tfbert._config.run_config import RULES
 
 __all__ = ["main"]
 
@@ -21,7 +21,7 @@ def _train(arguments: Sequence[str] | None) -> None:
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     parser.add_argument("--resume", action="store_true", help="resume the run in --out")
-    parser.add_settings(RULES)
+    parser.add_all_settings()
     options = parser.parse(arguments)
     settings = command_line.given(options, RULES)
     # Name a mistake before NumPy loads. A resumed run's settings are not all known yet, and a

@@ -19,7 +19,7 @@ import tfbert
 from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.formats.weights import list_tensors
-from tfbert._specs.model_spec import trained
+from tfbert._tasks.trained import trained
 
 TESTS = Path(__file__).parents[1]
 MODEL, FOREIGN = TESTS / "stored/run-1/model", TESTS / "foreign"

@@ -4,11 +4,11 @@ from dataclasses import asdict, replace
 
 import pytest
 import yaml
-from support import job_for, reviews, rewritten, tagged, write_csv, write_lines
+from support import as_begun, job_for, reviews, rewritten, tagged, write_csv, write_lines
 
 from tfbert import RunConfig
-from tfbert._config.run_config import make_config, over_stored_run, to_yaml
-from tfbert._specs.save import save_model
+from tfbert._config.config_files import StoredRun, make_config, to_yaml
+from tfbert._contracts.save import save_model
 from tfbert._training.prepare import prepare
 
 TEXTS = [text for text, _ in reviews(30)]
@@ -32,8 +32,8 @@ def run_of(bert, tmp_path):
 
     def save(data, model=bert, thresholds=(), **settings):
         job = job_for(model, data, **settings)
-        usage = replace(job.usage, thresholds=list(thresholds))
-        save_model(tmp_path / "run", job.spec, job.spec.tensors(0), usage)
+        trained_as = replace(job.inference_config, thresholds=list(thresholds))
+        save_model(tmp_path / "run", job.spec, job.spec.tensors(0), job.preprocessor, trained_as)
         return tmp_path / "run"
 
     return save
@@ -168,7 +168,7 @@ def test_an_older_run_that_started_from_a_run_resumes_as_it_began(run_of, labell
     run = run_of(data, label_names=("bad", "good"), **WINDOWS)
     stored = {"model": str(run), "train": str(data), "max_length": 130, "long_texts": "head"}
 
-    settings = over_stored_run(stored, asdict(RunConfig(model=run, train=data)))
+    settings = StoredRun(as_begun(stored), True).under(asdict(RunConfig(model=run, train=data)))
     job = prepare(make_config(None, settings))
 
     assert (job.config.head, job.spec.task.labels.names) == ("by_name", ("0", "1"))

@@ -4,13 +4,13 @@ import pytest
 import transformers
 from support import ENCODERS, job_for, reviews, rewritten, tagged, write_csv, write_lines
 
-from tfbert._specs.save import save_model
+from tfbert._contracts.save import save_model
 
 TEXTS = [text for text, _ in reviews(12)]
 
 
 def saved(job, folder):
-    save_model(folder, job.spec, job.spec.tensors(0), job.usage)
+    save_model(folder, job.spec, job.spec.tensors(0), job.preprocessor, job.inference_config)
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 

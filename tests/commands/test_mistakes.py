@@ -8,7 +8,8 @@ import pytest
 from support import run_command, write_csv
 
 from tfbert.__main__ import main
-from tfbert._config.run_config import RunConfig, make_config, to_yaml
+from tfbert._config.config_files import make_config, to_yaml
+from tfbert._config.run_config import RunConfig
 from tfbert._experiments.space import read_space
 
 FRAMEWORKS = ("tensorflow", "keras", "torch")

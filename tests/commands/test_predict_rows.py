@@ -134,7 +134,7 @@ def test_a_prefix_column_is_used_only_by_a_model_that_was_trained_with_one(
     def source_read_by(**settings):
         out = tmp_path / "run"
         run = tfbert.fit(model=t5, train=path, out=out, overwrite=True, **QUICK | settings)
-        inference = tfbert.load(run)._inference
+        inference = tfbert.load(run)._model
         return str(inference.labelled(inference.open(path, {}, True), (), ()).texts[0][0]), run
 
     source, run = source_read_by()

@@ -1,26 +1,24 @@
 import pytest
 
 import tfbert
-from tfbert._api.messages import with_keywords
+from tfbert._base.options import naming_keywords, option
 from tfbert.train import main
 
 
 @pytest.mark.parametrize(
-    ("for_command_line", "for_python"),
+    ("given", "as_flag", "as_keyword"),
     [
-        ("Set --max-length to 128 or less.", "Set `max_length` to 128 or less."),
-        ("Use --precision bfloat16, or float32.", 'Use precision="bfloat16", or float32.'),
-        (
-            "Train with --lora-rank 8 or --freeze-layers",
-            "Train with lora_rank=8 or `freeze_layers`",
-        ),
-        ("Add --overwrite, or use --format keras.", 'Add overwrite=True, or use format="keras".'),
-        ("the label '--text' is unknown; --verbose", "the label '--text' is unknown; --verbose"),
-        ("Remove --out. Run: tfbert train --model x", "Remove `out`. Run: tfbert train --model x"),
+        (("max_length",), "--max-length", "`max_length`"),
+        (("precision", "bfloat16"), "--precision bfloat16", "precision='bfloat16'"),
+        (("lora_rank", 8), "--lora-rank 8", "lora_rank=8"),
+        (("overwrite", True), "--overwrite", "overwrite=True"),
+        (("text", "a", "b c"), "--text a 'b c'", "text=['a', 'b c']"),
     ],
 )
-def test_flags_become_keywords(for_command_line, for_python):
-    assert with_keywords(for_command_line) == for_python
+def test_an_option_is_named_as_its_reader_would_give_it(given, as_flag, as_keyword):
+    with naming_keywords():
+        assert option(*given) == as_keyword
+    assert option(*given) == as_flag
 
 
 def test_one_mistake_names_a_keyword_in_python_and_a_flag_in_a_command(
@@ -32,3 +30,8 @@ def test_one_mistake_names_a_keyword_in_python_and_a_flag_in_a_command(
     flags = ["--model", bert, "--train", reviews, "--max-length", 500, "--out", tmp_path / "run"]
     assert main(list(map(str, flags))) == 2
     assert "Set --max-length to 130 or less" in capsys.readouterr().err
+
+
+def test_a_users_own_words_are_never_respelled(bert, reviews, tmp_path):
+    with pytest.raises(tfbert.TfbertError, match=r"no column 'a --seed 3'.* Set `text` to"):
+        tfbert.fit(model=bert, train=reviews, text="a --seed 3", out=tmp_path / "run")

@@ -260,7 +260,7 @@ def test_a_run_that_diverges_stops_with_the_cause(bert, reviews, tmp_path):
 
 def test_a_few_texts_are_never_compiled_and_many_settle_on_few_shapes(bert):
     model, rng = tfbert.load(bert, precision="float32"), random.Random(0)
-    predictor = model._inference.predictor
+    predictor = model._model.predictor
     texts = [support.sentence(rng, most=120) for _ in range(1500)]
     eager = [model.predict(texts[i : i + 3])[0] for i in range(30)]
     assert not predictor.compiled

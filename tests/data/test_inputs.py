@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import job_for, reviews, write_csv, write_lines
+from support import as_begun, job_for, reviews, write_csv, write_lines
 from tables import TEXTS, previewed
 
 from tfbert import RunConfig, TfbertError
 from tfbert.__main__ import main
-from tfbert._config.run_config import make_config, with_its_own_rules
+from tfbert._config.config_files import make_config
 from tfbert._training.prepare import prepare
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -83,7 +83,7 @@ def test_a_run_of_the_first_release_keeps_the_rows_it_began_with(stored, checkpo
     if stored["file"] in ("cp1251.csv", "gbk.csv"):  # that release garbled them
         settings["encoding"] = "cp1252"
 
-    job = prepare(make_config(None, with_its_own_rules(stored["settings"]) | settings))
+    job = prepare(make_config(None, as_begun(stored["settings"]) | settings))
 
     assert len(job.train) == stored["rows"]
     assert job.train.digest(repr(job.spec.task.labels.names)) == stored["digest"]
@@ -207,7 +207,7 @@ def test_training_settles_the_thousands_for_the_eval_file(bert, tmp_path):
     few = write_csv(tmp_path / "b.csv", ["text", "price"], [[FIRST, "2,125"], [FIRST, "3,375"]])
     job = job_for(bert, INPUTS / "thousands.csv", eval=few)
     assert job.eval.targets[:, 0].tolist() == [2125, 3375]
-    assert job.usage.reading["thousands"] == "comma"
+    assert job.inference_config.reading["thousands"] == "comma"
 
 
 def test_mixed_units_are_named_and_a_few_values_with_a_unit_are_classes(tmp_path):

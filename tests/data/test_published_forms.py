@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import job_for, sentence, write_csv, write_lines
+from support import as_begun, job_for, sentence, write_csv, write_lines
 from tables import previewed
 
 from tfbert import TfbertError
-from tfbert._config.run_config import make_config, read_settings, with_its_own_rules
+from tfbert._config.config_files import make_config, read_settings
 from tfbert._tasks.labelled import read_labelled
-from tfbert._tasks.qa.answers import Answer, find_start
+from tfbert._tasks.qa.answers import StatedAnswer, find_start
 from tfbert._training.prepare import prepare
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -145,7 +145,7 @@ def test_triplets_may_be_scored_on_pairs(scored, metric, bert):
     ],
 )
 def test_an_answer_is_found_near_its_offset_or_as_a_whole_word(context, answer, offset, start):
-    assert find_start(context, Answer(answer, offset), repairs=True) == start
+    assert find_start(context, StatedAnswer(answer, offset), repairs=True) == start
 
 
 def test_answers_have_their_places(capsys):
@@ -231,6 +231,6 @@ def test_a_run_of_the_second_release_keeps_the_rows_it_began_with(stored):
     settings = read_settings(INPUTS.parent / "stored/run-2/config.yaml") | stored["settings"]
     paths = {"model": INPUTS.parent / "stored/run-1", "train": INPUTS / stored["file"]}
 
-    job = prepare(make_config(None, with_its_own_rules(settings) | paths))
+    job = prepare(make_config(None, as_begun(settings) | paths))
 
     assert job.train.digest(repr(job.spec.task.labels.names)) == stored["digest"]

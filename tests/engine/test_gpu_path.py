@@ -9,17 +9,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import job_for, rewritten, write_lines
+from support import job_for, predictor_of, rewritten, write_lines
 
 from tfbert import TfbertError
 from tfbert.__main__ import main
 from tfbert._base import cuda, processes
 from tfbert._doctor import self_test
-from tfbert._engine import cluster, runtime, steps
+from tfbert._engine import runtime
 from tfbert._engine.build import load_network
-from tfbert._engine.predictors import predictor_for
+from tfbert._engine.distributed import cluster
 from tfbert._engine.runtime import GpuPathOnCpu, OutOfMemoryWhileCompiling, choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training import steps
+from tfbert._engine.training.trainer import Trainer
 from tfbert._memory import budget
 from tfbert._memory.plan import MemoryPlan, prediction_tokens
 from tfbert._training.loop import Loop
@@ -64,7 +65,7 @@ def test_a_decoder_that_attends_all_at_once_writes_the_same(checkpoint_of, tmp_p
     network = load_network(job.spec, job.spec.tensors(0), "float32")
 
     in_chunks, at_once = (
-        predictor_for(network, where, 128, job.preprocessor).outputs(job.train.tokens)
+        predictor_of(job, network, where, most_tokens=128).outputs(job.train.tokens)
         for where in (
             choose_runtime("cpu", "float32", "off"),
             GpuPathOnCpu("GPU", "", "float32", "off"),

@@ -9,9 +9,9 @@ from support import job_for
 
 import tfbert
 from tfbert._base import console
-from tfbert._engine.pipeline import epoch_dataset
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.pipeline import epoch_dataset
+from tfbert._engine.training.trainer import Trainer
 from tfbert._training import loop, meter
 
 

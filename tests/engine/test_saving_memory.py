@@ -6,15 +6,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from support import in_torch, job_for, relative_error, rewritten, tagged, torch_inputs, write_lines
+from support import (
+    in_torch,
+    job_for,
+    predictor_of,
+    relative_error,
+    rewritten,
+    tagged,
+    torch_inputs,
+    write_lines,
+)
 from support import reviews as labelled
 
 from tfbert import TfbertError
-from tfbert._engine.predictor import Predictor
+from tfbert._contracts.save import save_model
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._memory.plan import WHOLE, MemoryPlan
-from tfbert._specs.save import save_model
 
 WINDOWS = {"long_texts": "windows", "max_length": 8}
 
@@ -107,12 +115,18 @@ def test_only_the_chosen_weights_change(settings, frozen, bert, reviews):
 def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_path):
     job = job_for(bert, reviews, batch_size=16, lora_rank=2, learning_rate=0.03)
     trainer, _ = trained(job)
-    save_model(tmp_path / "model", job.spec, tensors := trainer.tensors(), job.usage)
+    save_model(
+        tmp_path / "model",
+        job.spec,
+        tensors := trainer.tensors(),
+        job.preprocessor,
+        job.inference_config,
+    )
     model, tokenizer = in_torch(tmp_path / "model")
 
     with torch.no_grad():
         expected = model(**torch_inputs(tokenizer, job.train.source[0].to_pylist())).logits
-    found = Predictor(trainer.model, trainer.runtime).outputs(job.train.tokens)
+    found = predictor_of(job, trainer.model, trainer.runtime).outputs(job.train.tokens)
 
     np.testing.assert_allclose(found, expected, atol=1e-5)
     for layer in ("intermediate", "output"):
@@ -123,8 +137,8 @@ def test_lora_is_merged_into_a_model_that_pytorch_runs_alike(bert, reviews, tmp_
 def test_prediction_shrinks_its_batches_when_the_device_runs_out(bert, reviews, capsys):
     job = job_for(bert, reviews)
     trainer = Trainer(job, choose_runtime("cpu", "float32", "off"), job.spec.tensors(0))
-    expected = Predictor(trainer.model, trainer.runtime).outputs(job.train.tokens)
-    predictor = Predictor(trainer.model, trainer.runtime)
+    expected = predictor_of(job, trainer.model, trainer.runtime).outputs(job.train.tokens)
+    predictor = predictor_of(job, trainer.model, trainer.runtime)
     forward, most = predictor._forward, 300
 
     def limited(batch):

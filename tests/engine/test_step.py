@@ -6,9 +6,9 @@ import tensorflow as tf
 from support import job_for, relative_error
 
 from tfbert._data.batching.batch import FILLER, assemble, padded_step
-from tfbert._engine.pipeline import epoch_dataset
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.pipeline import epoch_dataset
+from tfbert._engine.training.trainer import Trainer
 
 
 def trainer_for(job, precision="float32", xla="on"):

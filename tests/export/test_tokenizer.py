@@ -14,7 +14,7 @@ import tfbert
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert.export._probes import AWKWARD
 from tfbert.export._text.characters import every_character
-from tfbert.export._text.steps import Steps
+from tfbert.export._text.steps import TokenizerSteps
 from tfbert.export._text.tokenizer import GraphTokenizer
 
 PUBLISHED = (
@@ -122,4 +122,7 @@ def test_a_step_that_the_graph_lacks_is_named(bert):
 
     original = edited(open_checkpoint(str(bert)).tokenizer, change)
     assert json.loads(original.files["tokenizer.json"])["normalizer"]["type"] == "Sequence"
-    assert Steps.of(original).unsupported() == ["the single-word token whole", "a NFKC step"]
+    assert TokenizerSteps.of(original).unsupported() == [
+        "the single-word token whole",
+        "a NFKC step",
+    ]

@@ -21,7 +21,7 @@ import tfbert
 from tfbert._data.batching.batch import assemble
 from tfbert._engine.build import load_network
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._models.network import Outputs, run_stages
 
 LOSSES = {

@@ -9,7 +9,7 @@ from tfbert import TfbertError
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._engine.build import load_network
 from tfbert._models.padded import Padded
-from tfbert._specs.model_spec import trained
+from tfbert._tasks.trained import trained
 
 TEXT = "the film was very good and the plot is a poor story"
 NEVER_READ = {"position_embedding_type": "sans_pos", "is_decoder": True}

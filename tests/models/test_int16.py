@@ -5,13 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ENCODERS, job_for, needs_kernels, relative_error, rewritten, write_lines
+from support import (
+    ENCODERS,
+    job_for,
+    needs_kernels,
+    predictor_of,
+    relative_error,
+    rewritten,
+    write_lines,
+)
 
 from tfbert._engine import tf
 from tfbert._engine.build import load_network
-from tfbert._engine.predictor import Predictor
 from tfbert._engine.runtime import GpuPathOnCpu, choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 
 pytestmark = needs_kernels
 
@@ -90,7 +97,7 @@ def test_packed_weights_predict_the_same_with_or_without_compiling(bert, reviews
     def logits(runtime):
         network = load_network(job.spec, job.spec.tensors(0), runtime.precision)
         assert (network.block_linears[0].kernel.value.dtype == tf.int32) == bool(runtime.kernels)
-        return Predictor(network, runtime).outputs(job.train.tokens)
+        return predictor_of(job, network, runtime).outputs(job.train.tokens)
 
     compiled = logits(runtime)
 

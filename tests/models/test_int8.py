@@ -15,7 +15,7 @@ TEXTS = [sentence(random.Random(seed)) for seed in range(30)]
 
 
 def logits(model, texts=TEXTS):
-    inference = model._inference
+    inference = model._model
     table = next(inference.open(texts, {})())
     outputs = inference.outputs(inference.task.columns.cells(table, [0]))
     return np.vstack([row for chunk in outputs for row in chunk])
@@ -61,8 +61,8 @@ def test_a_texts_result_does_not_depend_on_compiling_or_on_its_neighbours(bert):
 
 
 def test_poor_agreement_is_a_warning_and_is_checked_once(bert, monkeypatch, capsys):
-    right = loaded_model.Inference._in_float32
-    monkeypatch.setattr(loaded_model.Inference, "_in_float32", lambda *given: -right(*given))
+    right = loaded_model.LoadedModel._in_float32
+    monkeypatch.setattr(loaded_model.LoadedModel, "_in_float32", lambda *given: -right(*given))
     model = tfbert.load(bert, precision="int8")
 
     model.predict(TEXTS)

@@ -8,15 +8,15 @@ from support import job_for
 
 import tfbert
 from tfbert._engine import tf
-from tfbert._engine.predictor import Predictor
+from tfbert._engine.kernels.shared_blocks import SharedBlocks
+from tfbert._engine.prediction.predictor import Predictor
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.shared_blocks import SharedBlocks
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._families.architecture import Attention
 from tfbert._models import long_rows
-from tfbert._models.arithmetic import Arithmetic
 from tfbert._models.attention import RowGroup, attend
 from tfbert._models.dropout import attention_site
+from tfbert._models.kernels import Kernels
 from tfbert._models.positions import offsets
 
 ATTENTION = Attention(num_heads=2, head_width=4, dropout=0.3, output_dropout=0)
@@ -76,7 +76,7 @@ def test_shared_blocks_add_no_multiplication(bert, reviews, monkeypatch):
         return losses, len(re.findall(r" dot\(", program("optimized_hlo")))
 
     shared_losses, shared_products = first_steps()
-    monkeypatch.setattr(SharedBlocks, "apply_block", Arithmetic.apply_block)
+    monkeypatch.setattr(SharedBlocks, "apply_block", Kernels.apply_block)
     losses, products = first_steps()
 
     assert shared_products == products > 0

@@ -9,9 +9,10 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import normalizers
 
 from tfbert._checkpoints import checkpoint, tokenizer
-from tfbert._engine import optimizer, tf, trainer
+from tfbert._engine import tf
+from tfbert._engine.training import optimizer, trainer
 from tfbert._models import attention, layers
-from tfbert._models.arithmetic import Arithmetic
+from tfbert._models.kernels import Kernels
 from tfbert.parity._contenders import ours, pytorch
 from tfbert.parity._numerics import trace_request
 from tfbert.parity._tolerances import compare, compare_beside_noise
@@ -62,7 +63,7 @@ def perturbed(pretrained):
 
 
 def tanh_gelu(patch):
-    patch.setattr(Arithmetic, "gelu", staticmethod(layers.ACTIVATIONS["gelu_tanh"]))
+    patch.setattr(Kernels, "gelu", staticmethod(layers.ACTIVATIONS["gelu_tanh"]))
 
 
 def norm_epsilon(patch):

@@ -26,12 +26,12 @@ from tfbert.parity._results import (
     OurResult,
     RivalResult,
     Speed,
-    Stages,
+    StageResults,
     Turn,
 )
 from tfbert.parity._sampling import in_batches, into_rounds, real_share, sample_batches
 from tfbert.parity._store import Store
-from tfbert.parity._summary import Projection, break_even, fastest_rival
+from tfbert.parity._summary import Extrapolation, break_even, fastest_rival
 from tfbert.parity._tolerances import judge, relative_error
 from tfbert.parity._verdict import judge_scores
 
@@ -188,18 +188,18 @@ def test_the_headline_is_against_the_fastest_rival_and_a_missing_stage_is_no_mat
         rivals=rivals,
     )
 
-    report = json.loads(Report(ABOUT, Stages(speed=speed), unfinished=["accuracy"]).to_json())
+    report = json.loads(Report(ABOUT, StageResults(speed=speed), unfinished=["accuracy"]).to_json())
 
     assert (report["verdict"], report["headline"]["train"]["rival"]) == ("inconclusive", "fast")
     found = report["contenders"]
     assert (found["slow"]["break_even_step"], found["fast"]["break_even_step"]) == (3, None)
     assert (found["tfbert"]["job_seconds"], found["tfbert"]["train_share_of_limit"]) == (32, 0.5)
     assert (found["broken"]["failed"], found["broken"]["train_ratio"]) == ("no memory", None)
-    assert break_even(Projection(22, 1, steps=10), Projection(100, 8, steps=10)) == 0
+    assert break_even(Extrapolation(22, 1, steps=10), Extrapolation(100, 8, steps=10)) == 0
 
 
 def test_a_failed_stage_is_no_match_and_its_reason_is_in_the_report(tmp_path):
-    report = Report(ABOUT, Stages(numerics=Failure("torch-tuned failed: no memory")), [])
+    report = Report(ABOUT, StageResults(numerics=Failure("torch-tuned failed: no memory")), [])
 
     write_report(report, tmp_path)
 

@@ -10,7 +10,15 @@ import pytest
 from tfbert.parity._json import as_stored, from_plain, to_plain
 from tfbert.parity._pages.page import write_report
 from tfbert.parity._report import About, Report
-from tfbert.parity._results import Accuracy, BothSides, FineTune, Ladder, Numerics, Speed, Stages
+from tfbert.parity._results import (
+    Accuracy,
+    BothSides,
+    FineTune,
+    Ladder,
+    Numerics,
+    Speed,
+    StageResults,
+)
 from tfbert.parity._store import Store
 
 FOLDERS = sorted((Path(__file__).parents[1] / "stored").glob("parity-*"))
@@ -56,7 +64,7 @@ def test_the_stored_stages_give_the_stored_report(folder):
     stored = read_json(folder / "report.json")
     results = {name: kept_result(folder, name, kind) for name, kind in STAGE_TYPES.items()}
 
-    report = Report(from_plain(About, stored), Stages(**results), unfinished=[])
+    report = Report(from_plain(About, stored), StageResults(**results), unfinished=[])
 
     assert json.loads(report.to_json(), object_hook=without_ratio_intervals) == stored
     assert Report.read(folder / "report.json") == report

@@ -12,13 +12,13 @@ import support
 from sklearn import metrics
 
 import tfbert
+from tfbert._contracts.thresholds import Aim
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._reports.mistake_sections import Scored
 from tfbert._reports.page import Grid, Text, to_html
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.multilabel.task import Multilabel
 from tfbert._tasks.regression.task import Regression
-from tfbert._tasks.thresholds import Aim
 
 MARKUP = "<script>alert(1)</script><img src=x> $a^2$ 中"
 

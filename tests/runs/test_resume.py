@@ -19,9 +19,9 @@ from stopping import assert_same, flags, history, killing_itself
 import tfbert
 from tfbert.__main__ import main
 from tfbert._base import signals
-from tfbert._engine.predictor import Predictor
-from tfbert._engine.trainer import Trainer
-from tfbert._specs import save
+from tfbert._contracts import save
+from tfbert._engine.prediction.predictor import Predictor
+from tfbert._engine.training.trainer import Trainer
 from tfbert._training import full_disk
 
 # The eval labels are the wrong way round, so the best epoch lies before most of the stops.
@@ -321,7 +321,7 @@ def test_a_real_lack_of_memory_is_survived_to_the_end(bert, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_run_that_replaces_its_own_starting_model_can_go_on(settings, unbroken, tmp_path):
+def test_a_run_that_replaces_its_own_starting_model_can_resume(settings, unbroken, tmp_path):
     settings = settings | {"xla": "off", "max_steps": 6, "lora_rank": 2}
     whole = tfbert.fit(**settings | {"model": unbroken}, out=tmp_path / "whole")
     out = shutil.copytree(unbroken, tmp_path / "run")

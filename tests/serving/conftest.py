@@ -7,7 +7,8 @@ import httpx
 import pytest
 import uvicorn
 
-from tfbert._inference.loaded_model import Inference
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.request import Request
 from tfbert._server.app import Application
 from tfbert._server.service import Limits, Service
 
@@ -22,8 +23,8 @@ class Served(NamedTuple):
 
 @contextmanager
 def serving(folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32):
-    model = Inference(str(folder), {"max_length": max_length}, "cpu", "float32", "off")
-    service = Service(model, "model", limits)
+    model = LoadedModel(folder, {"max_length": max_length, "precision": "float32", "xla": "off"})
+    service = Service(model, "model", limits, Request())
     if is_warm:
         list(service.warm_up())
     application = Application(service, api_key).build()

@@ -18,7 +18,8 @@ import support
 from prometheus_client.parser import text_string_to_metric_families
 
 import tfbert
-from tfbert._inference.loaded_model import Inference
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.request import Request
 from tfbert._server.batcher import as_texts
 from tfbert._server.service import Limits, Service
 from tfbert.serve import main
@@ -214,8 +215,8 @@ def test_an_unknown_field_is_named(vectors, route, body):
 
 
 def test_int8_is_compared_with_float32_before_the_server_is_ready(shallow, capsys):
-    model = Inference(str(shallow), {"max_length": 16}, "cpu", "int8", "off")
-    next(Service(model, "model", Limits(1000, 8, 2)).warm_up())
+    model = LoadedModel(shallow, {"max_length": 16, "precision": "int8", "xla": "off"})
+    next(Service(model, "model", Limits(1000, 8, 2), Request()).warm_up())
     assert "against float32 on 8 texts" in capsys.readouterr().err
 
 
@@ -231,7 +232,7 @@ def test_a_key_guards_all_but_health_and_metrics(shallow, serve):
 
 
 def test_a_warm_model_traces_nothing_more(shallow):
-    model = tfbert.load(shallow, precision="float32", max_length=100)._inference
+    model = tfbert.load(shallow, precision="float32", max_length=100)._model
     predictor = model.predictor
     list(predictor.warm_up(model.max_length))
     warm = set(predictor.compiled)

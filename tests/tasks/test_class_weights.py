@@ -5,7 +5,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from support import job_for, write_csv
 
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 
 
 @pytest.mark.parametrize(

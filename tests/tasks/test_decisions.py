@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import tfbert
 from tfbert import evaluate, predict
-from tfbert._tasks.thresholds import Aim, best_threshold
+from tfbert._contracts.thresholds import Aim, best_threshold
 from tfbert.export._formats import FORMATS
 
 QUICK = {"precision": "float32", "xla": "off"}

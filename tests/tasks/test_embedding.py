@@ -28,7 +28,7 @@ LAYERS = [
 
 def trainer_for(job, **memory):
     from tfbert._engine.runtime import choose_runtime
-    from tfbert._engine.trainer import Trainer
+    from tfbert._engine.training.trainer import Trainer
 
     runtime = choose_runtime("cpu", "float32", job.config.xla)
     return Trainer(job, runtime, job.spec.tensors(0), MemoryPlan(**memory))
@@ -117,7 +117,7 @@ def test_a_plan_holds_each_text_once_and_splitting_keeps_its_steps(seed):
 
     def texts_of(step):
         is_real = step.examples != FILLER
-        examples, texts = step.examples[is_real], step.windows[is_real]
+        examples, texts = step.examples[is_real], step.parts[is_real]
         order = np.argsort(step.starts[is_real])
         starts = step.starts[is_real][order]
         assert (starts[1:] >= (starts + parts[examples, texts][order])[:-1]).all()

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 from support import job_for
 
 import tfbert
-from tfbert._data.batching.masks import Masking, most_masks
+from tfbert._tasks.mlm.masks import Masking, most_masks
 
 QUICK = {"precision": "float32", "xla": "off"}
 TEXTS = ["the [MASK] was good", "a film", "[MASK] plot is very [MASK]"]
@@ -42,7 +42,7 @@ def masks_of(job, epoch, splits=1):
     for index in range(len(steps.examples)):
         batch, targets = job.train.batch(steps.step(index))
         slots = np.concatenate([group.ravel() for group in batch.sequence_ids])
-        for token in batch.picked[targets >= 0]:
+        for token in batch.masked_positions[targets >= 0]:
             found.add(
                 (batch.examples[slots[token]], batch.positions[token], batch.token_ids[token])
             )

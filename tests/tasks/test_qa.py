@@ -8,9 +8,9 @@ import torch
 from support import job_for, questions, write_lines
 
 import tfbert
+from tfbert._contracts.reference import Setup
 from tfbert._tasks.qa.reference import AnswerReference
 from tfbert._tasks.qa.task import QuestionAnswering
-from tfbert._tasks.reference import Setup
 
 QUICK = {"precision": "float32", "xla": "off"}
 ROWS = questions(15)

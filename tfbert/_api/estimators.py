@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from tfbert._api.fit import fit
 from tfbert._api.model import Model, load
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import RUNTIME
+from tfbert._settings.shared import RUNTIME
 
 
 class _TextEstimator(BaseEstimator):

@@ -2,37 +2,29 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfbert._api.messages import naming_keywords
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import DATA, RunConfig, make_config
+from tfbert._base.options import naming_keywords
+from tfbert._config.config_files import make_config
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.user_code import UserCode
 from tfbert._data.readers.records import from_python
 from tfbert._data.readers.table import Table
-from tfbert._specs.user_code import UserCode
+from tfbert._settings.shared import DATA
+from tfbert._tasks.registry import all_metrics
+from tfbert._training.fingerprint import resumed_settings
 from tfbert._training.folds import cross_validate
-from tfbert._training.origin import resumed_settings
 from tfbert._training.run_folder import RunFolder
-from tfbert._training.train import joined_workers, train
+from tfbert._training.train import Run, train
+from tfbert._training.workers import joined_workers
 
 if TYPE_CHECKING:
     import keras
 
 _WEIGHTS = "sample_weight"
-
-
-@dataclass(frozen=True)
-class Run(os.PathLike[str]):
-    """A finished run. It can stand wherever its folder's path can."""
-
-    path: Path
-    config: RunConfig
-    metrics: dict[str, Any]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 @naming_keywords()
@@ -70,7 +62,7 @@ def fit(
     weights = settings.get(_WEIGHTS)
     if not isinstance(weights, str | int | None):
         settings = settings | {_WEIGHTS: _WEIGHTS}
-    code = UserCode.of(callbacks, loss, metrics)
+    code = UserCode.of(callbacks, loss, metrics, taken=all_metrics())
     folder = RunFolder(Path(), overwrite, resume)
     with workers.together():
         model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
@@ -81,10 +73,10 @@ def fit(
             tables["train"] = _with_weights(tables.get("train"), weights)
     folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
     resolved = make_config(config, settings | {name: folder.input(name) for name in given})
-    resolved, results = train(resolved, folder, tables, code, workers)
-    if resolved.folds and not resolved.fold:
-        results = cross_validate(resolved, folder, results, code, workers)
-    return Run(folder.path, resolved, results)
+    run = train(resolved, folder, tables, code, workers)
+    if run.config.folds and not run.config.fold:
+        return replace(run, metrics=cross_validate(run.config, folder, run.metrics, code, workers))
+    return run
 
 
 def _with_weights(table: Table | None, weights: Any) -> Table:

@@ -2,62 +2,56 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfbert._api.messages import naming_keywords
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import page_path
-from tfbert._config.run_config import (
-    READING,
-    checked,
-    refuse_unknown,
-)
-from tfbert._config.settings import PREDICTION_PRECISION
+from tfbert._base.options import naming_keywords, option
+from tfbert._config.run_config import checked, checked_among, refuse_unknown
+from tfbert._contracts.save import new_folder, save_model
 from tfbert._families.weights import Arrays, to_theirs
 from tfbert._inference import search
-from tfbert._inference.evaluation import Request, aim_for, evaluate
-from tfbert._inference.loaded_model import Inference, require_file
+from tfbert._inference.evaluation import Evaluation, aim_for, evaluate
+from tfbert._inference.inputs import open_data, require_file
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.request import Request, answerer_for
+from tfbert._inference.rows import predict_rows
 from tfbert._inference.selection import require_shard
-from tfbert._inference.zero_shot import zero_shot
-from tfbert._specs.save import new_folder, save_model
-from tfbert._tasks.decisions import with_thresholds
+from tfbert._settings.shared import READING
 
 if TYPE_CHECKING:
     import keras
 
-Columns = str | int | Sequence[str | int]
-_PROMPTS_KEPT = 4  # each has a tokenizer, and may have compiled programs
+ColumnNames = str | int | Sequence[str | int]
 
 
 class Model:
     """A trained model. Get one from `tfbert.load`."""
 
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
-        self._with_prompt = lru_cache(_PROMPTS_KEPT)(inference.variant)
+    def __init__(self, model: LoadedModel) -> None:
+        self._model = model
 
     @property
     def task(self) -> str:
-        return self._inference.task.name
+        return self._model.task.name
 
     @property
     def labels(self) -> tuple[str, ...]:
         """In the order of the logits."""
-        return self._inference.task.labels.names
+        return self._model.task.labels.names
 
     @naming_keywords()
     def predict(
         self,
         data: Any,
         *,
-        text: Columns = (),
-        id: Columns | None = None,
+        text: ColumnNames = (),
+        id: ColumnNames | None = None,
         shard: tuple[int, int] = (0, 1),
         labels: Sequence[str] | None = None,
         template: str | None = None,
@@ -71,18 +65,16 @@ class Model:
         With `labels`, an NLI model or an embedder chooses among those, each set in `template`.
         `threshold` replaces the model's own, for every label or for those that it names.
         """
-        model = self._inference
-        labeller = zero_shot(model, labels, template, multi_label, threshold)
-        if threshold is not None and not labeller:
-            model = model.variant(with_thresholds(model.task, threshold))
+        request = Request(
+            labels=labels, template=template, multi_label=multi_label, threshold=threshold
+        )
+        answerer = answerer_for(self._model, request)
         if isinstance(data, str):
             require_file(data)
         elif isinstance(data, Sized) and not hasattr(data, "cardinality") and not len(data):
             return []
-        texts = checked("text", text)
-        ids = _id_columns(id)
-        source = model.open(data, _reading(reading), columns=(*texts, *ids))
-        chunks = model.predict(source, texts, ids, require_shard(shard), labeller)
+        columns = checked("text", text), _id_columns(id)
+        chunks = predict_rows(answerer, data, _reading(reading), *columns, require_shard(shard))
         return list(map(dict, chain.from_iterable(chunks)))
 
     @naming_keywords()
@@ -93,34 +85,30 @@ class Model:
 
         Each text follows `prompt`, or the model's prompt of that name, or else its default one.
         """
-        model = self._inference
-        search.require_embedder(model)
+        search.require_embedder(self._model)
         column = search.text_column(texts, "texts")
-        if prompt is None and prompt_name is not None:
-            prompt = search.named_prompt(model, prompt_name)
-        if prompt is not None:
-            model = self._with_prompt(prefix=checked("prefix", prompt))
-        return search.embed(model, column)
+        answerer = answerer_for(self._model, Request(prompt=prompt, prompt_name=prompt_name))
+        return search.embed(answerer.model, column)
 
     @naming_keywords()
     def rank(self, query: str, documents: Iterable[str]) -> list[dict[str, Any]]:
         """Each document's `index` and `score`, the most relevant first."""
-        search.require_ranker(self._inference)
+        search.require_ranker(self._model)
         if not isinstance(query, str):
             raise TfbertError("query must be one text.")
         column = search.text_column(documents, "documents")
         if not len(column):
             return []
         queries = search.text_column([query] * len(column), "query")
-        return search.best_first(search.relevance(self._inference, (queries, column)).tolist())
+        return search.best_first(search.relevance(self._model, (queries, column)).tolist())
 
     @naming_keywords()
     def evaluate(
         self,
         data: Any,
         *,
-        text: Columns = (),
-        label: Columns = (),
+        text: ColumnNames = (),
+        label: ColumnNames = (),
         task: str = "auto",
         tune_thresholds: bool = False,
         min_precision: float | None = None,
@@ -128,7 +116,7 @@ class Model:
         positive: str | None = None,
         save_thresholds: bool = False,
         report: str | os.PathLike[str] | None = None,
-        id: Columns | None = None,
+        id: ColumnNames | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
         """The scores on a labelled file, DataFrame or list.
@@ -137,24 +125,27 @@ class Model:
         are tuned for the best F1 or a least precision or recall, and the model keeps them only
         with `save_thresholds`. `report` is an HTML file, which names rows by their `id` columns.
         """
-        model = self._inference
+        model = self._model
         aims = (min_precision, min_recall, positive)
         if not tune_thresholds and (save_thresholds or aims != (None, None, None)):
             raise TfbertError(
-                "a least precision or recall, or saving, needs --tune-thresholds too."
+                f"a least precision or recall, or saving, needs {option('tune_thresholds', True)} "
+                "too."
             )
         if id is not None and report is None:
-            raise TfbertError("--id names rows in a report. Give --report too.")
-        request = Request(
+            raise TfbertError(
+                f"{option('id')} names rows in a report. Give {option('report')} too."
+            )
+        asked = Evaluation(
             text=checked("text", text),
             label=checked("label", label),
             task="ranking" if reading.get("group") is not None else checked("task", task),
             aim=aim_for(model, *aims) if tune_thresholds else None,
             saves_thresholds=save_thresholds,
-            report=None if report is None else page_path(report, "--report"),
+            report=None if report is None else page_path(report, "report"),
             id_columns=_id_columns(id),
         )
-        return evaluate(model, model.open(data, _reading(reading), is_labelled=True), request)
+        return evaluate(model, open_data(model, data, _reading(reading), is_labelled=True), asked)
 
     @naming_keywords()
     def export(
@@ -163,8 +154,8 @@ class Model:
         format: str | None = None,
         *,
         data: Any = None,
-        text: Columns = (),
-        label: Columns = (),
+        text: ColumnNames = (),
+        label: ColumnNames = (),
         pair: bool = False,
         opset: int | None = None,
         input_names: str = "tfbert",
@@ -180,15 +171,19 @@ class Model:
         """
         from tfbert.export._export import choose_format, export
         from tfbert.export._rows import Data
-        from tfbert.export._source import Options
+        from tfbert.export._source import FormatOptions
 
         how = checked("text", text), checked("label", label), _reading(reading)
         if data is None and any(how):
-            raise TfbertError("columns and reading settings are for --data. Give that too.")
+            raise TfbertError(
+                f"columns and reading settings are for {option('data')}. Give that too."
+            )
         self._warn_if_fitted("export")
-        options = Options(opset=opset, input_names=input_names, int8=int8, trainable=trainable)
+        options = FormatOptions(
+            opset=opset, input_names=input_names, int8=int8, trainable=trainable
+        )
         return export(
-            self._inference,
+            self._model,
             out,
             choose_format(format, out, options),
             options,
@@ -201,9 +196,9 @@ class Model:
     @cached_property
     def keras_model(self) -> "keras.Model":
         """A float32 copy, from padded token ids to logits."""
-        from tfbert._engine.keras_model import keras_model_of
+        from tfbert._inference.keras_model import keras_model_of
 
-        spec = self._inference.spec
+        spec = self._model.spec
         return keras_model_of(spec, spec.tensors(seed=0))
 
     @naming_keywords()
@@ -215,17 +210,18 @@ class Model:
         That is this model's `keras_model`, or a saved and loaded copy of it.
         """
         target = new_folder(folder)
-        spec = self._inference.spec
+        spec = self._model.spec
         tensors = spec.tensors(seed=0) if keras_model is None else self._tensors_of(keras_model)
         if keras_model is None:
             self._warn_if_fitted("save")
-        usage = replace(spec.checkpoint.usage, **self._inference.preprocessor.settings)
-        save_model(target, spec, tensors, usage)
+        save_model(
+            target, spec, tensors, self._model.preprocessor, spec.checkpoint.inference_config
+        )
 
     def _tensors_of(self, keras_model: "keras.Model") -> Arrays:
-        from tfbert._engine.keras_model import network_of
+        from tfbert._inference.keras_model import network_of
 
-        spec = self._inference.spec
+        spec = self._model.spec
         network = network_of(keras_model)
         arrays = network.arrays() if network else {}
         if {name: array.size for name, array in arrays.items()} != spec.sizes:
@@ -235,7 +231,7 @@ class Model:
     def _warn_if_fitted(self, action: str) -> None:
         if "keras_model" not in vars(self):
             return
-        stored = self._inference.spec.tensors(seed=0)
+        stored = self._model.spec.tensors(seed=0)
         fitted = self._tensors_of(self.keras_model)
         if not all(np.array_equal(fitted[name], stored[name]) for name in stored):
             warn(
@@ -246,54 +242,17 @@ class Model:
 
 
 @naming_keywords()
-def load(
-    model: str | os.PathLike[str],
-    *,
-    max_length: int | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    xla: str = "auto",
-    revision: str | None = None,
-    memory_limit: str | int | None = None,
-    long_texts: str | None = None,
-    overlap: int | None = None,
-    prefix: str | None = None,
-    max_target_length: int | None = None,
-    beams: int | None = None,
-    pooling: str | None = None,
-    max_answer_length: int | None = None,
-    allow_no_answer: bool | None = None,
-) -> Model:
+def load(model: str | os.PathLike[str], **settings: Any) -> Model:
     """Open a run folder, a checkpoint folder or a Hugging Face id that has a trained head.
 
-    An embedder needs none, and `pooling` makes one of any encoder.
+    `settings` say where it runs (`device`, `precision`, `xla`, `memory_limit`), which `revision`
+    it is, and how it reads texts: `max_length`, `long_texts`, `overlap`, `prefix` and the task's
+    own. An embedder needs no head, and `pooling` makes one of any encoder.
     """
-    preprocessing = _checked_if_given(
-        max_length=max_length,
-        long_texts=long_texts,
-        overlap=overlap,
-        prefix=prefix,
-        max_target_length=max_target_length,
-        beams=beams,
-        max_answer_length=max_answer_length,
-        allow_no_answer=allow_no_answer,
-    )
-    inference = Inference(
-        checked("model", model),
-        preprocessing,
-        device=checked("device", device),
-        precision=PREDICTION_PRECISION.check("precision", precision),
-        xla=checked("xla", xla),
-        **_checked_if_given(revision=revision, memory_limit=memory_limit, pooling=pooling),
-    )
-    return Model(inference)
+    return Model(LoadedModel(model, settings))
 
 
-def _checked_if_given(**settings: Any) -> dict[str, Any]:
-    return {name: checked(name, value) for name, value in settings.items() if value is not None}
-
-
-def _id_columns(given: Columns | None) -> tuple[str, ...]:
+def _id_columns(given: ColumnNames | None) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(map(str, given)) if isinstance(given, list | tuple) else (str(given),)
@@ -301,4 +260,4 @@ def _id_columns(given: Columns | None) -> tuple[str, ...]:
 
 def _reading(given: dict[str, Any]) -> dict[str, Any]:
     refuse_unknown(given, READING)
-    return _checked_if_given(**given)
+    return checked_among(READING, given)

@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from tfbert._api.messages import naming_keywords
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import naming_keywords
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._config.run_config import checked
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import FILLER, assemble, padded_step
 from tfbert._data.columns.examples import text_cells
 from tfbert._data.readers.records import from_python
-from tfbert._tasks.preprocessor import Preprocessor
 
 
 class Tokenizer:
@@ -34,9 +34,9 @@ class Tokenizer:
         revision: str | None = None,
     ) -> Self:
         checkpoint = open_checkpoint(checked("model", model), revision, weights=False)
-        asked = checkpoint.usage.max_length
-        if max_length is not None:
-            asked = checked("max_length", max_length)
+        if max_length is None:
+            max_length = checkpoint.inference_config.preprocessing.get("max_length")
+        asked = None if max_length is None else checked("max_length", max_length)
         return cls(Preprocessor(checkpoint, checkpoint.max_length(asked)))
 
     @naming_keywords()

@@ -34,15 +34,6 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfbert"
 
 
-@cache
-def source_digest() -> str:
-    """Return a hash of tfbert's code, for the keys of programs that are made from it."""
-    digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()
-
-
 class NoCache(TfbertError):
     """Neither the cache nor a temporary folder can be written."""
 

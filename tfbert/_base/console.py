@@ -123,6 +123,15 @@ def say(topic: str, text: str, level: int = logging.INFO) -> None:
     _logger.log(level, "%s", printable(f"{topic:<10} {text}"))
 
 
+def say_routinely(topic: str, text: str) -> None:
+    """Say what a user need not check. It shows with --verbose, or at logging's DEBUG level."""
+    say(topic, text, logging.DEBUG)
+
+
+def show_routine_lines() -> None:
+    _logger.setLevel(logging.DEBUG)
+
+
 def warn(text: str) -> None:
     say("Warning", text, logging.WARNING)
 
@@ -151,13 +160,19 @@ def caveats() -> list[str]:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
+def keeping_log_level() -> Iterator[None]:
     level = _logger.level
-    _logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
         _logger.setLevel(level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    with keeping_log_level():
+        _logger.setLevel(logging.CRITICAL)
+        yield
 
 
 def fail(text: str) -> None:
@@ -237,7 +252,7 @@ def stage(topic: str, text: str) -> Iterator[None]:
     else:
         say(topic, f"{text} ...")
         yield
-    say(topic, f"{text} took {duration(time.perf_counter() - start)}")
+    say_routinely(topic, f"{text} took {duration(time.perf_counter() - start)}")
 
 
 @contextmanager

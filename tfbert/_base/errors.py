@@ -9,10 +9,6 @@ from difflib import get_close_matches
 class TfbertError(Exception):
     """A mistake in the input. The message names the cause and the fix."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*args)
-        self.for_command_line = str(self)  # the Python interface respells the message's flags
-
 
 class Diverged(TfbertError):
     """Training cannot go on, and would come to the same from any checkpoint."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbert._base.errors import TfbertError, clip
+from tfbert._base.options import option
 
 
 @contextmanager
@@ -61,11 +62,13 @@ def user_path(given: str | os.PathLike[str]) -> Path:
     return path
 
 
-def require_writable(folder: Path, flag: str = "--out") -> None:
+def require_writable(folder: Path, setting: str = "out") -> None:
     """Check that `folder` can be written, or made."""
     there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not there.is_dir() or not os.access(there, os.W_OK):
-        raise TfbertError(f"{there} is not a folder that can be written. Choose another {flag}.")
+        raise TfbertError(
+            f"{there} is not a folder that can be written. Choose another {option(setting)}."
+        )
 
 
 def remove(path: Path) -> None:
@@ -75,14 +78,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def page_path(given: str | os.PathLike[str], flag: str) -> Path:
+def page_path(given: str | os.PathLike[str], setting: str) -> Path:
     """Return the path of an HTML page to write, once it is clear that it can be written."""
     page = user_path(given)
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
-        raise TfbertError(f"cannot write {page}. Give {flag} a file ending in .html.")
+        raise TfbertError(f"cannot write {page}. Give {option(setting)} a file ending in .html.")
     if page.name == "report.html" and page.with_name("history.jsonl").exists():
-        raise TfbertError(f"{page} is a run's own report. Choose another {flag}.")
-    require_writable(page.absolute().parent, flag)
+        raise TfbertError(f"{page} is a run's own report. Choose another {option(setting)}.")
+    require_writable(page.absolute().parent, setting)
     return page
 
 

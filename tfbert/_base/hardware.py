@@ -102,7 +102,7 @@ def _room(group: Path, limit: str, usage: str, *cached: str) -> int:
 def _pci_address(card: int) -> str | None:
     """CUDA numbers the visible cards by speed, and nvidia-smi all cards by their address."""
     with suppress(subprocess.TimeoutExpired):
-        child = run_script(Path(__file__).with_name("ask_cuda.py"), str(card), timeout=20)
+        child = run_script(Path(__file__).with_name("cuda_worker.py"), str(card), timeout=20)
         if child.returncode == 0:
             return child.stdout.strip()
     return None

@@ -12,7 +12,7 @@ from typing import Any
 _CLASSES = {
     "tfbert>AdamW": "tfbert._keras.optimizer:AdamW",
     "tfbert>Encoder": "tfbert._keras.encoder:Encoder",
-    "tfbert>Logits": "tfbert._engine.keras_model:Logits",
+    "tfbert>Logits": "tfbert._inference.keras_model:Logits",
     "tfbert>WarmUpAndDecay": "tfbert._keras.optimizer:WarmUpAndDecay",
 }
 
@@ -35,6 +35,7 @@ class _Loader(SourceFileLoader):
             super().exec_module(module)
         if module.__name__ == "keras":
             _register_classes(module)
+            stop_watching()
 
 
 class _Finder:

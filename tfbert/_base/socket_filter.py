@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network
 
-Network = IPv4Network | IPv6Network
+IpNetwork = IPv4Network | IPv6Network
 
 _SO_ATTACH_FILTER = 26
 _LOAD_WORD = 0x20
@@ -19,7 +19,7 @@ _VERSION_MASK = 0xF0000000
 _WHOLE_PACKET = 0xFFFFFFFF
 
 
-def admit_only(listener: socket.socket, networks: Iterable[Network]) -> None:
+def admit_only(listener: socket.socket, networks: Iterable[IpNetwork]) -> None:
     """Replace the socket's filter. Raises OSError where the system has no such filters."""
     program = [instruction for network in networks for instruction in _admitting(network)]
     program.append(_instruction(_RETURN, 0))
@@ -28,7 +28,7 @@ def admit_only(listener: socket.socket, networks: Iterable[Network]) -> None:
     listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, described)
 
 
-def _admitting(network: Network) -> list[bytes]:
+def _admitting(network: IpNetwork) -> list[bytes]:
     """Return instructions that accept a packet from the network, or else go on past their end."""
     words = struct.Struct(f"!{network.max_prefixlen // 32}I")
     masks = words.unpack(network.netmask.packed)

@@ -16,7 +16,7 @@ import psutil
 
 from tfbert._base.console import fail
 from tfbert._base.errors import TfbertError
-from tfbert._base.socket_filter import Network, admit_only
+from tfbert._base.socket_filter import IpNetwork, admit_only
 from tfbert._base.workers import Cluster
 
 VARIABLE = "TFBERT_WORKER_NETWORKS"
@@ -50,7 +50,7 @@ def closed_to_strangers(cluster: Cluster) -> Iterator[None]:
         guard.join()
 
 
-def _guard(cluster: Cluster, admitted: set[Network], has_joined: threading.Event) -> None:
+def _guard(cluster: Cluster, admitted: set[IpNetwork], has_joined: threading.Event) -> None:
     port = int(cluster.address.rpartition(":")[2])
     while True:
         is_last_look = has_joined.is_set()
@@ -67,7 +67,7 @@ def _guard(cluster: Cluster, admitted: set[Network], has_joined: threading.Event
         has_joined.wait(_SECONDS_BETWEEN_LOOKUPS if is_listening else _SECONDS_UNTIL_IT_LISTENS)
 
 
-def _filter(port: int, admitted: set[Network]) -> bool:
+def _filter(port: int, admitted: set[IpNetwork]) -> bool:
     """Filter the port, and cut off any stranger who came first. Return whether it is open."""
     own = [each for each in psutil.Process().net_connections("tcp") if each.laddr[1] == port]
     for connection in own:
@@ -84,14 +84,14 @@ def _socket_of(connection: Any) -> socket.socket:
     return socket.fromfd(connection.fd, connection.family, connection.type)
 
 
-def _is_among(text: str, networks: set[Network]) -> bool:
+def _is_among(text: str, networks: set[IpNetwork]) -> bool:
     address = ip_address(text)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
     return any(address in network for network in networks)
 
 
-def _given_networks() -> set[Network]:
+def _given_networks() -> set[IpNetwork]:
     given = os.environ.get(VARIABLE, "").replace(",", " ").split()
     try:
         return {ip_network(each, strict=False) for each in (*_LOOPBACK, *given)}
@@ -99,8 +99,8 @@ def _given_networks() -> set[Network]:
         raise TfbertError(f"in {VARIABLE}, {error}. Give networks such as 10.0.0.0/24.") from None
 
 
-def _addresses_of(cluster: Cluster) -> set[Network]:
-    found: set[Network] = set()
+def _addresses_of(cluster: Cluster) -> set[IpNetwork]:
+    found: set[IpNetwork] = set()
     for host in {address.rpartition(":")[0].strip("[]") for address in cluster.addresses}:
         with suppress(OSError, UnicodeError):  # its name is not known yet
             answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._checkpoints.assumed import assumptions, guess_model_type
 from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.stored import AGAIN
 from tfbert._checkpoints.hub import Repository, local_folder
+from tfbert._checkpoints.inference_config import InferenceConfig
 from tfbert._checkpoints.json_files import read_json
 from tfbert._checkpoints.other_heads import other_head
 from tfbert._checkpoints.preset import Preset, is_preset
@@ -16,7 +18,7 @@ from tfbert._checkpoints.sentence_files import (
     MODULES,
     SentenceSettings,
     read_modules,
-    read_settings,
+    read_sentence_settings,
 )
 from tfbert._checkpoints.tensors import (
     StoredTensors,
@@ -27,11 +29,10 @@ from tfbert._checkpoints.tensors import (
 )
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer, open_tokenizer
 from tfbert._checkpoints.tokenizer_fit import check_fit, has_capitals, lower_cases
-from tfbert._checkpoints.usage import Usage, read_usage
 from tfbert._data.readers import limits
 from tfbert._families.architecture import Architecture
 from tfbert._families.config_fields import UNSUPPORTED_FIELDS, ConfigFields
-from tfbert._families.embedder import Embedder, dense_folder
+from tfbert._families.embedder import EmbedderLayers, dense_folder
 from tfbert._families.family import Family
 from tfbert._families.heads import (
     EMBEDDING,
@@ -55,7 +56,7 @@ class Checkpoint:
     architecture: Architecture
     stored: StoredTensors
     tokenizer: CheckpointTokenizer
-    usage: Usage
+    inference_config: InferenceConfig
     assumed: tuple[str, ...]  # in place of what the checkpoint lacks
     is_native: bool  # whether transformers loads `folder` as tfbert does
     other_head: str | None  # in words, a head that it has and tfbert cannot run
@@ -91,7 +92,9 @@ class Checkpoint:
     def require_head(self, head: HeadClass, task: str) -> None:
         family = self.family
         if family.pretrained_head and not self.architecture.decoder and head != EMBEDDING:
-            raise TfbertError(f"{self.source} only embeds texts. Use --task embedding.")
+            raise TfbertError(
+                f"{self.source} only embeds texts. Use {option('task', 'embedding')}."
+            )
         if head in family.heads and head not in self.architecture.heads:
             raise TfbertError(
                 f"the config of {self.source} asks for a head that {head.purpose} in a way that "
@@ -101,20 +104,21 @@ class Checkpoint:
             return
         if family.pretrained_head:
             raise TfbertError(
-                f"{self.source} only {family.pretrained_head.purpose}, so it cannot do {task}. "
-                "Use --task auto, or an encoder such as BERT."
+                f"{self.source} only {family.pretrained_head.purpose}, so it cannot do {task}. Use "
+                f"{option('task', 'auto')}, or an encoder such as BERT."
             )
         able = [other.class_prefix for other in FAMILIES.values() if other.has_head(head)]
         raise TfbertError(
             f"the task is {task}, and {self.source} has no head that {head.purpose}. Use a model "
-            f"of these families: {listing(able)}. Or choose other --label and --task."
+            f"of these families: {listing(able)}. Or choose other {option('label')} and "
+            f"{option('task')}."
         )
 
     def require_precision(self, precision: str) -> None:
         if precision == "float16" and not self.family.supports_float16:
             raise TfbertError(
-                f"{self.family.class_prefix} overflows in float16. Use --precision bfloat16, or "
-                "float32."
+                f"{self.family.class_prefix} overflows in float16. Use "
+                f"{option('precision', 'bfloat16')}, or float32."
             )
 
     def labels(self, head: HeadClass) -> tuple[str, ...] | None:
@@ -143,7 +147,7 @@ class Checkpoint:
 
     def thresholds(self, outputs: int) -> tuple[float, ...]:
         """Return the tuned thresholds of a head with so many outputs, if it has any."""
-        thresholds = self.usage.thresholds
+        thresholds = self.inference_config.thresholds
         if not thresholds:
             return ()
         are_valid = (
@@ -167,15 +171,15 @@ class Checkpoint:
         length = asked or min(most, usual)
         if length > most:
             raise TfbertError(
-                f"max_length is {length}, but {self.source} has positions for {most} tokens. "
-                f"Set --max-length to {most} or less."
+                f"max_length is {length}, but {self.source} has positions for {most} tokens. Set "
+                f"{option('max_length')} to {most} or less."
             )
         texts = 2 if pairs else 1
         least = self.tokenizer.special_token_counts[texts] + texts
         if length < least:
             raise TfbertError(
-                f"max_length {length} leaves no room for text beside the special tokens. "
-                f"Set --max-length to {least} or more."
+                f"max_length {length} leaves no room for text beside the special tokens. Set "
+                f"{option('max_length')} to {least} or more."
             )
         embeddings = self.architecture.embeddings
         if pairs and embeddings.reads_segments and embeddings.num_segments == 1:
@@ -201,14 +205,16 @@ class Checkpoint:
         """Put sentence-transformers' modules on the encoder, or on a bare one a pooling alone."""
         width = self.architecture.width
         if not self.is_embedder:
-            embedder = Embedder(poolings=(pooling or "mean",), pooled_width=width)
+            embedder = EmbedderLayers(poolings=(pooling or "mean",), pooled_width=width)
             return replace(self, sentence=SentenceSettings()).with_embedder(embedder)
         embedder, tensors = read_modules(
             self.folder, self.source, width, pooling, bool(self.stored)
         )
-        if self.usage.task and self.config.get("id2label"):  # the last layer gives labels
+        if self.inference_config.task and self.config.get(
+            "id2label"
+        ):  # the last layer gives labels
             embedder = replace(embedder, layers=embedder.layers[:-1])
-        sentence = read_settings(self.folder, self.source)
+        sentence = read_sentence_settings(self.folder, self.source)
         tokenizer = self.tokenizer
         if sentence.lower_cases and not lower_cases(tokenizer.cut_at(None)):
             tokenizer = tokenizer.lower_casing()
@@ -218,7 +224,7 @@ class Checkpoint:
         )
         return whole.with_embedder(embedder)
 
-    def with_embedder(self, embedder: Embedder) -> "Checkpoint":
+    def with_embedder(self, embedder: EmbedderLayers) -> "Checkpoint":
         return replace(self, architecture=self.architecture.with_embedder(embedder))
 
     def _logits_tensor(self, head: HeadClass) -> str:
@@ -232,7 +238,9 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     """Without `weights`, none are downloaded or listed."""
     local = local_folder(model)
     if local and revision:
-        raise TfbertError(f"{model} is a folder, which has no revisions. Remove --revision.")
+        raise TfbertError(
+            f"{model} is a folder, which has no revisions. Remove {option('revision')}."
+        )
     commit = None
     if local:
         model_folder = _model_folder(local, model)
@@ -269,7 +277,7 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         architecture=architecture.reading_segments(tokenizer.gives_segments),
         stored=stored,
         tokenizer=tokenizer,
-        usage=read_usage(config, model_folder.folder / "config.json"),
+        inference_config=InferenceConfig.read(config, model_folder.folder / "config.json"),
         assumed=tuple(assumptions(model_folder, config, family, stored, tokenizer)),
         is_native=not (is_h5 or keeps_capitals) and "model_type" in model_folder.config(),
         other_head=head,

@@ -16,13 +16,14 @@ from tfbert._base.cache import temporary_root, warn_of_no_cache
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError, first_line, nearest, raise_write_failure
 from tfbert._base.files import user_path
+from tfbert._base.options import option
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SECONDS_IF_CACHED = 2.0
 _SECONDS_BEFORE_ASKING_AGAIN = 60.0
 _CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENOTDIR)
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 Choose = Callable[[list[str]], list[str]]  # picks the files to download, from their names
 
 _unanswered: dict[str, float] = {}  # when the hub last failed to answer about each model
@@ -94,7 +95,7 @@ class Repository:
         except TfbertError:
             return False
 
-    def _answer(self, ask: Callable[[], Answer], is_cached: bool) -> Answer | None:
+    def _answer(self, ask: Callable[[], T], is_cached: bool) -> T | None:
         """Return the hub's answer, or None if there is none and the cache will do."""
         from huggingface_hub import constants
 
@@ -141,9 +142,9 @@ class Repository:
             raise _explained(self._model, self._revision, error) from None
 
 
-def _within(seconds: float, ask: Callable[[], Answer]) -> Answer:
+def _within(seconds: float, ask: Callable[[], T]) -> T:
     """The client's own timeouts leave out name look-ups, and some requests have none."""
-    answer: Future[Answer] = Future()
+    answer: Future[T] = Future()
 
     def work() -> None:
         try:
@@ -190,7 +191,7 @@ def _explained(model: str, revision: str | None, error: BaseException) -> Tfbert
         status = getattr(getattr(cause, "response", None), "status_code", None)
         cause = cause.__cause__
     if isinstance(error, errors.RevisionNotFoundError):
-        return TfbertError(f"{model} has no revision {revision!r}. Check --revision.")
+        return TfbertError(f"{model} has no revision {revision!r}. Check {option('revision')}.")
     if isinstance(error, errors.GatedRepoError):
         return TfbertError(
             f"{model} is gated. Accept its terms on the Hugging Face hub, and set HF_TOKEN."

@@ -11,7 +11,7 @@ from tfbert._checkpoints.formats.stored import AGAIN, Stored
 from tfbert._checkpoints.formats.weights import list_tensors
 from tfbert._checkpoints.json_files import read_json, read_json_list
 from tfbert._families.config_fields import ConfigFields
-from tfbert._families.embedder import POOLINGS, Embedder, Projection, UnitLength, dense_folder
+from tfbert._families.embedder import POOLINGS, EmbedderLayers, Projection, UnitLength, dense_folder
 
 MODULES = "modules.json"
 _ENCODER_CONFIG = "sentence_bert_config.json"
@@ -69,7 +69,7 @@ def files_to_download(names: list[str], weights: bool) -> list[str]:
     return needed + (list(by_module.values()) if weights else [])
 
 
-def read_settings(folder: Path, source: str) -> SentenceSettings:
+def read_sentence_settings(folder: Path, source: str) -> SentenceSettings:
     encoder = _fields(folder / _ENCODER_CONFIG, source)
     encoder.choice("transformer_task", "feature-extraction")
     encoder.refuse_if_set("query_length", "document_length", "processing_kwargs")
@@ -96,12 +96,12 @@ def read_settings(folder: Path, source: str) -> SentenceSettings:
 
 def read_modules(
     folder: Path, source: str, width: int, pooling: str | None, weights: bool
-) -> tuple[Embedder, dict[str, Stored]]:
+) -> tuple[EmbedderLayers, dict[str, Stored]]:
     """Return the layers on an encoder of `width`, and their tensors. `pooling` beats their own."""
     modules = _modules(folder, source)
     pooler = ConfigFields(read_json(modules[1][1] / "config.json"), source)
     poolings = (pooling,) if pooling else _poolings(pooler)
-    embedder = Embedder(
+    embedder = EmbedderLayers(
         poolings=poolings,
         pooled_width=width * len(poolings),
         pools_prompt=bool(pooler.get("include_prompt", True)),
@@ -123,7 +123,9 @@ def read_modules(
     return embedder, tensors
 
 
-def json_files(embedder: Embedder, settings: SentenceSettings, outputs: int) -> dict[str, Any]:
+def json_files(
+    embedder: EmbedderLayers, settings: SentenceSettings, outputs: int
+) -> dict[str, Any]:
     """Return the contents of the files that describe an embedder, by their paths in its folder."""
     pooling: dict[str, Any] = {key: name in embedder.poolings for key, name in POOLINGS.items()}
     usual_order = tuple(name for name in POOLINGS.values() if name in embedder.poolings)

@@ -129,7 +129,7 @@ def open_tokenizer(
         )
 
     def ask(entry: Path) -> None:
-        script = Path(__file__).with_name("ask_transformers.py")
+        script = Path(__file__).with_name("tokenizer_worker.py")
         child = run_script(script, folder, entry, _FACTS, config["model_type"], json.dumps(options))
         if child.returncode:
             raise_write_failure(child.stdout)

@@ -1,1 +1,1 @@
-"""The settings of a run, and the command-line flags that are made from them."""
+"""A run's whole config, with the tasks' own settings, as YAML and as flags."""

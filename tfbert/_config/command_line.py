@@ -7,18 +7,26 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import Any, NoReturn
 
-from tfbert._base.console import discard, fail, output
+from tfbert._base.console import discard, fail, keeping_log_level, output, show_routine_lines
 from tfbert._base.errors import CheckFailed, TfbertError, WorkerLost, clip, listing, nearest
 from tfbert._base.imports import claim_the_process
+from tfbert._base.options import naming_options
 from tfbert._base.signals import as_exceptions
-from tfbert._config.rules import Rule
-from tfbert._config.settings import DEFAULTS, PREDICTION_PRECISION, PREPROCESSING, RULES, checked
+from tfbert._config.run_config import (
+    DEFAULTS,
+    HELP,
+    LOADING,
+    PREPROCESSING,
+    RULES,
+    settings_by_topic,
+)
+from tfbert._settings.rules import Rule
+from tfbert._settings.shared import PREDICTION_PRECISION
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
-LOADING = ("revision", *PREPROCESSING, "pooling", "memory_limit", "xla", "device")
 # Help texts for the commands that load a trained model, whose own settings are the defaults.
 AS_IN_TRAINING = {
-    name: f"{RULES[name].help.partition(' (default')[0]} (default: as in training)"
+    name: f"{HELP[name].partition(' (default')[0]} (default: as in training)"
     for name in PREPROCESSING
 }
 
@@ -27,27 +35,41 @@ class Parser(argparse.ArgumentParser):
     """An argument parser that knows RunConfig's settings, and raises TfbertError for a mistake."""
 
     def __init__(self, command: str, description: str | None) -> None:
-        super().__init__(prog=f"tfbert {command}", description=description, allow_abbrev=False)
+        super().__init__(
+            prog=f"tfbert {command}", description=description, allow_abbrev=False, add_help=False
+        )
+        self._rules: dict[str, Rule] = {}
+        self._topics: dict[str, list[str]] = {}  # if any, help shows the settings of one
+        self.add_argument("-h", "--help", action="store_true", help="show this help")
+        self.add_argument("--verbose", action="store_true", help="also print the routine lines")
 
     def add_settings(self, names: Iterable[str], **helps: str) -> None:
         """Add a flag for each setting. `helps` replaces the help text of some."""
         for name in names:
-            rule = RULES[name]
-            flag = f"--{name.replace('_', '-')}"
-            help_text = helps.get(name, rule.help)
-            if type(DEFAULTS[name]) in (int, float):
-                help_text += f" (default: {DEFAULTS[name]})"
-            if rule.kind == "switch":
-                self.add_argument(flag, help=help_text, action=argparse.BooleanOptionalAction)
-            elif rule.kind == "list":
-                self.add_argument(flag, help=help_text, metavar=_metavar(rule), nargs="+")
-            else:
-                self.add_argument(flag, help=help_text, metavar=_metavar(rule))
+            self.add_checked(name, RULES[name], helps.get(name, HELP[name]), DEFAULTS[name])
 
-    def add_prediction_precision(self) -> None:
-        """Add --precision, with one more choice than training has. The caller checks it."""
-        rule = PREDICTION_PRECISION
-        self.add_argument("--precision", default="auto", help=rule.help, metavar=_metavar(rule))
+    def add_all_settings(self) -> None:
+        self.add_settings(RULES)
+        self._topics = settings_by_topic() | {"all": list(RULES)}
+        others = ", ".join(topic for topic in self._topics if topic != "common")
+        self.epilog = f"For more settings, follow --help with a task or a topic: {others}."
+
+    def add_checked(self, name: str, rule: Rule, help: str, default: Any = None) -> None:
+        """Add a flag whose value `rule` checks. It is None if it is not given."""
+        flag = f"--{name.replace('_', '-')}"
+        if type(default) in (int, float):
+            help += f" (default: {default})"
+        if rule.kind == "switch":
+            self.add_argument(flag, help=help, action=argparse.BooleanOptionalAction)
+        else:
+            count = "+" if rule.kind == "list" else None
+            self.add_argument(flag, help=help, metavar=rule.metavar, nargs=count)
+        self._rules[name] = rule
+
+    def add_loading_settings(self) -> None:
+        """Add the flags of `tfbert.load`. Their precision has one more choice than training's."""
+        self.add_settings(LOADING, **AS_IN_TRAINING)
+        self.add_checked("precision", PREDICTION_PRECISION, HELP["precision"])
 
     def add_threshold(self) -> None:
         self.add_argument(
@@ -64,10 +86,31 @@ class Parser(argparse.ArgumentParser):
             claim_the_process()
             arguments = sys.argv[1:]
         self._refuse_unknown_flags(arguments)
+        self._show_help_if_asked(arguments)
         options, unexpected = self.parse_known_intermixed_args(arguments)
         if unexpected:
             self.error(f"unexpected {listing(unexpected)} (a pattern such as '*.csv' needs quotes)")
+        for name, rule in self._rules.items():
+            if getattr(options, name) is not None:
+                setattr(options, name, rule.check(name, getattr(options, name)))
+        if options.verbose:
+            show_routine_lines()
         return options
+
+    def _show_help_if_asked(self, arguments: Sequence[str]) -> None:
+        words = list(takewhile(lambda word: word != "--", arguments))
+        place = next((i for i, word in enumerate(words) if word in ("-h", "--help")), None)
+        if place is None:
+            return
+        topic = next((word for word in words[place + 1 : place + 2] if word[:1] != "-"), "common")
+        if self._topics and topic not in self._topics:
+            raise TfbertError(f"there is no help on {topic!r}. {self.epilog}")
+        for action in self._actions if self._topics else ():
+            is_own_flag = action.dest not in RULES and topic in ("common", "all")
+            if not is_own_flag and action.dest not in self._topics[topic]:
+                action.help = argparse.SUPPRESS
+        self.print_help()
+        self.exit()
 
     def _refuse_unknown_flags(self, arguments: Sequence[str]) -> None:
         known = [flag for action in self._actions for flag in action.option_strings]
@@ -82,18 +125,14 @@ class Parser(argparse.ArgumentParser):
         raise TfbertError(f"{message}. See {self.prog} --help.")
 
 
-def _metavar(rule: Rule) -> str:
-    if rule.metavar:
-        return rule.metavar
-    if rule.choices:
-        return "|".join(rule.choices)
-    return "N" if rule.kind == "whole" else "X"
-
-
 def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
-    """Return the settings among `names` that were given as flags, checked."""
-    values = {name: getattr(options, name) for name in names}
-    return {name: checked(name, value) for name, value in values.items() if value is not None}
+    """Return the settings among `names` that were given as flags."""
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def loading(options: argparse.Namespace) -> dict[str, Any]:
+    """Return the settings of `tfbert.load` that were given as flags."""
+    return given(options, (*LOADING, "precision"))
 
 
 def show_scores(scores: dict[str, Any]) -> None:
@@ -128,13 +167,13 @@ def run(command: Callable[[], int | None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with as_exceptions():
+        with as_exceptions(), keeping_log_level(), naming_options(as_keywords=False):
             return command() or 0
     except (CheckFailed, WorkerLost) as error:
         fail(str(error))
         return 1
     except TfbertError as error:
-        fail(error.for_command_line)
+        fail(str(error))
         return 2
     except KeyboardInterrupt:
         fail("interrupted.")

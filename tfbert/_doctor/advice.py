@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfbert._contracts.job import Job
 from tfbert._data.batching.packing import round_up
 from tfbert._data.batching.plan import make_plan
-from tfbert._specs.job import Job
 
 # Rough speedups, which serve only to rank the changes that cannot be worked out from the data.
 _GPU_SPEEDUP = 10.0

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from tfbert._api.fit import Run, fit
+from tfbert._api.fit import fit
 from tfbert._api.model import load
 from tfbert._base.errors import first_line
 from tfbert._doctor.random_model import SPECIAL_TOKENS, write_random_bert
 from tfbert._training.run_folder import RunFolder
+from tfbert._training.train import Run
 
 _WORDS = [f"word{number}" for number in range(40)]
 _STEPS = 12

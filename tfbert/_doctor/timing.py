@@ -12,13 +12,13 @@ import numpy as np
 from tfbert._base.console import stage
 from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import peak_memory, process_age
+from tfbert._contracts.job import Job
 from tfbert._doctor.advice import best_change
 from tfbert._engine import tf
 from tfbert._engine.runtime import OUT_OF_MEMORY, choose_runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._memory.budget import find_budget
 from tfbert._memory.plan import Planner
-from tfbert._specs.job import Job
 from tfbert._training.describe import describe_job
 
 _SECONDS = 3.0  # for each timing, if its steps are short enough

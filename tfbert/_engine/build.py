@@ -4,12 +4,12 @@ from pkgutil import resolve_name
 
 import numpy as np
 
+from tfbert._contracts.model_spec import ModelSpec
 from tfbert._families.int8 import quantize_kernels
 from tfbert._families.weights import Arrays, to_ours
 from tfbert._kernels.library import instruction_set
 from tfbert._models.layers import Dtypes, starting_from
 from tfbert._models.network import Network
-from tfbert._specs.model_spec import ModelSpec
 
 
 def build_network(

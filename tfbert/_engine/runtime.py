@@ -1,6 +1,5 @@
 """Where the model runs, in what precision, and whether it is compiled."""
 
-import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +18,8 @@ from tfbert._base.hardware import (
     usable_cores,
 )
 from tfbert._base.imports import process_is_ours
+from tfbert._base.options import option
+from tfbert._base.private_names import abandon
 from tfbert._engine.tf32 import without_tf32
 from tfbert._kernels.library import instruction_set, why_unavailable
 from tfbert._kernels.tensorflow_calls import register_with_xla
@@ -82,8 +83,8 @@ class Runtime:
                     raise
                 # TensorFlow remembers the failure, so this process cannot try again.
                 raise TfbertError(
-                    "a compiled program in the cache was damaged, and has been removed. "
-                    "Run the command again; for train, add --resume."
+                    "a compiled program in the cache was damaged, and has been removed. Run the "
+                    f"command again; for train, add {option('resume', True)}."
                 ) from None
             except tf.errors.OpError as error:
                 if _AUTOTUNING_FAILED in error.message:  # XLA calls this NOT_FOUND
@@ -129,16 +130,6 @@ class GpuPathOnCpu(Runtime):
         return None
 
 
-def abandon(variables: Iterable[tf.Variable]) -> None:
-    """For those that a program was writing when it ran out of memory.
-
-    XLA has freed their buffers, and TensorFlow does not know. To free them again would damage
-    whatever lies there by then, so they are kept for ever, even past the interpreter's end.
-    """
-    for variable in variables:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(variable.handle))
-
-
 def release(variables: Iterable[tf.Variable], lost: Iterable[tf.Variable]) -> None:
     """Free `variables`, which TensorFlow's registries would keep, and abandon those `lost`."""
     lost = list(lost)
@@ -170,7 +161,8 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
     gpus = tf.config.get_visible_devices("GPU")
     if device == "gpu" and not gpus:
         raise TfbertError(
-            f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use --device cpu."
+            f"device is gpu, but TensorFlow sees no GPU. {_INSTALL}; or use "
+            f"{option('device', 'cpu')}."
         )
     if gpus and device != "cpu":
         return _on_gpu(gpus[0], precision, xla, takes_float16)
@@ -189,7 +181,8 @@ def choose_runtime(device: str, precision: str, xla: str, takes_float16: bool = 
 def _on_gpu(gpu: Any, precision: str, xla: str, takes_float16: bool) -> Runtime:
     if precision in _INTEGERS:
         raise TfbertError(
-            f"{precision} runs only on a CPU. Add --device cpu, or use --precision bfloat16."
+            f"{precision} runs only on a CPU. Add {option('device', 'cpu')}, or use "
+            f"{option('precision', 'bfloat16')}."
         )
     warnings = []
     capability = _capability(gpu)
@@ -215,7 +208,8 @@ def _on_cpu(hardware: str, precision: str, xla: str, warnings: list[str]) -> Run
     kernels = instruction_set()
     if precision == "int16" and not kernels:
         raise TfbertError(
-            f"int16 needs tfbert's kernels, but {why_unavailable()}. Use --precision {best}."
+            f"int16 needs tfbert's kernels, but {why_unavailable()}. Use {option('precision')} "
+            f"{best}."
         )
     is_slow = {"float16": True, "bfloat16": not cpu_has_bfloat16(), "int8": not kernels}
     if is_slow.get(precision):
@@ -229,4 +223,4 @@ def _on_cpu(hardware: str, precision: str, xla: str, warnings: list[str]) -> Run
 
 
 def _slow_precision(device: str, precision: str, best: str) -> str:
-    return f"this {device} has no fast {precision}; --precision {best} is quicker here."
+    return f"this {device} has no fast {precision}; {option('precision', best)} is quicker here."

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from tfbert._base.errors import listing
-from tfbert._config.settings import FITTING, LOGGING, RULES
-from tfbert._experiments.records import Record
-from tfbert._tasks.registry import TASKS, is_lower_better
+from tfbert._config.run_config import RULES
+from tfbert._experiments.records import RunRecord
+from tfbert._settings.shared import FITTING, LOGGING
+from tfbert._tasks.registry import all_tasks, is_lower_better
 
 FORMAT_VERSION = 1
 SPEEDS = ("real_tokens_per_second", "wall_seconds", "peak_memory_bytes")
@@ -39,10 +40,10 @@ class Group:
     """Runs that differ only in their seed."""
 
     settings: dict[str, Any]  # those that differ between groups
-    runs: list[Record]
+    runs: list[RunRecord]
 
     @property
-    def finished(self) -> list[Record]:
+    def finished(self) -> list[RunRecord]:
         return [run for run in self.runs if run.is_finished]
 
     def score(self, name: str) -> Spread | None:
@@ -53,8 +54,8 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    runs: list[Record]
+class RunComparison:
+    runs: list[RunRecord]
 
     @cached_property
     def differing(self) -> list[str]:
@@ -73,7 +74,7 @@ class Comparison:
 
     @cached_property
     def groups(self) -> list[Group]:
-        runs_by_values: dict[tuple[Any, ...], list[Record]] = {}
+        runs_by_values: dict[tuple[Any, ...], list[RunRecord]] = {}
         for run in self.runs:
             runs_by_values.setdefault(_values(run, self.differing), []).append(run)
         return [
@@ -86,7 +87,7 @@ class Comparison:
         """The names of the runs' scores, starting with the one that the runs were judged by."""
         names = [run.settings["metric"] for run in self.runs]
         task_names = {run.settings["task"] for run in self.runs}
-        for task in TASKS:
+        for task in all_tasks():
             if task.name in task_names:
                 names.extend(task.scores_type.names())
         names.append("loss")
@@ -134,14 +135,14 @@ class Comparison:
         return warnings
 
     @cached_property
-    def _pair_scored_on_different_data(self) -> tuple[Record, Record] | None:
+    def _pair_scored_on_different_data(self) -> tuple[RunRecord, RunRecord] | None:
         """The first two runs whose eval data differ by more than their seeds' holdouts."""
         for first, second in self._scored_pairs():
             if not _differ_in_holdout_seed(first, second) and not _share_eval_data(first, second):
                 return first, second
         return None
 
-    def _scored_pairs(self) -> Iterator[tuple[Record, Record]]:
+    def _scored_pairs(self) -> Iterator[tuple[RunRecord, RunRecord]]:
         """Yield every pair of runs that have scores, the earlier run first."""
         scored = [run for run in self.runs if run.scores]
         for index, later in enumerate(scored):
@@ -174,7 +175,7 @@ def spread_as_json(spread: Spread | None) -> dict[str, float | None] | None:
     return asdict(spread) if spread else None
 
 
-def _run_as_json(run: Record) -> dict[str, Any]:
+def _run_as_json(run: RunRecord) -> dict[str, Any]:
     return {
         "path": str(run.path),
         "seed": run.settings["seed"],
@@ -185,11 +186,11 @@ def _run_as_json(run: Record) -> dict[str, Any]:
     }
 
 
-def _values(run: Record, names: Iterable[str]) -> tuple[Any, ...]:
+def _values(run: RunRecord, names: Iterable[str]) -> tuple[Any, ...]:
     return tuple(run.settings[name] for name in names)
 
 
-def _differ_in_holdout_seed(first: Record, second: Record) -> bool:
+def _differ_in_holdout_seed(first: RunRecord, second: RunRecord) -> bool:
     """Return whether two runs held rows out of the same data, each chosen by another seed."""
     return (
         not second.settings["eval"]
@@ -198,16 +199,16 @@ def _differ_in_holdout_seed(first: Record, second: Record) -> bool:
     )
 
 
-def _share_eval_data(first: Record, second: Record) -> bool:
+def _share_eval_data(first: RunRecord, second: RunRecord) -> bool:
     first_digest = first.metrics.get("eval_digest")
     second_digest = second.metrics.get("eval_digest")
     if first_digest and second_digest:
         return first_digest == second_digest
-    # The first release stored no digest.
+    # Version 1 stored no digest, and an unfinished run has none.
     return _eval_source(first) == _eval_source(second)
 
 
-def _eval_source(run: Record) -> tuple[Any, ...]:
+def _eval_source(run: RunRecord) -> tuple[Any, ...]:
     """Return where a run's eval rows came from, their label columns and their number."""
     settings = run.settings
     source = settings["eval"] or (settings["train"], settings["holdout"])

@@ -8,9 +8,9 @@ import numpy as np
 
 from tfbert._base.console import duration, printable
 from tfbert._base.sizes import show_size
-from tfbert._experiments.comparison import Comparison, Group, Spread
-from tfbert._experiments.records import Record
-from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend, to_html
+from tfbert._experiments.comparison import Group, RunComparison, Spread
+from tfbert._experiments.records import RunRecord
+from tfbert._reports.page import Element, Grid, Heading, Plot, Text, legend, to_html
 
 _MOST_POINTS = 400  # of a curve
 _MOST_ITEMS = 6  # of a list in a cell
@@ -24,7 +24,7 @@ def describe_settings(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name} {_show_setting(value)}" for name, value in settings.items())
 
 
-def as_text(comparison: Comparison) -> str:
+def as_text(comparison: RunComparison) -> str:
     """Return a table with a row for each group, then a sentence that names the best."""
     grid = _groups_grid(comparison)
     rows = [[_one_line(cell) for cell in row] for row in (grid.header, *grid.rows)]
@@ -36,9 +36,11 @@ def as_text(comparison: Comparison) -> str:
     return "\n".join([*lines, "", printable(_verdict(comparison))]).rstrip()
 
 
-def as_page(comparison: Comparison) -> str:
+def as_page(comparison: RunComparison) -> str:
     """Return an HTML page with the table of groups, the curves, and each run's scores."""
-    blocks: list[Block] = [Text(_verdict(comparison) or f"{len(comparison.runs)} runs.", lead=True)]
+    blocks: list[Element] = [
+        Text(_verdict(comparison) or f"{len(comparison.runs)} runs.", lead=True)
+    ]
     blocks += [Text(f"Warning: {warning}", lead=True) for warning in comparison.warnings]
     blocks += [
         _groups_grid(comparison),
@@ -53,7 +55,7 @@ def as_page(comparison: Comparison) -> str:
     return to_html("tfbert comparison", blocks)
 
 
-def _verdict(comparison: Comparison) -> str:
+def _verdict(comparison: RunComparison) -> str:
     """Return a sentence that names the best group, or '' if there is nothing to choose."""
     best = comparison.best
     if not best or len(comparison.groups) < 2:
@@ -64,7 +66,7 @@ def _verdict(comparison: Comparison) -> str:
     return f"The best {metric} is {score}, in row {row}: {describe_settings(best.settings)}."
 
 
-def _groups_grid(comparison: Comparison) -> Grid:
+def _groups_grid(comparison: RunComparison) -> Grid:
     header = ["row", "runs", *comparison.differing, "seeds", *comparison.metrics]
     header += ["tokens/s", "time", "memory"]
     rows: list[list[object]] = [
@@ -83,7 +85,7 @@ def _groups_grid(comparison: Comparison) -> Grid:
     return Grid(header, rows)
 
 
-def _runs_grid(comparison: Comparison) -> Grid:
+def _runs_grid(comparison: RunComparison) -> Grid:
     rows = []
     for number, group in enumerate(comparison.groups, start=1):
         for run in group.runs:
@@ -92,7 +94,7 @@ def _runs_grid(comparison: Comparison) -> Grid:
     return Grid(["row", "run", "seed", *comparison.metrics], rows)
 
 
-def _draw_curves(comparison: Comparison, metric: str | None, axes: Any) -> None:
+def _draw_curves(comparison: RunComparison, metric: str | None, axes: Any) -> None:
     """Draw a line for each run, in its group's colour. With no metric, draw the training loss."""
     for index, group in enumerate(comparison.groups):
         label = f"row {index + 1}"
@@ -115,7 +117,7 @@ def _draw_curves(comparison: Comparison, metric: str | None, axes: Any) -> None:
     legend(axes)
 
 
-def _curve(run: Record, metric: str | None) -> tuple[list[int], np.ndarray]:
+def _curve(run: RunRecord, metric: str | None) -> tuple[list[int], np.ndarray]:
     """Return a run's steps, thinned out, and its eval metric or training loss at each."""
     lines = run.history
     if metric:

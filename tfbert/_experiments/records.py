@@ -8,14 +8,15 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import user_path
-from tfbert._config.config_files import make_config, require_format
-from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
+from tfbert._base.stored_formats import upgraded
+from tfbert._config.config_files import make_config
+from tfbert._training.run_folder import RunFolder
 
 SWEEP_FILE = "sweep.json"
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """A run's settings, final metrics and history."""
 
     path: Path
@@ -32,7 +33,7 @@ class Record:
         return self.metrics.get("eval") or {}
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> "RunRecord":
         folder = RunFolder(path)
         if not folder.config.is_file():
             raise TfbertError(f"{path} is not a run. Give folders that train or sweep wrote.")
@@ -44,21 +45,19 @@ class Record:
             raise TfbertError(
                 f"the run in {path} is damaged ({first_line(error)}). Leave it out."
             ) from None
-        version = metrics.get("format_version", FORMAT_VERSION)
-        require_format(version, FORMAT_VERSION, folder.metrics)
         settings["replicas"] = metrics.get("ran_with", {}).get("replicas", 1)
         for split in ("train", "eval"):
             settings[split] = _comparable_source(settings[split], folder.input(split))
         return cls(path, settings, metrics, history)
 
 
-def read_records(names: list[str]) -> list[Record]:
+def read_records(names: list[str]) -> list[RunRecord]:
     """Read the named runs. A sweep stands for its trials, and a run named twice counts once."""
     paths: dict[Path, Path] = {}
     for name in names:
         for path in _runs_in(user_path(name)):
             paths.setdefault(path.resolve(), path)
-    return [Record.read(path) for path in paths.values()]
+    return [RunRecord.read(path) for path in paths.values()]
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -71,7 +70,7 @@ def _runs_in(path: Path) -> list[Path]:
 def _read_metrics(folder: RunFolder) -> dict[str, Any]:
     if not folder.metrics.exists():
         return {}
-    return dict(json.loads(folder.metrics.read_bytes()))
+    return upgraded(dict(json.loads(folder.metrics.read_bytes())), folder.metrics)
 
 
 def _comparable_source(source: str | None, copy: Path) -> str | None:

@@ -8,10 +8,11 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError
 from tfbert._config.config_files import make_config, read_settings
-from tfbert._config.rules import Rule
-from tfbert._config.settings import DEFAULTS, FITTING, LOGGING, RULES, checked, refuse_unknown
+from tfbert._config.run_config import DEFAULTS, RULES, checked, refuse_unknown
+from tfbert._settings.rules import SWITCH, whole
+from tfbert._settings.shared import FITTING, LOGGING
 
-_SWEEP_OPTIONS = {"trials": Rule("", "whole", least=1), "prune": Rule("", "switch")}
+_SWEEP_OPTIONS = {"trials": whole(least=1), "prune": SWITCH}
 _LARGEST_GRID = 10_000
 _NOT_SWEEPABLE = ("metric", "eval", "holdout")  # trials must be scored alike
 
@@ -107,7 +108,7 @@ def _checked_choices(name: str, given: object) -> list[Any]:
 
 
 def _checked_range(name: str, given: dict[str, Any], is_search: bool) -> dict[str, Any]:
-    if name == "seed" or RULES[name].kind not in ("whole", "number"):
+    if name == "seed" or RULES[name].kind != "number":
         raise TfbertError(f"the sweep's {name} cannot be a range. Give a list of values to try.")
     if not is_search:
         raise TfbertError(

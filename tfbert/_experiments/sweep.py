@@ -15,17 +15,17 @@ from tfbert._base.console import say, stage, warn
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import require_writable, to_json, write_text
 from tfbert._base.signals import Signals, deferred
+from tfbert._base.stored_formats import stamped, upgraded
 from tfbert._checkpoints.json_files import read_json
-from tfbert._config.config_files import make_config, require_format
-from tfbert._experiments.comparison import Comparison, spread_as_json
+from tfbert._config.config_files import make_config
+from tfbert._experiments.comparison import RunComparison, spread_as_json
 from tfbert._experiments.comparison_page import as_page, as_text, describe_settings
-from tfbert._experiments.records import SWEEP_FILE, Record
+from tfbert._experiments.records import SWEEP_FILE, RunRecord
 from tfbert._experiments.space import Space
 from tfbert._experiments.study import Study, Trial
 from tfbert._experiments.trial import run_trial
 from tfbert._training.run_folder import RunFolder
 
-FORMAT_VERSION = 1  # of sweep.json, and of what the store's trials carry
 _LOCK_FILE = ".lock"
 
 
@@ -57,9 +57,8 @@ def _read_or_start_summary(space: Space, out: Path, storage: str | None) -> dict
     settings = space.identity | {"--storage": "given" if storage else None}
     if not path.exists():
         study_name = f"tfbert-{uuid.uuid4().hex}"
-        return {"format_version": FORMAT_VERSION, "settings": settings, "study": study_name}
-    summary = read_json(path)
-    require_format(summary.get("format_version"), FORMAT_VERSION, path)
+        return stamped({"settings": settings, "study": study_name})
+    summary = stamped(upgraded(read_json(path), path))
     stored = summary.get("settings", {})
     changes = [
         f"{name} was {stored.get(name)!r} and is now {settings.get(name)!r}"
@@ -119,7 +118,7 @@ def _run_and_record(
         error = run_trial(space.fixed | values, folder, should_stop)
     if folder.metrics.exists():
         watcher.report_new_epochs()  # the last epochs' scores count for later trials
-        run = Record.read(folder.path)
+        run = RunRecord.read(folder.path)
         metric = run.settings["metric"]
         score = run.scores.get(metric)
         if score is not None:
@@ -178,7 +177,7 @@ def _write_results(
     if not complete:
         _write_summary(summary, out)
         raise TfbertError(f"every trial failed. The first: {trials[0].error}")
-    comparison = Comparison([Record.read(path) for path in complete])
+    comparison = RunComparison([RunRecord.read(path) for path in complete])
     best = comparison.best
     if best:
         metric = comparison.metrics[0]

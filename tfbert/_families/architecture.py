@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tfbert._families.embedder import Embedder
+from tfbert._families.embedder import EmbedderLayers
 from tfbert._families.heads import EMBEDDING, HeadClass
 
 
@@ -187,7 +187,7 @@ class Architecture:
     final_dropout: float = 0.0  # after the norm that follows the last block
     convolution: Convolution | None = None
     decoder: Decoder | None = None
-    embedder: Embedder | None = None
+    embedder: EmbedderLayers | None = None
 
     @property
     def projects_embeddings(self) -> bool:
@@ -216,7 +216,7 @@ class Architecture:
     def reading_segments(self, reads_segments: bool) -> "Architecture":
         return replace(self, embeddings=replace(self.embeddings, reads_segments=reads_segments))
 
-    def with_embedder(self, embedder: Embedder | None) -> "Architecture":
+    def with_embedder(self, embedder: EmbedderLayers | None) -> "Architecture":
         if embedder is None:
             return self
         reads_first_token = embedder.poolings == ("cls",) and not embedder.skipped_tokens

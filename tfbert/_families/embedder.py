@@ -30,7 +30,7 @@ class UnitLength:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embedder:
+class EmbedderLayers:
     poolings: tuple[str, ...]  # their vectors are joined
     pooled_width: int
     layers: tuple[Projection | UnitLength, ...] = ()

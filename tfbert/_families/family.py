@@ -10,7 +10,7 @@ from tfbert._families.heads import EMBEDDING, MASKED_LM, SEQUENCE_CLASSIFICATION
 from tfbert._families.learning_rates import BERT_RATES, LearningRates
 from tfbert._families.weights import (
     Modules,
-    Row,
+    WeightRow,
     body_rows,
     embedder_rows,
     head_rows,
@@ -63,10 +63,12 @@ class Family:
             return self.heads[head]["head.words"][0] + ".bias"
         return self.heads[head]["head.logits"][0] + ".weight"
 
-    def body_rows(self, architecture: Architecture) -> list[Row]:
+    def body_rows(self, architecture: Architecture) -> list[WeightRow]:
         return body_rows({**self.body, **self.body_variants(architecture)}, architecture)
 
-    def head_rows(self, architecture: Architecture, head: HeadClass, outputs: int) -> list[Row]:
+    def head_rows(
+        self, architecture: Architecture, head: HeadClass, outputs: int
+    ) -> list[WeightRow]:
         if head == self.pretrained_head:
             return []
         if architecture.embedder:

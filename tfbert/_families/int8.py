@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfbert._families.weights import Arrays, Row
+from tfbert._families.weights import Arrays, WeightRow
 
 LARGEST = 127
 
@@ -21,7 +21,7 @@ def is_quantized(name: str) -> bool:
     return name.startswith("block_") and name.endswith(".kernel")
 
 
-def quantize_kernels(rows: list[Row], arrays: Arrays) -> None:
+def quantize_kernels(rows: list[WeightRow], arrays: Arrays) -> None:
     """Replace the blocks' kernels among our arrays, and add their scales."""
     for row in rows:
         if is_quantized(row.ours):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._families.architecture import Architecture, HeadLayers
-from tfbert._families.embedder import Embedder, Projection, dense_folder
+from tfbert._families.embedder import EmbedderLayers, Projection, dense_folder
 
 Arrays = dict[str, np.ndarray]
 # From one of our layers to the modules of transformers that it joins. {i} is a block's number.
@@ -16,7 +16,7 @@ Modules = Mapping[str, tuple[str, ...]]
 TOKEN_TABLE = "embeddings.tokens.table"
 
 
-class Row(NamedTuple):
+class WeightRow(NamedTuple):
     """One of our arrays: their tensors, each of `shape`, stacked."""
 
     ours: str
@@ -35,7 +35,7 @@ class _Parameter(NamedTuple):
 _Layers = dict[str, list[_Parameter]]
 
 
-def body_rows(modules: Modules, architecture: Architecture) -> list[Row]:
+def body_rows(modules: Modules, architecture: Architecture) -> list[WeightRow]:
     """Return the rows of every weight that pre-training made and each task needs."""
     rows = _rows(_outer_layers(architecture), modules)
     for number in range(architecture.num_layers):
@@ -52,7 +52,7 @@ def body_rows(modules: Modules, architecture: Architecture) -> list[Row]:
 
 def head_rows(
     modules: Modules, architecture: Architecture, head: HeadLayers, outputs: int
-) -> list[Row]:
+) -> list[WeightRow]:
     """Return the rows of a head that has `outputs` logits."""
     width = architecture.width
     layers: _Layers = {}
@@ -64,7 +64,9 @@ def head_rows(
     return _rows(layers, modules)
 
 
-def masked_lm_rows(modules: Modules, architecture: Architecture, head: HeadLayers) -> list[Row]:
+def masked_lm_rows(
+    modules: Modules, architecture: Architecture, head: HeadLayers
+) -> list[WeightRow]:
     """Return the rows of a head whose logits come from the token table, and a bias of its own."""
     assert head.dense
     embeddings = architecture.embeddings
@@ -76,7 +78,7 @@ def masked_lm_rows(modules: Modules, architecture: Architecture, head: HeadLayer
     return _rows(layers, modules)
 
 
-def embedder_rows(embedder: Embedder, outputs: int) -> list[Row]:
+def embedder_rows(embedder: EmbedderLayers, outputs: int) -> list[WeightRow]:
     """Return the rows of an embedder's dense layers, and of a last one with `outputs` logits."""
     layers: _Layers = {}
     modules = {}
@@ -95,7 +97,7 @@ def embedder_rows(embedder: Embedder, outputs: int) -> list[Row]:
     return _rows(layers, modules)
 
 
-def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:
+def to_ours(rows: list[WeightRow], tensors: Arrays) -> Arrays:
     """Return our arrays. `tensors` is emptied on the way, so that no weight is held twice."""
     arrays = {}
     for row in rows:
@@ -105,7 +107,7 @@ def to_ours(rows: list[Row], tensors: Arrays) -> Arrays:
     return arrays
 
 
-def lay_out_as_ours(rows: list[Row], tensors: Arrays) -> None:
+def lay_out_as_ours(rows: list[WeightRow], tensors: Arrays) -> None:
     """Reorder the tensors in memory, not their values, so that `to_ours` has less to copy."""
     for row in rows:
         if row.transpose:
@@ -113,7 +115,7 @@ def lay_out_as_ours(rows: list[Row], tensors: Arrays) -> None:
                 tensors[name] = np.asfortranarray(tensors[name])
 
 
-def to_theirs(rows: list[Row], arrays: Arrays) -> Arrays:
+def to_theirs(rows: list[WeightRow], arrays: Arrays) -> Arrays:
     """Return transformers' tensors. `arrays` is emptied on the way."""
     tensors: Arrays = {}
     for row in rows:
@@ -125,7 +127,7 @@ def to_theirs(rows: list[Row], arrays: Arrays) -> Arrays:
     return tensors
 
 
-def _rows(layers: _Layers, modules: Modules, block: int | None = None) -> list[Row]:
+def _rows(layers: _Layers, modules: Modules, block: int | None = None) -> list[WeightRow]:
     rows = []
     for layer, parameters in layers.items():
         own_modules = [module.format(i=block) for module in modules[layer]]
@@ -133,7 +135,7 @@ def _rows(layers: _Layers, modules: Modules, block: int | None = None) -> list[R
             ours = f"{layer.format(i=block)}.{parameter.ours}"
             theirs = tuple(f"{module}.{parameter.theirs}" for module in own_modules)
             shape = (parameter.shape[0] // len(theirs), *parameter.shape[1:])
-            rows.append(Row(ours, theirs, shape, parameter.transpose))
+            rows.append(WeightRow(ours, theirs, shape, parameter.transpose))
     return rows
 
 

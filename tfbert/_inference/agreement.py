@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tfbert._base.console import say, warn
+from tfbert._contracts.task import Task
 from tfbert._data.batching.tokens import Tokens
-from tfbert._tasks.task import Task
 
 _MOST_TEXTS = 100
 _MOST_TOKENS = 4096

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tfbert._tasks.labels import Record
+from tfbert._contracts.labels import Record
 
 
 class NullRecord(Record):
@@ -15,7 +15,7 @@ class NullRecord(Record):
 
 def nulled(records: list[Record], are_null: Iterable[bool]) -> list[Record]:
     rows = zip(records, are_null, strict=True)
-    return [NullRecord(record) if is_null else record for record, is_null in rows]
+    return [NullRecord(shape_of(record)) if is_null else record for record, is_null in rows]
 
 
 def after(ids: Record, record: Record) -> Record:

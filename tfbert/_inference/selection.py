@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._contracts.labels import Record
 from tfbert._data.readers.table import Table
 from tfbert._inference.null_records import after, nulled
-from tfbert._tasks.labels import Record
-
-Records = list[Record]
 
 # A copied column of one of these names is renamed, whatever the model's own fields are.
 _RESERVED = (
@@ -23,7 +22,7 @@ _RESERVED = (
 
 def id_keys(table: Table, id_columns: tuple[str, ...], fields: tuple[str, ...]) -> dict[str, int]:
     """Return the index of each column to copy, by its key in the records."""
-    indices = dict.fromkeys(table.require(name, "--id") for name in id_columns)
+    indices = dict.fromkeys(table.require(name, "id") for name in id_columns)
     names = [table.name_of(index) for index in indices]
     keys = {}
     for name, index in zip(names, indices, strict=True):
@@ -37,9 +36,11 @@ def id_keys(table: Table, id_columns: tuple[str, ...], fields: tuple[str, ...]) 
 
 
 def with_ids(
-    chunks: Iterator[Records], table: Table, rows: slice, keys: dict[str, int], is_null: np.ndarray
-) -> Iterator[Records]:
-    """`is_null` marks those of `rows` that have nothing to predict from."""
+    chunks: Iterator[list[Record]], table: Table, rows: slice, keys: dict[str, int]
+) -> Iterator[list[Record]]:
+    """Copy cells into the records of `rows`. A row that could not be read gets nulls."""
+    faulty = list(chain.from_iterable(table.faults.values()))
+    is_null = np.isin(np.arange(len(table))[rows], faulty)
     columns = {key: table.strings(index)[rows].to_pylist() for key, index in keys.items()}
     done = 0
     for records in chunks:

@@ -13,9 +13,10 @@ import numpy as np
 from tfbert._base.console import output, say
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic, require_writable, to_json
+from tfbert._base.options import option
 from tfbert._inference.null_records import shape_of
 
-Chunks = Iterable[list[dict[str, Any]]]
+RecordChunks = Iterable[list[dict[str, Any]]]
 
 NOT_ONLY_VECTORS = (
     "a .npy file holds one embedding for each row, and nothing else. Write .parquet or .jsonl."
@@ -33,18 +34,20 @@ _FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z
 def check_target(path: Path, sources: list[Path]) -> Path:
     if path.suffix.lower() not in _WRITERS or path.is_dir():
         raise TfbertError(
-            f"cannot write {path}. Give --out a file ending in {', '.join(_WRITERS)}."
+            f"cannot write {path}. Give {option('out')} a file ending in {', '.join(_WRITERS)}."
         )
     if path.exists() and any(map(path.samefile, sources)):
-        raise TfbertError(f"{path} is the input, which would be lost. Choose another --out.")
+        raise TfbertError(
+            f"{path} is the input, which would be lost. Choose another {option('out')}."
+        )
     if any(source.resolve() in path.resolve().parents for source in sources):
-        raise TfbertError(f"{path} lies in the input folder. Choose an --out outside it.")
+        raise TfbertError(f"{path} lies in the input folder. Choose an {option('out')} outside it.")
     if path.is_file() or not path.exists():
         require_writable(path.resolve().parent)
     return path
 
 
-def write_records(chunks: Chunks, path: Path | None) -> None:
+def write_records(chunks: RecordChunks, path: Path | None) -> None:
     if path is None:
         for chunk in chunks:
             output("\n".join(map(to_json, chunk)))
@@ -57,17 +60,19 @@ def write_records(chunks: Chunks, path: Path | None) -> None:
             with atomic(path) as spare:
                 write(chunks, spare)
     except OSError as error:
-        raise TfbertError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
+        raise TfbertError(
+            f"cannot write {path}: {error.strerror}. Choose another {option('out')}."
+        ) from None
     say("Saved", str(path))
 
 
-def _write_json_lines(chunks: Chunks, path: Path) -> None:
+def _write_json_lines(chunks: RecordChunks, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         for chunk in chunks:
             file.writelines(to_json(record) + "\n" for record in chunk)
 
 
-def _write_csv(chunks: Chunks, path: Path) -> None:
+def _write_csv(chunks: RecordChunks, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         for number, chunk in enumerate(chunks):
@@ -96,7 +101,7 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _write_parquet(chunks: Chunks, path: Path) -> None:
+def _write_parquet(chunks: RecordChunks, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -118,7 +123,7 @@ def _typed_sample(record: dict[str, Any]) -> dict[str, Any]:
     return sample
 
 
-def _write_npy(chunks: Chunks, path: Path) -> None:
+def _write_npy(chunks: RecordChunks, path: Path) -> None:
     rows = 0
     with path.open("wb") as file:
         for chunk in chunks:

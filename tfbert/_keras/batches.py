@@ -14,20 +14,20 @@ from tfbert._data.batching.plan import steps_in_order
 from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import ranges
-from tfbert._engine.pipeline import prefetched
+from tfbert._engine.training.pipeline import prefetched
 from tfbert._keras.features import PACKED, PADDED, packed_features, padded_features
 from tfbert._keras.prediction_order import refuse_predict
 
 _PARALLEL_CALLS = 2
 
-Arrays = dict[str, np.ndarray]
+Features = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Batches:
+class KerasBatches:
     split: TokenizedSplit
     plan: Plan
-    extras: Arrays
+    extras: Features
     has_labels: bool
 
     def shuffled(self) -> tf.data.Dataset:

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfbert._api.messages import naming_keywords
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import naming_keywords, option
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._config.run_config import READING, RunConfig, refuse_unknown
+from tfbert._config.run_config import RunConfig, refuse_unknown
+from tfbert._contracts.task import Task
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, tell_unused, text_cells
 from tfbert._data.columns.numeric import column_numbers, holds_numbers
-from tfbert._data.columns.roles import TEXT_FLAG
+from tfbert._data.columns.roles import TEXT_SETTING
 from tfbert._data.readers.records import FROM_PYTHON, from_python
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
-from tfbert._keras.batches import Arrays, Batches
+from tfbert._keras.batches import Features, KerasBatches
 from tfbert._keras.features import PACKED, PADDED
-from tfbert._tasks.classification.task import Classification
+from tfbert._settings.shared import READING
 from tfbert._tasks.labelled import read_labelled, reading_of
-from tfbert._tasks.task import Task
+from tfbert._tasks.registry import task_named
 from tfbert._training.inheritance import inherit_preprocessing
 from tfbert._training.sample_weights import without_weights
 
@@ -60,7 +60,7 @@ def dataset(
     table = read_table(config.train, reading_of(config)) if is_file else from_python(data)
     table, weights = without_weights(table, config.sample_weight)
     task, examples = _examples(config, table)
-    if task.head not in (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION):
+    if not task.is_labeller:
         raise TfbertError(f"tfbert.dataset has no batches for {task.name}. Use tfbert.fit.")
 
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
@@ -72,7 +72,7 @@ def dataset(
     if split.tokens.window:
         raise TfbertError(
             f"some texts need several windows of {preprocessor.max_length} tokens, which only "
-            "tfbert.fit can join. Raise --max-length, or shorten them."
+            f"tfbert.fit can join. Raise {option('max_length')}, or shorten them."
         )
     if split.tokens.truncated.any():
         cut = f"{split.tokens.truncated.sum():,} of {len(split):,}"
@@ -80,7 +80,7 @@ def dataset(
 
     extras = _extra_columns(examples, features)
     tell_unused(say, tuple(name for name in examples.unused if name not in extras))
-    batches = Batches(
+    batches = KerasBatches(
         split=replace(split, weights=weights.of(examples) if weights else None),
         plan=make_plan(
             config.batching,
@@ -113,10 +113,11 @@ def _examples(config: RunConfig, table: Table) -> tuple[Task, Examples]:
                 raise
         else:
             return task, examples
-    columns = Classification.columns.to_predict(table, config.text).under(TEXT_FLAG)
+    plainest = task_named("classification")
+    columns = plainest.columns.to_predict(table, config.text).under(TEXT_SETTING)
     names = tuple(map(table.name_of, columns))
     examples = Examples(table, np.arange(len(table)), names, text_cells(table, columns), (), {})
-    return Classification.with_names(), examples
+    return plainest.with_names(), examples
 
 
 def _say_all_but_unused(topic: str, text: str) -> None:
@@ -125,7 +126,7 @@ def _say_all_but_unused(topic: str, text: str) -> None:
         say(topic, text)
 
 
-def _extra_columns(examples: Examples, names: Sequence[str] | None) -> Arrays:
+def _extra_columns(examples: Examples, names: Sequence[str] | None) -> Features:
     table = examples.table
     if names is None:
         taken = {*examples.text_names, *(column.name for column in examples.labels)}

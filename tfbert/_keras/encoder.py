@@ -9,29 +9,30 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tfbert._api.messages import naming_keywords
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import naming_keywords
+from tfbert._base.private_names import is_in_xla, layers_within
 from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._config.run_config import checked
+from tfbert._contracts.save import new_folder, save_encoder
 from tfbert._data.batching.batch import Batch
-from tfbert._engine.cpu_arithmetic import CpuArithmetic
-from tfbert._engine.native_arithmetic import CompiledNativeArithmetic
-from tfbert._engine.shared_blocks import SharedBlocks
+from tfbert._engine.kernels.native import CompiledNativeKernels
+from tfbert._engine.kernels.shared_blocks import SharedBlocks
+from tfbert._engine.kernels.xla_cpu import XlaCpuKernels
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.registry import FAMILIES
-from tfbert._families.weights import Row, to_ours, to_theirs
+from tfbert._families.weights import WeightRow, to_ours, to_theirs
 from tfbert._keras.features import PACKED, PADDED, batch_from, is_packed
 from tfbert._kernels.library import why_unavailable
 from tfbert._models import Tensor, encoder
-from tfbert._models.arithmetic import Arithmetic, using
 from tfbert._models.dropout import token_seeds
+from tfbert._models.kernels import Kernels, using
 from tfbert._models.layers import FLOAT32, Dtypes, Linear, starting_from
 from tfbert._models.network import State, run_stages
 from tfbert._models.pooling import own_tokens, weighted_means
 from tfbert._models.slots import token_slots
-from tfbert._specs.save import new_folder, save_encoder
 
 _POOLINGS = ("pooler", "cls", "mean")
 _PRECISIONS = ("float32", "bfloat16", "float16")
@@ -63,12 +64,12 @@ class Encoder(keras.layers.Layer):
         if precision:
             _check_int16(precision, self.compute_dtype)
         dtypes = Dtypes(precision or self.compute_dtype)
-        self.body = encoder.Encoder(self.architecture, dtypes, used_ids=None)
+        self.body = encoder.EncoderStack(self.architecture, dtypes, used_ids=None)
         if pooling == "pooler":
             self.pooler = Linear("pooler", self.width, self.width, FLOAT32, has_bias=True)
         self.seed_generator = keras.random.SeedGenerator()
         self._traced: Any = None
-        for layer in self._flatten_layers():
+        for layer in layers_within(self):
             layer.built = True
         # Set again, so that it reaches the layers that were made since.
         self.trainable = options.get("trainable", True)
@@ -195,14 +196,14 @@ class Encoder(keras.layers.Layer):
             ).hidden
         return ops.tanh(self.pooler(first_tokens)) if self.pooling == "pooler" else first_tokens
 
-    def _arithmetic(self, batch: Batch) -> Arithmetic:
+    def _arithmetic(self, batch: Batch) -> Kernels:
         """Return `train`'s own where XLA compiles known shapes. It must outlive the call."""
-        if not tf.__internal__.get_enclosing_xla_context():
-            return Arithmetic()
+        if not is_in_xla():
+            return Kernels()
         if any(None in tuple(each.shape) for each in (*batch.sequence_ids, batch.starts)):
             if self.precision:
                 warn("the encoder computes in float32 and not in int16, since its shapes vary.")
-            return Arithmetic()
+            return Kernels()
         graph = tf.compat.v1.get_default_graph()
         if self._traced is None or self._traced.graph is not graph:
             self._traced = _Traced(graph, self.precision)
@@ -212,13 +213,13 @@ class Encoder(keras.layers.Layer):
 class _Traced:
     def __init__(self, graph: tf.Graph, precision: str | None) -> None:
         self.graph = graph
-        self.arithmetic: Arithmetic
+        self.arithmetic: Kernels
         if precision and not _why_no_int16():
-            self.arithmetic = CompiledNativeArithmetic()
+            self.arithmetic = CompiledNativeKernels()
         elif tf.config.get_visible_devices("GPU"):
             self.arithmetic = SharedBlocks()
         else:
-            self.arithmetic = CpuArithmetic()
+            self.arithmetic = XlaCpuKernels()
 
 
 def _why_no_int16() -> str | None:
@@ -240,10 +241,12 @@ def _check_int16(precision: str, compute_dtype: str) -> None:
         warn(f"the encoder computes in float32 and not in int16, since {reason}.")
 
 
-def _pooler_rows(prefix: str, width: int) -> list[Row]:
+def _pooler_rows(prefix: str, width: int) -> list[WeightRow]:
     return [
-        Row("pooler.kernel", (f"{prefix}pooler.dense.weight",), (width, width), transpose=True),
-        Row("pooler.bias", (f"{prefix}pooler.dense.bias",), (width,)),
+        WeightRow(
+            "pooler.kernel", (f"{prefix}pooler.dense.weight",), (width, width), transpose=True
+        ),
+        WeightRow("pooler.bias", (f"{prefix}pooler.dense.bias",), (width,)),
     ]
 
 

@@ -7,8 +7,15 @@ import keras
 import tensorflow as tf
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.private_names import OptimizerBase
 from tfbert._config.run_config import checked
-from tfbert._engine.optimizer import BETAS, EPSILON, clipping_factor, global_norm, share_of_peak
+from tfbert._engine.training.optimizer import (
+    BETAS,
+    EPSILON,
+    clipping_factor,
+    global_norm,
+    share_of_peak,
+)
 
 
 @keras.saving.register_keras_serializable("tfbert")
@@ -27,7 +34,7 @@ class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
 
 
 @keras.saving.register_keras_serializable("tfbert")
-class AdamW(keras.optimizers.Optimizer):
+class AdamW(OptimizerBase):
     """PyTorch's AdamW, with the decay and the clipping of transformers' Trainer.
 
     Biases and norms get no decay. The gradients' global norm is clipped at `clip_norm`, or not at
@@ -61,14 +68,12 @@ class AdamW(keras.optimizers.Optimizer):
         super().build(variables)
         self._means, self._squares = self.add_optimizer_variables(variables, ["mean", "square"])
         self._decays = [
-            variable.ndim > 1
-            and not variable.name.endswith("bias")
-            and self._use_weight_decay(variable)
+            variable.ndim > 1 and not variable.name.endswith("bias") and self.may_decay(variable)
             for variable in variables
         ]
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
-        index = self._get_variable_index(variable)
+        index = self.index_of(variable)
         count = tf.cast(self.iterations + 1, tf.float64)
         first, second = (
             tf.cast(1 - tf.constant(beta, tf.float64) ** count, variable.dtype) for beta in BETAS
@@ -82,9 +87,9 @@ class AdamW(keras.optimizers.Optimizer):
         self.assign(self._means[index], mean)
         self.assign(self._squares[index], square)
 
-    def _clip_gradients(self, gradients: list[Any]) -> list[tf.Tensor]:
+    def clipped(self, gradients: list[Any]) -> list[tf.Tensor]:
         values, places = zip(*map(_without_repeats, gradients), strict=True)
-        clipped = super()._clip_gradients(list(values))
+        clipped = super().clipped(list(values))
         if self.clip_norm:
             factor = clipping_factor(global_norm(clipped), self.clip_norm)
             clipped = [gradient * factor for gradient in clipped]
@@ -93,9 +98,6 @@ class AdamW(keras.optimizers.Optimizer):
             gradient if rows is None else tf.gather(gradient, rows)
             for gradient, rows in zip(clipped, places, strict=True)
         ]
-
-    def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
-        """`update_step` applies it, in the same pass over the weights."""
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"clip_norm": self.clip_norm}

@@ -13,6 +13,7 @@ import keras
 import tensorflow as tf
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.private_names import datasets_behind
 
 
 def refuse_predict(shuffled: tf.data.Dataset) -> None:
@@ -36,4 +37,4 @@ def _inputs_of_predict() -> Iterator[Any]:
 def _is_made_from(data: Any, source: tf.data.Dataset) -> bool:
     if not isinstance(data, tf.data.Dataset):
         return False
-    return data is source or any(_is_made_from(each, source) for each in data._inputs())
+    return data is source or any(_is_made_from(each, source) for each in datasets_behind(data))

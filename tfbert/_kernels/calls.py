@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tfbert._base.hardware import usable_cores
-from tfbert._kernels.library import KernelCall, Output, size_of
+from tfbert._kernels.library import KernelCall, KernelOutput, size_of
 
 PANEL_COLUMNS = 64  # a packed matrix can be read from any multiple of this
 Array = Any  # of numpy or TensorFlow
@@ -46,7 +46,7 @@ class Dropout:
     key_seeds: Array | None = None  # in attention
 
 
-class Norm(NamedTuple):
+class NormWeights(NamedTuple):
     gamma: Array
     beta: Array | None
     epsilon: float
@@ -88,7 +88,7 @@ def packed_shape(depth: int, columns: int, bits: int) -> tuple[int, int]:
 
 def pack(right: Operand, bits: int) -> KernelCall:
     depth, columns = right.shape
-    packed = Output(packed_shape(depth, columns, bits), "int32")
+    packed = KernelOutput(packed_shape(depth, columns, bits), "int32")
     settings = {"depth": depth, "bits": bits, **right.settings("right")}
     return KernelCall("pack", {"right": right.values}, {"packed": packed}, settings)
 
@@ -118,11 +118,13 @@ def matmul(
         inputs |= packing.inputs
         outputs["packed"] = _scratch(*packing.outputs["packed"].shape)
         settings |= packing.settings
-    return KernelCall("matmul", inputs, {"result": Output((rows, columns)), **outputs}, settings)
+    return KernelCall(
+        "matmul", inputs, {"result": KernelOutput((rows, columns)), **outputs}, settings
+    )
 
 
 def norm(
-    inputs: Array, layer: Norm, change: Array | None = None, dropout: Dropout | None = None
+    inputs: Array, layer: NormWeights, change: Array | None = None, dropout: Dropout | None = None
 ) -> KernelCall:
     """Normalize `inputs + dropout(change)`."""
     arrays = _given(inputs=inputs, change=change, gamma=layer.gamma, beta=layer.beta)
@@ -137,8 +139,8 @@ def norm_gradients(forward: KernelCall, upstream: Array) -> KernelCall:
     rows, width = upstream.shape
     outputs = {
         "of_inputs": _like(upstream),
-        "of_gamma": Output((width,)),
-        "of_beta": Output((width,)),
+        "of_gamma": KernelOutput((width,)),
+        "of_beta": KernelOutput((width,)),
         "partial_sums": _scratch(size_of("norm_tasks", rows), 2 * width),
     }
     if "seeds" in forward.inputs:  # or else the change has the same gradient as the inputs
@@ -163,7 +165,7 @@ def attention(
     )
     scratch = size_of("attention_scratch", sequences.longest, heads.width)
     outputs = {
-        "result": Output((queries.shape[0], heads.number * heads.width)),
+        "result": KernelOutput((queries.shape[0], heads.number * heads.width)),
         "query_spans": _scratch(sequences.slots, 2),
         "key_spans": _scratch(sequences.slots, 2),
         "scratch": _scratch(usable_cores(), scratch),
@@ -193,7 +195,7 @@ def attention_gradients(forward: KernelCall, upstream: Array) -> KernelCall:
 def adamw(gradient: Array, *state: Array, factors: Array) -> KernelCall:
     """`state` is a weight and its two moments."""
     given = dict(zip(("weight", "mean", "square"), state, strict=True))
-    outputs = {f"new_{name}": Output(tuple(gradient.shape), replaces=name) for name in given}
+    outputs = {f"new_{name}": KernelOutput(tuple(gradient.shape), replaces=name) for name in given}
     return KernelCall("adamw", {"gradient": gradient, **given, "factors": factors}, outputs, {})
 
 
@@ -201,9 +203,9 @@ def _given(**arrays: Array | None) -> dict[str, Array]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def _like(array: Array) -> Output:
-    return Output(tuple(array.shape))
+def _like(array: Array) -> KernelOutput:
+    return KernelOutput(tuple(array.shape))
 
 
-def _scratch(*shape: int) -> Output:
-    return Output(shape, "int32", is_scratch=True)
+def _scratch(*shape: int) -> KernelOutput:
+    return KernelOutput(shape, "int32", is_scratch=True)

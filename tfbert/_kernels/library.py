@@ -25,7 +25,7 @@ _VARIABLE = "TFBERT_KERNELS"
 _CACHE_LINE = 64
 
 
-class Output(NamedTuple):
+class KernelOutput(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
     replaces: str | None = None  # an input whose memory it may take
@@ -35,7 +35,7 @@ class Output(NamedTuple):
 class KernelCall(NamedTuple):
     kernel: str
     inputs: dict[str, Any]  # arrays or tensors
-    outputs: dict[str, Output]
+    outputs: dict[str, KernelOutput]
     settings: dict[str, float]
 
     @property
@@ -120,7 +120,7 @@ def run_in_place(call: KernelCall, memory: list[np.ndarray], threads: int | None
         raise ValueError(problem.decode())
 
 
-def _empty(output: Output) -> np.ndarray:
+def _empty(output: KernelOutput) -> np.ndarray:
     """It starts on a cache line, as XLA's arrays do."""
     size = math.prod(output.shape) * np.dtype(output.dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)

@@ -2,43 +2,29 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.compiler.mlir.stablehlo import stablehlo
-from tensorflow.compiler.tf2xla.python import xla
 
+from tfbert._base.private_names import call_stablehlo, xla_ffi_api
 from tfbert._kernels.library import KernelCall, library, on_arrays, run_in_place
 
 _MLIR_TYPES = {"float32": "f32", "int32": "i32", "uint32": "ui32"}
-_GET_XLA_FFI_API = "_ZN3xla3ffi12GetXlaFfiApiEv"
-_CALL_MODULE_VERSION = 9
 
 
 @cache
 def register_with_xla() -> None:
-    framework = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")))
-    get_api = getattr(framework, _GET_XLA_FFI_API)
-    get_api.restype = ctypes.c_void_p
     register = library().tfbert_register
     register.restype = ctypes.c_bool
-    if not register(ctypes.c_void_p(get_api())):
+    if not register(xla_ffi_api()):
         raise RuntimeError(f"TensorFlow {tf.__version__} refused tfbert's kernels")
 
 
 def in_xla(call: KernelCall) -> dict[str, tf.Tensor]:
     register_with_xla()
     inputs = [tf.convert_to_tensor(value) for value in call.inputs.values()]
-    results = xla.call_module(
-        inputs,
-        module=_serialized(_module_text(call, inputs)),
-        version=_CALL_MODULE_VERSION,
-        Tout=[output.dtype for output in call.outputs.values()],
-        Sout=[output.shape for output in call.outputs.values()],
-        platforms=["CPU"],
-    )
+    results = call_stablehlo(_module_text(call, inputs), inputs, call.outputs.values())
     return dict(zip(call.outputs, results, strict=True))
 
 
@@ -68,11 +54,6 @@ def _eagerly(call: KernelCall) -> dict[str, tf.Tensor]:
     tensors = [*call.inputs.values(), *outputs.values()]
     run_in_place(call, [np.asarray(memoryview(tensor)) for tensor in tensors])
     return outputs
-
-
-@lru_cache(maxsize=1024)
-def _serialized(text: str) -> bytes:
-    return stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
 
 
 def _module_text(call: KernelCall, inputs: Sequence[tf.Tensor]) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.hardware import free_gpu_memory, free_host_memory, resident_memory
+from tfbert._base.options import option
 from tfbert._base.sizes import parse_size, show_size
 
 _USABLE = 0.9  # the rest is for the estimate's error
@@ -45,7 +46,7 @@ class Budget:
 
     @property
     def remedy(self) -> str:
-        return "Raise --memory-limit" if self.is_limit else "Free some memory"
+        return f"Raise {option('memory_limit')}" if self.is_limit else "Free some memory"
 
     def __str__(self) -> str:
         if math.isinf(self.bytes):

@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
+from tfbert._contracts.job import Job
+from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import Layout, TargetLayout, size
-from tfbert._data.batching.masks import most_masks
 from tfbert._data.batching.rows import (
     BLOCKS_IN_A_BAND,
     QUERIES_AT_ONCE,
@@ -16,13 +18,9 @@ from tfbert._data.batching.rows import (
 )
 from tfbert._data.batching.targets import target_rows
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import MASKED_LM
 from tfbert._families.weights import TOKEN_TABLE
 from tfbert._kernels.library import instruction_set
 from tfbert._memory.budget import Budget
-from tfbert._specs.job import Job
-from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks.preprocessor import Preprocessor
 
 _FLOAT = 4
 _PROGRAMS = 380 << 20  # the compiler's work, and its code, for one stack of blocks
@@ -135,9 +133,7 @@ def _activations(
 
 
 def _masked_logits(job: Job, layout: Layout) -> float:
-    if job.spec.task.head != MASKED_LM:
-        return 0.0
-    rows = most_masks(size(layout), job.plan.batch_size)
+    rows = job.spec.task.vocabulary_logit_rows(size(layout), job.plan.batch_size)
     return 2.5 * _FLOAT * rows * job.spec.architecture.embeddings.vocab_size
 
 
@@ -189,10 +185,8 @@ def _caches(preprocessor: Preprocessor, tokens: int) -> int:
     architecture = preprocessor.checkpoint.architecture
     if not architecture.decoder:
         return 0
-    beams = preprocessor.beams or 1
-    in_a_row = source_width(preprocessor.max_length) // beams + (
-        preprocessor.max_target_length or 0
-    )
+    most_tokens, beams = preprocessor.generation
+    in_a_row = source_width(preprocessor.max_length) // beams + most_tokens
     for_a_token = 2 * architecture.attention.width * architecture.decoder.num_layers
     return _FLOAT * generation_rows(tokens, beams) * in_a_row * for_a_token
 

@@ -4,17 +4,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tfbert._base.console import say, warn
+from tfbert._base.console import say, say_routinely, warn
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._base.sizes import show_size
+from tfbert._contracts.job import Job
+from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._memory.budget import Budget
 from tfbert._memory.estimate import prediction_bytes, training_bytes
-from tfbert._specs.job import Job
-from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks.preprocessor import Preprocessor
 
 MOST_SCORING_TOKENS = 2048  # in a batch
 MOST_SCORING_TOKENS_ON_A_GPU = 16384
+COMPILE_THRESHOLD = 6_000  # tokens of one shape, which repay compiling it
 LEAST_SCORING_TOKENS = 64  # a longer text gets a batch to itself
 
 
@@ -99,7 +101,8 @@ class Planner:
         )
 
     def announce(self, plan: MemoryPlan) -> None:
-        say("Memory", f"about {show_size(self.need(plan))} of {self.budget}; {plan}")
+        tell = say if plan.micro_batches > 1 or plan.recompute else say_routinely
+        tell("Memory", f"about {show_size(self.need(plan))} of {self.budget}; {plan}")
 
     @property
     def _most(self) -> int:
@@ -140,11 +143,17 @@ class Planner:
 
     def _remedies(self) -> str:
         config = self.job.config
-        ways = [self.budget.remedy, "use a smaller --model", "lower --max-length"]
+        ways = [
+            self.budget.remedy,
+            f"use a smaller {option('model')}",
+            f"lower {option('max_length')}",
+        ]
         if not config.lora_rank:
-            ways.append("train fewer weights with --lora-rank 8 or --freeze-layers")
+            ways.append(
+                f"train fewer weights with {option('lora_rank', 8)} or {option('freeze_layers')}"
+            )
         if config.recompute == "off":
-            ways.append("remove --recompute off")
+            ways.append(f"remove {option('recompute', 'off')}")
         return f"{', '.join(ways[:-1])}, or {ways[-1]}."
 
 

@@ -3,3 +3,6 @@
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any  # of whichever backend Keras runs on
+
+
+Tensors = dict[str, Tensor]

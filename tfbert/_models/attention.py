@@ -11,8 +11,8 @@ from keras import ops
 from tfbert._families.architecture import Attention
 from tfbert._kernels.calls import Dropout, Heads, Sequences
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
 from tfbert._models.dropout import kept_attention_weights
+from tfbert._models.kernels import current_kernels
 
 
 class RowGroup(NamedTuple):
@@ -56,7 +56,7 @@ def attend(
 
     A bias may also have a first axis for the rows.
     """
-    math = arithmetic()
+    math = current_kernels()
     query = queries.projections[0]
     key, value = keys.projections[-2:]
     if attention.is_scaled:
@@ -91,7 +91,7 @@ def attend_flat(
     dropout = None
     if query_seeds is not None and attention.dropout:
         dropout = Dropout(attention.dropout, dropout_site, query_seeds, key_seeds)
-    return arithmetic().flat_attention(queries, keys_values, sequences, heads, dropout)
+    return current_kernels().flat_attention(queries, keys_values, sequences, heads, dropout)
 
 
 def same_sequence(queries: RowGroup, keys: RowGroup) -> Tensor:

@@ -10,10 +10,10 @@ from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._families.architecture import Architecture
 from tfbert._kernels.calls import Sequences
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic, float_type
 from tfbert._models.attention import RowGroup, attend, attend_flat, row_groups
 from tfbert._models.disentangled import NeighbourConvolution, distance_scores
 from tfbert._models.dropout import attention_site, drop_at, dropout_at, feature_site, seeds_at
+from tfbert._models.kernels import current_kernels, float_type
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
 from tfbert._models.network import State
@@ -67,7 +67,7 @@ class Block(BuiltLayer):
 
     def run(self, state: State, **inputs: Any) -> State:
         """Apply the block as a stage. `inputs` are the arguments that a subclass's `call` adds."""
-        return state._replace(hidden=arithmetic().apply_block(self, state, inputs))
+        return state._replace(hidden=current_kernels().apply_block(self, state, inputs))
 
     def feed_forward(self, hidden: Tensor, dropout_seeds: Tensor | None, sites: Sites) -> Tensor:
         """Apply the feed-forward part, with its residual sum and its norm."""
@@ -158,7 +158,7 @@ class EncoderBlock(Block):
         qkv = self.qkv(inputs)
         if self.rotary_base:
             qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
-        if arithmetic().has_flat_attention and not self.architecture.positions.bias_scores:
+        if current_kernels().has_flat_attention and not self.architecture.positions.bias_scores:
             sequences = _sequences(batch)._replace(window=self.window)
             return attend_flat(qkv, None, sequences, attention, site, dropout_seeds, dropout_seeds)
         qkv = ops.cast(qkv, self.attention_dtype)
@@ -177,9 +177,9 @@ class EncoderBlock(Block):
         return ops.concatenate(contexts)
 
     def _gains_from_first_queries(self, batch: Batch) -> bool:
-        if self.knows_positions or batch.has_picked:
+        if self.knows_positions or batch.has_masked_positions:
             return False
-        if arithmetic().has_flat_attention:
+        if current_kernels().has_flat_attention:
             return True
         # Each of those queries is scored against the whole batch, so there must be few.
         slots = batch.starts.shape[0]
@@ -197,7 +197,7 @@ class EncoderBlock(Block):
         first_seeds = seeds_at(dropout_seeds, batch.starts)
         queries = self.qkv(ops.take(inputs, batch.starts, axis=0), slice(attention.width))
         keys_values = self.qkv(inputs, slice(attention.width, None))
-        if arithmetic().has_flat_attention:
+        if current_kernels().has_flat_attention:
             # An empty slot starts at another slot's token.
             slots = ops.arange(batch.starts.shape[0], dtype="int32")
             asking = ops.where(ops.equal(first_ids, slots), slots, FILLER)

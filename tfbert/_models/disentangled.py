@@ -10,9 +10,9 @@ from keras import ops
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture, Attention, DisentangledPositions
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import RowGroup
 from tfbert._models.dropout import drop_features
+from tfbert._models.kernels import current_kernels
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Normalization
 from tfbert._models.slots import token_slots
 
@@ -93,7 +93,7 @@ def _scores_by_column(
     """
     heads = attention.num_heads
     tokens = ops.reshape(ops.transpose(tokens, (1, 0, 2, 3)), (heads, -1, attention.head_width))
-    scores = ops.cast(arithmetic().matmul(tokens, vectors, transposed=True), "float32")
+    scores = ops.cast(current_kernels().matmul(tokens, vectors, transposed=True), "float32")
     shifted = ops.reshape(scores, (heads, -1, 2 * length * length))[:, :, length:]
     return ops.reshape(shifted, (heads, -1, length, 2 * length - 1))[:, :, :, :length]
 
@@ -129,6 +129,8 @@ class NeighbourConvolution(BuiltLayer):
 
     def call(self, neighbours: Tensor, hidden: Tensor, dropout_seeds: Tensor | None) -> Tensor:
         kernel = ops.reshape(self.filters, (self.filters.shape[0], -1))
-        sums = arithmetic().linear(neighbours, kernel, self.bias, self.precision, transposed=True)
+        sums = current_kernels().linear(
+            neighbours, kernel, self.bias, self.precision, transposed=True
+        )
         sums = drop_features(sums, dropout_seeds, self.rate, self.name)
         return self.norm(hidden + ACTIVATIONS[self.description.activation](sums))

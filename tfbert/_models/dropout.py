@@ -25,8 +25,8 @@ def token_seeds(batch: Batch, seed: Tensor, step: Tensor) -> Tensor:
     slots = token_slots(batch)
     step_seed = _hash(_hash(ops.cast(seed, "uint32")) + ops.cast(step, "uint32"))
     slot_seeds = _hash(ops.bitwise_xor(step_seed, _hash(ops.cast(batch.examples, "uint32"))))
-    if batch.has_windows:
-        slot_seeds = ops.bitwise_xor(slot_seeds, _hash(ops.cast(batch.windows, "uint32")))
+    if batch.has_parts:
+        slot_seeds = ops.bitwise_xor(slot_seeds, _hash(ops.cast(batch.parts, "uint32")))
     return _by_position(slot_seeds, slots, batch.positions)
 
 

@@ -8,7 +8,7 @@ from tfbert._families.architecture import Architecture
 from tfbert._models import Tensor
 from tfbert._models.disentangled import Distances
 from tfbert._models.dropout import drop_features
-from tfbert._models.layers import FLOAT32, BuiltLayer, Embedding, Linear, Normalization
+from tfbert._models.layers import FLOAT32, BuiltLayer, EmbeddingTable, Linear, Normalization
 from tfbert._models.network import State
 from tfbert._models.positions import RelativeBias, position_rows
 
@@ -33,14 +33,14 @@ class InputEmbeddings(BuiltLayer):
             self.row_of_id[used_ids] = np.arange(rows)
             is_padding_used = padding_index in used_ids
             padding_index = int(self.row_of_id[padding_index]) if is_padding_used else None
-        self.tokens = Embedding("embeddings.tokens", rows, width, padding_index)
+        self.tokens = EmbeddingTable("embeddings.tokens", rows, width, padding_index)
 
         if learned:
-            self.positions = Embedding(
+            self.positions = EmbeddingTable(
                 "embeddings.positions", learned.rows, width, learned.padding_id
             )
         if embeddings.num_segments:
-            self.segments = Embedding("embeddings.segments", embeddings.num_segments, width)
+            self.segments = EmbeddingTable("embeddings.segments", embeddings.num_segments, width)
         if embeddings.has_norm:
             self.norm = Normalization("embeddings.norm", width, architecture.norm)
         if architecture.projects_embeddings:

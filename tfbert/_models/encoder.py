@@ -14,7 +14,7 @@ from tfbert._models.layers import BuiltLayer, Dtypes, Normalization
 from tfbert._models.network import Stages, State, run_stages
 
 
-class Encoder(BuiltLayer):
+class EncoderStack(BuiltLayer):
     def __init__(
         self, architecture: Architecture, dtypes: Dtypes, used_ids: np.ndarray | None
     ) -> None:

@@ -11,7 +11,6 @@ from tfbert._families.architecture import Architecture, Decoder
 from tfbert._families.heads import CONDITIONAL_GENERATION
 from tfbert._families.weights import TOKEN_TABLE, Arrays
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic
 from tfbert._models.attention import RowGroup, attend, row_groups
 from tfbert._models.block import Block, Sites
 from tfbert._models.dropout import (
@@ -21,7 +20,8 @@ from tfbert._models.dropout import (
     feature_site,
     target_seeds,
 )
-from tfbert._models.encoder import Encoder
+from tfbert._models.encoder import EncoderStack
+from tfbert._models.kernels import current_kernels
 from tfbert._models.layers import Dtypes, Linear, Normalization
 from tfbert._models.network import Network, Stages, State
 from tfbert._models.positions import RelativeBias, offsets
@@ -79,7 +79,7 @@ class DecoderBlock(Block):
 
     def _in_rows(self, flat: Tensor, side: TargetSide, row_seeds: Tensor | None) -> list[RowGroup]:
         flat = ops.cast(flat, self.attention_dtype)
-        moved = arithmetic().move_rows(flat, side.tokens, side.places)
+        moved = current_kernels().move_rows(flat, side.tokens, side.places)
         return list(row_groups(moved, side.sequence_ids, row_seeds, self.architecture.attention))
 
     def _output(
@@ -90,7 +90,7 @@ class DecoderBlock(Block):
         seeds: Tensor | None,
         site: Tensor,
     ) -> Tensor:
-        flat = arithmetic().move_rows(ops.concatenate(contexts), side.places, side.tokens)
+        flat = current_kernels().move_rows(ops.concatenate(contexts), side.places, side.tokens)
         rate = self.architecture.attention.output_dropout
         return drop_at(layer(flat), seeds, rate, site)
 
@@ -107,7 +107,7 @@ class EncoderDecoder(Network):
         assert architecture.positions.relative
         self.decoder: Decoder = architecture.decoder
         self.precision = dtypes.matmul
-        self.encoder = Encoder(architecture, dtypes, used_ids=None)
+        self.encoder = EncoderStack(architecture, dtypes, used_ids=None)
         self.relative = RelativeBias(
             "targets.relative",
             architecture.positions.relative,
@@ -151,7 +151,7 @@ class EncoderDecoder(Network):
         if self.logits:
             return self.logits(hidden)
         table = self.encoder.embeddings.tokens.table
-        return arithmetic().linear(hidden, table, None, self.precision, transposed=True)
+        return current_kernels().linear(hidden, table, None, self.precision, transposed=True)
 
     def _embed_targets(self, encoded: State, side: TargetSide, seeds: Tensor | None) -> State:
         # A negative id stands for the start token, or later on for one that the loss ignores.

@@ -11,17 +11,18 @@ import numpy as np
 from keras import ops
 
 from tfbert._base.hardware import return_freed_memory
+from tfbert._base.private_names import pass_arguments_as_they_are
 from tfbert._families.architecture import Norm
 from tfbert._families.weights import Arrays
 from tfbert._kernels import calls
 from tfbert._kernels.library import on_arrays
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import arithmetic, float_type
+from tfbert._models.kernels import current_kernels, float_type
 
 _LARGE_ARRAY_BYTES = 1 << 23
 _LORA_SCALE = 2.0  # alpha over rank
 ACTIVATIONS = {
-    "gelu": lambda values: arithmetic().gelu(values),
+    "gelu": lambda values: current_kernels().gelu(values),
     "gelu_tanh": partial(ops.gelu, approximate=True),
     "linear": lambda values: values,
     "relu": ops.relu,
@@ -61,8 +62,7 @@ class BuiltLayer(keras.layers.Layer):
 
     def __init__(self, name: str) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
-        self._convert_input_args = False
-        self._allow_non_tensor_positional_args = True
+        pass_arguments_as_they_are(self)
 
     def build(self, *shapes: object) -> None:
         pass
@@ -154,7 +154,7 @@ class Linear(BuiltLayer):
         def chosen(weight: keras.Variable) -> Tensor:
             return weight if columns is None else weight[..., columns]
 
-        math = arithmetic()
+        math = current_kernels()
         if self.packed_bits:
             wanted = range(self.output_width)[columns or slice(None)]
             packed = calls.Packed(self.kernel, self.packed_bits, wanted)
@@ -187,11 +187,11 @@ class Normalization(BuiltLayer):
         self, inputs: Tensor, change: Tensor | None = None, dropout: calls.Dropout | None = None
     ) -> Tensor:
         """Normalize `inputs + dropout(change)`."""
-        layer = calls.Norm(self.gamma, self.beta, self.epsilon, self.subtracts_mean)
-        return arithmetic().norm(inputs, layer, change, dropout)
+        layer = calls.NormWeights(self.gamma, self.beta, self.epsilon, self.subtracts_mean)
+        return current_kernels().norm(inputs, layer, change, dropout)
 
 
-class Embedding(BuiltLayer):
+class EmbeddingTable(BuiltLayer):
     """A look-up table. As in PyTorch, the row at `padding_index` gets no gradient."""
 
     def __init__(self, name: str, rows: int, width: int, padding_index: int | None = None) -> None:

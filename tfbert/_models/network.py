@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from tfbert._base.private_names import layers_within
 from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
 from tfbert._families.heads import Axis, HeadClass
@@ -124,7 +125,7 @@ class Network(BuiltLayer):
 
     @property
     def _linears(self) -> list[Linear]:
-        return [layer for layer in self._flatten_layers() if isinstance(layer, Linear)]
+        return [layer for layer in layers_within(self) if isinstance(layer, Linear)]
 
     @property
     def block_linears(self) -> list[Linear]:

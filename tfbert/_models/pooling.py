@@ -4,7 +4,7 @@ from keras import ops
 
 from tfbert._data.batching.batch import Batch
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import MASKED_SCORE
+from tfbert._models.kernels import MASKED_SCORE
 from tfbert._models.slots import token_slots
 
 LEAST_SQUARED_LENGTH = 1e-24  # as in PyTorch

@@ -9,7 +9,7 @@ import numpy as np
 from tfbert._base.console import printable
 from tfbert._base.errors import clip
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend
+from tfbert._reports.page import Element, Grid, Heading, Plot, Text, legend
 
 WORST_ROWS = 20
 BINS = 10
@@ -73,7 +73,7 @@ def scores_per_label(
     counts: LabelCounts,
     more_columns: Mapping[str, Any] | None = None,
     unit: str = "rows",
-) -> list[Block]:
+) -> list[Element]:
     more_columns = more_columns or {}
     rows = []
     for label in _commonest(counts.actual, _MOST_LABELS):
@@ -83,7 +83,7 @@ def scores_per_label(
         f1 = _ratio(2 * correct, predicted + actual)
         more = [column[label] for column in more_columns.values()]
         rows.append([names[label], actual, precision, recall, f1, *more])
-    blocks: list[Block] = [Heading("Scores per label")]
+    blocks: list[Element] = [Heading("Scores per label")]
     if len(rows) < len(names):
         blocks.append(Text(f"The {len(rows)} commonest of {len(names):,} labels."))
     blocks.append(Grid(["label", unit, "precision", "recall", "f1", *more_columns], rows))
@@ -115,7 +115,7 @@ def confusion_matrix(names: Sequence[str], targets: np.ndarray, predicted: np.nd
 
 def precision_recall_curves(
     names: Sequence[str], ranking: np.ndarray, truth: np.ndarray, counts: LabelCounts
-) -> list[Block]:
+) -> list[Element]:
     """`ranking` and `truth` are [rows, labels]."""
     labels = [label for label in _commonest(counts.actual, _MOST_CURVES) if counts.actual[label]]
 
@@ -152,7 +152,7 @@ def precision_recall_curves(
     ]
 
 
-def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -> list[Block]:
+def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -> list[Element]:
     """Set probabilities against how often they came true. `meaning` labels the horizontal axis."""
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
     is_used = np.bincount(bins) > 0
@@ -179,7 +179,7 @@ def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -
     ]
 
 
-def confident_mistakes(header: list[str], rows: list[list[str]]) -> list[Block]:
+def confident_mistakes(header: list[str], rows: list[list[str]]) -> list[Element]:
     heading = Heading("The most confident mistakes")
     if not rows:
         return [heading, Text("The model made no mistake.")]

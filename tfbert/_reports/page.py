@@ -56,14 +56,14 @@ class Plot:
     height: float = 3.2
 
 
-Block = Heading | Text | Code | Grid | Plot
+Element = Heading | Text | Code | Grid | Plot
 
 
 def legend(axes: Any) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def to_html(title: str, blocks: Sequence[Block]) -> str:
+def to_html(title: str, blocks: Sequence[Element]) -> str:
     body = "\n".join(map(_html, blocks))
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -74,13 +74,13 @@ def to_html(title: str, blocks: Sequence[Block]) -> str:
     )
 
 
-def to_markdown(title: str, blocks: Sequence[Block]) -> str:
+def to_markdown(title: str, blocks: Sequence[Element]) -> str:
     """Plots are left out."""
     parts = [f"# {_plain(title)}", *map(_markdown, blocks)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _html(block: Block) -> str:
+def _html(block: Element) -> str:
     match block:
         case Heading(text):
             return f"<h2>{escape(text)}</h2>"
@@ -102,7 +102,7 @@ def _cells(tag: str, cells: Sequence[object]) -> str:
     return "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in opened) + "</tr>\n"
 
 
-def _markdown(block: Block) -> str:
+def _markdown(block: Element) -> str:
     match block:
         case Heading(text):
             return f"## {_plain(text)}"

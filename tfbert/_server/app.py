@@ -16,7 +16,7 @@ from starlette.routing import Route
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
 from tfbert._server import embeddings_inference, openai_embeddings, tensorflow_serving
-from tfbert._server.endpoint import Call, Endpoint, Protocol
+from tfbert._server.endpoint import Endpoint, HttpRequest, Protocol
 from tfbert._server.service import Refusal, Reply, Service
 from tfbert._server.validation import explained, require_few_values
 
@@ -85,7 +85,7 @@ class Application:
         service = self._service
         self._require_key(request)
         if endpoint.method == "GET":
-            return await endpoint.answer(service, Call(b"", request.path_params))
+            return await endpoint.answer(service, HttpRequest(b"", request.path_params))
         if not service.is_ready:
             raise Refusal(503, "the model is warming up. Wait until /health answers 200.")
         body = await self._body(request)  # a stalled upload must hold no place in the queue
@@ -94,7 +94,7 @@ class Application:
         require_few_values(body, service.limits.batch)
         self._accepted += 1
         try:
-            call = Call(body, request.path_params)
+            call = HttpRequest(body, request.path_params)
             return await _unless_left(request, endpoint.answer(service, call))
         finally:
             self._accepted -= 1

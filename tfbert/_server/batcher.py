@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import Texts
 from tfbert._data.readers.table import TEXT
-from tfbert._inference.loaded_model import Inference
+from tfbert._inference.answerer import Answerer
+from tfbert._inference.loaded_model import LoadedModel
 
-Row = tuple[str, ...]  # a text, or a pair
+TextRow = tuple[str, ...]  # a text, or a pair
 
 # A larger request waits in several parts, so that a client who leaves has few of them computed.
 _TEXTS_IN_A_PART = 32
@@ -28,7 +30,7 @@ _BYTES_IN_A_TOKEN = 3
 _BYTES_TOKENIZED_IN_A_TOKENS_TIME = 100
 
 
-class Outputs(NamedTuple):
+class Computed(NamedTuple):
     values: np.ndarray  # the model's, for each row
     tokens: int
     truncated: int  # rows
@@ -36,40 +38,40 @@ class Outputs(NamedTuple):
 
 @dataclass(eq=False)
 class Part:
-    model: Inference
-    rows: list[Row] = field(default_factory=list)
+    answerer: Answerer
+    rows: list[TextRow] = field(default_factory=list)
     tokens: int = 0  # an estimate, made without tokenizing
     turn: int = 0  # the lowest goes first
-    result: Future[Outputs] = field(default_factory=Future)
+    result: Future[Computed] = field(default_factory=Future)
 
     def can_join(self, other: "Part") -> bool:
-        return self.model is other.model and len(self.rows[0]) == len(other.rows[0])
+        return self.answerer is other.answerer and len(self.rows[0]) == len(other.rows[0])
 
 
-def as_texts(rows: Iterable[Row]) -> Texts:
+def as_texts(rows: Iterable[TextRow]) -> Texts:
     return tuple(pa.chunked_array([column], TEXT) for column in zip(*rows, strict=True))
 
 
-def in_parts(model: Inference, rows: list[Row]) -> list[Part]:
+def in_parts(answerer: Answerer, rows: list[TextRow]) -> list[Part]:
     """A part fits one step of the model, unless it is a single long text."""
-    parts = [Part(model)]
+    parts = [Part(answerer)]
     for row in rows:
-        tokens = _estimated_tokens(model, row)
+        tokens = _estimated_tokens(answerer.model, row) * answerer.runs
         last = parts[-1]
-        is_too_long = last.rows and last.tokens + tokens > model.predictor.tokens_in_a_step
+        is_too_long = last.rows and last.tokens + tokens > answerer.model.predictor.tokens_in_a_step
         if is_too_long or len(last.rows) == _TEXTS_IN_A_PART:
-            parts.append(Part(model))
+            parts.append(Part(answerer))
         parts[-1].rows.append(row)
         parts[-1].tokens += tokens
     return parts
 
 
-def _estimated_tokens(model: Inference, row: Row) -> int:
+def _estimated_tokens(model: LoadedModel, row: TextRow) -> int:
     size = sum(len(text.encode()) for text in row)
     read = 2 + size // _BYTES_IN_A_TOKEN
     if not model.reads_windows:
         read = min(read, model.max_length * len(row))
-    generated = model.preprocessor.settings.get("max_target_length") or 0
+    generated = model.preprocessor.generation.most_tokens
     return read + generated + size // _BYTES_TOKENIZED_IN_A_TOKENS_TIME
 
 
@@ -132,14 +134,19 @@ class Batcher:
         self._run_batch(largest_part=running.tokens / 2)
 
     def _answer(self, batch: list[Part]) -> None:
-        model = batch[0].model
-        try:
-            tokens = model.preprocessor.tokens(as_texts(row for part in batch for row in part.rows))
+        answerer = batch[0].answerer
+        model = answerer.model
+        tokenized: list[Tokens] = []
+
+        def predict(tokens: Tokens) -> np.ndarray:
+            tokenized.append(tokens)
             if model.reads_windows and batch[0].tokens > _tokens_in_a_batch(model):
                 after_step = partial(self._let_smaller_parts_pass, batch[0])
-                values = model.predictor.outputs(tokens, after_step)
-            else:
-                values = model.predictor.outputs(tokens)
+                return model.predictor.outputs(tokens, after_step)
+            return model.predictor.outputs(tokens)
+
+        try:
+            values = answerer.outputs(as_texts(row for part in batch for row in part.rows), predict)
         except Exception as error:  # whatever it is, only the request that caused it may fail
             if len(batch) == 1:
                 batch[0].result.set_exception(error)
@@ -147,16 +154,18 @@ class Batcher:
                 for part in batch:
                     self._answer([part])
             return
-        self._on_batch(len(tokens))
+        self._on_batch(len(values))
+        lengths = tokenized[0].lengths.reshape(len(values), answerer.runs)
+        are_truncated = tokenized[0].truncated.reshape(lengths.shape).max(axis=1)
         start = 0
         for part in batch:
             own = slice(start, start + len(part.rows))
-            counts = (int(tokens.lengths[own].sum()), int(tokens.truncated[own].sum()))
-            part.result.set_result(Outputs(values[own], *counts))
+            counts = (int(lengths[own].sum()), int(are_truncated[own].sum()))
+            part.result.set_result(Computed(values[own], *counts))
             start = own.stop
 
 
-def _tokens_in_a_batch(model: Inference) -> int:
+def _tokens_in_a_batch(model: LoadedModel) -> int:
     return _STEPS_IN_A_BATCH * model.predictor.tokens_in_a_step
 
 
@@ -168,7 +177,9 @@ def _first_batch(waiting: Iterable[Part]) -> list[Part]:
             continue
         texts += len(part.rows)
         tokens += part.tokens
-        if batch and (texts > _TEXTS_IN_A_BATCH or tokens > _tokens_in_a_batch(part.model)):
+        if batch and (
+            texts > _TEXTS_IN_A_BATCH or tokens > _tokens_in_a_batch(part.answerer.model)
+        ):
             break
         batch.append(part)
     return batch

@@ -4,34 +4,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from tfbert import __version__
 from tfbert._base.errors import TfbertError
-from tfbert._inference.loaded_model import Inference
-from tfbert._inference.search import best_first, relevance_of, require_embedder, require_ranker
-from tfbert._server.batcher import Outputs, Row
-from tfbert._server.endpoint import Call, Endpoint, OpenBody, Protocol
+from tfbert._families.heads import Axis
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.search import best_first, require_embedder, require_ranker
+from tfbert._server.batcher import Computed, TextRow
+from tfbert._server.endpoint import Endpoint, HttpRequest, OpenBody, Protocol
 from tfbert._server.service import Refusal, Reply, Service, require_texts
 
 _FAILED_DEPENDENCY = 424  # its status for a model that cannot do what the route is for
 _ERROR_TYPES = {424: "Backend", 429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
-# From logits to scores, for the tasks that label whole texts.
-_SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "classification": lambda logits: softmax(logits, axis=1),
-    "multilabel": expit,
-    "ranking": expit,
-    "regression": lambda values: values,
-}
 
 
-class _Request(OpenBody):
+class _Truncating(OpenBody):
     truncate: bool | None = None
     truncation_direction: str | None = None
 
 
-class _Embed(_Request):
+class _Embed(_Truncating):
     inputs: str | list[str]
     normalize: bool = True
     prompt_name: str | None = None
@@ -43,20 +36,20 @@ class _Parameters(OpenBody):
     function_to_apply: str | None = None
 
 
-class _Predict(_Request):
+class _Predict(_Truncating):
     inputs: str | list[str] | list[list[str]]
     raw_scores: bool = False
     parameters: _Parameters = _Parameters()  # huggingface_hub's
 
 
-class _Rerank(_Request):
+class _Rerank(_Truncating):
     query: str
     texts: list[str]
     raw_scores: bool = False
     return_text: bool = False
 
 
-async def _embed(service: Service, call: Call) -> Reply:
+async def _embed(service: Service, call: HttpRequest) -> Reply:
     _require(require_embedder, service.model)
     request = _Embed.model_validate_json(call.body)
     texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
@@ -66,9 +59,9 @@ async def _embed(service: Service, call: Call) -> Reply:
     return _reply(service, request, found, found.values.tolist())
 
 
-async def _predict(service: Service, call: Call, is_always_a_batch: bool = False) -> Reply:
+async def _predict(service: Service, call: HttpRequest, is_always_a_batch: bool = False) -> Reply:
     task = service.model.task
-    if task.name not in _SCORES:
+    if task.head.axis is not Axis.EXAMPLE or task.gives_vectors:
         route = f"/v1/models/{service.name}:predict"
         raise Refusal(
             _FAILED_DEPENDENCY, f"this model does {task.name}, and is no classifier. Use {route}."
@@ -79,14 +72,14 @@ async def _predict(service: Service, call: Call, is_always_a_batch: bool = False
         raise TfbertError('the model decides function_to_apply. Leave it out, or give "none".')
     inputs: Any = [request.inputs] if isinstance(request.inputs, str) else request.inputs
     is_batch = not inputs or isinstance(inputs[0], list)
-    rows: list[Row] = list(map(tuple, inputs if is_batch else [inputs]))
+    rows: list[TextRow] = list(map(tuple, inputs if is_batch else [inputs]))
     if not is_batch and len(inputs) > 2:
         raise TfbertError('a list of texts is one pair. For a batch, give [["a"], ["b"], ["c"]].')
     require_texts(rows)
 
     found = await service.outputs(rows)
     is_raw = request.raw_scores or parameters.function_to_apply == "none"
-    scores = found.values if is_raw else _SCORES[task.name](found.values)
+    scores = found.values if is_raw else task.labels.scores_of(found.values)
     predictions = [
         [{"score": e["score"], "label": task.labels.names[e["index"]]} for e in best_first(row)]
         for row in scores.tolist()
@@ -96,12 +89,12 @@ async def _predict(service: Service, call: Call, is_always_a_batch: bool = False
     return _reply(service, request, found, body)
 
 
-async def _rerank(service: Service, call: Call) -> Reply:
+async def _rerank(service: Service, call: HttpRequest) -> Reply:
     _require(require_ranker, service.model)
     request = _Rerank.model_validate_json(call.body)
     require_texts([(request.query, *request.texts)])
     found = await service.outputs(service.with_each(request.query, request.texts))
-    scores = relevance_of(service.model, found.values)
+    scores = service.model.task.relevance(found.values, service.model.spec.checkpoint)
     ranks = best_first(scores.tolist())  # before a sigmoid can round them to ties
     for rank in ranks:
         if not (request.raw_scores or service.embeds):
@@ -111,7 +104,7 @@ async def _rerank(service: Service, call: Call) -> Reply:
     return _reply(service, request, found, ranks)
 
 
-async def _by_model(service: Service, call: Call) -> Reply:
+async def _by_model(service: Service, call: HttpRequest) -> Reply:
     """huggingface_hub's client posts to the root, and takes the first of a batch of labels."""
     if service.embeds:
         return await _embed(service, call)
@@ -120,7 +113,7 @@ async def _by_model(service: Service, call: Call) -> Reply:
     return await _predict(service, call, is_always_a_batch=True)
 
 
-async def _info(service: Service, call: Call) -> Reply:
+async def _info(service: Service, call: HttpRequest) -> Reply:
     model = service.model
     checkpoint = model.spec.checkpoint
     names = model.task.labels.names
@@ -153,18 +146,18 @@ async def _info(service: Service, call: Call) -> Reply:
     )
 
 
-def _is_reranker(model: Inference) -> bool:
+def _is_reranker(model: LoadedModel) -> bool:
     return len(model.task.labels) == 1 and (model.reads_pairs or model.is_cross_encoder)
 
 
-def _require(check: Callable[[Inference], None], model: Inference) -> None:
+def _require(check: Callable[[LoadedModel], None], model: LoadedModel) -> None:
     try:
         check(model)
     except TfbertError as error:
         raise Refusal(_FAILED_DEPENDENCY, str(error)) from None
 
 
-def _reply(service: Service, request: _Request, found: Outputs, body: Any) -> Reply:
+def _reply(service: Service, request: _Truncating, found: Computed, body: Any) -> Reply:
     """Refuse an answer whose texts were cut in a way that the client did not ask for."""
     model = service.model
     side = model.spec.checkpoint.tokenizer.truncation_side

@@ -21,7 +21,7 @@ class OpenBody(Body):
     model_config = ConfigDict(extra="ignore")
 
 
-class Call(NamedTuple):
+class HttpRequest(NamedTuple):
     body: bytes
     path: dict[str, str]  # the route's parameters
 
@@ -29,7 +29,7 @@ class Call(NamedTuple):
 class Endpoint(NamedTuple):
     method: str
     route: str
-    answer: Callable[[Service, Call], Awaitable[Reply]]
+    answer: Callable[[Service, HttpRequest], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tfbert._base.errors import TfbertError
-from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
+from tfbert._server.endpoint import Body, Endpoint, HttpRequest, Protocol
 from tfbert._server.service import Reply, Service
 
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
@@ -20,7 +20,7 @@ class _Embeddings(Body):
     user: str | None = None
 
 
-async def _embeddings(service: Service, call: Call) -> Reply:
+async def _embeddings(service: Service, call: HttpRequest) -> Reply:
     request = _Embeddings.model_validate_json(call.body)
     texts: list[Any] = [request.input] if isinstance(request.input, str) else request.input
     if not all(isinstance(text, str) for text in texts):

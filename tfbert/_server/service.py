@@ -11,9 +11,11 @@ from tokenizers import Tokenizer
 
 from tfbert._base.errors import TfbertError
 from tfbert._data.batching.huge_texts import Shortener
-from tfbert._inference.loaded_model import Inference
+from tfbert._inference.answerer import Answerer
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.request import Request, answerer_for
 from tfbert._inference.search import named_prompt, require_embedder
-from tfbert._server.batcher import Batcher, Outputs, Row, as_texts, in_parts
+from tfbert._server.batcher import Batcher, Computed, TextRow, as_texts, in_parts
 from tfbert._server.metrics import Metrics
 from tfbert._tasks.similarity import unit_rows
 
@@ -52,14 +54,16 @@ class Reply(NamedTuple):
 
 
 class Service:
-    def __init__(self, model: Inference, name: str, limits: Limits) -> None:
+    def __init__(self, model: LoadedModel, name: str, limits: Limits, request: Request) -> None:
+        """`request` holds for every client."""
         self.model = model
+        self.answerer = answerer_for(model, request)
         self.name = name
         self.limits = limits
         self.metrics = Metrics()
         self.batcher = Batcher(self.metrics.batch_texts.observe)
         self.is_ready = False
-        self._by_prompt: dict[str, Inference] = {}
+        self._by_prompt: dict[str, Answerer] = {}
 
     def warm_up(self) -> Iterator[None]:
         """Load the model and compile all that a request can need. Yield between the long waits."""
@@ -68,32 +72,33 @@ class Service:
             list(self.model.outputs(as_texts(zip(_SAMPLES, *others, strict=True))))
         sentence = self.model.spec.checkpoint.sentence
         if sentence and self.embeds:
-            prompts = sentence.prompts.items()
-            self._by_prompt = {name: self.model.variant(prefix=prompt) for name, prompt in prompts}
-        models = [self.model, *self._by_prompt.values()]
-        for predictor in dict.fromkeys(model.predictor for model in models):
+            for name in sentence.prompts:
+                self._by_prompt[name] = answerer_for(self.model, Request(prompt_name=name))
+        answerers = [self.answerer, *self._by_prompt.values()]
+        for predictor in dict.fromkeys(answerer.model.predictor for answerer in answerers):
             yield
             yield from predictor.warm_up(self.model.max_length)
-        for model in models:  # the first records and tokens import their libraries
-            texts = as_texts([("a", "b") if model.reads_pairs else ("a",)])
-            model.records(texts, model.predictor.outputs)
+        texts = as_texts([("a", "b") if self.model.reads_pairs else ("a",)])
+        for answerer in answerers:  # the first records and tokens import their libraries
+            answerer.records(answerer.outputs(texts, answerer.model.predictor.outputs), texts)
         self.is_ready = True
 
     @property
     def embeds(self) -> bool:
-        return not self.model.task.columns.joins_texts
+        return self.model.task.gives_vectors
 
     @property
     def most_tokens(self) -> int:
         """In a request: what the most texts have when each is cut to the model's length."""
         return self.limits.batch * self.model.max_length
 
-    async def outputs(self, rows: list[Row], model: Inference | None = None) -> Outputs:
-        model = model or self.model
-        self._check(rows, model)
-        if model.reads_windows:
+    async def outputs(self, rows: list[TextRow], answerer: Answerer | None = None) -> Computed:
+        answerer = answerer or self.answerer
+        self._require_within_limits(rows)
+        answerer.check(as_texts(rows[:1]), "text {}".format)
+        if self.model.reads_windows:
             await self._require_few_tokens(rows)
-        parts = in_parts(model, rows)
+        parts = in_parts(answerer, rows)
         self.batcher.submit(parts)
         try:
             found = [await asyncio.wrap_future(part.result) for part in parts]
@@ -102,27 +107,27 @@ class Service:
             raise
         values, tokens, truncated = zip(*found, strict=True)
         self.metrics.truncated.inc(sum(truncated))
-        return Outputs(np.concatenate(values), sum(tokens), sum(truncated))
+        return Computed(np.concatenate(values), sum(tokens), sum(truncated))
 
     async def embeddings(
         self, texts: list[str], prompt_name: str | None, dimensions: int | None, normalize: bool
-    ) -> Outputs:
+    ) -> Computed:
         require_embedder(self.model)
-        model = self.model
+        answerer = self.answerer
         if prompt_name is not None:
-            named_prompt(model, prompt_name)  # refuses an unknown one
-            model = self._by_prompt[prompt_name]
-        embedder = model.spec.architecture.embedder
+            named_prompt(self.model, prompt_name)  # refuses an unknown one
+            answerer = self._by_prompt[prompt_name]
+        embedder = self.model.spec.architecture.embedder
         assert embedder
         if dimensions is not None and not 1 <= dimensions <= embedder.width:
             raise TfbertError(f"dimensions is {dimensions}; give 1 to {embedder.width}.")
-        rows: list[Row] = [(text,) for text in texts]
+        rows: list[TextRow] = [(text,) for text in texts]
         require_texts(rows)
-        found = await self.outputs(rows, model)
+        found = await self.outputs(rows, answerer)
         vectors = found.values[:, :dimensions]
         return found._replace(values=unit_rows(vectors) if normalize else vectors)
 
-    def with_each(self, query: str, texts: list[str]) -> list[Row]:
+    def with_each(self, query: str, texts: list[str]) -> list[TextRow]:
         """Pair a query with texts. What the model would not read of it is dropped first, once."""
         if len(query) > _CHARACTERS_COUNTED_AT_ONCE:
             # Where a pair is cut as one, it matters which of its texts is the longer.
@@ -130,7 +135,7 @@ class Service:
             query = Shortener(self.model.preprocessor.tokenizer, None).cut(query, spare)
         return [(query, text) for text in texts]
 
-    async def _require_few_tokens(self, rows: list[Row]) -> None:
+    async def _require_few_tokens(self, rows: list[TextRow]) -> None:
         """Count a piece at a time, which takes little memory and lets other requests in."""
         whole = " ".join(text for row in rows for text in row)
         if len(whole) <= self.most_tokens:
@@ -151,7 +156,7 @@ class Service:
     def _uncut_tokenizer(self) -> Tokenizer:
         return self.model.spec.checkpoint.tokenizer.cut_at(None)
 
-    def _check(self, rows: list[Row], model: Inference) -> None:
+    def _require_within_limits(self, rows: list[TextRow]) -> None:
         if not rows:
             raise Refusal(400, "the request has no texts. Give one or more.")
         if len(rows) > self.limits.batch:
@@ -159,18 +164,10 @@ class Service:
                 413,
                 f"the request has {len(rows):,} texts. Send up to {self.limits.batch:,} at once.",
             )
-        sizes = set(map(len, rows))
-        if sizes not in ({1}, {2}):
+        if set(map(len, rows)) not in ({1}, {2}):
             raise TfbertError("give only single texts in one request, or only pairs of texts.")
-        if sizes == {1} and (model.reads_pairs or model.is_cross_encoder):
-            raise TfbertError('this model reads pairs of texts. Give each as ["first", "second"].')
-        takes_pairs = model.preprocessor.takes_pairs and not model.reads_single_texts
-        if sizes == {2} and not (takes_pairs or self.embeds):
-            raise TfbertError("this model reads single texts, and not pairs.")
-        if sizes == {2}:
-            model.preprocessor.require_fit(pairs=True)
 
 
-def require_texts(rows: list[Row]) -> None:
+def require_texts(rows: list[TextRow]) -> None:
     if not all(text.strip() for row in rows for text in row):
         raise Refusal(400, "one of the texts is empty. Leave it out.")

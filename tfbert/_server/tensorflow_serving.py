@@ -3,10 +3,8 @@
 import base64
 
 from tfbert._base.errors import TfbertError
-from tfbert._data.columns.examples import lacks_text
-from tfbert._inference.null_records import nulled
-from tfbert._server.batcher import Row, as_texts
-from tfbert._server.endpoint import Body, Call, Endpoint, Protocol
+from tfbert._server.batcher import TextRow, as_texts
+from tfbert._server.endpoint import Body, Endpoint, HttpRequest, Protocol
 from tfbert._server.service import Refusal, Reply, Service
 
 _VERSION = "1"
@@ -40,7 +38,7 @@ class _Predict(Body):
     inputs: list[_Instance] | _Columns | None = None
 
 
-async def _status(service: Service, call: Call) -> Reply:
+async def _status(service: Service, call: HttpRequest) -> Reply:
     _require_model(service, call)
     state = "AVAILABLE" if service.is_ready else "LOADING"
     status = {"error_code": "OK", "error_message": ""}
@@ -49,7 +47,7 @@ async def _status(service: Service, call: Call) -> Reply:
     )
 
 
-async def _predict(service: Service, call: Call) -> Reply:
+async def _predict(service: Service, call: HttpRequest) -> Reply:
     _require_model(service, call)
     request = _Predict.model_validate_json(call.body)
     if request.signature_name not in ("", "serving_default"):
@@ -60,8 +58,7 @@ async def _predict(service: Service, call: Call) -> Reply:
     rows = _from_columns(given) if isinstance(given, _Columns) else list(map(_row, given))
 
     outputs = await service.outputs(rows)
-    texts = as_texts(rows)
-    records = nulled(service.model.task.labels.records(outputs.values, texts), lacks_text(texts))
+    records = service.answerer.records(outputs.values, as_texts(rows))
     if request.inputs is None:
         return Reply({"predictions": records}, outputs.truncated)
     columns = {name: [record[name] for record in records] for name in records[0]}
@@ -70,19 +67,19 @@ async def _predict(service: Service, call: Call) -> Reply:
     return Reply({"outputs": named}, outputs.truncated)
 
 
-def _require_model(service: Service, call: Call) -> None:
+def _require_model(service: Service, call: HttpRequest) -> None:
     if call.path["name"] != service.name or call.path.get("version", _VERSION) != _VERSION:
         raise Refusal(404, f"Servable not found. This server has version 1 of {service.name!r}.")
 
 
-def _row(instance: _Instance) -> Row:
+def _row(instance: _Instance) -> TextRow:
     if isinstance(instance, _Named):
         pair = [] if instance.text_pair is None else [instance.text_pair]
         instance = [instance.text, *pair]
     return tuple(map(_text, instance if isinstance(instance, list) else [instance]))
 
 
-def _from_columns(columns: _Columns) -> list[Row]:
+def _from_columns(columns: _Columns) -> list[TextRow]:
     if columns.text_pair is None:
         return list(map(_row, columns.text))
     if len(columns.text) != len(columns.text_pair):

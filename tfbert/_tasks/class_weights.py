@@ -3,8 +3,8 @@
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
-from tfbert._tasks.label_names import by_name, number, unknown
-from tfbert._tasks.task import Task
+from tfbert._contracts.label_names import by_name, number, unknown
+from tfbert._contracts.task import Task
 
 _LARGEST_WEIGHT = 1e9
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._base.errors import listing
+from tfbert._base.options import option
+from tfbert._contracts.labels import Labels
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.readers.table import LISTS, TEXT, is_list
-from tfbert._tasks.labels import Labels
 
 _RARE = 0.1  # of an even share of the rows
 
@@ -71,7 +72,7 @@ def _rare_labels(counts: dict[str, int], rows: int) -> Iterator[str]:
         yield (
             f"these labels are rare in the {rows:,} rows: "
             f"{listing(f'{label} ({count:,})' for count, label in sorted(rare))}. "
-            "--class-weights balanced gives them more weight."
+            f"{option('class_weights', 'balanced')} gives them more weight."
         )
 
 

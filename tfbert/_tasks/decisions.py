@@ -4,26 +4,26 @@ from typing import Any
 
 from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.task import Task
+from tfbert._contracts.thresholds import Aim, given_thresholds, of_two_classes
 from tfbert._reports.mistake_sections import Scored
-from tfbert._tasks.classification.task import Classification
-from tfbert._tasks.task import Task
-from tfbert._tasks.thresholds import Aim, given_thresholds, of_two_classes
 
 
 def require_thresholds(task: Task) -> None:
     if not task.scores.can_tune_thresholds:
-        kind = f"{len(task.labels)} classes" if isinstance(task, Classification) else task.name
+        kind = f"{len(task.labels)} classes" if task.labels.are_exclusive else task.name
         raise TfbertError(
             f"thresholds are for multilabel and for two classes, and this is {kind}. Remove "
-            "--tune-thresholds or --threshold."
+            f"{option('tune_thresholds', True)} or {option('threshold')}."
         )
 
 
 def positive_class(task: Task) -> int:
     """Return which of two classes a threshold is for. If their names do not say, the second."""
-    if not isinstance(task, Classification):
+    if not task.labels.are_exclusive:
         return 1
-    positive = task.positive_class()
+    positive = task.labels.positive_class()
     if positive is None:
         say(
             "Positive", f"the threshold is for {listing(task.labels.names[1:])!r}, the second label"
@@ -36,9 +36,11 @@ def with_thresholds(task: Task, given: Any) -> Task:
     require_thresholds(task)
     labels = task.labels
     found = given_thresholds(given, labels.names)
-    if isinstance(task, Classification):
+    if task.labels.are_exclusive:
         if len(found) != 1:
-            raise TfbertError("two classes have one threshold between them. Give --threshold one.")
+            raise TfbertError(
+                f"two classes have one threshold between them. Give {option('threshold')} one."
+            )
         [(output, value)] = found.items()
         positive = positive_class(task) if output is None else output
         return task.with_labels(thresholds=of_two_classes(value, positive))

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.label_names import number
+from tfbert._contracts.task import Task
 from tfbert._data.columns.examples import Examples, LabelColumn
 from tfbert._data.columns.guesses import Guess, settle
-from tfbert._tasks.classification.task import Classification
-from tfbert._tasks.flags import as_flags, holds_flags
-from tfbert._tasks.label_names import number
 from tfbert._tasks.lists import against_lists, has_list_form, require_names, split
-from tfbert._tasks.multilabel.task import Multilabel
+from tfbert._tasks.multi_hot import as_booleans, holds_booleans
 from tfbert._tasks.numbers import as_amount
-from tfbert._tasks.regression.task import Regression
-from tfbert._tasks.task import Task
+from tfbert._tasks.registry import task_named
 
 _FEW = 20
 _ROWS_IN_A_CLASS = 5
@@ -22,48 +21,51 @@ _ROWS_IN_A_CLASS = 5
 
 def detect_task(examples: Examples) -> type[Task]:
     if len(examples.labels) > 1:
-        return Classification if _is_one_hot(examples) else Multilabel
+        return task_named("classification" if _is_one_hot(examples) else "multilabel")
     column = examples.labels[0]
     subject = f"column {column.name!r} of {examples.table.source}"
-    return settle(subject, _guesses(column))
+    return task_named(settle(subject, _guesses(column)))
 
 
 def _is_one_hot(examples: Examples) -> bool:
-    if not all(map(holds_flags, examples.labels)):
+    if not all(map(holds_booleans, examples.labels)):
         return False
-    flags = np.stack([as_flags(examples, column) for column in examples.labels], axis=1)
-    return bool((flags.sum(axis=1) == 1).all())
+    is_on = np.stack([as_booleans(examples, column) for column in examples.labels], axis=1)
+    return bool((is_on.sum(axis=1) == 1).all())
 
 
-def _guesses(column: LabelColumn) -> Iterator[Guess[type[Task]]]:
+def _guesses(column: LabelColumn) -> Iterator[Guess[str]]:
     """Lists of labels, then numbers, then classes, which is the plainest reading."""
     if column.holds_single_choices:
-        yield Guess(Classification, "classes", "--task classification")
+        yield Guess("classification", "classes", option("task", "classification"))
         return
     if has_list_form(column):
         require_names(column)
         if all(len(cell) == 1 for cell in split(column.values)):
-            yield Guess(Classification, "classes", "--task classification")
+            yield Guess("classification", "classes", option("task", "classification"))
             return
         objection = against_lists(column)
         words = objection.words if objection else None
-        yield Guess(Multilabel, "lists of labels", "--task multilabel", words)
+        yield Guess("multilabel", "lists of labels", option("task", "multilabel"), words)
         is_certain = objection is None or objection.is_certain
         yield Guess(
-            Classification, "classes", "--task classification", None if is_certain else words
+            "classification",
+            "classes",
+            option("task", "classification"),
+            None if is_certain else words,
         )
         return
     if _holds_measurements(column):
-        yield Guess(Regression, "numbers", "--task regression")
+        yield Guess("regression", "numbers", option("task", "regression"))
         return
     if len(column.values) > max(_FEW, len(column.codes) / 2):
         raise TfbertError(
             f"column {column.name!r} has {len(column.values):,} different values in "
             f"{len(column.codes):,} rows, such as {listing(column.values[:2])}, so it does not "
-            "look like labels. Choose another with --label, or insist with --task classification "
-            "or --task seq2seq."
+            f"look like labels. Choose another with {option('label')}, or insist with "
+            f"{option('task', 'classification')} or {option('task', 'seq2seq')}."
         )
-    yield Guess(Classification, "classes", "--task classification")
+    yield Guess("classification", "classes", option("task", "classification"))
 
 
 def _holds_measurements(column: LabelColumn) -> bool:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import RunConfig
+from tfbert._base.options import option
+from tfbert._contracts.labels import Labels
 from tfbert._data.batching.split import fold_numbers, hold_out
 from tfbert._data.columns.examples import Examples
+from tfbert._settings.shared import Settings
 from tfbert._tasks.data_warnings import text_codes
-from tfbert._tasks.labels import Labels
 
 
 class HeldOut(NamedTuple):
@@ -26,7 +27,7 @@ class _Groups(NamedTuple):
     kind: str
 
 
-def held_out(config: RunConfig, labels: Labels, examples: Examples, targets: np.ndarray) -> HeldOut:
+def held_out(config: Settings, labels: Labels, examples: Examples, targets: np.ndarray) -> HeldOut:
     """Return the config's fold, or else its share."""
     groups = _groups(config, labels, examples, targets)
     count = len(groups.strata)
@@ -38,8 +39,8 @@ def held_out(config: RunConfig, labels: Labels, examples: Examples, targets: np.
         is_held = fold_numbers(groups.strata, config.folds, config.seed) == config.fold
     elif count < len(examples) and count == len(np.unique(groups.strata)):
         raise TfbertError(
-            f"the rows have too few different {groups.kind} to hold some out. Give --eval, or set "
-            "--holdout 0."
+            f"the rows have too few different {groups.kind} to hold some out. Give "
+            f"{option('eval')}, or set {option('holdout', 0)}."
         )
     else:
         is_held = np.isin(np.arange(count), hold_out(groups.strata, config.holdout, config.seed)[1])
@@ -48,7 +49,7 @@ def held_out(config: RunConfig, labels: Labels, examples: Examples, targets: np.
     return HeldOut(np.flatnonzero(~is_held), np.flatnonzero(is_held), f"{how}, seed {config.seed}")
 
 
-def _groups(config: RunConfig, labels: Labels, examples: Examples, targets: np.ndarray) -> _Groups:
+def _groups(config: Settings, labels: Labels, examples: Examples, targets: np.ndarray) -> _Groups:
     own = labels.groups(targets)
     if own is not None:
         distinct, numbers = np.unique(own, return_inverse=True)

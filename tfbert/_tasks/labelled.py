@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 from tfbert._base.console import Tell, say
 from tfbert._base.errors import TfbertError, clip
-from tfbert._config.run_config import READING, RunConfig
+from tfbert._base.options import option
+from tfbert._contracts.columns import Columns
+from tfbert._contracts.label_names import by_name, key
+from tfbert._contracts.task import Task
 from tfbert._data.columns.assignment import NO_LABEL, NoLabel
 from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.columns.layouts.arrange import arranged
@@ -15,15 +18,12 @@ from tfbert._data.readers.encoding import find_encoding
 from tfbert._data.readers.file import open_file
 from tfbert._data.readers.sources import locate, read_table
 from tfbert._data.readers.table import SCORING, Reading, Table
-from tfbert._tasks.classification.task import Classification
-from tfbert._tasks.columns import Columns
+from tfbert._settings.shared import READING, Settings
 from tfbert._tasks.detect import detect_task
-from tfbert._tasks.label_names import by_name, key
 from tfbert._tasks.lists import look_like_lists
-from tfbert._tasks.registry import TASKS, task_named
+from tfbert._tasks.registry import all_tasks, asked_task, task_named
 from tfbert._tasks.retrieval import NEGATIVES
 from tfbert._tasks.soft_labels import with_soft_labels
-from tfbert._tasks.task import Task
 
 
 class LabelledData(NamedTuple):
@@ -32,22 +32,22 @@ class LabelledData(NamedTuple):
     eval: Examples | None
 
 
-def reading_of(config: RunConfig) -> Reading:
+def reading_of(config: Settings) -> Reading:
     given = {name: getattr(config, name) for name in READING}
-    asked = task_named(config.task)
+    asked = asked_task(config.task)
     columns = asked.columns if asked else Columns()
     may_be_lines = len(config.text) < 2 and not columns.has_labels
     return Reading(**given, wants_words=columns.reads_words, may_be_lines=may_be_lines)
 
 
-def read_labelled(config: RunConfig, tables: dict[str, Table], tell: Tell = say) -> LabelledData:
+def read_labelled(config: Settings, tables: dict[str, Table], tell: Tell = say) -> LabelledData:
     """Read `train`, and `eval` if it is given. `tables` stand in for their files."""
     task, train = _read_train(config, tables.get("train"))
     return with_eval(config, tables, task, train, tell)
 
 
 def with_eval(
-    config: RunConfig, tables: dict[str, Table], task: Task, train: Examples, tell: Tell
+    config: Settings, tables: dict[str, Table], task: Task, train: Examples, tell: Tell
 ) -> LabelledData:
     """Describe the training examples, and read `eval` in the same way if it is given."""
     train.describe(tell)
@@ -81,13 +81,15 @@ def with_class_names(examples: Examples, labels: tuple[str, ...]) -> Examples:
     return examples
 
 
-def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]:
+def _read_train(config: Settings, given: Table | None) -> tuple[Task, Examples]:
     names = _label_names(config.label_names)
-    kind = task_named(config.task)
+    kind = asked_task(config.task)
     table = _table(given, config.train, replace(reading_of(config), label_names=names))
     table = arranged(table, config.text, config.label, kind.columns.reads_words if kind else None)
     if kind is None:
-        by_form = (task for task in TASKS if task.columns.claims(table, config.text, config.label))
+        by_form = (
+            task for task in all_tasks() if task.columns.claims(table, config.text, config.label)
+        )
         kind = next(by_form, None)
     if kind:
         train = kind.columns.select(table, config.text, config.label)
@@ -96,14 +98,14 @@ def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]
 
     train = with_soft_labels(train, kind.name if kind else "auto", bool(names))
     if train.probabilities:
-        kind = kind or Classification
+        kind = kind or task_named("classification")
 
     keeps_numbers = table.keeps_numbers or (kind and not kind.columns.takes_class_names)
     own_names = () if names or keeps_numbers else train.class_names
     train = with_class_names(train, names or own_names)
     if train.label_source and not train.labels:  # the names have served to make the examples
         names = ()
-    by_labels = next((task for task in TASKS if task.claims(train, config.task)), None)
+    by_labels = next((task for task in all_tasks() if task.claims(train, config.task)), None)
     task = (by_labels or kind or detect_task(train)).learn(train, names)
     are_distinct = len(set(map(key, own_names))) == len(own_names)
     if own_names and are_distinct and None not in by_name(own_names, task.labels.names):
@@ -111,7 +113,7 @@ def _read_train(config: RunConfig, given: Table | None) -> tuple[Task, Examples]
     return task, train
 
 
-def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -> Examples:
+def _select_like(train: Examples, task: Task, config: Settings, table: Table) -> Examples:
     """Select a table's examples by the training file's columns, where it has those."""
     train_label = train.label_names
     table = arranged(
@@ -139,12 +141,13 @@ def _select_like(train: Examples, task: Task, config: RunConfig, table: Table) -
 
 def _check_eval(task: Task, train: Examples, scored: Examples) -> None:
     table = scored.table
-    first_text = table.require(scored.text_names[0], "--text")
+    first_text = table.require(scored.text_names[0], "text")
     task.columns.check_inputs(table, [first_text])
     if task.columns.joins_texts and len(scored.texts) != len(train.texts):
         raise TfbertError(
             f"{table.source} has {len(scored.texts)} text columns and {train.table.source} has "
-            f"{len(train.texts)}. Give both files the same columns, and name them with --text."
+            f"{len(train.texts)}. Give both files the same columns, and name them with "
+            f"{option('text')}."
         )
     task.for_data(scored).labels.targets(scored)  # a wrong label is named before any download
 
@@ -157,7 +160,7 @@ def _has_other_order(table: Table, train: Examples, text: tuple[str, ...]) -> bo
     """Return whether `table` holds something else where the training file has its sentences."""
     if table.reading.layout == "plain" or text != train.text_names:
         return False
-    columns = [train.table.require(name, "--text") for name in train.text_names]
+    columns = [train.table.require(name, "text") for name in train.text_names]
     has_sentences = all(profile(train.table, index).is_prose for index in columns)
     return has_sentences and not positions_hold_text(table, text)
 

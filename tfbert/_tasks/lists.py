@@ -4,9 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from tfbert._base.errors import TfbertError, clip, listing
+from tfbert._base.options import option
+from tfbert._contracts.label_names import key, number
 from tfbert._data.columns.examples import LabelColumn
 from tfbert._data.columns.layouts.cells import parsed
-from tfbert._tasks.label_names import key, number
 from tfbert._tasks.numbers import as_amount
 
 _SEPARATORS = "|;,"
@@ -23,9 +24,9 @@ def split(values: list[Any]) -> list[tuple[str, ...]]:
     ]
     cells = [tuple(filter(None, map(str.strip, cell))) for cell in cells]
     sizes = {len(cell) for cell in cells if cell}
-    # [0, 1, 0] is a row of flags, and not the labels 0 and 1.
-    is_flags = all(key(part) in (0, 1) for cell in cells for part in cell)
-    if is_flags and len(sizes) == 1 and sizes != {1}:
+    # [0, 1, 0] is a multi-hot row, and not the labels 0 and 1.
+    is_multi_hot = all(key(part) in (0, 1) for cell in cells for part in cell)
+    if is_multi_hot and len(sizes) == 1 and sizes != {1}:
         return [tuple(str(i) for i, part in enumerate(cell) if key(part)) for cell in cells]
     return cells
 
@@ -94,7 +95,8 @@ def require_names(column: LabelColumn) -> None:
     if records:
         raise TfbertError(
             f"{where} holds records, such as {clip(records[0])!r}, and no names of labels. Choose "
-            "another column with --label, or set --task seq2seq for a model that writes them."
+            f"another column with {option('label')}, or set {option('task', 'seq2seq')} for a "
+            "model that writes them."
         )
     numbers = [number(item) for item in items]
     if len({len(cell) for cell in cells}) != 1 or len(cells[0]) < 2 or None in numbers:
@@ -103,8 +105,8 @@ def require_names(column: LabelColumn) -> None:
     if any(value % 1 for value in filter(None, numbers)) or len(repeats) > len(cells) / 4:
         raise TfbertError(
             f"{where} holds a probability or a count for each class, as in [{listing(cells[0])}], "
-            "and those do not sum to 1. Divide each row by its sum, or set --task multilabel if "
-            "these numbers are names of labels."
+            "and those do not sum to 1. Divide each row by its sum, or set "
+            f"{option('task', 'multilabel')} if these numbers are names of labels."
         )
 
 
@@ -126,7 +128,8 @@ def _are_ids_and_not_numbers(column: LabelColumn, several: list[tuple[str, ...]]
         return True
     raise TfbertError(
         f"the labels {listing(map(','.join, several), most=3)} in column {column.name!r} could be "
-        "lists or numbers. Say which with --task multilabel or --task regression."
+        f"lists or numbers. Say which with {option('task', 'multilabel')} or "
+        f"{option('task', 'regression')}."
     )
 
 

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tfbert._base.options import option
+from tfbert._contracts.label_names import number
 from tfbert._data.columns.examples import LabelColumn
 from tfbert._data.columns.guesses import Guess, settle
-from tfbert._tasks.label_names import number
 
 _CURRENCY = r"(?:[A-Z]{0,3}[$\u00a2-\u00a5\u20a0-\u20bf] ?|[A-Z]{3} )"
 _AMOUNT = re.compile(
@@ -79,7 +80,7 @@ def thousands_mark(column: LabelColumn) -> str:
 def _guesses(name: str, marked: list[str], digits: list[str]) -> Iterator[Guess[str]]:
     """Each of `marked` has three digits after every mark, as both 16,455 and 3.800 have."""
     mark = _MARKS[name]
-    grouped = Guess(name, "thousands", f"--thousands {name}")
+    grouped = Guess(name, "thousands", option("thousands", name))
     if any(number(value) is None for value in marked):  # 1,870.09 and 1,200,000 are plain
         yield grouped
         return
@@ -88,15 +89,15 @@ def _guesses(name: str, marked: list[str], digits: list[str]) -> Iterator[Guess[
     # A file that writes 3 for 3.000 would not write 3.800, or three decimals everywhere else.
     is_padded = len(marked) >= _ENOUGH or any(value.endswith("0") for value in marked)
     if is_decimal or (mark == "." and not (whole and len(marked) >= _ENOUGH)):
-        yield Guess("none", "decimals", "--thousands none")
+        yield Guess("none", "decimals", option("thousands", "none"))
         return
     largest = max(int(value.partition(mark)[0]) for value in marked)
     if mark == "," and whole and is_padded and max(whole) > largest + 1:
         yield grouped
         return
     objection = f"the {name} may as well stand between thousands"
-    yield Guess("none", "a decimal number", "--thousands none", objection)
-    yield Guess(name, "thousands", f"--thousands {name}", objection)
+    yield Guess("none", "a decimal number", option("thousands", "none"), objection)
+    yield Guess(name, "thousands", option("thousands", name), objection)
 
 
 def _is_grouped(digits: str, mark: str) -> bool:

@@ -9,7 +9,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._data.columns.assignment import Assignment
 from tfbert._data.columns.examples import Examples, LabelColumn, RowFilter
 from tfbert._data.columns.layouts.cells import holds_printed_lists, parsed
-from tfbert._data.columns.roles import LABEL_FLAG, TEXT_FLAG, Role
+from tfbert._data.columns.roles import LABEL_SETTING, TEXT_SETTING, Role
 from tfbert._data.readers.table import TEXT, Table, is_list
 
 
@@ -24,7 +24,7 @@ _PLURAL = r"s?(_(ctx|passage|doc|document|text|context|answer|sentence|example)s
 
 QUERY = Role(
     title="query",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=(
         r"(anchor|query|question|q)(_text)?|queries|premise",
         _numbered("0"),
@@ -36,7 +36,7 @@ QUERY = Role(
 )
 POSITIVE = Role(
     title="matching text",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=(
         f"(positive|pos){_PLURAL}|hypothesis",
         r"(passage|document|doc)s?(_text)?",
@@ -51,7 +51,7 @@ POSITIVE = Role(
 )
 NEGATIVES = Role(
     title="negatives",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=(f"(hard_?)?(negative|neg){_PLURAL}",),
     accepts=lambda column: not column.holds_numbers,
     contents=_TEXTS,
@@ -60,7 +60,7 @@ NEGATIVES = Role(
 )
 SCORE = Role(
     title="score",
-    flag=LABEL_FLAG,
+    setting=LABEL_SETTING,
     names=(
         r"(score|similarity|relevance|label)s?",
         r"(.*_)?(score|sim|similarity|relatedness|relevance|relevant|rel|label|duplicate|selected)"
@@ -107,7 +107,7 @@ def _passage(table: Table, row: int, item: Any) -> str:
 def read_queries(rows: RowFilter, found: Assignment) -> list[Query]:
     """Return the usable rows, whose blank positives and negatives are left out."""
     table = rows.table
-    query, positive, *negatives = found.under(TEXT_FLAG)
+    query, positive, *negatives = found.under(TEXT_SETTING)
     texts = table.strings(query).to_pylist()
     lists = zip(*(text_lists(table, index) for index in (positive, *negatives)), strict=True)
     queries = [
@@ -135,10 +135,10 @@ def derived_examples(
     return Examples(
         table,
         np.array(places),
-        tuple(map(table.name_of, found.under(TEXT_FLAG))),
+        tuple(map(table.name_of, found.under(TEXT_SETTING))),
         tuple(pa.chunked_array([column], TEXT) for column in zip(*texts, strict=True)),
         labels,
         rows.skipped,
         unused=found.unused,
-        label_source=tuple(map(table.name_of, found.under(LABEL_FLAG))),
+        label_source=tuple(map(table.name_of, found.under(LABEL_SETTING))),
     )

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.label_names import locate, number
+from tfbert._contracts.labels import Labels
 from tfbert._data.columns.examples import Examples, LabelColumn, Probabilities
-from tfbert._tasks.label_names import locate, number
-from tfbert._tasks.labels import Labels
 from tfbert._tasks.lists import split
 
 _SUM_TOLERANCE = 0.02  # for probabilities that were rounded
@@ -31,8 +32,8 @@ def with_soft_labels(examples: Examples, task: str, are_numbered: bool) -> Examp
         wrong = np.flatnonzero(np.abs(sums - 1) > _SUM_TOLERANCE)
         if wrong.size:
             raise TfbertError(
-                f"{examples.where(wrong[0])}: the probabilities sum to {sums[wrong[0], 0]:g}. "
-                "Make them sum to 1, or give each label a column, with --task multilabel."
+                f"{examples.where(wrong[0])}: the probabilities sum to {sums[wrong[0], 0]:g}. Make "
+                f"them sum to 1, or give each label a column, with {option('task', 'multilabel')}."
             )
         values /= sums
     return with_probabilities(examples, Probabilities(values, names, examples.label_names), task)
@@ -41,9 +42,9 @@ def with_soft_labels(examples: Examples, task: str, are_numbered: bool) -> Examp
 def with_probabilities(examples: Examples, probabilities: Probabilities, task: str) -> Examples:
     names = probabilities.names
     if task == "multilabel":
-        flags = (probabilities.values > 0.5).astype(np.int32)
+        is_on = (probabilities.values > 0.5).astype(np.int32)
         labels = [
-            LabelColumn(name, ["0", "1"], own) for name, own in zip(names, flags.T, strict=True)
+            LabelColumn(name, ["0", "1"], own) for name, own in zip(names, is_on.T, strict=True)
         ]
     else:
         labels = [

@@ -15,11 +15,11 @@ import numpy as np
 from tfbert._base.console import warn
 from tfbert._base.errors import first_line
 from tfbert._base.files import atomic
+from tfbert._base.stored_formats import stamped, upgraded
 from tfbert._base.workers import Named, Workers
-from tfbert._config.run_config import RunConfig, require_format
+from tfbert._config.run_config import RunConfig
 from tfbert._training.run_folder import RunFolder
 
-FORMAT_VERSION = 1
 _NAME = re.compile(r"step-(\d+)\.zip")
 _STATE = "state.json"
 _HISTORY = "history.jsonl"
@@ -80,7 +80,7 @@ class Checkpoints:
 
     def _write(self, path: Path, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
         with atomic(path) as spare, zipfile.ZipFile(spare, "w") as archive:
-            archive.writestr(_STATE, json.dumps({"format_version": FORMAT_VERSION, **state}))
+            archive.writestr(_STATE, json.dumps(stamped(state)))
             archive.write(self._run.history, _HISTORY)
             for group, arrays in groups.items():
                 for name, array in arrays:
@@ -101,7 +101,7 @@ class Checkpoints:
                 warn(f"{path} is damaged ({first_line(error)}), so the run goes on from before it.")
                 path.replace(path.with_suffix(".damaged"))
                 continue
-            require_format(state.get("format_version"), FORMAT_VERSION, path)
+            state = upgraded(state, path)
             with (
                 zipfile.ZipFile(path) as archive,
                 archive.open(_HISTORY) as lines,

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from tfbert._base.console import say, warn
+from tfbert._base.console import say, say_routinely, warn
 from tfbert._base.errors import listing
+from tfbert._base.options import option
+from tfbert._contracts.job import Job
 from tfbert._data.batching.batch import Layout
 from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._specs.job import Job
-from tfbert._tasks.few_shot.task import FEW_SHOT
+from tfbert._tasks.registry import few_shot_form
 
 _LEAST_STEPS = 30
 _LEAST_STEPS_A_LABEL = 2
@@ -37,17 +38,17 @@ def describe_job(job: Job, plan: Plan) -> None:
     _warn_of_few_steps(job)
     shapes = ", or ".join(map(_rows_in_words, plan.layouts))
     share = f"{plan.real_token_share:.0%} of those tokens are text, the rest padding"
-    say("Batches", f"{_HOW_BATCHED[plan.name]} {shapes}; {share}")
+    say_routinely("Batches", f"{_HOW_BATCHED[plan.name]} {shapes}; {share}")
 
 
 def _warn_of_few_steps(job: Job) -> None:
     task = job.spec.task
-    could_be_few_shot = type(task) in FEW_SHOT and len(job.train.source) == 1
+    could_be_few_shot = few_shot_form(task) and len(job.train.source) == 1
     least = max(_LEAST_STEPS, _LEAST_STEPS_A_LABEL * len(task.labels))
     if could_be_few_shot and job.spec.match.keeps_nothing and job.steps < least:
         warn(
             f"{job.steps} steps are too few for a new head to learn much. With a few rows for each "
-            "label, add --few-shot; otherwise train for more --epochs."
+            f"label, add {option('few_shot', True)}; otherwise train for more {option('epochs')}."
         )
 
 
@@ -60,24 +61,23 @@ def _rows_in_words(layout: Layout) -> str:
 def _describe_long_texts(job: Job) -> None:
     preprocessor = job.preprocessor
     limit = preprocessor.max_length
+    cut = f"texts, at {limit} tokens"
+    if preprocessor.long_texts == "head_tail":
+        cut += " of head and tail"
     if preprocessor.long_texts == "windows":
-        long = _counts(job, lambda split: int((split.tokens.lengths > limit).sum()))
-        say("Windows", f"{long} texts need several of {limit} tokens")
-        if any(split.tokens.truncated.any() for split in (job.train, job.eval) if split):
-            cut = _counts(job, lambda split: int(split.tokens.truncated.sum()))
-            say("Truncated", f"{cut} questions, to leave room for their contexts")
-        return
-    cut = _counts(job, lambda split: int(split.tokens.truncated.sum()))
-    kept = " of head and tail" if preprocessor.long_texts == "head_tail" else ""
-    say("Truncated", f"{cut} texts, at {limit} tokens{kept}")
-    if preprocessor.max_target_length:
-        cut = _counts(job, lambda split: split.truncated_targets)
-        say("Truncated", f"{cut} targets, at {preprocessor.max_target_length} tokens")
+        words = f"texts need several of {limit} tokens"
+        _say_counts(job, "Windows", lambda split: (split.tokens.lengths > limit).sum(), words)
+        cut = "questions, to leave room for their contexts"
+    _say_counts(job, "Truncated", lambda split: split.tokens.truncated.sum(), cut)
+    if preprocessor.generation.most_tokens:
+        words = f"targets, at {preprocessor.generation.most_tokens} tokens"
+        _say_counts(job, "Truncated", lambda split: split.truncated_targets, words)
 
 
-def _counts(job: Job, count: Callable[[TokenizedSplit], int]) -> str:
-    """Return words such as "3 of 900 training and 0 of 100 evaluation"."""
+def _say_counts(job: Job, topic: str, count: Callable[[TokenizedSplit], int], words: str) -> None:
+    """Say "3 of 900 training and 0 of 100 evaluation", and then `words`."""
     splits = {"training": job.train, "evaluation": job.eval}
-    return " and ".join(
-        f"{count(split):,} of {len(split):,} {name}" for name, split in splits.items() if split
-    )
+    counts = {name: (count(split), len(split)) for name, split in splits.items() if split}
+    shown = " and ".join(f"{some:,} of {total:,} {name}" for name, (some, total) in counts.items())
+    tell = say if any(some for some, _ in counts.values()) else say_routinely
+    tell(topic, f"{shown} {words}")

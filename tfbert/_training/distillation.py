@@ -10,21 +10,22 @@ import pyarrow as pa
 
 from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import TeacherResults
+from tfbert._contracts.label_names import by_name, locate
+from tfbert._contracts.preprocessor import Preprocessor
+from tfbert._contracts.task import Task
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, Probabilities, Texts, select_examples
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Reading, Table
-from tfbert._specs.job import TeacherResults
 from tfbert._tasks.data_warnings import text_codes
-from tfbert._tasks.label_names import by_name, locate
 from tfbert._tasks.labelled import LabelledData, read_labelled, with_eval
-from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.registry import task_named
 from tfbert._tasks.soft_labels import with_probabilities
-from tfbert._tasks.task import Task
-from tfbert._training.teacher import Answer, Teacher
+from tfbert._training.teacher import Teacher, TeacherOutputs
 
 _TIMED_TEXTS = 256
 
@@ -35,7 +36,7 @@ class Distillation:
     data: LabelledData  # with the teacher's labels, if it had none
     has_labels: bool
     unlabelled: Examples | None
-    answer: Answer  # for the training file's examples, and then the eval file's
+    answer: TeacherOutputs  # for the training file's examples, and then the eval file's
     timed: Texts
 
     @classmethod
@@ -46,18 +47,17 @@ class Distillation:
             data = read_labelled(config, tables)
         except NoLabel:
             kind = task_named(its_task.name)
-            assert kind
             task = kind.with_names(its_task.labels.names, its_task.labels.numbered)
             data = with_eval(config, tables, task, _texts_of(tables["train"], config.text), say)
         if data.task.name != its_task.name:
             raise TfbertError(
                 f"the data is for {data.task.name}, and the teacher does {its_task.name}. Set "
-                "--task, or choose another --teacher."
+                f"{option('task')}, or choose another {option('teacher')}."
             )
-        trained_on = teacher.spec.checkpoint.usage.text
+        trained_on = teacher.spec.checkpoint.inference_config.text
         if trained_on and len(trained_on) != len(data.train.texts):
             raise TfbertError(
-                f"the teacher reads {len(trained_on)} texts a row. Give --text as many."
+                f"the teacher reads {len(trained_on)} texts a row. Give {option('text')} as many."
             )
         _teachers_outputs(its_task, data.task, is_first=True)
         unlabelled = _read_unlabelled(config, tables, data.train)
@@ -67,7 +67,7 @@ class Distillation:
         answer = teacher.ask(texts, timed)
         has_labels = bool(data.train.labels)
         if not has_labels:
-            values = _probabilities(data.task, answer.logits[: len(data.train)])
+            values = data.task.labels.scores_of(answer.logits[: len(data.train)])
             given = Probabilities(values, list(data.task.labels.names), columns=())
             data = data._replace(train=with_probabilities(data.train, given, data.task.name))
             if data.eval is None and config.holdout:
@@ -85,7 +85,7 @@ class Distillation:
     ) -> TokenizedSplit:
         """`train` has rows of the training file."""
         order = _teachers_outputs(self.teacher.spec.task, task)
-        soft = _probabilities(task, self.answer.logits[train.rows][:, order])
+        soft = task.labels.scores_of(self.answer.logits[train.rows][:, order])
         if self.has_labels:
             share = self.teacher.config.teacher_weight
             soft = share * soft + (1 - share) * _given_probabilities(train, len(order))
@@ -96,7 +96,7 @@ class Distillation:
         texts = self.unlabelled.texts
         logits = self.teacher.ask(texts).logits[:, order]
         kept = _not_scored(texts, scored)
-        more = _probabilities(task, logits[kept])
+        more = task.labels.scores_of(logits[kept])
         likeliest = more > 0.5 if train.targets.ndim == 2 else more.argmax(axis=1).astype(np.int32)
         own_texts = tuple(column.take(train.rows) for column in train.source)
         source = _joined([own_texts, tuple(column.take(kept) for column in texts)])
@@ -148,12 +148,6 @@ def _teachers_outputs(teacher: Task, student: Task, is_first: bool = False) -> l
     return [output for output in outputs if output is not None]
 
 
-def _probabilities(task: Task, logits: np.ndarray) -> np.ndarray:
-    from scipy.special import expit, softmax
-
-    return expit(logits) if task.name == "multilabel" else softmax(logits, axis=1)
-
-
 def _given_probabilities(train: TokenizedSplit, labels: int) -> np.ndarray:
     if train.soft_targets is not None:
         return train.soft_targets
@@ -176,7 +170,9 @@ def _read_unlabelled(
     has_names = is_alike and all(table.find(name) is not None for name in names)
     examples = _texts_of(table, names if has_names else ())
     if len(examples.texts) != len(names):
-        raise TfbertError(f"{table.source} needs the text columns of --train: {listing(names)}.")
+        raise TfbertError(
+            f"{table.source} needs the text columns of {option('train')}: {listing(names)}."
+        )
     say("Unlabelled", f"{len(examples):,} rows of {table.source} ({table.how})")
     return examples
 

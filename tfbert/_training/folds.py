@@ -10,7 +10,7 @@ from tfbert._base.console import say
 from tfbert._base.files import to_json, write_text
 from tfbert._base.workers import Workers
 from tfbert._config.run_config import RunConfig
-from tfbert._specs.user_code import UserCode
+from tfbert._contracts.user_code import UserCode
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.train import train
 
@@ -24,8 +24,8 @@ def cross_validate(
     folders = [RunFolder(run.folds / str(number), resume=run.resume) for number in numbers]
     by_fold = []
     for number, folder in zip(numbers, folders, strict=True):
-        _, results = train(replace(config, fold=number, eval=None), folder, {}, code, workers)
-        by_fold.append(results["eval"])
+        fold = train(replace(config, fold=number, eval=None), folder, {}, code, workers)
+        by_fold.append(fold.metrics["eval"])
 
     scores = {}
     for name, first in by_fold[0].items():

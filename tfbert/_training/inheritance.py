@@ -5,25 +5,25 @@ all, so repeating or resuming a run changes nothing.
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from tfbert._base.console import Tell, silenced
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
+from tfbert._checkpoints.inference_config import InferenceConfig, trained_task
 from tfbert._checkpoints.json_files import read_json
 from tfbert._checkpoints.sentence_files import MODULES
-from tfbert._checkpoints.usage import Usage, read_usage, trained_task
-from tfbert._config.run_config import DEFAULTS, PREPROCESSING, NotGiven, RunConfig
+from tfbert._config.run_config import DEFAULTS, PREPROCESSING, RunConfig, checked_among
+from tfbert._contracts.labels import Labels
+from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.task import Task
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Table
 from tfbert._families.registry import FAMILIES
-from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks.few_shot.task import FEW_SHOT
-from tfbert._tasks.labels import Labels
-from tfbert._tasks.registry import stored_task
-from tfbert._tasks.task import Task
+from tfbert._tasks.registry import few_shot_form, stored_task
 
 
 def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
@@ -31,17 +31,17 @@ def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
     earlier = _earlier_run(config.model)
     if earlier is None:
         return config
-    task, usage = earlier
+    task, trained_as = earlier
     if config.task not in ("auto", task.name):
         return config
-    inherited = _columns(config, usage, table)
-    examples = _as_the_run_read(replace(config, **inherited), task, usage, table)
+    inherited = _columns(config, trained_as, table)
+    examples = _as_the_run_read(replace(config, **inherited), task, trained_as, table)
     if examples and config.task == "auto" and task.labels.fits(examples):
         inherited["task"] = task.name
     # The names go with the trained head, which only `auto` follows by its meaning.
     wants_names = task.labels.numbered and not config.label_names and config.head == "auto"
     if examples and wants_names and inherited.get("task", config.task) == task.name:
-        inherited |= _label_names(task.labels, usage, examples)
+        inherited |= _label_names(task.labels, trained_as, examples)
     _report(tell, "Inherited", inherited)
     return replace(config, **inherited)
 
@@ -53,7 +53,7 @@ def inherit_few_shot(config: RunConfig, task: Task, tell: Tell) -> RunConfig:
     continues = False
     with suppress(TfbertError):  # a wrong model is named later
         folder = local_folder(config.model)
-        if folder and (folder / MODULES).is_file() and type(task) in FEW_SHOT:
+        if folder and (folder / MODULES).is_file() and few_shot_form(task):
             continues = trained_task(read_json(folder / "config.json")) == task.name
     if continues:
         tell("Inherited", "the run's few_shot")
@@ -63,20 +63,17 @@ def inherit_few_shot(config: RunConfig, task: Task, tell: Tell) -> RunConfig:
 def inherit_preprocessing(
     config: RunConfig, checkpoint: Checkpoint, task: Task, pairs: bool, tell: Tell
 ) -> dict[str, Any]:
-    """Return the PREPROCESSING settings: those given, then the run's, and None for the rest."""
-    usage = checkpoint.usage
-    asked = {name: getattr(config, name) for name in PREPROCESSING}
-    if isinstance(config.long_texts, NotGiven):
-        asked["long_texts"] = None
+    """Return the PREPROCESSING settings that are given, and the run's for the rest."""
+    asked = checked_among(PREPROCESSING, asdict(config))
+    of_the_run = checked_among(PREPROCESSING, checkpoint.inference_config.preprocessing)
+    # `head` and a switch that is off are no choices, and new data may call for others.
     stored = {
-        name: getattr(usage, name)
-        for name in PREPROCESSING
-        if asked[name] is None and getattr(usage, name) not in (None, DEFAULTS[name])
+        name: value
+        for name, value in of_the_run.items()
+        if name not in asked and value is not False and (name, value) != ("long_texts", "head")
     }
-    if stored.get("allow_no_answer") is False:  # new data may have questions with no answer
-        del stored["allow_no_answer"]
     preprocessor = task.preprocessor_type
-    applies = {"max_length", *preprocessor.own_defaults}
+    applies = set(preprocessor.setting_names()) - {"long_texts", "overlap"}
     if stored.get("long_texts") == "blocks":  # it was no choice, and is for training alone
         del stored["long_texts"]
     if preprocessor.fixed_long_texts:
@@ -88,8 +85,8 @@ def inherit_preprocessing(
         long_texts = stored.get("long_texts")
     else:
         long_texts = None
-    has_windows = "windows" in (asked["long_texts"], long_texts)
-    if has_windows and asked["max_length"] in (None, usage.max_length):
+    has_windows = "windows" in (asked.get("long_texts"), long_texts)
+    if has_windows and asked.get("max_length") in (None, of_the_run.get("max_length")):
         applies.add("overlap")  # which suits only the length that it was chosen for
     inherited = {name: value for name, value in stored.items() if name in applies}
     dropped = {name: value for name, value in stored.items() if name not in applies}
@@ -102,7 +99,7 @@ def inherit_thresholds(
     config: RunConfig, spec: ModelSpec, tell: Tell
 ) -> tuple[RunConfig, ModelSpec]:
     """Tune a run's thresholds again, or with nothing to score on, keep those of kept labels."""
-    if config.tune_thresholds or not spec.checkpoint.usage.thresholds:
+    if config.tune_thresholds or not spec.checkpoint.inference_config.thresholds:
         return replace(config, tune_thresholds=bool(config.tune_thresholds)), spec
     is_same_loss = spec.checkpoint.config.get("problem_type") == spec.task.problem_type
     can_tune = is_same_loss and spec.task.scores.can_tune_thresholds
@@ -124,31 +121,31 @@ def report_other_data(
     config: RunConfig, checkpoint: Checkpoint, task: Task, train: Examples, tell: Tell
 ) -> None:
     """Say which of the run's ways to read its data were neither inherited nor replaced."""
-    usage = checkpoint.usage
+    trained_as = checkpoint.inference_config
     columns: dict[str, Any] = {}
-    if not config.text and usage.text not in ([], list(train.text_names)):
-        columns["text"] = usage.text
-    if not config.label and usage.label not in ([], list(train.label_names)):
-        columns["label"] = usage.label
+    if not config.text and trained_as.text not in ([], list(train.text_names)):
+        columns["text"] = trained_as.text
+    if not config.label and trained_as.label not in ([], list(train.label_names)):
+        columns["label"] = trained_as.label
     _report(tell, "Dropped", columns, "the columns were detected anew")
-    if usage.numbered_labels and not task.labels.numbered:
-        tell("Dropped", "the run's label_names (--label-names names numbered labels)")
+    if trained_as.numbered_labels and not task.labels.numbered:
+        tell("Dropped", f"the run's label_names ({option('label_names')} names numbered labels)")
     reading = {
         name: value
-        for name, value in usage.reading.items()
+        for name, value in trained_as.reading.items()
         if name in DEFAULTS and value != DEFAULTS[name] and getattr(config, name) == DEFAULTS[name]
     }
     _report(tell, "Dropped", reading, "described the run's own file")
 
 
-def _earlier_run(model: str) -> tuple[Task, Usage] | None:
-    """Return the task and the usage of a local model that tfbert trained, without loading it."""
+def _earlier_run(model: str) -> tuple[Task, InferenceConfig] | None:
+    """Return the task and inference config of a local run, without loading its model."""
     try:
         folder = local_folder(model)
         config = read_json(folder / "config.json") if folder else {}
         if not folder or "tfbert" not in config:
             return None
-        usage = read_usage(config, folder / "config.json")
+        trained_as = InferenceConfig.read(config, folder / "config.json")
     except TfbertError:  # a wrong model is named later, after any mistake in the data
         return None
     family = FAMILIES.get(str(config.get("model_type")))
@@ -159,14 +156,16 @@ def _earlier_run(model: str) -> tuple[Task, Usage] | None:
     names: tuple[str, ...] = ()
     if head in family.heads and isinstance(by_output, dict):
         names = tuple(str(by_output.get(str(output))) for output in range(len(by_output)))
-    return stored_task(head, config, len(names)).with_names(names, usage.numbered_labels), usage
+    return stored_task(head, config, len(names)).with_names(
+        names, trained_as.numbered_labels
+    ), trained_as
 
 
-def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
+def _columns(config: RunConfig, trained_as: InferenceConfig, table: Table) -> dict[str, Any]:
     """Return the run's text and label columns that are not given, if the table has them all."""
-    is_as_wide = len(table.names) == usage.columns
+    is_as_wide = len(table.names) == trained_as.columns
     names = {name.strip().casefold() for name in table.names}
-    stored = [*usage.text, *usage.label]
+    stored = [*trained_as.text, *trained_as.label]
     if any(name.strip().casefold() not in names for name in stored):
         return {}
     # A number says nothing about a column in another kind of table, and two may be swapped.
@@ -174,29 +173,35 @@ def _columns(config: RunConfig, usage: Usage, table: Table) -> dict[str, Any]:
         return {}
     taken = {table.find(name) for name in (*config.text, *config.label)}
     columns: dict[str, Any] = {}
-    if not config.text and taken.isdisjoint(map(table.find, usage.text)):
-        columns["text"] = tuple(usage.text)
-    may_have_new_labels = len(usage.label) > 1 and not is_as_wide
-    if not (config.label or may_have_new_labels) and taken.isdisjoint(map(table.find, usage.label)):
-        columns["label"] = tuple(usage.label)
+    if not config.text and taken.isdisjoint(map(table.find, trained_as.text)):
+        columns["text"] = tuple(trained_as.text)
+    may_have_new_labels = len(trained_as.label) > 1 and not is_as_wide
+    if not (config.label or may_have_new_labels) and taken.isdisjoint(
+        map(table.find, trained_as.label)
+    ):
+        columns["label"] = tuple(trained_as.label)
     return columns
 
 
-def _as_the_run_read(config: RunConfig, task: Task, usage: Usage, table: Table) -> Examples | None:
+def _as_the_run_read(
+    config: RunConfig, task: Task, trained_as: InferenceConfig, table: Table
+) -> Examples | None:
     """Return the examples as the run's task selects them, if they have its label columns."""
     # This is only a trial: the real reading gives any warning or error.
     with suppress(TfbertError), silenced():
         examples = task.columns.select(table, config.text, config.label)
-        if sorted(examples.label_names) == sorted(usage.label):
+        if sorted(examples.label_names) == sorted(trained_as.label):
             return examples
     return None
 
 
-def _label_names(labels: Labels, usage: Usage, examples: Examples) -> dict[str, Any]:
+def _label_names(labels: Labels, trained_as: InferenceConfig, examples: Examples) -> dict[str, Any]:
     """Return the run's label names as a setting, if the data numbers its labels in the same way."""
     columns = [column.name for column in examples.labels]
     if len(columns) > 1 and len(columns) == len(labels):
-        return {"label_names": tuple(labels.names[usage.label.index(name)] for name in columns)}
+        return {
+            "label_names": tuple(labels.names[trained_as.label.index(name)] for name in columns)
+        }
     if len(labels) > 1 and labels.are_own_numbers(labels.spellings(examples)):
         return {"label_names": labels.names}
     return {}

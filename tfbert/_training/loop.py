@@ -16,17 +16,17 @@ from tfbert._base.errors import WorkerLost, is_disk_full
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
 from tfbert._base.workers import ALONE, Workers
+from tfbert._contracts.scores import Metric, describe_scores
 from tfbert._data.batching.batch import FILLER
-from tfbert._engine.keras_model import model_for_callbacks
-from tfbert._engine.optimizer import Tensors
-from tfbert._engine.scorer import Scorer
-from tfbert._engine.trainer import Call, Trainer
+from tfbert._engine.training.trainer import StepCall, Trainer
 from tfbert._families.weights import Arrays
-from tfbert._tasks.registry import METRICS
-from tfbert._tasks.scores import Metric, describe_scores
+from tfbert._models import Tensors
+from tfbert._tasks.registry import all_metrics
+from tfbert._training.callback_model import model_for_callbacks
 from tfbert._training.checkpoints import Checkpoints, Relayed
 from tfbert._training.meter import Meter, Tally
 from tfbert._training.progress import Progress
+from tfbert._training.scorer import Scorer
 
 _SECONDS_BETWEEN_UPDATES = 2.0
 
@@ -132,7 +132,7 @@ class Loop:
     def _is_best_so_far(self, scores: dict[str, Any]) -> bool:
         best = self.progress.best_scores
         name = str(self._job.config.metric)
-        metric = METRICS.get(name, Metric(name))  # a user's own counts higher as better
+        metric = all_metrics().get(name, Metric(name))  # a user's own counts higher as better
         return best is None or metric.is_better(scores[metric.name], than=best[metric.name])
 
     def _has_stopped_improving(self, epoch: int) -> bool:
@@ -241,7 +241,7 @@ class Loop:
             groups[-1].append(index)
         return groups
 
-    def _agree_with_workers(self, call: Call, counted_in: Tally) -> int | None:
+    def _agree_with_workers(self, call: StepCall, counted_in: Tally) -> int | None:
         """Count all workers' tokens, and return a signal that any has had, so all stop as one."""
         own = list(call.tally)
         own.append(int(self._is_stopped))
@@ -252,7 +252,7 @@ class Loop:
         received = (signal for signal, count in zip(STOP_SIGNALS, by_signal, strict=True) if count)
         return next(received, None)
 
-    def _start(self, call: Call, waited: float) -> Tally:
+    def _start(self, call: StepCall, waited: float) -> Tally:
         """Return the tally that the call belongs in. A shape's first call includes compiling."""
         trainer = self._trainer
         meter = self.meter

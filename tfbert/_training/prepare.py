@@ -7,29 +7,30 @@ from typing import Any
 from tfbert._base.console import caveat, say, warn
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._base.files import user_path
+from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
 from tfbert._checkpoints.hub import local_folder
-from tfbert._config.run_config import DATA, RunConfig
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import Job
+from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.preprocessor import Preprocessor
+from tfbert._contracts.scores import LOSS
+from tfbert._contracts.task import Task
+from tfbert._contracts.user_code import UserCode
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.assignment import NO_LABEL
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.sources import portable, read_table
 from tfbert._data.readers.table import Table
 from tfbert._families.registry import FAMILIES
-from tfbert._specs.job import Job
-from tfbert._specs.model_spec import ModelSpec
-from tfbert._specs.user_code import UserCode
+from tfbert._settings.shared import DATA
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.decisions import require_thresholds
-from tfbert._tasks.few_shot.task import FEW_SHOT
 from tfbert._tasks.holdout import HeldOut, held_out
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
-from tfbert._tasks.preprocessor import Preprocessor
-from tfbert._tasks.registry import stored_task
-from tfbert._tasks.scores import LOSS
+from tfbert._tasks.registry import few_shot_form, stored_task
 from tfbert._tasks.soft_labels import in_order
-from tfbert._tasks.task import Task
 from tfbert._training.distillation import Distillation
 from tfbert._training.inheritance import (
     inherit_columns,
@@ -98,10 +99,10 @@ def prepare(
     if train.tokens.window and config.batching not in ("auto", "pack"):
         raise TfbertError(
             "some texts need several windows, which only batching pack can hold in one step. "
-            "Remove --batching."
+            f"Remove {option('batching')}."
         )
     if train.tokens.parts is not None and config.batching not in ("auto", "pack"):
-        raise TfbertError(f"{task.name} has only batching pack. Remove --batching.")
+        raise TfbertError(f"{task.name} has only batching pack. Remove {option('batching')}.")
 
     choices = _choices(config, task, data.train, preprocessor) | _portable_sources(config, tables)
     new_bias = task.labels.prior(train.targets) if config.prior_bias else None
@@ -148,12 +149,13 @@ def with_models_task(config: RunConfig) -> RunConfig:
 
 
 def _few_shot(task: Task) -> Task:
-    if type(task) not in FEW_SHOT:
+    form = few_shot_form(task)
+    if form is None:
         raise TfbertError(
             f"few_shot learns classes or multi-label tags, and this is {task.name}. Remove it, or "
-            "set --task."
+            f"set {option('task')}."
         )
-    return FEW_SHOT[type(task)](task.labels)
+    return form(task.labels)
 
 
 def _in_blocks(config: RunConfig, data: LabelledData) -> LabelledData:
@@ -170,7 +172,9 @@ def _check_data(config: RunConfig, data: LabelledData) -> HeldOut | None:
     """Name every mistake that shows without the model, and choose any rows to hold out."""
     task = data.task
     if config.label_smoothing and not task.smooths_labels:
-        raise TfbertError(f"{task.name} has no labels to smooth. Remove --label-smoothing.")
+        raise TfbertError(
+            f"{task.name} has no labels to smooth. Remove {option('label_smoothing')}."
+        )
     if config.tune_thresholds:
         require_thresholds(task)
     targets = task.labels.targets(data.train)

@@ -8,6 +8,8 @@ from tfbert._base.console import Tell, warn
 from tfbert._base.errors import TfbertError, clip, listing
 from tfbert._checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfbert._config.run_config import RunConfig
+from tfbert._contracts.columns import Columns
+from tfbert._contracts.task import Task
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.columns.assignment import NoLabel
@@ -15,12 +17,9 @@ from tfbert._data.columns.examples import Examples, examples_from
 from tfbert._data.columns.token_ids import warn_of_bare_ids
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Table
-from tfbert._families.heads import EMBEDDING
-from tfbert._tasks.columns import Columns
 from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.labelled import read_labelled, reading_of
-from tfbert._tasks.registry import TASKS, task_named
-from tfbert._tasks.task import Task
+from tfbert._tasks.registry import all_tasks, asked_task
 from tfbert._training.inheritance import inherit_columns, inherit_preprocessing
 from tfbert._training.prepare import with_models_task
 
@@ -41,7 +40,7 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
     try:
         task, train, scored = read_labelled(config, {"train": table}, tell)
     except NoLabel:
-        asked = task_named(config.task)
+        asked = asked_task(config.task)
         columns = asked.columns if asked else Columns()
         train = examples_from(table, columns.to_predict(table, config.text), columns.holds_lists)
         train.describe(tell)
@@ -135,8 +134,8 @@ def _tokens(
 
 def _plainest_task(checkpoint: Checkpoint) -> Task:
     """Return a task by which to tokenize texts that have no labels."""
-    able = [task for task in TASKS if checkpoint.family.has_head(task.head)]
-    able = [task for task in able if task.head != EMBEDDING]
+    able = [task for task in all_tasks() if checkpoint.family.has_head(task.head)]
+    able = [task for task in able if not (task.gives_vectors or task.is_few_shot)]
     return able[-1].with_names()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfbert._base.console import warn
 from tfbert._base.errors import Diverged
+from tfbert._base.options import option
 
 _MOST_SKIPS_IN_A_ROW = 25  # float16 may need 16 to find its scale
 
@@ -70,14 +71,16 @@ class Progress:
 
     def diverged(self) -> Diverged:
         if "loss_scale" in self.latest:
-            cause = "float16 overflows on this model. Use --precision bfloat16 or float32"
+            cause = (
+                f"float16 overflows on this model. Use {option('precision', 'bfloat16')} or float32"
+            )
         elif self.skipped == self.step:
             cause = (
                 "No step has changed the weights yet, so the labels are too large or the "
-                "checkpoint is damaged. Scale the labels down, or try another --model"
+                f"checkpoint is damaged. Scale the labels down, or try another {option('model')}"
             )
         else:
-            cause = "The weights have most likely blown up. Lower --learning-rate"
+            cause = f"The weights have most likely blown up. Lower {option('learning_rate')}"
         return Diverged(
             f"the loss or gradient was not finite for {self.streak} steps in a row, up to step "
             f"{self.step:,}. {cause}."

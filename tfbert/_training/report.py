@@ -8,12 +8,12 @@ import numpy as np
 
 from tfbert._base.console import duration
 from tfbert._base.sizes import show_size
+from tfbert._contracts.scores import LOSS, Metric
+from tfbert._contracts.task import Task
 from tfbert._reports.mistake_sections import Scored
-from tfbert._reports.page import Block, Code, Grid, Heading, Plot, Text, legend, to_html
-from tfbert._tasks.scores import LOSS, Metric
-from tfbert._tasks.task import Task
+from tfbert._reports.page import Code, Element, Grid, Heading, Plot, Text, legend, to_html
 
-Lines = list[dict[str, Any]]
+History = list[dict[str, Any]]
 
 _MOST_POINTS = 1000
 _COLOURS = {
@@ -29,7 +29,7 @@ _COLOURS = {
 def run_report(
     task: Task,
     metrics: dict[str, Any],
-    history: Lines,
+    history: History,
     config: str,
     marks: list[dict[str, float]],
     scored: Scored | None,
@@ -43,14 +43,14 @@ def run_report(
     return to_html("tfbert run", blocks)
 
 
-def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
+def _summary(task: Task, metrics: dict[str, Any]) -> list[Element]:
     scores = metrics["eval"]
     steps = f"{metrics['steps']:,} steps on {metrics['train_rows']:,} rows"
     summary = f"{task.title}: {steps}."
     if scores:
         shown = ", ".join(f"{name} {_shown(scores[name])}" for name in task.scores.names())
         summary += f" On {scores['rows']:,} other rows: {shown}."
-    blocks: list[Block] = [Text(summary, lead=True)]
+    blocks: list[Element] = [Text(summary, lead=True)]
     blocks += [Text(f"Warning: {warning}", lead=True) for warning in metrics["warnings"]]
     if scores and task.labels.thresholds:
         blocks.append(
@@ -62,7 +62,7 @@ def _summary(task: Task, metrics: dict[str, Any]) -> list[Block]:
     return blocks
 
 
-def _distillation(metrics: dict[str, Any]) -> list[Block]:
+def _distillation(metrics: dict[str, Any]) -> list[Element]:
     sides = metrics.get("distillation")
     if not sides:
         return []
@@ -77,10 +77,10 @@ def _distillation(metrics: dict[str, Any]) -> list[Block]:
     ]
 
 
-def _learning(task: Task, metrics: dict[str, Any], history: Lines) -> list[Block]:
+def _learning(task: Task, metrics: dict[str, Any], history: History) -> list[Element]:
     epochs = [line for line in history if "eval" in line]
     history = history[:: math.ceil(len(history) / _MOST_POINTS)]
-    blocks: list[Block] = [Heading("Learning"), Plot("Loss", partial(_losses, history, epochs))]
+    blocks: list[Element] = [Heading("Learning"), Plot("Loss", partial(_losses, history, epochs))]
     if metrics["eval"]:
         names = (*task.scores.names(), LOSS.name)
         rows = [[line["epoch"], *(_shown(line["eval"][name]) for name in names)] for line in epochs]
@@ -93,7 +93,7 @@ def _learning(task: Task, metrics: dict[str, Any], history: Lines) -> list[Block
     return blocks
 
 
-def _time_spent(metrics: dict[str, Any], marks: list[dict[str, float]]) -> list[Block]:
+def _time_spent(metrics: dict[str, Any], marks: list[dict[str, float]]) -> list[Element]:
     total = sum(marks[-1].values())
     spent = ", ".join(
         f"{kind} {duration(seconds)} ({seconds / total:.0%})" for kind, seconds in marks[-1].items()
@@ -107,11 +107,11 @@ def _time_spent(metrics: dict[str, Any], marks: list[dict[str, float]]) -> list[
     ]
 
 
-def _curve(lines: Lines, values: list[Any]) -> tuple[list[int], np.ndarray]:
+def _curve(lines: History, values: list[Any]) -> tuple[list[int], np.ndarray]:
     return [line["step"] for line in lines], np.array(values, float)
 
 
-def _losses(history: Lines, epochs: Lines, axes: Any) -> None:
+def _losses(history: History, epochs: History, axes: Any) -> None:
     losses = [line["loss"] for line in history]
     axes.plot(*_curve(history, losses), ".-", markersize=3, label="training")
     if epochs:
@@ -121,7 +121,7 @@ def _losses(history: Lines, epochs: Lines, axes: Any) -> None:
     legend(axes)
 
 
-def _scores(epochs: Lines, metrics: tuple[Metric, ...], axes: Any) -> None:
+def _scores(epochs: History, metrics: tuple[Metric, ...], axes: Any) -> None:
     for metric in metrics:
         steps, values = _curve(epochs, [line["eval"][metric.name] for line in epochs])
         label = metric.name if metric.scale == 1 else f"{metric.name} / {metric.scale:g}"
@@ -130,7 +130,7 @@ def _scores(epochs: Lines, metrics: tuple[Metric, ...], axes: Any) -> None:
     legend(axes)
 
 
-def _rates(history: Lines, axes: Any) -> None:
+def _rates(history: History, axes: Any) -> None:
     axes.plot(*_curve(history, [line["learning_rate"] for line in history]), ".-", markersize=3)
     axes.set(xlabel="step", xlim=(0, None), ylim=(0, None))
     axes.yaxis.set_major_formatter("{x:.1e}")

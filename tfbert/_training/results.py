@@ -9,20 +9,22 @@ from tfbert import __version__
 from tfbert._base.console import caveat, caveats, say, stage, warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import to_json, write_text
-from tfbert._config.run_config import RunConfig, to_yaml
-from tfbert._engine.trainer import Trainer
+from tfbert._base.stored_formats import VERSION
+from tfbert._config.config_files import to_yaml
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import Job
+from tfbert._contracts.save import save_model
+from tfbert._contracts.scores import describe_scores
+from tfbert._contracts.task import Task
+from tfbert._contracts.thresholds import Aim
+from tfbert._engine.training.trainer import Trainer
 from tfbert._memory.plan import Planner
 from tfbert._reports.mistake_sections import Scored
-from tfbert._specs.job import Job
-from tfbert._specs.save import save_model
 from tfbert._tasks.decisions import positive_class, tuned
-from tfbert._tasks.scores import describe_scores
-from tfbert._tasks.task import Task
-from tfbert._tasks.thresholds import Aim
 from tfbert._training.loop import Outcome
 from tfbert._training.meter import Meter
 from tfbert._training.report import run_report
-from tfbert._training.run_folder import FORMAT_VERSION, RunFolder
+from tfbert._training.run_folder import RunFolder
 from tfbert._training.teacher import texts_per_second
 
 
@@ -56,17 +58,20 @@ def write_results(
         if config.fold:
             write(partial(write_text, folder.out_of_fold, _predictions(task, job, scored)))
 
-    usage = replace(job.usage, thresholds=list(task.labels.thresholds))
-    write(partial(save_model, folder.path / "model", job.spec, trainer.tensors(), usage))
+    trained_as = replace(job.inference_config, thresholds=list(task.labels.thresholds))
+    tensors = trainer.tensors()
+    write(
+        partial(save_model, folder.path / "model", job.spec, tensors, job.preprocessor, trained_as)
+    )
     meter.lap("saving")
     speed = meter.summary(trainer.runtime.compiles)
     speed["estimated_memory_bytes"] = planner.need(trainer.memory)
     pool = trainer.runtime.pool()
     if pool:
         speed["peak_device_memory_bytes"] = pool.peak
-    tensors = job.spec.account()
+    account = job.spec.account()
     metrics: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": VERSION,
         "task": task.name,
         "steps": outcome.steps,
         "train_rows": len(job.train),
@@ -80,7 +85,7 @@ def write_results(
         "truncated": _truncated(job),
         "ran_with": _ran_with(trainer, workers),
         "speed": speed,
-        "tensors": {"new": tensors["new"], "ignored": tensors["ignored"]},
+        "tensors": {"new": account["new"], "ignored": account["ignored"]},
     }
     if job.teacher:
         metrics["distillation"] = _beside_the_teacher(job, config, folder, scores)

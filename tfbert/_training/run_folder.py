@@ -16,8 +16,9 @@ from filelock import FileLock, Timeout
 
 from tfbert._base.errors import Diverged, TfbertError, listing
 from tfbert._base.files import remove, require_writable, to_json, user_path
+from tfbert._base.options import option
+from tfbert._base.stored_formats import stamped
 
-FORMAT_VERSION = 1  # of metrics.json and history.jsonl
 # metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
 _RESULTS = ("metrics.json", "report.html", "model")
 _ENTRIES = (
@@ -100,7 +101,7 @@ class RunFolder:
         size = self.history.stat().st_size
         try:
             with self.history.open("a", encoding="utf-8") as file:
-                file.write(to_json({"format_version": FORMAT_VERSION, **line}) + "\n")
+                file.write(to_json(stamped(line)) + "\n")
         except OSError:
             os.truncate(self.history, size)
             raise
@@ -113,7 +114,7 @@ class RunFolder:
     @contextmanager
     def writing(self, new_inputs: bool) -> Iterator[None]:
         """An earlier run waits in `.replaced` until this one is whole, or has come to nothing."""
-        names = (*[_INPUTS] * new_inputs, *_ENTRIES)
+        names = (_INPUTS, *_ENTRIES) if new_inputs else _ENTRIES
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with self._locked():
@@ -128,7 +129,7 @@ class RunFolder:
                 finally:
                     if self.metrics.exists():
                         remove(self.replaced)
-                    elif self.replaced.exists() and (is_lost or not self.can_go_on()):
+                    elif self.replaced.exists() and (is_lost or not self.can_resume()):
                         for name in names:
                             remove(self.path / name)
                         _move((_INPUTS, *_ENTRIES[::-1]), self.replaced, self.path)
@@ -136,7 +137,11 @@ class RunFolder:
         except BrokenPipeError:
             raise
         except OSError as error:
-            fix = f"then: {self.resume_command}" if self.can_go_on() else "or choose another --out."
+            fix = (
+                f"then: {self.resume_command}"
+                if self.can_resume()
+                else (f"or choose another {option('out')}.")
+            )
             raise TfbertError(
                 f"cannot write the run in {self.path}: {error.strerror or error}. "
                 f"Free some space, {fix}"
@@ -149,7 +154,8 @@ class RunFolder:
         if self.continues:
             names = _RESULTS
         elif self.metrics.exists() or (self.path / "model").exists():
-            # Without metrics.json, what waits aside is the older and whole one, or half of this.
+            # `.replaced` keeps the newest finished run. If this folder has metrics.json, that is
+            # its own. If not, a move was cut short, or the run here is unfinished.
             if self.metrics.exists():
                 remove(self.replaced)
             self.replaced.mkdir(exist_ok=True)
@@ -171,20 +177,24 @@ class RunFolder:
             with self._locked():
                 pass
 
-    def can_go_on(self) -> bool:
+    def can_resume(self) -> bool:
         return any(self.checkpoints.glob("step-*.zip"))
 
     def _require_free(self) -> None:
         taken = [name for name in (*_ENTRIES, _INPUTS) if os.path.lexists(self.path / name)]
         if taken and not self.history.exists():
             raise TfbertError(
-                f"{self.path} holds {listing(taken)} but is not a run, so even --overwrite leaves "
-                "it alone. Choose another --out."
+                f"{self.path} holds {listing(taken)} but is not a run, so even "
+                f"{option('overwrite', True)} leaves it alone. Choose another {option('out')}."
             )
         if taken and not (self.overwrite or self.resume):
-            fix = "--overwrite" if self.metrics.exists() else "--resume or --overwrite"
+            fix = (
+                option("overwrite", True)
+                if self.metrics.exists()
+                else (f"{option('resume', True)} or {option('overwrite', True)}")
+            )
             raise TfbertError(
-                f"{self.path} already holds a run. Choose another --out, or add {fix}."
+                f"{self.path} already holds a run. Choose another {option('out')}, or add {fix}."
             )
 
     @contextmanager
@@ -195,7 +205,7 @@ class RunFolder:
         except Timeout:
             raise TfbertError(
                 f"another process is writing the run in {self.path}. Wait for it or stop it, or "
-                "choose another --out."
+                f"choose another {option('out')}."
             ) from None
         with lock:
             yield

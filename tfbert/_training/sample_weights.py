@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.columns.examples import Examples
 from tfbert._data.columns.numeric import column_numbers
 from tfbert._data.readers.table import Table
@@ -19,7 +20,7 @@ class WeightColumn:
         if len(examples.table) != len(self.table):
             raise TfbertError(
                 f"{self.table.source} has several rows for each text, so its weights are unclear. "
-                "Give a row for each text, or remove --sample-weight."
+                f"Give a row for each text, or remove {option('sample_weight')}."
             )
         weights = column_numbers(self.table, self.index, examples.rows)
         if weights.min() < 0:
@@ -33,7 +34,7 @@ class WeightColumn:
 def without_weights(table: Table, name: str | None) -> tuple[Table, WeightColumn | None]:
     if name is None:
         return table, None
-    index = table.require(name, "--sample-weight")
+    index = table.require(name, "sample_weight")
     kept = [other for other in range(len(table.names)) if other != index]
     names = tuple(table.names[other] for other in kept)
     rest = replace(table, names=names, columns=tuple(table.columns[other] for other in kept))

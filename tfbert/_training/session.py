@@ -13,18 +13,20 @@ from typing import Any
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, WorkerLost
 from tfbert._base.files import write_text
+from tfbert._base.options import option
 from tfbert._base.signals import Signals
 from tfbert._base.workers import Workers
-from tfbert._config.run_config import RunConfig, to_yaml
-from tfbert._engine.first_head import with_fitted_head
+from tfbert._config.config_files import to_yaml
+from tfbert._config.run_config import RunConfig
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._families.weights import Arrays
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._training.checkpoints import Checkpoints, Relayed
+from tfbert._training.fingerprint import Fingerprint
+from tfbert._training.first_head import with_fitted_head
 from tfbert._training.full_disk import write_when_there_is_space
 from tfbert._training.loop import Loop
-from tfbert._training.origin import Origin
 from tfbert._training.results import write_results
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.tensorboard import scalars
@@ -56,7 +58,7 @@ class Session:
                 recompute="on" if memory.recompute else self.config.recompute,
             )
             if self.workers.is_chief:
-                Origin(self.digests, memory).write(self.folder)
+                Fingerprint(self.digests, memory).write(self.folder)
                 write_text(self.folder.config, to_yaml(config))
             try:
                 return config, self._attempt(config, memory, tensors, is_first)
@@ -68,10 +70,12 @@ class Session:
             is_first = False
             problem = f"the {self.runtime.device} ran out of memory with {failed}"
             if self.workers.count > 1:  # the others wait in a sum, and cannot be called back
-                flags = f"--micro-batches {memory.micro_batches}"
+                flags = option("micro_batches", memory.micro_batches)
                 if memory.recompute:
-                    flags += " --recompute on"
-                raise TfbertError(f"{problem}. Start all workers again with --resume {flags}.")
+                    flags += f" {option('recompute', 'on')}"
+                raise TfbertError(
+                    f"{problem}. Start all workers again with {option('resume', True)} {flags}."
+                )
             warn(f"{problem}; trying {memory}.")
             tensors = self.reload()
 

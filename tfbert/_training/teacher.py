@@ -15,17 +15,20 @@ import pyarrow.parquet as pq
 from tfbert._base.cache import NoCache, cached, temporary_root
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._base.processes import start_module
 from tfbert._checkpoints.checkpoint import open_checkpoint
-from tfbert._config.run_config import RUNTIME, RunConfig
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.model_spec import ModelSpec
 from tfbert._data.batching.tokens import digest_texts
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._families.weights import checksum_of
-from tfbert._specs.model_spec import ModelSpec, trained
+from tfbert._settings.shared import RUNTIME
+from tfbert._tasks.trained import trained
 
 
-class Answer(NamedTuple):
+class TeacherOutputs(NamedTuple):
     logits: np.ndarray
     texts_per_second: float | None
 
@@ -39,10 +42,10 @@ class Teacher:
     def open(cls, config: RunConfig) -> Self:
         assert config.teacher
         spec = trained(open_checkpoint(config.teacher))
-        if spec.task.name not in ("classification", "multilabel"):
+        if not spec.task.labels.has_probabilities:
             raise TfbertError(
                 f"the teacher does {spec.task.name}, and only classification and multilabel have "
-                "probabilities to learn. Choose another --teacher."
+                f"probabilities to learn. Choose another {option('teacher')}."
             )
         return cls(spec, config)
 
@@ -50,10 +53,12 @@ class Teacher:
         stored = self.spec.checkpoint.stored
         return checksum_of(stored[name].read() for name in self.spec.account()["used"])
 
-    def ask(self, texts: Texts, timed: Texts | None = None) -> Answer:
+    def ask(self, texts: Texts, timed: Texts | None = None) -> TeacherOutputs:
         """Return the logits for `texts`, and the speed on `timed`."""
         if are_ids(texts[0]):
-            raise TfbertError("a teacher has its own tokenizer, so it needs texts. Set --text.")
+            raise TfbertError(
+                f"a teacher has its own tokenizer, so it needs texts. Set {option('text')}."
+            )
         checkpoint = self.spec.checkpoint
         files = sorted(filter(Path.is_file, checkpoint.folder.rglob("*")))
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
@@ -86,9 +91,11 @@ def texts_per_second(model: Path, config: RunConfig, timed: Texts) -> float:
         return float(np.load(Path(folder, "speed.npy")))
 
 
-def _read(folder: Path) -> Answer:
+def _read(folder: Path) -> TeacherOutputs:
     speed = folder / "speed.npy"
-    return Answer(np.load(folder / "logits.npy"), float(np.load(speed)) if speed.exists() else None)
+    return TeacherOutputs(
+        np.load(folder / "logits.npy"), float(np.load(speed)) if speed.exists() else None
+    )
 
 
 def _ask_child(
@@ -101,7 +108,7 @@ def _ask_child(
     log_level = max(log_level, logging.getLogger("tfbert").getEffectiveLevel())
     request = {"model": model, "log_level": log_level} | {n: getattr(config, n) for n in RUNTIME}
     with start_module(
-        "tfbert._inference.ask_model", folder, json.dumps(request), stderr=None
+        "tfbert._training.teacher_worker", folder, json.dumps(request), stderr=None
     ) as child:
         try:
             printed, _ = child.communicate()

@@ -1,103 +1,89 @@
 """One training run, from a config to a run folder. TensorFlow loads once the job is checked."""
 
-from contextlib import nullcontext, suppress
-from dataclasses import asdict, astuple, replace
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfbert._base.console import noting_caveats, say
-from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic
 from tfbert._base.imports import while_importing
-from tfbert._base.signals import deferred
-from tfbert._base.workers import ALONE, Workers, read_cluster
+from tfbert._base.signals import Signals, deferred
+from tfbert._base.workers import Workers
 from tfbert._checkpoints.json_files import read_json
-from tfbert._config.run_config import RunConfig, make_config, read_settings
+from tfbert._config.config_files import make_config
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import Job
+from tfbert._contracts.user_code import UserCode
 from tfbert._data.readers.arrow import write_parquet
 from tfbert._data.readers.table import Table
 from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
-from tfbert._specs.job import Job
-from tfbert._specs.user_code import UserCode
 from tfbert._training.describe import describe_job
-from tfbert._training.origin import (
-    STARTING_MODEL,
-    Origin,
+from tfbert._training.fingerprint import (
+    Fingerprint,
+    checked_fingerprint,
     digests_of,
-    require_same_job,
-    require_same_settings,
 )
 from tfbert._training.prepare import prepare
 from tfbert._training.run_folder import RunFolder
+from tfbert._training.workers import agreed_memory, require_same_job
+
+if TYPE_CHECKING:
+    from tfbert._engine.runtime import Runtime
 
 
-def joined_workers(config: Any, out: Any, settings: dict[str, Any]) -> Workers:
-    """They meet before any other work, so that one's mistake reaches the others."""
-    cluster = read_cluster()
-    if not cluster:
-        return ALONE
-    from tfbert._engine.cluster import join
+@dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A finished run. It can stand wherever its folder's path can."""
 
-    # TensorFlow fixes its devices as it joins. A mistake in these files is named afterwards.
-    for file in (config, out and RunFolder(Path(out)).config):
-        with suppress(TfbertError):
-            settings = read_settings(file) | settings
-    return join(cluster, settings.get("device", "auto"))
+    path: Path
+    config: RunConfig
+    metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 @noting_caveats()
 def train(
-    config: RunConfig,
-    folder: RunFolder,
-    tables: dict[str, Table],
-    code: UserCode,
-    workers: Workers,
-) -> tuple[RunConfig, dict[str, Any]]:
-    """Return the settings as resolved, and the metrics. Only the chief touches the folder."""
+    config: RunConfig, folder: RunFolder, tables: dict[str, Table], code: UserCode, workers: Workers
+) -> Run:
+    """Only the chief touches the folder."""
     began = perf_counter()
     with workers.together():
         job = _prepared(config, folder, tables, code)
         require_room_to_load(job.spec.bytes)
         tensors, digests = while_importing("tfbert._engine", lambda: _read_weights(job))
 
+        from tfbert._engine.distributed.strategy import strategy_for
         from tfbert._engine.runtime import choose_runtime
-        from tfbert._engine.strategy import strategy_for
         from tfbert._training.session import Session
 
         runtime = choose_runtime(
             config.device, config.precision, config.xla, job.spec.takes_float16
         )
-    config = replace(job.config, precision=runtime.precision, device=runtime.device.lower())
+    resolved = {"precision": runtime.precision, "device": runtime.device.lower()}
+    config = make_config(None, asdict(job.config) | resolved)
     require_same_job(config, digests, workers)
     with workers.together():
-        goes_on = workers.is_chief and folder.continues
-        origin = _checked_origin(config, folder, digests) if goes_on else None
-    is_finished = goes_on and folder.metrics.exists()
-    metrics = workers.from_chief(read_json(folder.metrics) if is_finished else None)
-    if metrics:
-        say("Resume", f"{folder.path} is finished already")
-        return make_config(folder.config, {}) if workers.is_chief else config, metrics
-
-    strategy = strategy_for(runtime, workers)
-    replicas = strategy.num_replicas_in_sync if strategy else 1
-    runtime.announce(job.plan.name, replicas)
-    budget = find_budget(runtime.device, config.memory_limit, job.spec.bytes, runtime.pool())
-    sharing = replicas // workers.count if runtime.device == "CPU" else 1
-    planner = Planner(job, budget, runtime.compiles, replicas, sharing)
-    memory = _agreed_memory(planner, origin, workers)
-    describe_job(job, job.split_plan(memory.splits))
-    planner.announce(memory)
+        resumes = workers.is_chief and folder.continues
+        fingerprint = checked_fingerprint(config, folder, digests) if resumes else None
+    finished = _finished_run(config, folder, workers)
+    if finished:
+        return finished
 
     def reload() -> Arrays:
         moved = _prepared(config, folder, tables, code) if folder.holds(config.model) else job
         return moved.spec.tensors(config.seed)
 
-    writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
-    with deferred() as signals, writing:
-        if workers.is_chief:
-            _store_inputs(tables, folder)
+    strategy = strategy_for(runtime, workers)
+    planner, memory = _planned(job, runtime, strategy, fingerprint, workers)
+    with _writing_run(folder, tables, workers) as signals:
         session = Session(
             planner=planner,
             config=config,
@@ -110,16 +96,52 @@ def train(
             workers=workers,
             strategy=strategy,
         )
+        return Run(folder.path, *session.complete(memory, tensors))
+
+
+def _finished_run(config: RunConfig, folder: RunFolder, workers: Workers) -> Run | None:
+    """Return the run in the folder, if it is to be resumed and has nothing left to do."""
+    is_finished = workers.is_chief and folder.continues and folder.metrics.exists()
+    metrics = workers.from_chief(read_json(folder.metrics) if is_finished else None)
+    if not metrics:
+        return None
+    say("Resume", f"{folder.path} is finished already")
+    return Run(folder.path, make_config(folder.config, {}) if workers.is_chief else config, metrics)
+
+
+def _planned(
+    job: Job, runtime: "Runtime", strategy: Any, fingerprint: Fingerprint | None, workers: Workers
+) -> tuple[Planner, MemoryPlan]:
+    """Fit the job into memory, and tell the user how it will run."""
+    replicas = strategy.num_replicas_in_sync if strategy else 1
+    runtime.announce(job.plan.name, replicas)
+    budget = find_budget(runtime.device, job.config.memory_limit, job.spec.bytes, runtime.pool())
+    sharing = replicas // workers.count if runtime.device == "CPU" else 1
+    planner = Planner(job, budget, runtime.compiles, replicas, sharing)
+    memory = agreed_memory(planner, fingerprint, workers)
+    describe_job(job, job.split_plan(memory.splits))
+    planner.announce(memory)
+    return planner, memory
+
+
+@contextmanager
+def _writing_run(
+    folder: RunFolder, tables: dict[str, Table], workers: Workers
+) -> Iterator[Signals]:
+    """Hold the folder, and hold back signals until the run can stop without a loss."""
+    writing = folder.writing(new_inputs=bool(tables)) if workers.is_chief else nullcontext()
+    with deferred() as signals, writing:
+        if workers.is_chief:
+            _store_inputs(tables, folder)
         try:
-            config, metrics = session.complete(memory, tensors)
+            yield signals
         except (KeyboardInterrupt, SystemExit):
-            if folder.can_go_on():
-                say("Stopped", f"to go on from the last checkpoint: {folder.resume_command}")
+            if folder.can_resume():
+                say("Stopped", f"to resume from the last checkpoint: {folder.resume_command}")
             raise
     say("Saved", str(folder.path) if workers.is_chief else f"{folder.path} by the chief")
     if signals.received:  # while the results were written
         raise signals.as_exception()
-    return config, metrics
 
 
 def _read_weights(job: Job) -> tuple[Arrays, dict[str, str]]:
@@ -136,25 +158,6 @@ def _store_inputs(tables: dict[str, Table], folder: RunFolder) -> None:
     for name, table in tables.items():
         with atomic(folder.input(name)) as spare:
             write_parquet(table, spare)
-
-
-def _checked_origin(config: RunConfig, folder: RunFolder, digests: dict[str, str]) -> Origin | None:
-    require_same_settings(config, folder)
-    origin = Origin.read(folder)
-    if origin:
-        if folder.metrics.exists() and folder.holds(config.model):
-            digests[STARTING_MODEL] = origin.digests[STARTING_MODEL]  # the run has replaced it
-        origin.require_same(digests, folder)
-    return origin
-
-
-def _agreed_memory(planner: Planner, origin: Origin | None, workers: Workers) -> MemoryPlan:
-    """All replicas run one shape, so the worker with the least room decides."""
-    stored = workers.from_chief(origin and asdict(origin.memory))
-    with workers.together():
-        own = planner.choose(MemoryPlan(**stored) if stored else None)
-    micro_batches, recomputes, tokens, _ = zip(*workers.gather(astuple(own)), strict=True)
-    return MemoryPlan(max(micro_batches), any(recomputes), min(tokens), own.replicas)
 
 
 def _prepared(

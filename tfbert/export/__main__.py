@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfbert._base import console, files
-from tfbert._config import command_line, run_config
+from tfbert._config import command_line
+from tfbert._config.run_config import PREPROCESSING
+from tfbert._settings.shared import READING
 
 __all__ = ["main"]
 
-_LOADING = ("revision", "max_length", "prefix", "max_target_length", "pooling")
-_DATA = ("text", "label", *run_config.READING)
+_LOADING = ("revision", *PREPROCESSING, "pooling")
+_DATA = ("text", "label", *READING)
 _SWITCHES = {
     "pair": "the model reads pairs of texts, as a run trained on pairs does",
     "int8": "litert, onnx: store the weights in 8 bits",
@@ -51,9 +53,9 @@ def _export(arguments: Sequence[str] | None) -> None:
 
     from tfbert._api.model import load
     from tfbert.export._export import choose_format
-    from tfbert.export._source import Options
+    from tfbert.export._source import FormatOptions
 
-    own = Options(
+    own = FormatOptions(
         opset=options.opset,
         input_names=options.input_names,
         int8=options.int8,

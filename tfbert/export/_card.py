@@ -7,8 +7,9 @@ from typing import Any
 import yaml
 
 from tfbert._checkpoints.json_files import read_json
-from tfbert._config.run_config import RunConfig, make_config
-from tfbert.export._formats.base import Recipe
+from tfbert._config.config_files import make_config
+from tfbert._config.run_config import RunConfig
+from tfbert._contracts.recipes import Recipe
 from tfbert.export._source import Source
 
 _SETTINGS = ("batch_size", "learning_rate", "weight_decay", "warmup", "seed", "precision")

@@ -11,6 +11,7 @@ import numpy as np
 
 from tfbert._base.console import warn
 from tfbert._base.errors import CheckFailed, clip
+from tfbert._base.options import option
 from tfbert._base.processes import run_script
 from tfbert._data.columns.examples import objects
 from tfbert._families.heads import Axis
@@ -25,7 +26,7 @@ _TIMES_THE_NOISE = 10
 
 
 @dataclass(frozen=True)
-class Answers:
+class ExportResults:
     """What the export gave, with a row for each example."""
 
     results: dict[str, list[Any]]
@@ -43,7 +44,7 @@ def gaps_between(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.array([np.abs(a - b).max() for a, b in zip(ours, theirs, strict=True)])
 
 
-def ask(target: Format, path: Path, examples: list[Example]) -> Answers:
+def ask(target: Format, path: Path, examples: list[Example]) -> ExportResults:
     """Run the export at `path` on `examples`, by the lines that the user is shown."""
     source = target.source
     recipe = target.recipe(path.absolute())
@@ -65,12 +66,12 @@ def ask(target: Format, path: Path, examples: list[Example]) -> Answers:
                 is_padded = source.axis is Axis.TOKEN
                 results[name][number] = row[: lengths[number]] if is_padded else row
     widths = sorted({max(lengths[i] for i in batch) for batch in batches})
-    return Answers(dict(results), sorted(set(map(len, batches))), widths, written)
+    return ExportResults(dict(results), sorted(set(map(len, batches))), widths, written)
 
 
 def _in_a_fresh_process(target: Format, request: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(__file__).with_name("_ask_export.py")
+        script = Path(__file__).with_name("_check_worker.py")
         answer = Path(folder, "answer.json")
         # A GPU may round float32 products.
         environment = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
@@ -116,7 +117,7 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
     return {"gap": float(gaps.max()), "texts_beyond_float32": len(over)}
 
 
-def require_decoded(target: Format, answers: Answers) -> None:
+def require_decoded(target: Format, answers: ExportResults) -> None:
     """Where an export names its results, they must be those of its own logits."""
     checks = {
         Axis.EXAMPLE: _require_records,
@@ -126,20 +127,20 @@ def require_decoded(target: Format, answers: Answers) -> None:
     checks[target.source.axis](target, answers)
 
 
-def _require_texts(target: Format, answers: Answers) -> None:
+def _require_texts(target: Format, answers: ExportResults) -> None:
     texts = source_texts(target.source, WRITTEN_FOR, target.beams)
     if answers.written != texts:
         raise failed(target, f"it writes {answers.written!r} where it should write {texts!r}")
 
 
-def _require_tags(target: Format, answers: Answers) -> None:
+def _require_tags(target: Format, answers: ExportResults) -> None:
     for tags, logits in zip(answers.results.get("tags", ()), answers.logits(), strict=False):
         best = target.source.task.labels.spelled(logits.argmax(axis=1))
         if tags != best:
             raise failed(target, f"its tags are {tags!r} where they should be {best!r}")
 
 
-def _require_records(target: Format, answers: Answers) -> None:
+def _require_records(target: Format, answers: ExportResults) -> None:
     for number, record in enumerate(target.source.task.labels.records(answers.logits())):
         for field in record.keys() & answers.results.keys():
             found = answers.results[field][number]
@@ -157,7 +158,7 @@ def _require_records(target: Format, answers: Answers) -> None:
                 raise failed(target, f"its {field} is {found!r} where it should be {expected!r}")
 
 
-def tokenized_alike(source: Source, answers: Answers, examples: list[Example]) -> np.ndarray:
+def tokenized_alike(source: Source, answers: ExportResults, examples: list[Example]) -> np.ndarray:
     """Whether the export's own tokenizer, if it has one, gave each example the right tokens."""
     tokenizer = source.tokenizer
     alike = np.ones(len(examples), bool)
@@ -174,6 +175,6 @@ def tokenized_alike(source: Source, answers: Answers, examples: list[Example]) -
 
 def failed(target: Format, reason: str) -> CheckFailed:
     return CheckFailed(
-        f"the {target.name} export failed its check: {reason}. Nothing was written. "
-        "Try another --format, and report this with the versions of your packages."
+        f"the {target.name} export failed its check: {reason}. Nothing was written. Try another "
+        f"{option('format')}, and report this with the versions of your packages."
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, clip
+from tfbert._base.options import option
 from tfbert._data.columns.examples import objects
 from tfbert._families.architecture import Architecture
 from tfbert.export import _check
@@ -19,7 +20,7 @@ _WORDS = {"gelu": "exact GELU", "gelu_tanh": "tanh GELU"}
 
 
 def compare(
-    target: Format, answers: _check.Answers, probes: Probes, rows: Rows | None, accepted: bool
+    target: Format, answers: _check.ExportResults, probes: Probes, rows: Rows | None, accepted: bool
 ) -> dict[str, Any]:
     """Return the check's report. `accepted` says whether the export may differ from its source."""
     source = target.source
@@ -53,8 +54,8 @@ def compare(
         report["awkward_gap"] = float(np.abs(found - expected)[odd].max())
         warn(
             f"KerasHub's tokenizer splits {odd.sum()} of {is_awkward.sum()} awkward examples in "
-            f"its own way, which moves logits by up to {report['awkward_gap']:.1e}. "
-            "Check your own texts with --data, or take ids from assets.extra/tokenizer.json."
+            f"its own way, which moves logits by up to {report['awkward_gap']:.1e}. Check your own "
+            f"texts with {option('data')}, or take ids from assets.extra/tokenizer.json."
         )
     odd = ~alike & ~is_awkward
     if odd.any():
@@ -72,7 +73,10 @@ def compare(
     )
     words += f", and {report['agreement']:.1%} of results agree." if "agreement" in report else "."
     if not accepted:
-        raise TfbertError(f"{words} Add --accept-differences, or use --format keras or savedmodel.")
+        raise TfbertError(
+            f"{words} Add {option('accept_differences', True)}, or use {option('format', 'keras')} "
+            "or savedmodel."
+        )
     warn(words)
     return report
 
@@ -82,8 +86,8 @@ def _require_not_ruined(found: np.ndarray, expected: np.ndarray) -> None:
     variation = np.linalg.norm(expected - expected.mean(axis=0))
     if not error <= _RUINED * variation:  # which a NaN fails too
         raise TfbertError(
-            "int8 weights change this model's outputs nearly as much as the text does. "
-            "Leave out --int8."
+            "int8 weights change this model's outputs nearly as much as the text does. Leave out "
+            f"{option('int8', True)}."
         )
 
 
@@ -115,7 +119,10 @@ def _change(
         change["rows"] = len(rows.examples)
     change |= scores.logit_agreement(found, expected)
     if not rows or rows.targets is None:
-        say("Scores", "there are no labelled rows; give some with --data to see how scores change")
+        say(
+            "Scores",
+            f"there are no labelled rows; give some with {option('data')} to see how scores change",
+        )
         return change
     if rows.words:
         found = _by_word(target, rows, found)

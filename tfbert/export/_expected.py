@@ -1,19 +1,20 @@
 """What an export must give: the results of the packed model that `predict` runs, in float32."""
 
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from tfbert._data.batching.batch import TargetLayout, padded_step
+from tfbert._data.batching.batch import TargetLayout, assemble, padded_step
+from tfbert._data.batching.targets import assemble_targets
 from tfbert._data.batching.tokens import Tokens, tokenize
 from tfbert._data.columns.examples import objects
 from tfbert._data.readers.table import TEXT
 from tfbert._families.architecture import Architecture
 from tfbert._families.heads import Axis
-from tfbert._memory.plan import LEAST_SCORING_TOKENS, MOST_SCORING_TOKENS
-from tfbert._tasks.seq2seq.preprocessor import Seq2SeqSplit
+from tfbert._memory.plan import LEAST_SCORING_TOKENS
 from tfbert.export._probes import Example, batches_of
 from tfbert.export._source import Source
 
@@ -32,36 +33,35 @@ def source_logits(
 
     With a seed for `nudge`, about half of the weights move to the next float32.
     """
-    from tfbert._engine.predictor import Predictor, WordPredictor
+    from tfbert._engine.prediction.predictor import Predictor, PredictorOptions
+    from tfbert._engine.prediction.token_predictor import TokenPredictor
 
     model, runtime = _loaded(source, architecture, nudge)
     tokens = _tokens(source, examples)
+    step = source.recipes.vocabulary_step
     if source.generates:
         with runtime.scope():
-            return _logits_of_shown_target(
-                model, tokens, source.shown_target, source.vocabulary_step
-            )
+            return _logits_of_shown_target(model, tokens, source.shown_target, step)
     if source.axis is Axis.EXAMPLE:
-        return Predictor(model, runtime, MOST_SCORING_TOKENS).outputs(tokens)
-    # An export gives every token's logits, not only each word's.
-    tokens = replace(tokens, words=np.ones(len(tokens.ids), bool))
-    predictor = WordPredictor(model, runtime, MOST_SCORING_TOKENS)
+        return Predictor(model, runtime, source.preprocessor, PredictorOptions()).outputs(tokens)
+    predictor = TokenPredictor(model, runtime, source.preprocessor, PredictorOptions())
     found = []
-    for rows in np.split(
-        np.arange(len(tokens)), range(_TEXTS_AT_ONCE, len(tokens), _TEXTS_AT_ONCE)
-    ):
-        outputs = predictor.outputs(tokens.take(rows))
-        found += [logits[:, :: source.vocabulary_step].copy() for logits in outputs]
+    for start in range(0, len(tokens), _TEXTS_AT_ONCE):
+        rows = np.arange(len(tokens))[start : start + _TEXTS_AT_ONCE]
+        found += [logits[:, ::step].copy() for logits in predictor.outputs(tokens.take(rows))]
     return objects(found)
 
 
 def source_texts(source: Source, examples: list[Example], beams: int) -> list[str]:
-    from tfbert._engine.predictors import predictor_for
+    from tfbert._engine.prediction.predictor import PredictorOptions
 
     model, runtime = _loaded(source, source.architecture, nudge=None)
-    preprocessor = replace(source.preprocessor, beams=beams)
-    generator = predictor_for(model, runtime, LEAST_SCORING_TOKENS, preprocessor)
-    return [output.text for output in generator.outputs(_tokens(source, examples))]
+    preprocessor = source.task.preprocessor(
+        source.checkpoint, source.preprocessor.settings | {"beams": beams}
+    )
+    options = PredictorOptions(most_tokens=LEAST_SCORING_TOKENS)
+    generator = resolve_name(source.task.predictor)(model, runtime, preprocessor, options)
+    return source.task.labels.comparable(generator.outputs(_tokens(source, examples)))
 
 
 def _logits_of_shown_target(
@@ -69,13 +69,13 @@ def _logits_of_shown_target(
 ) -> np.ndarray:
     # The decoder is shown its targets one place late, after the start token.
     target = Tokens.end_to_end(np.roll(shown, -1), np.array([len(shown)]))
-    zeros = np.zeros(len(tokens), int)
-    split = Seq2SeqSplit(tokens, zeros, (), zeros, token_targets=target.take(zeros))
+    targets = target.take(np.zeros(len(tokens), int))
     found = [np.empty(0)] * len(tokens)
     for examples in batches_of(tokens.lengths.tolist()):
         layout = TargetLayout(len(shown) * len(examples), (len(shown),))
         step = padded_step(np.array(examples), int(tokens.lengths[examples].max()), layout)
-        batch, _ = split.batch(step)
+        side, _ = assemble_targets(targets, step)
+        batch = assemble(tokens, step)._replace(target=side)
         logits = model(batch).logits.numpy()[:, ::vocabulary_step]
         for example, own in zip(examples, np.split(logits, len(examples)), strict=True):
             found[example] = own

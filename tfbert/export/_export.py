@@ -9,7 +9,9 @@ from tfbert import __version__
 from tfbert._base.console import say, stage, warn
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._base.files import to_json, user_path
-from tfbert._inference.loaded_model import Inference
+from tfbert._base.options import option
+from tfbert._base.stored_formats import VERSION
+from tfbert._inference.loaded_model import LoadedModel
 from tfbert.export._check import ask
 from tfbert.export._comparison import compare
 from tfbert.export._formats import FORMATS, Format
@@ -17,30 +19,29 @@ from tfbert.export._formats.base import MANIFEST
 from tfbert.export._place import Place
 from tfbert.export._probes import make_probes
 from tfbert.export._rows import Data, Rows, given, scored_by
-from tfbert.export._source import Options, Source
-
-FORMAT_VERSION = 1  # of export.json
+from tfbert.export._source import FormatOptions, Source
 
 
-def choose_format(name: str | None, out: str | os.PathLike[str], options: Options) -> type[Format]:
+def choose_format(
+    name: str | None, out: str | os.PathLike[str], options: FormatOptions
+) -> type[Format]:
     by_suffix = {kind.suffix: kind.name for kind in FORMATS.values() if kind.suffix}
     name = name or by_suffix.get(Path(out).suffix)
     if name not in FORMATS:
         problem = f"unknown format {name!r}.{nearest(name, FORMATS)}" if name else "no format."
-        raise TfbertError(f"{problem} Set --format to one of {listing(FORMATS)}.")
-    for option, value in asdict(options).items():
-        if value != getattr(Options, option) and option not in FORMATS[name].options:
-            owner = " or ".join(kind.name for kind in FORMATS.values() if option in kind.options)
-            flag = option.replace("_", "-")
-            raise TfbertError(f"--{flag} is for --format {owner}, and not {name}. Remove it.")
+        raise TfbertError(f"{problem} Set {option('format')} to one of {listing(FORMATS)}.")
+    for own, value in asdict(options).items():
+        if value != getattr(FormatOptions, own) and own not in FORMATS[name].options:
+            owners = " or ".join(kind.name for kind in FORMATS.values() if own in kind.options)
+            raise TfbertError(f"{option(own)} is for {owners}, and not {name}. Remove it.")
     return FORMATS[name]
 
 
 def export(
-    model: Inference,
+    model: LoadedModel,
     out: str | os.PathLike[str],
     kind: type[Format],
-    options: Options,
+    options: FormatOptions,
     *,
     pair: bool,
     data: Data | None,
@@ -49,7 +50,7 @@ def export(
 ) -> dict[str, Any]:
     """Return the manifest, with the export's path, its size and the lines that load it."""
     if pair and model.reads_single_texts:
-        raise TfbertError("this model was trained on single texts. Remove --pair.")
+        raise TfbertError(f"this model was trained on single texts. Remove {option('pair', True)}.")
     source = Source.of(model.spec, model.preprocessor, pair or model.reads_pairs)
     source.preprocessor.require_fit(source.pairs)
     target = kind(source, options)
@@ -72,7 +73,7 @@ def export(
             extras.mkdir(exist_ok=True)
             target.write_extras(extras)
         manifest = {
-            "format_version": FORMAT_VERSION,
+            "format_version": VERSION,
             "format": kind.name,
             "tfbert": __version__,
             "task": source.task.name,
@@ -80,7 +81,7 @@ def export(
             "thresholds": list(source.task.labels.thresholds) or None,
             "max_length": source.max_length,
             "prefix": source.preprocessor.prefix,
-            "max_target_length": source.preprocessor.max_target_length,
+            "max_target_length": source.preprocessor.generation.most_tokens or None,
             "pairs": source.pairs,
             "inputs": list(target.input_names.values()),
         }
@@ -104,6 +105,7 @@ def export(
 
 def _require_same_preprocessing(target: Format, accepted: bool) -> None:
     preprocessor = target.source.preprocessor
+    beams = preprocessor.generation.beams
     if preprocessor.fixed_long_texts not in (None, "head"):
         say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
         return
@@ -112,18 +114,18 @@ def _require_same_preprocessing(target: Format, accepted: bool) -> None:
         words = (
             f"an export reads {difference}, so those over {preprocessor.max_length} tokens differ."
         )
-    elif (preprocessor.beams or 1) != target.beams:
-        words = (
-            f"the {target.name} export writes greedily, and not with {preprocessor.beams} beams."
-        )
+    elif beams != target.beams:
+        words = f"the {target.name} export writes greedily, and not with {beams} beams."
     else:
         return
     if not accepted:
-        raise TfbertError(f"{words} Add --accept-differences, or use tfbert predict.")
+        raise TfbertError(
+            f"{words} Add {option('accept_differences', True)}, or use tfbert predict."
+        )
     warn(words)
 
 
-def _rows(model: Inference, target: Format, data: Data | None) -> Rows | None:
+def _rows(model: LoadedModel, target: Format, data: Data | None) -> Rows | None:
     source = target.source
     if data is None:
         is_inexact = target.chosen.int8 or target.architecture != source.architecture
@@ -132,7 +134,7 @@ def _rows(model: Inference, target: Format, data: Data | None) -> Rows | None:
         rows = given(model, data)
     if rows and len(rows.examples[0]) != (2 if source.pairs else 1):
         raise TfbertError(
-            "the data and the export must both hold single texts, or both pairs. "
-            "Give other --data, or change --pair."
+            "the data and the export must both hold single texts, or both pairs. Give other "
+            f"{option('data')}, or change {option('pair', True)}."
         )
     return rows

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.files import require_writable, sync
+from tfbert._base.options import option
 from tfbert.export._formats.base import MANIFEST, Format
 
 
@@ -50,12 +51,18 @@ class Place:
             problem = f"{folder} is replaced whole, and holds the model or the working folder"
         elif others:
             found = listing(others, most=3)
-            problem = f"--out holds {found}, which no export wrote, so even --overwrite leaves it"
+            problem = (
+                f"{option('out')} holds {found}, which no export wrote, so even "
+                f"{option('overwrite', True)} leaves it"
+            )
         elif (names or self.path.is_file() or self.path.is_symlink()) and not overwrite:
-            raise TfbertError(f"{self.path} exists. Choose another --out, or add --overwrite.")
+            raise TfbertError(
+                f"{self.path} exists. Choose another {option('out')}, or add "
+                f"{option('overwrite', True)}."
+            )
         else:
             return
-        raise TfbertError(f"{problem}. Choose another --out.")
+        raise TfbertError(f"{problem}. Choose another {option('out')}.")
 
     @contextmanager
     def staged(self) -> Iterator["Place"]:
@@ -73,8 +80,8 @@ class Place:
                 _move_all([*moves, *zip(stage.parts, self.parts, strict=True)])
         except OSError as error:
             raise TfbertError(
-                f"cannot write {self.path}: {error.strerror or error}. "
-                "Free some space, or choose another --out."
+                f"cannot write {self.path}: {error.strerror or error}. Free some space, or choose "
+                f"another {option('out')}."
             ) from None
 
 

@@ -10,7 +10,7 @@ from tfbert._families.architecture import Architecture
 from tfbert._families.weights import Arrays
 from tfbert.export._source import Source
 from tfbert.export._stock_parts import assign, in_float32
-from tfbert.export._text.steps import Steps
+from tfbert.export._text.steps import TokenizerSteps
 
 _IN_BLOCKS = {
     "attention": "_self_attention_layer",
@@ -22,7 +22,7 @@ _IN_BLOCKS = {
 _SENTENCEPIECE_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # KerasHub's ids 0 to 3
 
 
-def save_preset(source: Source, name: str, steps: Steps, scale: float, path: Path) -> None:
+def save_preset(source: Source, name: str, steps: TokenizerSteps, scale: float, path: Path) -> None:
     from keras_hub import models
 
     architecture = source.architecture
@@ -64,7 +64,7 @@ def save_preset(source: Source, name: str, steps: Steps, scale: float, path: Pat
     model.save_to_preset(str(path))
 
 
-def _embedded_their_way(source: Source, steps: Steps, has_segments: bool) -> Arrays:
+def _embedded_their_way(source: Source, steps: TokenizerSteps, has_segments: bool) -> Arrays:
     embeddings = source.architecture.embeddings
     arrays = source.arrays()
     tokens, positions, segments = (
@@ -97,7 +97,7 @@ def _rescaled(arrays: Arrays, architecture: Architecture, scale: float) -> Array
     return arrays
 
 
-def _preprocessor(models: Any, source: Source, steps: Steps, has_segments: bool) -> Any:
+def _preprocessor(models: Any, source: Source, steps: TokenizerSteps, has_segments: bool) -> Any:
     ids = source.tokenizer.get_vocab()
     if steps.model["type"] == "WordPiece":
         name = "Bert" if has_segments else "DistilBert"
@@ -124,7 +124,7 @@ def _preprocessor(models: Any, source: Source, steps: Steps, has_segments: bool)
     return kind(tokenizer, sequence_length=source.max_length)
 
 
-def _sentencepiece(steps: Steps) -> bytes:
+def _sentencepiece(steps: TokenizerSteps) -> bytes:
     """KerasHub adds one to SentencePiece's ids, and puts <mask> after the last."""
     from sentencepiece import sentencepiece_model_pb2
 

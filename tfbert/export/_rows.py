@@ -9,17 +9,19 @@ import numpy as np
 
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError
-from tfbert._config.run_config import make_config, read_settings, with_its_own_rules
+from tfbert._base.options import option
+from tfbert._config.config_files import begun_run
+from tfbert._contracts.task import Task
 from tfbert._data.batching.words import Spans, spelled_out
 from tfbert._data.columns.assignment import NoLabel
 from tfbert._data.columns.examples import Examples, Texts
-from tfbert._data.columns.roles import TEXT_FLAG
+from tfbert._data.columns.roles import TEXT_SETTING
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._data.readers.table import is_list, join
-from tfbert._inference.loaded_model import Inference
+from tfbert._inference.inputs import labelled_examples, open_data, text_columns
+from tfbert._inference.loaded_model import LoadedModel
 from tfbert._tasks.holdout import held_out
 from tfbert._tasks.labelled import read_labelled
-from tfbert._tasks.task import Task
 from tfbert.export._probes import Example
 
 _MOST_ROWS = 2000
@@ -42,21 +44,21 @@ class Rows:
     words: tuple[Spans, ...] = ()  # of texts that were given as words
 
 
-def given(model: Inference, data: Data) -> Rows:
-    source = model.open(data.source, data.reading, columns=(*data.text, *data.label))
+def given(model: LoadedModel, data: Data) -> Rows:
+    source = open_data(model, data.source, data.reading, columns=(*data.text, *data.label))
     columns = model.task.columns
-    if columns.joins_texts:
+    if not model.task.gives_vectors:
         with suppress(NoLabel):
-            return _labelled(model.labelled(source, data.text, data.label), model.task)
+            return _labelled(labelled_examples(model, source, data.text, data.label), model.task)
     table = join(source())
-    texts = columns.cells(table, model.text_columns(table, data.text).under(TEXT_FLAG))
-    texts = texts if columns.joins_texts else texts[:1]
+    texts = columns.cells(table, text_columns(model, table, data.text).under(TEXT_SETTING))
+    texts = texts[:1] if model.task.gives_vectors else texts
     return _sample(table.source, texts, None, np.arange(len(table)))
 
 
 def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -> Rows:
     among = np.arange(len(examples)) if among is None else among
-    if not task.columns.joins_texts:  # an export embeds one text at a time
+    if task.gives_vectors:  # an export embeds one text at a time
         return _sample(examples.table.source, examples.texts[:1], None, among)
     targets = task.labels.targets(examples) if task.outputs_are_logits else None
     return _sample(examples.table.source, examples.texts, targets, among)
@@ -64,7 +66,7 @@ def _labelled(examples: Examples, task: Task, among: np.ndarray | None = None) -
 
 def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.ndarray) -> Rows:
     if are_ids(texts[0]):
-        raise TfbertError(f"{source} holds token ids. Give --data a file of texts.")
+        raise TfbertError(f"{source} holds token ids. Give {option('data')} a file of texts.")
     chosen = np.sort(np.random.default_rng(0).permutation(among)[:_MOST_ROWS])
     say("Data", f"checking on {len(chosen):,} of {len(among):,} rows of {source}")
     columns = [column.take(chosen).to_pylist() for column in texts]
@@ -78,8 +80,7 @@ def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.nda
 def scored_by(run: Path, task: Task) -> Rows | None:
     """The rows that a run was scored on, if its files are still there."""
     try:
-        stored = with_its_own_rules(read_settings(run / "config.yaml"))
-        config = make_config(None, stored | {"download": False})
+        config = begun_run(run / "config.yaml", {"download": False})
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)
         if scored or not config.holdout:
             return _labelled(scored, task) if scored else None

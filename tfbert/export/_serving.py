@@ -3,8 +3,9 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
+from tfbert._contracts.serving import ServedModel
 from tfbert._engine import tf
-from tfbert._tasks.serving import ServedModel, Tensors
+from tfbert._models import Tensors
 from tfbert.export._graph import Graph, signature
 from tfbert.export._source import Source
 from tfbert.export._text.tokenizer import GraphTokenizer

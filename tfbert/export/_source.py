@@ -8,16 +8,17 @@ from tokenizers import Encoding, Tokenizer
 
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.preprocessor import Preprocessor
+from tfbert._contracts.recipes import Recipes
+from tfbert._contracts.task import Task
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import MASKED_LM, Axis
+from tfbert._families.heads import Axis
 from tfbert._families.weights import Arrays, to_ours
-from tfbert._specs.model_spec import ModelSpec
-from tfbert._tasks.preprocessor import Preprocessor
-from tfbert._tasks.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class FormatOptions:
     """Those that belong to one format."""
 
     opset: int | None = None
@@ -47,14 +48,8 @@ class Source:
         return self.axis is Axis.TARGET_TOKEN
 
     @property
-    def vocabulary_step(self) -> int:
-        """Logits over the vocabulary are compared at every so many of its tokens."""
-        if self.generates:
-            return 16
-        # A masked LM has those for every token of a long text.
-        return (
-            self.architecture.embeddings.vocab_size // 64 + 1 if self.task.head == MASKED_LM else 1
-        )
+    def recipes(self) -> Recipes:
+        return self.task.recipes_type(self.task.labels, self.preprocessor)
 
     @property
     def max_length(self) -> int:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import MASKED_SCORE
 from tfbert._models.disentangled import distance_rows
+from tfbert._models.kernels import MASKED_SCORE
 from tfbert._models.positions import offset_buckets, rotary_frequencies
 from tfbert.export._stock_parts import StockLayers, dropped, layers, ops
 

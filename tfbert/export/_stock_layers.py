@@ -27,7 +27,7 @@ from tfbert.export._stock_parts import (
 )
 from tfbert.export._stock_pooling import embedded, pooled
 
-Inputs = dict[str, Tensor]
+StockInputs = dict[str, Tensor]
 
 
 def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> keras.Model:
@@ -57,7 +57,7 @@ def _token_table(stock: StockLayers, gives_logits: bool) -> keras.Layer:
     return table
 
 
-def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
+def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: StockInputs) -> Tensor:
     architecture = stock.architecture
     embeddings = architecture.embeddings
     ids = inputs["token_ids"]
@@ -81,7 +81,7 @@ def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tens
     return stock.dense("embeddings.project", hidden) if architecture.projects_embeddings else hidden
 
 
-def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs) -> Tensor:
+def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: StockInputs) -> Tensor:
     architecture = stock.architecture
     embeddings = _embeddings(stock, tokens, inputs)
     hidden = embeddings
@@ -127,7 +127,9 @@ def _convolution(stock: StockLayers, embeddings: Tensor, mask: Tensor) -> Tensor
     return activated(sums, architecture.convolution.activation)
 
 
-def _decoder(stock: StockLayers, tokens: keras.Layer, inputs: Inputs, memory: Tensor) -> Tensor:
+def _decoder(
+    stock: StockLayers, tokens: keras.Layer, inputs: StockInputs, memory: Tensor
+) -> Tensor:
     architecture = stock.architecture
     decoder = architecture.decoder
     assert decoder
@@ -192,5 +194,5 @@ def _feed_forward(stock: StockLayers, name: str, hidden: Tensor) -> Tensor:
     return dropped(stock.dense(f"{name}.down", inner), feed_forward.output_dropout)
 
 
-def _real_keys(inputs: Inputs) -> Tensor:
+def _real_keys(inputs: StockInputs) -> Tensor:
     return ops.expand_dims(ops.not_equal(inputs["padding_mask"], 0), 1)

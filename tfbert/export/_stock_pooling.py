@@ -2,7 +2,7 @@
 
 from tfbert._families.embedder import Projection
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import MASKED_SCORE
+from tfbert._models.kernels import MASKED_SCORE
 from tfbert.export._stock_parts import StockLayers, activated, layers, ops
 
 

@@ -11,7 +11,7 @@ import psutil
 from tfbert import __version__
 from tfbert._base.hardware import cpu_has_bfloat16
 from tfbert._config.run_config import RunConfig
-from tfbert._specs.job import Job
+from tfbert._contracts.job import Job
 from tfbert.parity._json import as_stored
 from tfbert.parity._report import About, Hardware, JobFacts
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from tfbert._base.console import progress, say
 from tfbert._base.errors import TfbertError
-from tfbert._families.heads import MASKED_LM
-from tfbert._specs.job import Job
-from tfbert._tasks.registry import METRICS
-from tfbert._tasks.scores import Metric
+from tfbert._contracts.job import Job
+from tfbert._contracts.scores import Metric
+from tfbert._tasks.registry import all_metrics
 from tfbert.parity._messages import UnscoredFineTune
 from tfbert.parity._predictions import from_outputs
 from tfbert.parity._process import OnProgress
@@ -30,8 +29,10 @@ def check_accuracy(job: Job) -> None:
     """Refuse a job that gives this stage no score to compare."""
     if job.eval is None:
         raise TfbertError("the accuracy stage needs scores. Give --eval, or a holdout above 0.")
-    if job.spec.task.head == MASKED_LM:
-        raise TfbertError("the accuracy stage has no score for mlm. Give --stages numerics,speed.")
+    if not job.spec.task.columns.has_labels:
+        raise TfbertError(
+            f"the accuracy stage has no score for {job.config.task}. Give --stages numerics,speed."
+        )
     if job.config.metric == "loss":
         choice = job.scored_task.scores.names()[0]
         raise TfbertError(
@@ -59,9 +60,9 @@ def run_accuracy(
         tfbert=[pair.tfbert.score(metric) for pair in pairs],
         pytorch=[pair.pytorch.score(metric) for pair in pairs],
     )
-    higher_is_better = not METRICS[metric].is_lower_better
+    higher_is_better = not all_metrics()[metric].is_lower_better
     if margin is None:
-        margin = _default_margin(METRICS[metric], scores.pytorch)
+        margin = _default_margin(all_metrics()[metric], scores.pytorch)
     test = judge_scores(scores.tfbert, scores.pytorch, margin, higher_is_better)
     return Accuracy(
         **vars(test),
@@ -106,7 +107,7 @@ def _show_steps(job: Job, side: str, seed: int) -> Iterator[OnProgress]:
 def _scored(run: UnscoredFineTune, job: Job) -> FineTune:
     assert job.eval
     task = job.scored_task
-    outputs = from_outputs(task.head.axis, run.outputs)
+    outputs = from_outputs(task, run.outputs)
     scores: dict[str, Any]
     if outputs is None:
         scores = dict.fromkeys(task.scores.names(), math.nan)

@@ -7,9 +7,9 @@ from tfbert._base.cuda import mixed_libraries
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.extras import require_onnx_extra
 from tfbert._config.run_config import DEFAULTS, RunConfig
+from tfbert._contracts.job import Job
 from tfbert._data.columns.token_ids import are_ids
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
-from tfbert._specs.job import Job
+from tfbert._settings.shared import Settings
 from tfbert.parity._rivals import KERAS_STOCK, Rival
 
 _ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds", "folds")
@@ -44,7 +44,7 @@ def check_job(job: Job) -> None:
         raise TfbertError("PyTorch would cut the longest texts' tags off. Raise --max-length.")
 
 
-def warn_of_early_stopping(config: RunConfig) -> None:
+def warn_of_early_stopping(config: Settings) -> None:
     if config.early_stopping or config.keep_best:
         warn(
             "both sides train every step and keep the last, whatever early_stopping and keep_best "
@@ -67,7 +67,7 @@ def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]
 
 
 def _require_exported_baseline(job: Job, rival: Rival) -> None:
-    if job.spec.task.head not in (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION):
+    if not job.spec.task.is_labeller:
         raise TfbertError(
             f"{rival.name} races only encoders that label texts or words. Remove it from "
             "--contenders."
@@ -80,7 +80,7 @@ def _require_exported_baseline(job: Job, rival: Rival) -> None:
 
 def _keras_hub_can_run(job: Job) -> bool:
     return (
-        job.spec.task.head == SEQUENCE_CLASSIFICATION
+        job.spec.task.labels_whole_texts
         and job.spec.task.labels.groups(job.train.targets) is None
         and job.train.soft_targets is None
         and job.spec.checkpoint.family.kerashub_class is not None

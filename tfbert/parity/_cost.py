@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfbert._specs.job import Job
+from tfbert._contracts.job import Job
 from tfbert.parity import _numerics
 from tfbert.parity._race import Pace
 from tfbert.parity._rivals import TORCH_DEFAULT, TORCH_POSTED, Rival
@@ -48,7 +48,8 @@ def shuffled_real_share(job: Job, rival: Rival) -> float:
     batches = in_batches(rows, job.plan.batch_size)
     if rival.pads_to_limit:
         config = job.config
-        return real_share(batches, job.plan.sizes, config.max_length, config.max_target_length)
+        longest_target = job.preprocessor.generation.most_tokens or None
+        return real_share(batches, job.plan.sizes, config.max_length, longest_target)
     return real_share(batches, job.plan.sizes)
 
 

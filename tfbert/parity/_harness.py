@@ -26,7 +26,15 @@ from tfbert.parity._pages.page import write_report
 from tfbert.parity._process import ContenderError
 from tfbert.parity._race import Pace
 from tfbert.parity._report import Report
-from tfbert.parity._results import Accuracy, Failure, Ladder, Numerics, Speed, StageResult, Stages
+from tfbert.parity._results import (
+    Accuracy,
+    Failure,
+    Ladder,
+    Numerics,
+    Speed,
+    StageResult,
+    StageResults,
+)
 from tfbert.parity._rivals import Rival
 from tfbert.parity._speed import run_speed
 from tfbert.parity._store import Store, check_folder, job_identity
@@ -34,7 +42,7 @@ from tfbert.parity._workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ParityOptions:
     """The command's own flags, beside the run's settings."""
 
     out: Path
@@ -57,7 +65,7 @@ class _Stage:
     estimated_seconds: float
 
 
-def run_parity(config: RunConfig, options: Options) -> Report:
+def run_parity(config: RunConfig, options: ParityOptions) -> Report:
     check_folder(options.out)
     check_config(config)
     job = prepare(replace(config, tune_thresholds=bool(config.tune_thresholds)))
@@ -88,7 +96,7 @@ def _physical_cores() -> int:
     return min(usable, psutil.cpu_count(logical=False) or usable)
 
 
-def _run_stages(workspace: Workspace, given: RunConfig, options: Options) -> Report:
+def _run_stages(workspace: Workspace, given: RunConfig, options: ParityOptions) -> Report:
     machine = _probe_machine(workspace)
     workspace = _on_machine(workspace, machine)
     _announce_job(workspace, machine)
@@ -103,7 +111,7 @@ def _run_stages(workspace: Workspace, given: RunConfig, options: Options) -> Rep
     for stage in stages:
         results[stage.name] = _run_stage(stage, store, workspace.logs)
         unfinished = [other.name for other in stages if other.name not in results]
-        report = Report(about, Stages(**results), unfinished)
+        report = Report(about, StageResults(**results), unfinished)
         write_report(report, options.out)
     say("Saved", str(options.out / "report.html"))
     return report
@@ -141,7 +149,7 @@ def _announce_job(workspace: Workspace, machine: Machine) -> None:
 
 
 def _chosen_stages(
-    workspace: Workspace, options: Options, machine: Machine, store: Store
+    workspace: Workspace, options: ParityOptions, machine: Machine, store: Store
 ) -> list[_Stage]:
     """Return the stages that were asked for, in the order in which they run."""
     estimate = Estimate(workspace.job, machine.matmul_rate, options.pace)

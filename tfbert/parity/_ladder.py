@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from tfbert._base.console import say, stage, warn
-from tfbert._specs.job import Job
+from tfbert._contracts.job import Job
 from tfbert.parity._process import ContenderError, ContenderProcess
 from tfbert.parity._race import Pace, computed_tokens, race
 from tfbert.parity._results import Ladder, Rung, Turn, WarmUp

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfbert.parity._results import LossCurve, Outputs
+from tfbert.parity._results import LossCurve, Predictions
 from tfbert.parity._spec import Batches, Overrides
 
 
@@ -32,13 +32,13 @@ class TraceRequest:
 class ReferenceOutputs:
     """What PyTorch predicts for a few texts."""
 
-    float32: Outputs
-    reduced: Outputs | None  # in the job's precision, if that is not float32; TF32 for int16
+    float32: Predictions
+    reduced: Predictions | None  # in the job's precision, if that is not float32; TF32 for int16
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnscoredFineTune:
     """PyTorch's training run. The parent scores it, so that both sides have the same metrics."""
 
-    outputs: Outputs  # on the evaluation split
+    outputs: Predictions  # on the evaluation split
     losses: LossCurve

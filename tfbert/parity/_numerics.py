@@ -7,7 +7,7 @@ import numpy as np
 from safetensors import safe_open
 
 from tfbert._base.console import progress
-from tfbert._specs.job import Job
+from tfbert._contracts.job import Job
 from tfbert.parity._messages import TraceRequest
 from tfbert.parity._results import BothSides, Comparison, Numerics, NumericsPass, NumericsSettings
 from tfbert.parity._rivals import TORCH_TUNED

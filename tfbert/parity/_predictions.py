@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.task import Task
 from tfbert._data.columns.examples import objects
 from tfbert._families.heads import Axis
-from tfbert._tasks.seq2seq.labels import GeneratedText
 from tfbert.parity._messages import ReferenceOutputs
-from tfbert.parity._results import Comparison, Outputs
+from tfbert.parity._results import Comparison, Predictions
 from tfbert.parity._tolerances import NOISE_FACTOR, TOLERANCES, judge, relative_error
 
 # Both are in divergences per word of generated text.
@@ -16,19 +16,19 @@ _TEXT_TOLERANCE = 0.005
 _LEAST_TEXT_NOISE = 0.01  # in reduced precision, PyTorch's few texts may all be right by luck
 
 
-def from_outputs(axis: Axis, outputs: list[Any]) -> np.ndarray | None:
+def from_outputs(task: Task, outputs: list[Any]) -> np.ndarray | None:
     """Return outputs as the array that a task scores, or None if some are not finite."""
-    if axis is Axis.TARGET_TOKEN:
-        return objects([GeneratedText(text, hit_limit=False) for text in outputs])
+    if task.head.axis is Axis.TARGET_TOKEN:
+        return task.labels.from_json([[text, False] for text in outputs])
     arrays = [np.array(row, np.float32) for row in outputs]
     if not all(np.isfinite(array).all() for array in arrays):
         return None
-    if axis is Axis.TOKEN:
+    if task.head.axis is Axis.TOKEN:
         return objects(arrays)  # their lengths differ
     return np.array(arrays)
 
 
-def compare_predictions(ours: Outputs, reference: ReferenceOutputs) -> Comparison:
+def compare_predictions(ours: Predictions, reference: ReferenceOutputs) -> Comparison:
     """Compare the outputs of the timed code with PyTorch's, since a wrong answer has no speed."""
     if isinstance(reference.float32[0], str):
         name = "the generated texts"

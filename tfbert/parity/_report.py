@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import JsonValue
 
 from tfbert._base.files import to_json
-from tfbert._config.run_config import require_format
+from tfbert._base.stored_formats import VERSION, upgraded
 from tfbert.parity._json import from_plain, to_plain
 from tfbert.parity._results import (
     WORKS,
@@ -19,14 +19,12 @@ from tfbert.parity._results import (
     Ladder,
     Numerics,
     Speed,
-    Stages,
+    StageResults,
     Verdict,
     Work,
 )
 from tfbert.parity._summary import ContenderSummary, fastest_rival, summarize_contenders
 from tfbert.parity._verdict import overall
-
-FORMAT_VERSION = 1  # of report.json and the files in stages/
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,15 +60,14 @@ class About:
 @dataclass(frozen=True)
 class Report:
     about: About
-    stages: Stages
+    stages: StageResults
     unfinished: list[str]  # the stages that were asked for and have no result yet
 
     @classmethod
     def read(cls, path: Path) -> Self:
         """Read a report.json. Its other keys follow from the ones that are read."""
-        stored = json.loads(path.read_bytes())
-        require_format(stored.get("format_version"), FORMAT_VERSION, path)
-        stages = from_plain(Stages, stored["stages"])
+        stored = upgraded(json.loads(path.read_bytes()), path)
+        stages = from_plain(StageResults, stored["stages"])
         return cls(from_plain(About, stored), stages, stored["unfinished"])
 
     @property
@@ -116,7 +113,7 @@ class Report:
 
     def to_json(self) -> str:
         content = {
-            "format_version": FORMAT_VERSION,
+            "format_version": VERSION,
             "verdict": self.verdict,
             "first_divergence": self.first_divergence,
             "divergence": to_plain(self.divergence),

@@ -13,7 +13,7 @@ Verdict = Literal["match", "differs", "inconclusive"]
 Work = Literal["train", "predict"]
 LossCurve = list[tuple[int, Measured]]  # pairs of a step and the mean loss since the pair before
 # For each text: a row of logits, a row for each word, or a generated text.
-Outputs = list[list[float]] | list[list[list[float]]] | list[str]
+Predictions = list[list[float]] | list[list[list[float]]] | list[str]
 
 WORKS: tuple[Work, ...] = ("train", "predict")
 
@@ -97,7 +97,7 @@ class Turn:
 class TurnWithOutputs(Turn):
     """A turn of tfbert's prediction code."""
 
-    logits: Outputs | None  # None unless they were asked for
+    logits: Predictions | None  # None unless they were asked for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +219,7 @@ StageResult = Numerics | Speed | Ladder | Accuracy
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stages:
+class StageResults:
     """Each stage's result, or None if it was not asked for or has not finished."""
 
     numerics: Omitted[Numerics | Failure] = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbert._base.console import say, stage, warn
 from tfbert._base.files import remove
-from tfbert._specs.save import save_model
+from tfbert._contracts.save import save_model
 from tfbert.parity._cost import Estimate, forward_flops, shuffled_real_share
 from tfbert.parity._matmul import numpy_rate
 from tfbert.parity._messages import ReferenceOutputs
@@ -50,7 +50,13 @@ def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> 
         workload = choose_workload(job, estimate, pytorch.ask("grouped_batches", Batches))
         reference = pytorch.ask("reference_outputs", ReferenceOutputs, head=head, rows=checked_rows)
         matmul_rates.append(pytorch.ask("matmul_rate", float))
-        save_model(model, job.spec, job.spec.tensors(job.config.seed), job.usage)
+        save_model(
+            model,
+            job.spec,
+            job.spec.tensors(job.config.seed),
+            job.preprocessor,
+            job.inference_config,
+        )
 
     results = {}
     # Both sides start with empty caches, so that start-up and compilation are a first run's.

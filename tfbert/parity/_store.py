@@ -12,10 +12,11 @@ from pydantic import JsonValue
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.files import remove, to_json, write_text
-from tfbert._config.run_config import DEFAULTS, require_format
-from tfbert._specs.job import Job
+from tfbert._base.stored_formats import stamped, upgraded
+from tfbert._config.run_config import DEFAULTS
+from tfbert._contracts.job import Job
 from tfbert.parity._json import as_stored, from_plain, to_plain
-from tfbert.parity._report import FORMAT_VERSION, About
+from tfbert.parity._report import About
 
 T = TypeVar("T")
 
@@ -84,11 +85,10 @@ class Store:
             stored = dict(json.loads(self._path(name).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             return None
-        require_format(stored.get("format_version"), FORMAT_VERSION, self._path(name))
-        return stored
+        return upgraded(stored, self._path(name))
 
     def _write(self, name: str, **content: object) -> None:
-        write_text(self._path(name), to_json({"format_version": FORMAT_VERSION, **content}))
+        write_text(self._path(name), to_json(stamped(content)))
 
 
 def _require_same_job(

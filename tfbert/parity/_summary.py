@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tfbert.parity._race import computed_tokens, interval, token_rate, total_seconds
-from tfbert.parity._results import WORKS, Accuracy, Race, RivalResult, Speed, Stages, Turn, Work
+from tfbert.parity._results import (
+    WORKS,
+    Accuracy,
+    Race,
+    RivalResult,
+    Speed,
+    StageResults,
+    Turn,
+    Work,
+)
 from tfbert.parity._rivals import TORCH_TUNED
 
 # A backward pass is twice the arithmetic of a forward pass.
@@ -35,7 +44,7 @@ class Ratio:
 
 
 @dataclass(frozen=True)
-class Projection:
+class Extrapolation:
     """How long a contender would take to train, without evaluation."""
 
     overhead_seconds: float  # start-up and compilation
@@ -64,7 +73,7 @@ class ContenderSummary:
     peak_memory_bytes: int | None = None
     timed_real_token_share: float | None = None
     epoch_real_token_share: float | None = None
-    projection: Projection | None = None
+    projection: Extrapolation | None = None
     break_even_step: int | None = None
     failed: str | None = None
 
@@ -74,7 +83,7 @@ class ContenderSummary:
 
 
 def summarize_contenders(
-    stages: Stages, real_tokens: float, steps: int
+    stages: StageResults, real_tokens: float, steps: int
 ) -> dict[str, ContenderSummary]:
     """Return a summary by name, tfbert's first. `real_tokens` and `steps` are the whole job's."""
     summaries = {"tfbert": ContenderSummary("tfbert")}
@@ -97,7 +106,7 @@ def fastest_rival(speed: Speed, work: Work) -> str | None:
     return min(races, key=lambda name: races[name].ratio, default=None)
 
 
-def break_even(ours: Projection, theirs: Projection) -> int | None:
+def break_even(ours: Extrapolation, theirs: Extrapolation) -> int | None:
     """Return the step from which tfbert stays ahead, or None if there is none."""
     gain_per_step = theirs.step_seconds - ours.step_seconds
     if gain_per_step <= 0:
@@ -184,13 +193,13 @@ def _with_projections(
     if "train" not in ours.throughputs:
         return summaries
     our_step_seconds = real_tokens / steps / ours.throughputs["train"].tokens_per_second
-    our_projection = Projection(_overhead_seconds(ours), our_step_seconds, steps)
+    our_projection = Extrapolation(_overhead_seconds(ours), our_step_seconds, steps)
     projected = summaries | {"tfbert": replace(ours, projection=our_projection)}
     for name, rival in summaries.items():
         if "train" in rival.ratios:
             # By its ratio and not its rate, since the machine's speed drifts between races.
             step_seconds = our_step_seconds * rival.ratios["train"].overall
-            projection = Projection(_overhead_seconds(rival), step_seconds, steps)
+            projection = Extrapolation(_overhead_seconds(rival), step_seconds, steps)
             step = break_even(our_projection, projection)
             projected[name] = replace(rival, projection=projection, break_even_step=step)
     return projected

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfbert._contracts.job import Job
 from tfbert._families.heads import Axis
-from tfbert._specs.job import Job
 from tfbert.parity._cost import Estimate
 from tfbert.parity._rivals import Rival
 from tfbert.parity._sampling import in_batches, into_rounds, sample_batches, sample_rows

@@ -10,10 +10,9 @@ import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
 from tfbert._base.console import warn
+from tfbert._contracts.job import Job
+from tfbert._contracts.save import save_model
 from tfbert._data.batching.batch import FILLER
-from tfbert._families.heads import MASKED_LM
-from tfbert._specs.job import Job
-from tfbert._specs.save import save_model
 from tfbert.parity._process import ContenderProcess
 from tfbert.parity._spec import Batches, Overrides, Spec
 
@@ -47,7 +46,7 @@ class Workspace:
             cls_only=job.spec.cls_only,
             outputs=len(task.labels),
             steps=job.steps,
-            text_to_fill=f"{checkpoint.tokenizer.mask_token} " if task.head == MASKED_LM else "",
+            text_to_fill=job.preprocessor.text_to_fill,
             threads=self.threads,
             class_weights=None if job.class_weights is None else job.class_weights.tolist(),
         )
@@ -68,7 +67,13 @@ class Workspace:
                 f"transformers cannot load {checkpoint.source} as tfbert does, so PyTorch "
                 "gets tfbert's conversion of it, and that conversion is not checked."
             )
-            save_model(self._converted, job.spec, job.spec.tensors(0), job.usage)
+            save_model(
+                self._converted,
+                job.spec,
+                job.spec.tensors(0),
+                job.preprocessor,
+                job.inference_config,
+            )
 
     def write_head(self, seed: int) -> str:
         """Write the head's first weights, and return the file's path.

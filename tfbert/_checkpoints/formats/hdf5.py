@@ -21,7 +21,7 @@ _SECONDS = 30
 
 def list_datasets(path: Path) -> list[Stored]:
     try:
-        child = run_script(Path(__file__).with_name("ask_h5py.py"), path, timeout=_SECONDS)
+        child = run_script(Path(__file__).with_name("hdf5_worker.py"), path, timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         raise ValueError(f"the HDF5 library took over {_SECONDS} s to list it") from None
     if child.returncode:

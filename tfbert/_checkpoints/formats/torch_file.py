@@ -13,7 +13,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16)
 import numpy as np
 
 from tfbert._base.errors import TfbertError, clip
-from tfbert._checkpoints.formats.inert_pickle import Call, Foreign, read_pickle
+from tfbert._checkpoints.formats.inert_pickle import Foreign, InertCall, InertUnpickler
 from tfbert._checkpoints.formats.stored import Stored
 
 _TYPES = {
@@ -63,17 +63,17 @@ def list_torch(path: Path) -> list[Stored]:
             f"{path} holds pickled code ({clip(str(foreign))}), which tfbert never runs. If you "
             "trust it, load it in PyTorch and write it with save_pretrained."
         ) from None
-    if type(state) is not dict:
+    if not isinstance(state, dict):
         raise ValueError("it holds no dict of tensors")
-    state = next((state[key] for key in _WRAPPERS if type(state.get(key)) is dict), state)
-    views = {name: _view(value) for name, value in state.items() if type(value) is Call}
+    state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), dict)), state)
+    views = {str(name): _view(each) for name, each in state.items() if type(each) is InertCall}
     return [
         Stored(path, name, view.shape, view.dtype.name, partial(view.load, read))
         for name, view in views.items()
     ]
 
 
-def _view(call: Call) -> _View:
+def _view(call: InertCall) -> _View:
     if call.path == _PARAMETER:
         call = call.arguments[0]
     (_, kind, key, _, _, *part), offset, shape, strides, *_ = call.arguments
@@ -92,7 +92,7 @@ def _open_zip(path: Path) -> tuple[Any, Reader]:
             with archive.open(f"{root}/byteorder") as order:
                 _require_little_endian(order.read(6) == b"little")
         with archive.open(f"{root}/data.pkl") as member:
-            state = read_pickle(io.BytesIO(member.read(_LARGEST_PICKLE)), _ALLOWED)
+            state = InertUnpickler(io.BytesIO(member.read(_LARGEST_PICKLE)), _ALLOWED).load()
 
     def read(key: str, offset: int, count: int) -> bytes:
         with zipfile.ZipFile(path) as archive, archive.open(f"{root}/data/{key}") as member:
@@ -107,9 +107,9 @@ def _open_legacy(path: Path) -> tuple[Any, Reader]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if data[:1] != b"\x80":
             raise ValueError("it is not a PyTorch file")
-        if read_pickle(data, _ALLOWED) != _LEGACY_MARK:
+        if InertUnpickler(data, _ALLOWED).load() != _LEGACY_MARK:
             raise ValueError("it was not written by torch.save")
-        _, system, state, keys = (read_pickle(data, _ALLOWED) for _ in range(4))
+        _, system, state, keys = (InertUnpickler(data, _ALLOWED).load() for _ in range(4))
         _require_little_endian(system["little_endian"])
         sizes = {view.key: view.dtype.itemsize for view in map(_view, _calls(state))}
         spans = {}
@@ -129,7 +129,7 @@ def _open_legacy(path: Path) -> tuple[Any, Reader]:
     return state, read
 
 
-def _calls(state: Any) -> list[Call]:
+def _calls(state: Any) -> list[InertCall]:
     """Every tensor, however deep it lies."""
     found = []
     waiting = [state]
@@ -138,10 +138,10 @@ def _calls(state: Any) -> list[Call]:
         item = waiting.pop()
         if id(item) not in seen:
             seen.add(id(item))
-            if type(item) is Call:
+            if type(item) is InertCall:
                 found.append(item)
-            elif type(item) in (dict, list, tuple):
-                waiting += item.values() if type(item) is dict else item
+            elif isinstance(item, dict | list | tuple):
+                waiting += item.values() if isinstance(item, dict) else item
     return found
 
 

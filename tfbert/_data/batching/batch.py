@@ -22,23 +22,23 @@ class Batch(NamedTuple):
     sequence_ids: tuple[np.ndarray, ...]  # [rows, width] for each group: each token's slot
     starts: np.ndarray  # [B], where each slot's first token lies
     examples: np.ndarray  # [B], each slot's example
-    windows: Any = ()  # [B], which of its example's windows or texts a slot holds, if several
+    parts: Any = ()  # [B], which of its example's windows or texts a slot holds, if several
     target: Any = ()  # a TargetSide, for a decoder
     weights: Any = ()  # [B], each slot's weight in the loss, if they differ
-    picked: Any = ()  # [M], the tokens that get logits, if not all do
+    masked_positions: Any = ()  # [M], the tokens that get logits, if not all do
 
     @property
-    def has_windows(self) -> bool:
-        return not isinstance(self.windows, tuple)
+    def has_parts(self) -> bool:
+        return not isinstance(self.parts, tuple)
 
     @property
-    def has_picked(self) -> bool:
-        return not isinstance(self.picked, tuple)
+    def has_masked_positions(self) -> bool:
+        return not isinstance(self.masked_positions, tuple)
 
     @property
     def tokens_read(self) -> Any:
-        """The tokens that a head reads, if it does not read all: those picked, or each first."""
-        return self.picked if self.has_picked else self.starts
+        """The tokens that a head reads, if it does not read all: those masked, or each first."""
+        return self.masked_positions if self.has_masked_positions else self.starts
 
 
 class TargetLayout(NamedTuple):
@@ -53,7 +53,7 @@ class Step:
     layout: Layout
     examples: np.ndarray  # [B]
     starts: np.ndarray  # [B]
-    windows: np.ndarray | None = None  # [B]
+    parts: np.ndarray | None = None  # [B]
     target: TargetLayout | None = None
     seeds: tuple[int, int] = (0, 0)  # the run's seed and the epoch, for what an epoch draws anew
 
@@ -71,8 +71,8 @@ def tally(batch: Batch) -> tuple[int, int, int]:
     sides = [*batch.sequence_ids, *([batch.target.slots] if batch.target else [])]
     sides = list(map(np.asarray, sides))
     is_example = np.asarray(batch.examples) != FILLER
-    if batch.has_windows:
-        is_example &= np.asarray(batch.windows) == 0
+    if batch.has_parts:
+        is_example &= np.asarray(batch.parts) == 0
     real = sum(int(np.count_nonzero(side != FILLER)) for side in sides)
     return int(is_example.sum()), real, sum(side.size for side in sides)
 
@@ -109,7 +109,7 @@ def assemble(tokens: Tokens, step: Step) -> Batch:
         in_groups(sequence_ids, step.layout),
         step.starts.astype(np.int32),
         step.examples.astype(np.int32),
-        () if step.windows is None else step.windows.astype(np.int32),
+        () if step.parts is None else step.parts.astype(np.int32),
     )
 
 
@@ -126,11 +126,11 @@ def _spans(tokens: Tokens, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarr
     slots = np.flatnonzero(step.examples != FILLER)
     firsts = tokens.starts[step.examples[slots]]
     lengths = tokens.lengths[step.examples[slots]]
-    if step.windows is None:
+    if step.parts is None:
         return slots, firsts, lengths
     if tokens.parts is not None:
         parts = tokens.parts[step.examples[slots]]
-        own = (np.arange(len(slots)), step.windows[slots])
+        own = (np.arange(len(slots)), step.parts[slots])
         return slots, firsts + (np.cumsum(parts, axis=1) - parts)[own], parts[own]
-    passed = step.windows[slots] * tokens.window
+    passed = step.parts[slots] * tokens.window
     return slots, firsts + passed, np.minimum(lengths - passed, tokens.window)

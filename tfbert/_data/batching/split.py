@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 
 
 def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +17,8 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
     wanted = min(max(1, round(share * len(strata))), int(spare.sum()))
     if not wanted:
         raise TfbertError(
-            f"{len(strata)} rows are too few to hold some out. Give --eval, or set --holdout 0."
+            f"{len(strata)} rows are too few to hold some out. Give {option('eval')}, or set "
+            f"{option('holdout', 0)}."
         )
     # Whole shares first; what is left goes to the strata that rounding shorted most.
     held = np.minimum(np.floor(share * counts).astype(int), spare)

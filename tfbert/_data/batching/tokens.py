@@ -34,7 +34,8 @@ class Tokens:
     truncated: np.ndarray
     window: int = 0  # if set, a longer example is several windows of this many tokens, or fewer
     words: np.ndarray | None = None  # for tagging, like `ids`: whether a token begins a word
-    notes: np.ndarray | None = None  # like `ids`, with a row of a task's own numbers for each
+    # Like `ids`, with a row for each token that begins with its place in its text.
+    offset_mapping: np.ndarray | None = None
     parts: np.ndarray | None = None  # [examples, texts]: the lengths of texts that are read apart
 
     @classmethod
@@ -61,12 +62,12 @@ class Tokens:
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that repeat no earlier one, and each row's place among those."""
         first_rows: dict[tuple[bytes, int, bytes], int] = {}
-        marks = self.notes if self.words is None else self.words
+        per_token = self.offset_mapping if self.words is None else self.words
         originals = np.empty(len(self), np.int64)
         for row, (start, length) in enumerate(zip(self.starts, self.lengths, strict=True)):
             span = slice(start, start + length)
-            marked = b"" if marks is None else marks[span].tobytes()
-            content = (self.ids[span].tobytes(), int(self.first_lengths[row]), marked)
+            extra = b"" if per_token is None else per_token[span].tobytes()
+            content = (self.ids[span].tobytes(), int(self.first_lengths[row]), extra)
             originals[row] = first_rows.setdefault(content, row)
         return np.unique(originals, return_inverse=True)
 

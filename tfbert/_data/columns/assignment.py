@@ -4,15 +4,15 @@ Flags decide first, then names, then content. Where that leaves a choice, the us
 """
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._data.columns.pairs import as_pair_or_single, have_twin_names
 from tfbert._data.columns.profiles import Profile, profile
-from tfbert._data.columns.roles import LABEL_FLAG, TEXT_FLAG, Role
+from tfbert._data.columns.roles import LABEL_SETTING, TEXT_SETTING, Role
 from tfbert._data.readers.table import Table
 
 Names = tuple[str, ...]
@@ -34,8 +34,10 @@ class Assignment:
     def of(self, role: Role) -> list[int]:
         return self.columns.get(role, [])
 
-    def under(self, flag: str) -> list[int]:
-        return [index for role in self.columns if role.flag == flag for index in self.of(role)]
+    def under(self, setting: str) -> list[int]:
+        return [
+            index for role in self.columns if role.setting == setting for index in self.of(role)
+        ]
 
 
 def assign(
@@ -82,9 +84,9 @@ class _Filling:
         self._roles = roles
         self._given = _given(table, roles, text, label)
         self._profile = cache(partial(profile, table))
-        self._reserved = {table.require(name, "--id") for name in reserved}
+        self._reserved = {table.require(name, "id") for name in reserved}
         if table.reading.group and table.find(table.reading.group) is not None:
-            self._reserved.add(table.require(table.reading.group, "--group"))
+            self._reserved.add(table.require(table.reading.group, "group"))
 
     def begin(self, decided: _Filled) -> None:
         self.filled = self._given | decided
@@ -129,7 +131,7 @@ class _Filling:
         """Yield each role that is still open with the columns of its surest name that has any."""
         for role in self.open_roles():
             annotated = [column for column in self.free() if column.is_annotation]
-            if role.flag == LABEL_FLAG and annotated:
+            if role.setting == LABEL_SETTING and annotated:
                 yield role, annotated
         for rank in range(max(len(role.names) for role in self._roles)):
             for role in self.open_roles():
@@ -153,7 +155,7 @@ class _Filling:
     def _fill_by_name(self, role: Role, named: list[Profile]) -> None:
         if role.most is None:  # any number, so those of its other names count too
             named = [column for column in self.free() if _fits_by_name(role, column)]
-        elif role.flag == TEXT_FLAG and not (len(named) == 2 and have_twin_names(*named)):
+        elif role.setting == TEXT_SETTING and not (len(named) == 2 and have_twin_names(*named)):
             named = [column for column in named if column.holds_sentences] or named
         if role.most and len(named) > role.most:
             raise _Choice(role, _options(role, named))
@@ -165,7 +167,7 @@ class _Filling:
         if column.is_list or column.is_annotation:  # there, an empty cell has a meaning
             return
         for rival in self._shown_by_content(role):
-            is_plausible = role.flag == TEXT_FLAG or role.is_named(rival)
+            is_plausible = role.setting == TEXT_SETTING or role.is_named(rival)
             is_other_role = any(other.is_named(rival) for other in self._roles if other is not role)
             if is_plausible and not is_other_role and rival.filled > 2 * column.filled:
                 name = self.table.name_of(column.index)
@@ -174,7 +176,7 @@ class _Filling:
 
     def _fill_by_content(self, role: Role) -> None:
         is_lone_column = len(self.table.names) == 1 and not self._taken()
-        if role.flag == TEXT_FLAG and is_lone_column:
+        if role.setting == TEXT_SETTING and is_lone_column:
             self.filled[role] = [0]
             return
         flags = self._flag_columns(role)
@@ -210,13 +212,13 @@ class _Filling:
         spoken_for = [
             other
             for other in self._roles
-            if other is not role and (not role.is_required or other.flag == LABEL_FLAG)
+            if other is not role and (not role.is_required or other.setting == LABEL_SETTING)
         ]
         free = [
             column
             for column in self.free()
             if not (column.is_bookkeeping or column.is_constant or column.holds_records)
-            if not (role.flag == TEXT_FLAG and column.is_annotation)
+            if not (role.setting == TEXT_SETTING and column.is_annotation)
             if not any(other.is_named(column) for other in spoken_for)
         ]
         top_level = [column for column in free if not column.is_nested]
@@ -246,12 +248,15 @@ class _Filling:
 
     def _missing(self, role: Role) -> TfbertError:
         table = self.table
-        if role.flag == LABEL_FLAG:
-            fix = f"Set --label to one of {listing(table.names)}, or --delimiter if it was misread."
+        if role.setting == LABEL_SETTING:
+            fix = (
+                f"Set {option('label')} to one of {listing(table.names)}, or {option('delimiter')} "
+                "if it was misread."
+            )
             if len(table.names) == 1:
                 fix = (
-                    'Set --delimiter if it was misread, or --delimiter " " if labels are the first '
-                    "words."
+                    f"Set {option('delimiter')} if it was misread, or {option('delimiter', ' ')} "
+                    "if labels are the first words."
                 )
             return NoLabel(
                 f"{table.source} (read as {table.how}) has no {role.title} column beside its text. "
@@ -261,35 +266,38 @@ class _Filling:
             if role.is_named(column) and not column.cells:
                 return TfbertError(
                     f"column {table.names[column.index]!r} of {table.source} is empty. Export the "
-                    f"texts again, or set --text to another of its columns: {listing(table.names)}."
+                    f"texts again, or set {option('text')} to another of its columns: "
+                    f"{listing(table.names)}."
                 )
-        titles = [other.title for other in self._roles if other.flag == TEXT_FLAG]
+        titles = [other.title for other in self._roles if other.setting == TEXT_SETTING]
         return TfbertError(
-            f"cannot tell which column of {table.source} holds the {role.title}. Set --text to "
-            f"the {' and the '.join(titles)}, among {listing(table.names)}."
+            f"cannot tell which column of {table.source} holds the {role.title}. Set "
+            f"{option('text')} to the {' and the '.join(titles)}, among {listing(table.names)}."
         )
 
 
 def _given(table: Table, roles: Sequence[Role], text: Names, label: Names | None) -> _Filled:
     """A flag settles all of its roles. Each takes one column, and the last the rest."""
     filled: _Filled = {}
-    can_lack_labels = all(not role.is_required for role in roles if role.flag == LABEL_FLAG)
+    can_lack_labels = all(not role.is_required for role in roles if role.setting == LABEL_SETTING)
     if label is None or (label == NO_LABEL and can_lack_labels and table.find(*label) is None):
-        filled = {role: [] for role in roles if role.flag != TEXT_FLAG}
+        filled = {role: [] for role in roles if role.setting != TEXT_SETTING}
         label = ()
-    for flag, names in ((TEXT_FLAG, text), (LABEL_FLAG, label)):
-        indices = [table.require(name, flag) for name in names]
-        own = [role for role in roles if role.flag == flag and names]
+    for setting, names in ((TEXT_SETTING, text), (LABEL_SETTING, label)):
+        indices = [table.require(name, setting) for name in names]
+        own = [role for role in roles if role.setting == setting and names]
         for place, role in enumerate(own):
             filled[role] = indices[place:] if role is own[-1] else indices[place : place + 1]
-    labels = [table.require(name, LABEL_FLAG) for name in label]
+    labels = [table.require(name, LABEL_SETTING) for name in label]
     if len(set(labels)) < len(labels) or set(labels).intersection(map(table.find, text)):
-        raise TfbertError("--text and --label name one column twice. Give each its own.")
+        raise TfbertError(
+            f"{option('text')} and {option('label')} name one column twice. Give each its own."
+        )
     return filled
 
 
 def _fits_by_name(role: Role, column: Profile) -> bool:
-    is_annotated_text = role.flag == TEXT_FLAG and column.is_annotation
+    is_annotated_text = role.setting == TEXT_SETTING and column.is_annotation
     return role.is_named(column) and role.accepts(column) and not is_annotated_text
 
 
@@ -300,7 +308,7 @@ def _belies_its_name(role: Role, column: Profile) -> bool:
         return True
     if column.is_constant:
         return True
-    return role.flag == TEXT_FLAG and (column.holds_dates or column.holds_repeated_words)
+    return role.setting == TEXT_SETTING and (column.holds_dates or column.holds_repeated_words)
 
 
 def _can_go_in_order(candidates: list[Profile], most: int, required: int) -> bool:
@@ -336,8 +344,8 @@ def _options(role: Role, candidates: list[Profile]) -> list[list[Profile]]:
 
 def _question(filling: _Filling, choice: _Choice) -> TfbertError:
     table = filling.table
-    candidates = dict.fromkeys(index for option in choice.options for index in option)
-    answers = [_flags_for(filling, choice, option) for option in choice.options[:_MOST_OPTIONS]]
+    candidates = dict.fromkeys(index for each in choice.options for index in each)
+    answers = [_settings_for(filling, choice, each) for each in choice.options[:_MOST_OPTIONS]]
     reason = f", since {choice.reason}" if choice.reason else ""
     return TfbertError(
         f"cannot tell which column of {table.source} holds the {choice.role.title}, of "
@@ -345,9 +353,9 @@ def _question(filling: _Filling, choice: _Choice) -> TfbertError:
     )
 
 
-def _flags_for(filling: _Filling, choice: _Choice, option: list[int]) -> str:
-    """Return flags that take this option, and leave no further question."""
-    decided = {choice.role: option}
+def _settings_for(filling: _Filling, choice: _Choice, columns: list[int]) -> str:
+    """Return the settings that choose these columns, and leave no further question."""
+    decided = {choice.role: columns}
     while True:
         try:
             filling.complete(decided)
@@ -358,12 +366,12 @@ def _flags_for(filling: _Filling, choice: _Choice, option: list[int]) -> str:
             pass
         break
     found = filling.assignment()
-    words = []
-    for flag in (TEXT_FLAG, LABEL_FLAG):
-        if any(role.flag == flag for role in decided):
-            names = [_as_argument(filling.table, index) for index in found.under(flag)]
-            words += [flag, *(names or NO_LABEL)]
-    return shlex.join(words)
+    given = []
+    for setting in (TEXT_SETTING, LABEL_SETTING):
+        if any(role.setting == setting for role in decided):
+            names = [_as_argument(filling.table, index) for index in found.under(setting)]
+            given.append(option(setting, *(names or NO_LABEL)))
+    return " ".join(given)
 
 
 def _as_argument(table: Table, index: int) -> str:

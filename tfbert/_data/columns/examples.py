@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from tfbert._base.console import Tell, caveat, warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._data.columns.assignment import Assignment, assign
 from tfbert._data.columns.layouts.cells import printed_list
 from tfbert._data.columns.layouts.spans import holds_spans
 from tfbert._data.columns.missing_labels import missing_flags, missing_spellings
-from tfbert._data.columns.roles import LABEL, LABEL_FLAG, TEXT, TEXT_FLAG
+from tfbert._data.columns.roles import LABEL, LABEL_SETTING, TEXT, TEXT_SETTING
 from tfbert._data.columns.token_ids import are_ids, holds_ids, id_cells
 from tfbert._data.readers.table import SCORING, Table, is_list
 
@@ -140,7 +141,8 @@ class RowFilter:
     def require_some(self) -> None:
         if not self.usable.any():
             raise TfbertError(
-                f"no row of {self.table.source} has text and a label. Check --text and --label."
+                f"no row of {self.table.source} has text and a label. Check {option('text')} and "
+                f"{option('label')}."
             )
 
 
@@ -167,10 +169,10 @@ def examples_from(
     In a column that `holds_lists`, an empty cell means that no label applies. Where labels are
     texts, `NA` is a text like any other.
     """
-    text_indices = found.under(TEXT_FLAG)
+    text_indices = found.under(TEXT_SETTING)
     read_texts = cells or text_cells
     texts = read_texts(table, text_indices)
-    labels = [_label_column(table, index) for index in found.under(LABEL_FLAG)]
+    labels = [_label_column(table, index) for index in found.under(LABEL_SETTING)]
 
     rows = RowFilter(table)
     rows.skip("no text", np.flatnonzero(lacks_text(texts)))
@@ -208,7 +210,7 @@ def _skip_missing_labels(
         usable = _filtered(column, rows.usable)
         missing += missing_spellings(rows.table, usable.name, usable.values, usable.codes)
     if missing:
-        advice = f" To take {listing(missing)} as a label, set --missing-labels keep."
+        advice = f" To take {listing(missing)} as a label, set {option('missing_labels', 'keep')}."
     labelled = _filtered(column, rows.usable & ~_rows_with(column, missing))
     if not holds_lists(labelled):
         missing += ["", None, ()]
@@ -247,8 +249,8 @@ def _label_column(table: Table, index: int) -> LabelColumn:
     name = table.name_of(index)
     if holds_spans(table, index):
         raise TfbertError(
-            f"column {name!r} of {table.source} holds spans of text. Use --task tagging, or "
-            "choose another column with --label."
+            f"column {name!r} of {table.source} holds spans of text. Use "
+            f"{option('task', 'tagging')}, or choose another column with {option('label')}."
         )
     if is_list(column):
         values, codes = _encode_lists(column)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._data.readers.header import NUMBER
 from tfbert._data.readers.table import Table
 
@@ -52,8 +53,8 @@ def missing_spellings(
         rows = sum(counts[text] for text in classes)
         raise TfbertError(
             f"{listing(map(repr, classes))} fills {rows:,} of {len(codes):,} rows in column "
-            f"{name!r} of {table.source}. Set --missing-labels skip if it means that there is no "
-            "label, or --missing-labels keep if it is a class."
+            f"{name!r} of {table.source}. Set {option('missing_labels', 'skip')} if it means that "
+            f"there is no label, or {option('missing_labels', 'keep')} if it is a class."
         )
     return [text for text in found if text not in classes]
 

@@ -1,11 +1,11 @@
 """Whether two columns of texts are a pair, and in which order."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from itertools import permutations
 
 from tfbert._base.errors import listing
+from tfbert._base.options import option
 from tfbert._data.columns.guesses import Guess, settle
 from tfbert._data.columns.profiles import Profile
 from tfbert._data.readers.table import Table
@@ -41,7 +41,7 @@ def _guess(
 ) -> Guess[list[int]]:
     indices = [column.index for column in columns]
     names = list(map(table.name_of, indices))
-    return Guess(indices, f"{words} {listing(names)}", shlex.join(["--text", *names]), objection)
+    return Guess(indices, f"{words} {listing(names)}", option("text", *names), objection)
 
 
 def _are_named_as_pair(first: Profile, second: Profile) -> bool:

@@ -1,6 +1,7 @@
 """Whether columns that one file knew by number mean the same in another."""
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.columns.profiles import profile
 from tfbert._data.columns.token_ids import holds_ids
 from tfbert._data.readers.header import NUMBER
@@ -9,7 +10,7 @@ from tfbert._data.readers.table import Table
 
 def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
     for name in filter(str.isdecimal, names):
-        column = profile(table, table.require(name, "--text"))
+        column = profile(table, table.require(name, "text"))
         if column.holds_dates:
             return False
         if column.is_prose or column.is_list or holds_ids(table, column.index):
@@ -25,6 +26,7 @@ def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
             return False
         raise TfbertError(
             f"{table.source} could be read as the texts in {name}, but {rivals[0]} has the "
-            f"sentences. Say which you mean with --text {name} or --text {rivals[0]}."
+            f"sentences. Say which you mean with {option('text')} {name} or {option('text')} "
+            f"{rivals[0]}."
         )
     return True

@@ -8,14 +8,14 @@ from tfbert._data.columns.profiles import Profile
 from tfbert._data.readers.header import LABEL_NAME, LIKELY_LABEL_NAME, TEXT_NAME
 
 Content = Callable[[Profile], bool]
-TEXT_FLAG = "--text"
-LABEL_FLAG = "--label"
+TEXT_SETTING = "text"
+LABEL_SETTING = "label"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Role:
     title: str  # completes "which column holds the ..."
-    flag: str | None  # the one that names its columns, if any does
+    setting: str | None  # the one that names its columns, if any does
     # Its usual names, the surest first. They are matched in lower case, with _ between words.
     names: tuple[str | re.Pattern[str], ...]
     accepts: Content = lambda column: True  # what a column of such a name must hold
@@ -32,7 +32,7 @@ class Role:
 
 TEXT = Role(
     title="text",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=(TEXT_NAME,),
     accepts=lambda column: not column.is_list,
     contents=(lambda column: column.is_prose, lambda column: column.is_named_as_token_ids),
@@ -40,7 +40,7 @@ TEXT = Role(
 )
 LABEL = Role(
     title="label",
-    flag=LABEL_FLAG,
+    setting=LABEL_SETTING,
     names=(LABEL_NAME, LIKELY_LABEL_NAME),
     accepts=lambda column: not column.holds_records,
     contents=(lambda column: column.holds_labels, lambda column: column.holds_few_short_values),

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, clip
+from tfbert._base.options import option
 from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.table import LISTS, Table, is_list
 
@@ -56,7 +57,7 @@ def id_cells(table: Table, index: int, are_labels: bool = False) -> pa.ChunkedAr
         if not is_id.all():
             position = int(is_id.argmin())
             row = first_row + _row_of(position, sizes)
-            flag = "--label" if are_labels else "--text"
+            flag = option("label") if are_labels else option("text")
             raise TfbertError(
                 f"{table.at(row)}: {clip(items[position].as_py())!r} in column "
                 f"{table.names[index]!r} is not a token id. Choose a column of texts or of ids "

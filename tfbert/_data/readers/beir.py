@@ -8,7 +8,7 @@ from pathlib import Path
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers.header import NUMBER
 from tfbert._data.readers.parts import choose_split
-from tfbert._data.readers.records import Record, record_tables
+from tfbert._data.readers.records import SourceRecord, record_tables
 from tfbert._data.readers.shards import open_files
 from tfbert._data.readers.table import Chunks, Reading, Table, join
 
@@ -35,7 +35,7 @@ def open_beir(folder: Path, reading: Reading) -> Chunks:
         if not is_relevant(line, score):
             negatives[query].append(documents.get(document))
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[SourceRecord]:
         for line, query, document, score in rows:
             if is_relevant(line, score):
                 record = {"query": queries.get(query), "positive": documents.get(document)}

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.readers import limits
 from tfbert._data.readers.file import File, without_byte_order_marks
-from tfbert._data.readers.grid import Row, batched
+from tfbert._data.readers.grid import GridRow, batched
 from tfbert._data.readers.header import TAG_NAME
 from tfbert._data.readers.table import LISTS, Chunks, Reading, Table
 
@@ -46,8 +47,8 @@ class _Shape:
             return [" ", *fields]
         return fields
 
-    def sentences(self, lines: Lines) -> Iterator[list[Row]]:
-        rows: list[Row] = []
+    def sentences(self, lines: Lines) -> Iterator[list[GridRow]]:
+        rows: list[GridRow] = []
         for number, line in lines:
             fields = self.fields(line)
             if not line or "-DOCSTART-" in (fields[0], fields[-1]):
@@ -129,11 +130,11 @@ def _find_shape(lines: list[str]) -> _Shape | None:
 def _wrong_width(file: File, line: int, fields: int, width: int) -> TfbertError:
     return TfbertError(
         f"{file}, line {line}: it has {fields} fields where other words have {width}. Repair it, "
-        "or set --delimiter if this is no CoNLL file."
+        f"or set {option('delimiter')} if this is no CoNLL file."
     )
 
 
-def _list_column(sentences: list[list[Row]], index: int) -> pa.ChunkedArray:
+def _list_column(sentences: list[list[GridRow]], index: int) -> pa.ChunkedArray:
     cells = [[fields[min(index, len(fields) - 1)] for _, fields in rows] for rows in sentences]
     return pa.chunked_array([cells], LISTS)
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.readers.dialect import DELIMITER_NAMES, Dialect, Inconsistent
 from tfbert._data.readers.file import File
 from tfbert._data.readers.grid import grid_tables, is_table_header, warn_of_uncertain_header
@@ -25,10 +26,10 @@ _SAMPLE_LINES = 200
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "none": ""}
 _EXCEL_DELIMITER_HINT = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n')
 _WARNINGS = {
-    LOOSE: "a stray quote, which is kept as text (see --quoting)",
-    SHORT: "too few fields, so the last cells are taken as empty (see --ragged)",
-    JOINED: "too many fields, which are taken as one text (see --ragged)",
-    EXTRA: "fields past the last column, which are not read (see --ragged)",
+    LOOSE: ("a stray quote, which is kept as text", "quoting"),
+    SHORT: ("too few fields, so the last cells are taken as empty", "ragged"),
+    JOINED: ("too many fields, which are taken as one text", "ragged"),
+    EXTRA: ("fields past the last column, which are not read", "ragged"),
 }
 
 
@@ -38,12 +39,12 @@ def open_delimited(file: File, encoding: str, reading: Reading) -> Chunks:
         reading = replace(reading, may_be_lines=False)
     fit = _Chooser(file, encoding, reading).choose()
     warn_of_uncertain_header(file, fit.top, reading)
-    for kind, problem in _WARNINGS.items():
+    for kind, (problem, setting) in _WARNINGS.items():
         count = fit.irregular[kind]
         if count:
             where = name_places("line", fit.irregular_lines[kind], count)
             rows_have = "row has" if count == 1 else "rows have"
-            warn(f"{file}: {count:,} {rows_have} {problem}: {where}.")
+            warn(f"{file}: {count:,} {rows_have} {problem} (see {option(setting)}): {where}.")
     how = f"{fit.dialect}, {encoding.removesuffix('-sig')}, {fit.top.describe('line')}"
     if fit.empty_rows:
         lines = "line" if fit.empty_rows == 1 else "lines"
@@ -102,8 +103,8 @@ class _Chooser:
         dialect = replace(self._undelimited, delimiter=delimiter, quote='"')
         return TfbertError(
             f"{self._file} looks {dialect}, but {failures[delimiter]}. Repair that line, or set "
-            "--delimiter and --quoting; --ragged skip leaves such rows out, and --delimiter none "
-            "reads each line as one text."
+            f"{option('delimiter')} and {option('quoting')}; {option('ragged', 'skip')} leaves "
+            f"such rows out, and {option('delimiter')} none reads each line as one text."
         )
 
     def _could_be_delimiter(self, delimiter: str) -> bool:
@@ -209,7 +210,8 @@ class _Chooser:
             elif fit.rows != best.rows:
                 raise TfbertError(
                     f"{self._file} has {best.rows:,} rows if quotes enclose fields and "
-                    f"{fit.rows:,} if they are plain text. Say which with --quoting on or off."
+                    f"{fit.rows:,} if they are plain text. Say which with "
+                    f"{option('quoting', 'on')} or off."
                 )
         if failures and best is None:
             raise max(failures, key=lambda failure: failure.line)
@@ -243,7 +245,7 @@ class _Chooser:
         if len(fits) > 1:
             readings = " or as ".join(str(fit.dialect) for fit in fits)
             raise TfbertError(
-                f"{self._file} can be read as {readings}. Say which with --delimiter."
+                f"{self._file} can be read as {readings}. Say which with {option('delimiter')}."
             )
         return fits[0]
 
@@ -270,7 +272,8 @@ class _Chooser:
             fit = self._best(dialects)
         except Inconsistent as problem:
             raise TfbertError(
-                f"{self._file}: {problem}. Repair that line, or set --delimiter and --quoting."
+                f"{self._file}: {problem}. Repair that line, or set {option('delimiter')} and "
+                f"{option('quoting')}."
             ) from None
         if fit is None:
             raise TfbertError(f"{self._file} is empty. Give a file with rows in it.")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tfbert._data.readers import limits
 from tfbert._data.readers.file import File, without_byte_order_marks
-from tfbert._data.readers.grid import Row
+from tfbert._data.readers.grid import GridRow
 
 DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", "@": "@"}
 # These three are Unicode noncharacters, which no text holds.
@@ -55,7 +55,7 @@ class Dialect:
             words += ", backslash escapes"
         return words
 
-    def rows(self, width: int | None = None) -> Iterator[Row]:
+    def rows(self, width: int | None = None) -> Iterator[GridRow]:
         """Yield every row. An empty one has no fields."""
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL))
         with self.file.text(self.encoding) as text:
@@ -93,7 +93,7 @@ class Dialect:
         count = outside_quotes.count(delimiter)
         return count > 0 and outside_quotes.count(delimiter + " ") == count
 
-    def _strict(self, lines: Iterable[str]) -> Iterator[Row]:
+    def _strict(self, lines: Iterable[str]) -> Iterator[GridRow]:
         reader = self._reader(lines)
         line = self.first_line
         try:
@@ -103,7 +103,7 @@ class Dialect:
         except csv.Error as error:
             raise Inconsistent(line, f"has a broken quote or field ({error})") from None
 
-    def _escaped(self, lines: Iterable[str]) -> Iterator[Row]:
+    def _escaped(self, lines: Iterable[str]) -> Iterator[GridRow]:
         # The csv module's own escapes would also drop the backslash of C:\folder.
         quote = self.quote or _NEVER
         delimiter = self.delimiter or _NEVER
@@ -114,7 +114,7 @@ class Dialect:
         for line, fields in self._strict(masked):
             yield line, [field.translate(originals) for field in fields]
 
-    def _loose(self, lines: Iterator[str], width: int | None) -> Iterator[Row]:
+    def _loose(self, lines: Iterator[str], width: int | None) -> Iterator[GridRow]:
         """Yield rows. Where a quote would run on into other rows, read its line by itself."""
         feed = _Feed(lines)
         reader = self._reader(feed)

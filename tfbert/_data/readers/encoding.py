@@ -5,6 +5,7 @@ import codecs
 import chardet
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.readers.file import BLOCK, File
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -28,8 +29,8 @@ def find_encoding(file: File, given: str | None) -> str:
     line = _first_bad_line(file, encoding)
     if line is not None:
         raise TfbertError(
-            f"{file} is not valid {encoding} near line {line}. Repair that line, or name the "
-            "right encoding, as in --encoding latin-1."
+            f"{file} is not valid {encoding} near line {line}. Repair that line, or name the right "
+            f"encoding, as in {option('encoding')} latin-1."
         )
     return encoding
 

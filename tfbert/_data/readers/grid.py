@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfbert._base.console import warn
 from tfbert._base.errors import clip
+from tfbert._base.options import option
 from tfbert._data.readers.header import has_header, is_surely_header, names_a_lone_column
 from tfbert._data.readers.table import TEXT, Reading, Table
 
@@ -19,7 +20,7 @@ MOST_TITLE_ROWS = 10
 _CHUNK_ROWS = 20_000
 _CHUNK_WEIGHT = 1 << 23
 
-Row = tuple[int, list[str]]  # its first line, and its fields
+GridRow = tuple[int, list[str]]  # its first line, and its fields
 _Item = TypeVar("_Item")
 
 
@@ -42,7 +43,7 @@ class Top:
         return words
 
 
-def sure_header(sample: list[Row], reading: Reading) -> int | None:
+def sure_header(sample: list[GridRow], reading: Reading) -> int | None:
     """Return the index of the first of the top rows that plainly names columns."""
     if reading.header == "no":
         return None
@@ -53,7 +54,7 @@ def sure_header(sample: list[Row], reading: Reading) -> int | None:
     return None
 
 
-def _recurs(names: list[str], sample: list[Row]) -> bool:
+def _recurs(names: list[str], sample: list[GridRow]) -> bool:
     """Return whether a name stands in its column again, which makes it a class and no name."""
     others = (row for _, row in sample if len(row) == len(names) and row != names)
     return any(
@@ -63,7 +64,7 @@ def _recurs(names: list[str], sample: list[Row]) -> bool:
     )
 
 
-def find_top(sample: list[Row], width: int, reading: Reading) -> Top:
+def find_top(sample: list[GridRow], width: int, reading: Reading) -> Top:
     """Find the title and the header in `sample`, the first rows that are not empty."""
     titles, is_header = _count_titles(sample, width, reading)
     line, fields = sample[titles]
@@ -78,7 +79,7 @@ def find_top(sample: list[Row], width: int, reading: Reading) -> Top:
     return Top(titles, tuple(with_width(names, width)), line)
 
 
-def _count_titles(sample: list[Row], width: int, reading: Reading) -> tuple[int, bool]:
+def _count_titles(sample: list[GridRow], width: int, reading: Reading) -> tuple[int, bool]:
     """Return the number of title rows, and whether the row after them looks like a header."""
     header = sure_header(sample, reading)
     if header is not None:
@@ -97,7 +98,7 @@ def _is_title(fields: list[str]) -> bool:
     return sum(1 for field in fields if field.strip()) < 2
 
 
-def _starts_with_header(rows: list[Row], width: int) -> bool:
+def _starts_with_header(rows: list[GridRow], width: int) -> bool:
     first, *rest = (fields for _, fields in rows)
     # Unquoted delimiters in a text leave the cells at a row's ends in place, so a class that
     # stands there may recur in overlong rows alone.
@@ -130,7 +131,7 @@ def warn_of_uncertain_header(source: object, top: Top, reading: Reading) -> None
     if is_guess and not names_texts(names[0], reading):
         warn(
             f"{source}: {clip(names[0])!r} is taken as the column's name, and gets no prediction. "
-            "If it is a text, add --header no."
+            f"If it is a text, add {option('header', 'no')}."
         )
 
 
@@ -148,7 +149,7 @@ def is_table_header(line: str, reading: Reading) -> bool:
     return len(cells) > 1 and any(names_texts(cell, reading) for cell in cells)
 
 
-def has_row_numbers(rows: list[Row]) -> bool:
+def has_row_numbers(rows: list[GridRow]) -> bool:
     cells = [fields[0] for _, fields in rows]
     are_distinct = len(set(cells)) == len(cells)
     return len(cells) > 1 and are_distinct and all(map(str.isdecimal, cells))
@@ -170,7 +171,7 @@ def batched(items: Iterable[_Item], weight: Callable[[_Item], int]) -> Iterator[
 
 
 def grid_tables(
-    rows: Iterable[Row],
+    rows: Iterable[GridRow],
     top: Top,
     width: int,
     repair: Callable[[list[str]], list[str] | None],

@@ -1,4 +1,7 @@
-"""Walks through a JSON document, and holds only one of its inner values at a time."""
+"""Walks through a JSON document, and holds only one of its inner values at a time.
+
+ijson would refuse the bare NaN that Python writes for an empty cell, and respell numbers.
+"""
 
 import json
 import re

@@ -16,7 +16,7 @@ from tfbert._data.readers.file import File
 from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.json_cursor import DECODER, Cursor
 from tfbert._data.readers.parts import choose_sheet
-from tfbert._data.readers.records import Record, record_tables
+from tfbert._data.readers.records import SourceRecord, record_tables
 from tfbert._data.readers.squad import is_squad_item, squad_rows
 from tfbert._data.readers.table import SCORING, TRAINING, Chunks, Reading, Table, join
 
@@ -61,7 +61,7 @@ def open_json(file: File, encoding: str, reading: Reading) -> Chunks:
     return document.open_object(reading)
 
 
-def _tables(records: Iterator[Record], file: File, how: str, unit: str) -> Iterator[Table]:
+def _tables(records: Iterator[SourceRecord], file: File, how: str, unit: str) -> Iterator[Table]:
     """SQuAD's articles and paragraphs give a row for each question, wherever they stand."""
     first = list(islice(records, 1))
     records = chain(first, records)
@@ -83,7 +83,7 @@ def _is_json_lines(file: File, head: str) -> bool:
         return False
 
 
-def _lines(file: File, encoding: str) -> Iterator[Record]:
+def _lines(file: File, encoding: str) -> Iterator[SourceRecord]:
     with file.text(encoding, newline=None) as text:
         for number, line in enumerate(text, start=1):
             if line.isspace():
@@ -110,7 +110,7 @@ def _top_values(cursor: Cursor) -> Iterator[Any]:
         yield cursor.value()
 
 
-def _numbered(cursor: Cursor, items: Iterable[Any]) -> Iterator[Record]:
+def _numbered(cursor: Cursor, items: Iterable[Any]) -> Iterator[SourceRecord]:
     """Give each item its number and its size, as `cursor` reads it."""
     for number, item in enumerate(items, start=1):
         yield number, cursor.size, item

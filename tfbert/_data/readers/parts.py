@@ -3,6 +3,7 @@
 import re
 
 from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._base.options import option
 from tfbert._data.readers.table import SCORING, TRAINING, Reading
 
 
@@ -44,5 +45,7 @@ def choose_sheet(source: object, names: list[str], reading: Reading, kind: str) 
         found = names if len(names) == 1 else in_split(names, reading)
         problem = f"{len(names)} {kind}."
     if len(found) != 1:
-        raise TfbertError(f"{source} has {problem} Set --sheet to one of {listing(names)}.")
+        raise TfbertError(
+            f"{source} has {problem} Set {option('sheet')} to one of {listing(names)}."
+        )
     return found[0]

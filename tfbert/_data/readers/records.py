@@ -17,7 +17,7 @@ from tfbert._data.readers.table import LISTS, TEXT, Table, join
 FROM_PYTHON = "from Python"
 _MOST_SPARSE_FIELDS = 100
 
-Record = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple or a text
+SourceRecord = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple or a text
 
 
 def from_python(data: Any) -> Table:
@@ -47,7 +47,9 @@ def from_python(data: Any) -> Table:
     return join(tables).with_class_names(class_names)
 
 
-def record_tables(records: Iterable[Record], source: str, how: str, unit: str) -> Iterator[Table]:
+def record_tables(
+    records: Iterable[SourceRecord], source: str, how: str, unit: str
+) -> Iterator[Table]:
     """Yield tables of the records. A nested field becomes a further column, such as `user.name`."""
     for batch in batched(records, lambda record: record[1]):
         mappings = [_as_mapping(item) for _, _, item in batch]

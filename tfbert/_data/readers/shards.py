@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._data.readers import arrow
 from tfbert._data.readers.conll import open_conll
 from tfbert._data.readers.delimited import open_delimited
@@ -102,5 +103,5 @@ def _matched(table: Table, first: Table) -> Table:
         return table
     raise TfbertError(
         f"{table.source} has the columns {listing(table.names)}, but {first.source} has "
-        f"{listing(first.names)}. Give files with the same columns, or set --header."
+        f"{listing(first.names)}. Give files with the same columns, or set {option('header')}."
     )

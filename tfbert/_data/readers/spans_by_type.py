@@ -2,10 +2,10 @@
 
 from typing import Any
 
-Spans = list[dict[str, Any]]
+SpansByType = list[dict[str, Any]]
 
 
-def spans_by_type(cells: list[Any]) -> list[Spans] | None:
+def spans_by_type(cells: list[Any]) -> list[SpansByType] | None:
     """Return each cell as a list of spans, or None unless every cell has that form or is empty."""
     found = []
     for cell in cells:
@@ -16,7 +16,7 @@ def spans_by_type(cells: list[Any]) -> list[Spans] | None:
     return found if any(found) else None
 
 
-def _spans(cell: Any) -> Spans | None:
+def _spans(cell: Any) -> SpansByType | None:
     if type(cell) is not dict:
         return None
     spans = []

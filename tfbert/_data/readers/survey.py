@@ -8,7 +8,7 @@ from itertools import islice
 
 from tfbert._data.readers import grid, limits
 from tfbert._data.readers.dialect import Blank, Dialect, Inconsistent, Loose
-from tfbert._data.readers.grid import Row, Top
+from tfbert._data.readers.grid import GridRow, Top
 from tfbert._data.readers.header import TEXT_NAME
 from tfbert._data.readers.ragged import RowRepairer, is_prose
 from tfbert._data.readers.table import Reading
@@ -42,7 +42,7 @@ class Fit:
     irregular: Counter[str] = field(default_factory=Counter)  # rows, by kind
     irregular_lines: dict[str, list[int]] = field(default_factory=dict)  # the first few of each
 
-    def body(self) -> Iterator[Row]:
+    def body(self) -> Iterator[GridRow]:
         """Yield the rows below the title and the header."""
         above = self.top.rows
         for line, fields in self.dialect.rows(self.width):
@@ -131,14 +131,14 @@ def _count_rows(fit: Fit, most_irregular: float) -> bool:
     return True
 
 
-def _sample(dialect: Dialect) -> list[Row]:
-    sample: list[Row] = []
+def _sample(dialect: Dialect) -> list[GridRow]:
+    sample: list[GridRow] = []
     with suppress(Inconsistent):  # the full read names the line
         sample.extend(islice((row for row in dialect.rows() if row[1]), grid.SAMPLE_ROWS))
     return sample
 
 
-def _width(sample: list[Row], reading: Reading) -> int:
+def _width(sample: list[GridRow], reading: Reading) -> int:
     """Return the number of columns, or 1 if the rows have too little in common."""
     widths = [len(fields) for _, fields in sample]
     header = grid.sure_header(sample, reading)
@@ -158,7 +158,7 @@ def _width(sample: list[Row], reading: Reading) -> int:
     return _usual_width(widths)
 
 
-def _width_under_header(names: list[str], rows: list[Row]) -> int | None:
+def _width_under_header(names: list[str], rows: list[GridRow]) -> int | None:
     """Return the width that a header gives its table, or None if most rows are not delimited."""
     width = len(names)
     row_widths = [len(fields) for _, fields in rows]

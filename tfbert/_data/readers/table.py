@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._base.errors import TfbertError, listing, nearest
+from tfbert._base.options import option
 from tfbert._data.readers.limits import check_columns
 
 TEXT = pa.large_string()
@@ -114,13 +115,13 @@ class Table:
             return int(column)
         return None
 
-    def require(self, column: str, flag: str) -> int:
-        """Return a column's index, or refuse with advice on how to set `flag`."""
+    def require(self, column: str, setting: str) -> int:
+        """Return a column's index, or refuse with advice on how to give `setting`."""
         index = self.find(column)
         if index is None:
             raise TfbertError(
                 f"{self.source} has no column {column!r}.{nearest(column, self.names)} "
-                f"Set {flag} to one of its columns: {listing(self.names, most=20)}."
+                f"Set {option(setting)} to one of its columns: {listing(self.names, most=20)}."
             )
         return index
 
@@ -144,7 +145,7 @@ class Table:
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise TfbertError(
                 f"column {self.names[index]!r} of {self.source} holds {column.type}, not text. "
-                "Choose other columns with --text and --label."
+                f"Choose other columns with {option('text')} and {option('label')}."
             ) from None
 
     def with_column(self, name: str, cells: pa.ChunkedArray) -> "Table":

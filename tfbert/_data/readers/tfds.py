@@ -12,6 +12,7 @@ from typing import Any
 from tfbert._base.cache import cached
 from tfbert._base.console import stage
 from tfbert._base.errors import TfbertError, clip, listing, nearest, raise_write_failure
+from tfbert._base.options import option
 from tfbert._base.processes import run_script
 from tfbert._data.readers.arrow import open_arrow
 from tfbert._data.readers.file import damaged, open_file
@@ -19,7 +20,7 @@ from tfbert._data.readers.parts import choose_split
 from tfbert._data.readers.table import Chunks, Reading
 
 PREFIX = "tfds:"
-_SCRIPT = Path(__file__).with_name("ask_tfds.py")
+_SCRIPT = Path(__file__).with_name("tfds_worker.py")
 _NAME = re.compile(r"(?P<path>\w+(?:/[\w.+=-]+)?)(?::(?P<version>[\d*]+\.[\d*]+\.[\d*]+))?")
 
 
@@ -55,8 +56,8 @@ def open_named(source: str, reading: Reading) -> Chunks:
     if found is None:
         near = nearest(name, (path.name for path in root.glob("*")))
         raise TfbertError(
-            f"{name} is not prepared under {root}.{near} Add --download to fetch it, or set "
-            "TFDS_DATA_DIR to the folder that holds it."
+            f"{name} is not prepared under {root}.{near} Add {option('download', True)} to fetch "
+            "it, or set TFDS_DATA_DIR to the folder that holds it."
         )
     return open_prepared(source, found, split, reading)
 

@@ -14,7 +14,7 @@ from tfbert._data.readers import limits
 from tfbert._data.readers.file import File, damaged
 from tfbert._data.readers.grid import (
     SAMPLE_ROWS,
-    Row,
+    GridRow,
     find_top,
     grid_tables,
     warn_of_uncertain_header,
@@ -47,7 +47,7 @@ def open_xlsx(file: File, reading: Reading) -> Chunks:
             top = find_top(sample, width, reading)
             warn_of_header(str(file), top, reading)
             rest = _warning_of_wide_rows(rows, width, file, warned_rows)
-            body: Iterator[Row] = chain(sample[top.rows :], rest)
+            body: Iterator[GridRow] = chain(sample[top.rows :], rest)
             if reading.for_prediction:
                 body = _with_blank_rows(body, top.line if top.names is None else top.line + 1)
             among = f" of {len(sheets)}" if len(sheets) > 1 else ""
@@ -77,7 +77,7 @@ def _sheet_to_read(file: File, sheets: dict[str, Any], reading: Reading) -> str:
     return choose_sheet(file, names, reading, "sheets")
 
 
-def _with_blank_rows(rows: Iterator[Row], expected: int) -> Iterator[Row]:
+def _with_blank_rows(rows: Iterator[GridRow], expected: int) -> Iterator[GridRow]:
     """Put back the blank rows from row `expected` on, up to the last row that holds anything."""
     for number, fields in rows:
         yield from ((blank, []) for blank in range(expected, number))
@@ -86,8 +86,8 @@ def _with_blank_rows(rows: Iterator[Row], expected: int) -> Iterator[Row]:
 
 
 def _warning_of_wide_rows(
-    rows: Iterator[Row], width: int, file: File, warned: set[int]
-) -> Iterator[Row]:
+    rows: Iterator[GridRow], width: int, file: File, warned: set[int]
+) -> Iterator[GridRow]:
     """Yield the rows as they are, and warn of the first that reaches past the table."""
     for number, fields in rows:
         if len(fields) > width and not warned:
@@ -117,7 +117,7 @@ def _is_table(sheet: Any) -> bool:
     return has_texts or len(wide_rows) > 2
 
 
-def _rows(sheet: Any, skipped: int = 0) -> Iterator[Row]:
+def _rows(sheet: Any, skipped: int = 0) -> Iterator[GridRow]:
     """Yield the rows that hold anything, without their empty last cells."""
     sheet.reset_dimensions()  # some programs write wrong ones
     for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):

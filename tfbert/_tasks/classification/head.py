@@ -8,7 +8,7 @@ from tfbert._families.architecture import Architecture
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._models import Tensor
 from tfbert._models.dropout import seeds_at
-from tfbert._models.encoder import Encoder
+from tfbert._models.encoder import EncoderStack
 from tfbert._models.head import Head
 from tfbert._models.layers import Dtypes
 from tfbert._models.losses import ClassWeights, RowLosses, cross_entropy
@@ -25,7 +25,7 @@ class Classifier(Network):
         super().__init__("classifier", architecture, outputs)
         layers = architecture.heads[self.head_class]
         self.cls_only = layers.pooling == "first"
-        self.encoder = Encoder(architecture, dtypes, used_ids)
+        self.encoder = EncoderStack(architecture, dtypes, used_ids)
         self.head = Head(architecture, layers, outputs)
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
@@ -38,14 +38,14 @@ class Classifier(Network):
 
     def counted_rows(self, batch: Batch, targets: Tensor) -> Tensor:
         is_example = batch.examples != FILLER
-        if batch.has_windows:  # a text in several windows counts once
-            return is_example & (batch.windows == 0)
+        if batch.has_parts:  # a text in several windows counts once
+            return is_example & (batch.parts == 0)
         return is_example
 
     def _logits(self, hidden: Tensor, batch: Batch, dropout_seeds: Tensor | None) -> Tensor:
         slot_seeds = seeds_at(dropout_seeds, batch.starts)
         pooled = hidden if self.cls_only else weighted_means(hidden, own_tokens(batch))
         logits = self.head(pooled, slot_seeds)
-        if batch.has_windows:  # each window gets its text's mean
+        if batch.has_parts:  # each window gets its text's mean
             return weighted_means(logits, ops.equal(batch.examples[:, None], batch.examples))
         return logits

@@ -1,5 +1,6 @@
 """A target is a class's index, and an output is a row of logits."""
 
+import re
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,29 +8,43 @@ import numpy as np
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.head_match import number_of
+from tfbert._contracts.label_names import by_name, distinct, key, locate, unknown
+from tfbert._contracts.labels import Labels, Record
+from tfbert._contracts.thresholds import as_logits
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
-from tfbert._tasks.flags import as_flags
-from tfbert._tasks.label_names import by_name, distinct, key, locate, unknown
-from tfbert._tasks.labels import Labels, Record
 from tfbert._tasks.lists import split
-from tfbert._tasks.thresholds import as_logits
+from tfbert._tasks.multi_hot import as_booleans
 
 _ROWS_IN_A_CLASS = 5  # on average, above which a class of one row looks like a typing error
+_NEGATIVE_AND_POSITIVE = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+    ("irrelevant", "relevant"),
+)
+_NEGATION = re.compile(r"^(not|non|no)[ _-]?")
 
 
 class ClassLabels(Labels):
     record_fields = ("label", "scores", "sentiment")
+    has_probabilities = True
+    are_exclusive = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
         column = _class_column(examples)
         found = distinct(column.values)
-        if len(found) == 1 and key(found[0]) == 0:  # a flag that is never set in these rows
+        if len(found) == 1 and key(found[0]) == 0:  # a label that is never on in these rows
             found = (found[0], "1")
         if len(found) < 2:
             raise TfbertError(
                 f"column {column.name!r} of {examples.table.source} holds one class only, "
-                f"{listing(found)}. Give rows of two classes or more, or another --label."
+                f"{listing(found)}. Give rows of two classes or more, or another "
+                f"{option('label')}."
             )
         labels = cls(names or found, numbered=bool(names))
         counts = labels.counts(labels.targets(examples))
@@ -66,10 +81,22 @@ class ClassLabels(Labels):
             return outputs.argmax(axis=1)
         return np.where(outputs[:, 1] - outputs[:, 0] > as_logits(self.thresholds)[1], 1, 0)
 
-    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+    def scores_of(self, logits: np.ndarray) -> np.ndarray:
         from scipy.special import softmax
 
-        rows = softmax(outputs.astype(np.float64), axis=1).tolist()
+        return softmax(logits, axis=1)
+
+    def positive_class(self) -> int | None:
+        names = self.names
+        if len(names) != 2:
+            return None
+        for positive in (0, 1):
+            if _is_negative_and_positive(names[1 - positive], names[positive]):
+                return positive
+        return 1 if self.numbered else None
+
+    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        rows = self.scores_of(outputs.astype(np.float64)).tolist()
         positive, negative = by_name(self.names, ("positive", "negative"))
         records = []
         for best, probabilities in zip(self.chosen(outputs), rows, strict=True):
@@ -96,15 +123,27 @@ def _class_column(examples: Examples) -> LabelColumn:
 
 
 def _from_one_hot(examples: Examples) -> LabelColumn:
-    flags = np.stack([as_flags(examples, column) for column in examples.labels], axis=1)
-    counts = flags.sum(axis=1)
+    is_on = np.stack([as_booleans(examples, column) for column in examples.labels], axis=1)
+    counts = is_on.sum(axis=1)
     if (counts != 1).any():
         example = int(np.argmax(counts != 1))
         raise TfbertError(f"{examples.where(example)}: {_not_one_label(counts[example])}")
     names = [column.name for column in examples.labels]
-    used, codes = np.unique(flags.argmax(axis=1), return_inverse=True)
+    used, codes = np.unique(is_on.argmax(axis=1), return_inverse=True)
     return LabelColumn(listing(names), [names[index] for index in used], codes)
 
 
 def _not_one_label(count: int) -> str:
-    return f"the row has {count} labels, and a class is exactly one. Use --task multilabel."
+    return (
+        f"the row has {count} labels, and a class is exactly one. Use "
+        f"{option('task', 'multilabel')}."
+    )
+
+
+def _is_negative_and_positive(first: str, second: str) -> bool:
+    low = number_of(first)
+    high = number_of(second)
+    if low is not None and high is not None:
+        return low <= 0 < high
+    words = (str(key(first)), str(key(second)))
+    return words in _NEGATIVE_AND_POSITIVE or _NEGATION.sub("", words[0]) == words[1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tfbert._tasks.reference import Columns, Feature, Inputs, Reference, Setup, by_example
+from tfbert._contracts.reference import Feature, Inputs, Reference, Setup, TextColumns, by_example
 
 
 class ClassifierReference(Reference):
@@ -20,7 +20,7 @@ class ClassifierReference(Reference):
             return _InWindows(setup, cls)
         return cls(setup)
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         if self.settings["long_texts"] == "head_tail":
             whole = by_example(self.tokenizer(*columns, verbose=False))
             return [self._head_and_tail(feature) for feature in whole]
@@ -67,7 +67,7 @@ class _InWindows(ClassifierReference):
         self.label_type = task.label_type
         self.loss = task.loss
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         features: list[Feature] = [{"windows": []} for _ in columns[0]]
         windows = self.tokenizer(
             *columns,

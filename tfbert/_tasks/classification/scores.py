@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tfbert._base.errors import listing
+from tfbert._contracts.scores import Metric, Scores, no_better_than
+from tfbert._contracts.thresholds import Aim, Tuned, best_threshold, of_two_classes
 from tfbert._reports.mistake_sections import (
     LabelCounts,
     Scored,
@@ -16,11 +18,9 @@ from tfbert._reports.mistake_sections import (
     precision_recall_curves,
     scores_per_label,
 )
-from tfbert._reports.page import Block
+from tfbert._reports.page import Element
 from tfbert._tasks.classification.labels import ClassLabels
 from tfbert._tasks.per_label import per_label, with_average_precision
-from tfbert._tasks.scores import Metric, Scores, no_better_than
-from tfbert._tasks.thresholds import Aim, Tuned, best_threshold, of_two_classes
 
 
 class ClassScores(Scores[ClassLabels]):
@@ -76,13 +76,11 @@ class ClassScores(Scores[ClassLabels]):
         baseline = f"the majority class, {listing([self.labels.names[majority]])!r}"
         return no_better_than(baseline, "accuracy", ours, guessed)
 
-    def report(self, scored: Scored) -> list[Block]:
-        from scipy.special import softmax
-
+    def report(self, scored: Scored) -> list[Element]:
         names = self.labels.names
         targets = scored.targets
         predicted = self.labels.chosen(scored.outputs)
-        confidence = softmax(scored.outputs, axis=1)[np.arange(len(targets)), predicted]
+        confidence = self.labels.scores_of(scored.outputs)[np.arange(len(targets)), predicted]
         is_right = predicted == targets
         counts = self._counts(scored.outputs, targets)
         mistakes = [

@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._contracts.thresholds import as_logits
+from tfbert._models import Tensors
 from tfbert._tasks.classification.labels import ClassLabels
-from tfbert._tasks.serving import ServedModel, Tensors
-from tfbert._tasks.thresholds import as_logits
 
 
 def serve(model: ServedModel, labels: ClassLabels, inputs: Tensors) -> Tensors:

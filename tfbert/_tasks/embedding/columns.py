@@ -6,11 +6,12 @@ from statistics import median_high
 from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.columns import Columns
 from tfbert._data.columns.assignment import Assignment, Names, assign
 from tfbert._data.columns.examples import Examples, RowFilter, examples_from
-from tfbert._data.columns.roles import TEXT_FLAG
+from tfbert._data.columns.roles import TEXT_SETTING
 from tfbert._data.readers.table import Table
-from tfbert._tasks.columns import Columns
 from tfbert._tasks.embedding.entailment import entailment_classes, entailment_queries
 from tfbert._tasks.embedding.labels import largest_score
 from tfbert._tasks.retrieval import (
@@ -32,14 +33,14 @@ class EmbeddingColumns(Columns):
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
         found = assign(table, self.roles, text, label)
-        texts = found.under(TEXT_FLAG)
+        texts = found.under(TEXT_SETTING)
         scores = found.of(SCORE)
         is_plain = len(texts) <= 3 and not any(holds_several(table, index) for index in texts)
         if len(texts) < 2 or len(scores) > 1 or (scores and (len(texts) > 2 or not is_plain)):
             raise TfbertError(
                 f"embedding needs pairs, triplets or scored pairs, and {table.source} has "
-                f"{listing(table.names)}. Name a query, its match and any negatives with --text, "
-                "or two texts with a score as --label."
+                f"{listing(table.names)}. Name a query, its match and any negatives with "
+                f"{option('text')}, or two texts with a score as {option('label')}."
             )
         classes = entailment_classes(table, found, is_given=bool(label)) if scores else None
         if is_plain and classes is None:

@@ -1,11 +1,11 @@
 """NLI's classes are never scores: entailments are positives, and contradictions negatives."""
 
-import shlex
 from collections import defaultdict
 
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.columns.assignment import Assignment
 from tfbert._data.columns.examples import RowFilter
 from tfbert._data.columns.profiles import profile
@@ -34,12 +34,16 @@ def entailment_classes(table: Table, found: Assignment, is_given: bool) -> list[
     are_grades = is_given or first_text.has_name("query") or table.reading.group
     may_be_classes = numbers == {"0", "1", "2"} and not are_grades
     if may_be_classes or (is_premise and numbers <= {"0", "1", "2"}):
-        order = "entailment neutral contradiction" if "2" in numbers else "entailment other"
-        as_scores = "--repair-labels off" if is_premise else shlex.join(["--label", name])
+        order = (
+            ["entailment", "neutral", "contradiction"]
+            if "2" in numbers
+            else ["entailment", "other"]
+        )
+        as_scores = option("repair_labels", "off") if is_premise else option("label", name)
         raise TfbertError(
             f"column {name!r} of {table.source} may number NLI's classes, which are no scores. "
-            f"Name them in their order, as in --label-names {order}, or give {as_scores} if a "
-            "higher number means more alike."
+            f"Name them in their order, as in {option('label_names', *order)}, or give {as_scores} "
+            "if a higher number means more alike."
         )
     return None
 

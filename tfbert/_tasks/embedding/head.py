@@ -10,8 +10,8 @@ from tfbert._families.architecture import Architecture
 from tfbert._families.embedder import Projection
 from tfbert._families.heads import EMBEDDING
 from tfbert._models import Tensor
-from tfbert._models.arithmetic import MASKED_SCORE
-from tfbert._models.encoder import Encoder
+from tfbert._models.encoder import EncoderStack
+from tfbert._models.kernels import MASKED_SCORE
 from tfbert._models.layers import ACTIVATIONS, FLOAT32, BuiltLayer, Dtypes, Linear
 from tfbert._models.losses import PLAIN_LOSS, LossOptions, RowLosses, SummedLoss, sum_losses
 from tfbert._models.network import Network, Stages, State
@@ -47,7 +47,7 @@ class Embedder(Network):
         assert architecture.embedder
         super().__init__("embedder", architecture, architecture.embedder.width)
         self._pool_as(architecture)
-        self.encoder = Encoder(architecture, dtypes, used_ids)
+        self.encoder = EncoderStack(architecture, dtypes, used_ids)
         self.dense_layers = {
             str(number): Dense(f"head.dense_{number}", layer)
             for number, layer in self.embedder.numbered_layers.items()
@@ -96,7 +96,7 @@ class MatchingEmbedder(Embedder):
         )
         is_repeat = (is_known > 0) | _equal_pairs(queries, texts)
         is_positive = _second_texts(batch)
-        is_candidate = is_positive | ((is_real & (batch.windows > 0))[None] & ~is_repeat)
+        is_candidate = is_positive | ((is_real & (batch.parts > 0))[None] & ~is_repeat)
         scores = ops.where(is_candidate, SCALE * _cosines(logits), MASKED_SCORE)
         losses = -ops.sum(ops.where(is_positive, ops.log_softmax(scores), 0.0), axis=1)
         return sum_losses(RowLosses(losses), _first_texts(batch))
@@ -120,9 +120,9 @@ def _equal_pairs(rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def _first_texts(batch: Batch) -> Tensor:
-    return (batch.examples != FILLER) & (batch.windows == 0)
+    return (batch.examples != FILLER) & (batch.parts == 0)
 
 
 def _second_texts(batch: Batch) -> Tensor:
     """Return a mask, [S, S], of the second text of each slot's example."""
-    return _equal_pairs(batch.examples, batch.examples) & (batch.windows == 1)[None]
+    return _equal_pairs(batch.examples, batch.examples) & (batch.parts == 1)[None]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.labels import Record, Unlabelled
 from tfbert._data.columns.examples import Examples, Texts, text_numbers
-from tfbert._tasks.labels import Record, Unlabelled
 from tfbert._tasks.regression.labels import label_numbers, quantile_bands, shortest, value_range
 from tfbert._tasks.similarity import similarities
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.sentence_files import SentenceSettings
+from tfbert._contracts.preprocessor import Preprocessor, with_prefix
 from tfbert._data.batching.batch import Batch, Step, assemble
 from tfbert._data.batching.parts import as_parts
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import Examples, Texts
-from tfbert._tasks.preprocessor import Preprocessor, with_prefix
 
 
 class PromptPreprocessor(Preprocessor):
@@ -22,7 +23,7 @@ class PromptPreprocessor(Preprocessor):
 
     takes_pairs = False
     fixed_long_texts = "head"
-    own_defaults: ClassVar[Mapping[str, Any]] = {"prefix": None}
+    takes_prefix = True
 
     @classmethod
     def choose(
@@ -74,7 +75,8 @@ class QueryPreprocessor(PairPreprocessor):
         if embedder and not embedder.pools_prompt and set(prompts) != {self.prefix}:
             raise TfbertError(
                 "this embedder leaves its prompts out of its pooling, so one batch cannot hold "
-                "both its queries and its documents. Give one --prefix for all, or '' for none."
+                f"both its queries and its documents. Give one {option('prefix')} for all, or '' "
+                "for none."
             )
         return prompts
 
@@ -88,5 +90,5 @@ class MatchingSplit(TokenizedSplit):
     def _inputs_and_targets(self, step: Step) -> tuple[Batch, np.ndarray]:
         """A slot's target has the numbers of its own text, its query and its positive."""
         numbers = self.targets[step.examples]
-        own = numbers[np.arange(len(numbers)), step.windows]
+        own = numbers[np.arange(len(numbers)), step.parts]
         return assemble(self.tokens, step), np.stack([own, numbers[:, 0], numbers[:, 1]], axis=1)

@@ -10,12 +10,12 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from torch.nn import functional
 
-from tfbert._tasks.reference import Columns, Feature, Inputs, Reference, Setup, by_example
+from tfbert._contracts.reference import Feature, Inputs, Reference, Setup, TextColumns, by_example
 
 _SCALE = 20.0
 
 
-class Modules(torch.nn.Module):
+class SentenceModules(torch.nn.Module):
     """A SentenceTransformer whose tensors have the names that they have in a checkpoint."""
 
     def __init__(self, whole: SentenceTransformer, layers: list[Any]) -> None:
@@ -77,7 +77,7 @@ class EmbedderReference(Reference):
         rates = {name: rate for name, rate in config.to_dict().items() if "dropout" in name}
         whole = load_embedder(checkpoint, settings["pooling"], **rates)
         layers = cls.layers(whole, config.num_labels)
-        return Modules(whole, layers)
+        return SentenceModules(whole, layers)
 
     @classmethod
     def layers(cls, whole: SentenceTransformer, labels: int) -> list[Any]:
@@ -90,7 +90,7 @@ class EmbedderReference(Reference):
     def prompt(self, column: int) -> str:
         return self.settings["prefix"] or ""
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         by_column = [
             by_example(self.tokenizer([self.prompt(i) + text for text in texts], **self.truncation))
             for i, texts in enumerate(columns)

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores
 from tfbert._reports.mistake_sections import WORST_ROWS, Scored, shown
-from tfbert._reports.page import Block, Grid, Heading, Text
+from tfbert._reports.page import Element, Grid, Heading, Text
 from tfbert._tasks.embedding.labels import MatchingTexts
 from tfbert._tasks.rank_scores import DEPTH, ndcg, reciprocal_rank, relevance_by_rank
 from tfbert._tasks.regression.scores import column_scores, scatter_plot
-from tfbert._tasks.scores import Metric, Scores
 from tfbert._tasks.similarity import SCALE, similarities, unit_rows
 
 _QUERIES_AT_ONCE = 256
@@ -56,7 +56,7 @@ class SearchScores(_VectorScores):
             return None
         return f"the eval set has {DEPTH} documents or fewer, which flatters its scores."
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         searches = _searches(scored.outputs, scored.targets)
         missed = [search for search in searches if not search.recall]
         rows = []
@@ -88,7 +88,7 @@ class CosineScores(_VectorScores):
             return None
         return "the cosines do not rise with the scores. Check that a high score means alike."
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         cosines = similarities(scored.outputs[:, 0], scored.outputs[:, 1])
         worst = [
             [scored.text(example), f"{scored.targets[example]:.3f}", f"{cosines[example]:.3f}"]

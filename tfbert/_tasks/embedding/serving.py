@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.embedding.labels import MatchingTexts
-from tfbert._tasks.serving import ServedModel, Tensors
 
 
 def serve(model: ServedModel, labels: MatchingTexts, inputs: Tensors) -> Tensors:

@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._contracts.task import Task
 from tfbert._data.columns.examples import Examples
 from tfbert._families.heads import EMBEDDING
 from tfbert._tasks.embedding.columns import EmbeddingColumns
 from tfbert._tasks.embedding.labels import MatchingTexts, ScoredPairs
 from tfbert._tasks.embedding.preprocessor import PairPreprocessor, QueryPreprocessor
+from tfbert._tasks.embedding.recipes import EmbeddingRecipes
 from tfbert._tasks.embedding.scores import CosineScores, SearchScores
-from tfbert._tasks.head_match import HeadMatch, StoredHead
-from tfbert._tasks.task import Task
+from tfbert._tasks.similarity import similarities
 
 
 class _EmbeddingTask(Task):
@@ -19,11 +22,14 @@ class _EmbeddingTask(Task):
     head = EMBEDDING
     pipeline_tag = "sentence-similarity"
     columns = EmbeddingColumns()
+    recipes_type = EmbeddingRecipes
     serving = "tfbert._tasks.embedding.serving:serve"
     loss_is_a_sum = False
     smooths_labels = False
     takes_own_loss = False
     keeps_pooler = True
+    gives_vectors = True
+    can_rank = True
 
     @classmethod
     def adapted(cls, checkpoint: Checkpoint, pooling: str | None) -> Checkpoint:
@@ -32,9 +38,9 @@ class _EmbeddingTask(Task):
     def for_data(self, examples: Examples) -> Task:
         return (ScoredEmbedding if examples.labels else Embedding).with_names()
 
-    def match_head(self, stored: StoredHead) -> HeadMatch:
-        """There are no labels to match."""
-        return HeadMatch(())
+    def relevance(self, outputs: np.ndarray, checkpoint: Checkpoint) -> np.ndarray:
+        assert checkpoint.sentence
+        return similarities(outputs[:, 0], outputs[:, 1], checkpoint.sentence.similarity)
 
 
 class Embedding(_EmbeddingTask):
@@ -60,3 +66,6 @@ class ScoredEmbedding(_EmbeddingTask):
     def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
         """A trained embedder is the same model, whichever loss it had."""
         return False
+
+
+TASKS = (ScoredEmbedding, Embedding)

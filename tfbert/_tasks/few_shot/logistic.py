@@ -1,26 +1,16 @@
 """A head's first weights: a logistic regression on the embedder's vectors."""
 
-from typing import NamedTuple
-
 import numpy as np
+
+from tfbert._contracts.head_match import LinearHead
 
 _INVERSE_PENALTY = 10  # scikit-learn's C, chosen on the dev parts in docs/few-labels.md
 _ABSENT = -10.0  # the logit of a label that no row has
 
 
-class Linear(NamedTuple):
-    kernel: np.ndarray  # [labels, width]
-    bias: np.ndarray
-
-    def with_rows(self, rows: np.ndarray, values: "Linear") -> "Linear":
-        kernel, bias = self.kernel.copy(), self.bias.copy()
-        kernel[rows], bias[rows] = values
-        return Linear(kernel, bias)
-
-
 def fit_classes(
     vectors: np.ndarray, targets: np.ndarray, labels: int, weights: np.ndarray | None
-) -> Linear:
+) -> LinearHead:
     from sklearn.linear_model import LogisticRegression
 
     kernel = np.zeros((labels, vectors.shape[1]), np.float32)
@@ -34,16 +24,16 @@ def fit_classes(
         shares = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
         kernel[present] = shares[:, None] * model.coef_
         bias[present] = shares * model.intercept_
-    return Linear(kernel, bias)
+    return LinearHead(kernel, bias)
 
 
 def fit_added_classes(
     vectors: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray | None,
-    start: Linear,
+    start: LinearHead,
     is_new: np.ndarray,
-) -> Linear:
+) -> LinearHead:
     """Fit the new classes' rows against the known ones, which scikit-learn cannot hold still."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
@@ -63,10 +53,12 @@ def fit_added_classes(
     zeros = np.zeros(is_new.sum() * inputs.shape[1])
     rows = minimize(loss_and_gradient, zeros, method="L-BFGS-B", jac=True).x
     rows = rows.reshape(is_new.sum(), -1)
-    return start.with_rows(is_new, Linear(rows[:, :-1], rows[:, -1]))
+    return start.with_rows(is_new, LinearHead(rows[:, :-1], rows[:, -1]))
 
 
-def fit_flags(vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Linear:
-    fits = [fit_classes(vectors, flags.astype(int), 2, weights) for flags in targets.T]
+def fit_multi_hot(
+    vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+) -> LinearHead:
+    fits = [fit_classes(vectors, is_on.astype(int), 2, weights) for is_on in targets.T]
     kernel = np.stack([kernel[1] - kernel[0] for kernel, _ in fits])
-    return Linear(kernel, np.stack([bias[1] - bias[0] for _, bias in fits]))
+    return LinearHead(kernel, np.stack([bias[1] - bias[0] for _, bias in fits]))

@@ -24,6 +24,6 @@ class ClassesReference(EmbedderReference):
         return functional.cross_entropy(vectors[:, 0], labels)
 
 
-class FlagsReference(ClassesReference):
+class MultiHotReference(ClassesReference):
     def loss(self, vectors: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return functional.binary_cross_entropy_with_logits(vectors[:, 0], labels.float())

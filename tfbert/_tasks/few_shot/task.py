@@ -1,6 +1,5 @@
 """The task's declarations. The labels and scores are those of the plain tasks."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,29 +7,26 @@ from typing import Any
 import numpy as np
 
 from tfbert._base.console import warn
+from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
-from tfbert._checkpoints.usage import trained_task
+from tfbert._checkpoints.inference_config import trained_task
+from tfbert._contracts.head_match import LinearHead
+from tfbert._contracts.task import Task
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._families.embedder import UnitLength
 from tfbert._families.heads import EMBEDDING
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.embedding.preprocessor import PromptPreprocessor
-from tfbert._tasks.few_shot.logistic import Linear, fit_added_classes, fit_classes, fit_flags
+from tfbert._tasks.few_shot.logistic import fit_added_classes, fit_classes, fit_multi_hot
 from tfbert._tasks.multilabel.task import Multilabel
-from tfbert._tasks.task import Task
 
 
 class FewShot(Task):
     head = EMBEDDING
     preprocessor_type = PromptPreprocessor
     keeps_pooler = True
+    is_few_shot = True
     least_steps = 40
-
-    @abstractmethod
-    def fit_head(
-        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
-    ) -> Linear:
-        """Return `start`, with the rows of new labels fitted to each training text's vector."""
 
     @classmethod
     def is_stored(cls, config: Mapping[str, Any], outputs: int) -> bool:
@@ -41,7 +37,7 @@ class FewShot(Task):
         if not checkpoint.is_embedder:
             warn(
                 f"{checkpoint.source} is no embedder, so its vectors will tell the labels apart "
-                "poorly. Try --model sentence-transformers/all-MiniLM-L6-v2."
+                f"poorly. Try {option('model')} sentence-transformers/all-MiniLM-L6-v2."
             )
         checkpoint = checkpoint.as_embedder(pooling)
         embedder = checkpoint.architecture.embedder
@@ -57,8 +53,8 @@ class FewShotClassification(FewShot, Classification):
     reference = "tfbert._tasks.few_shot.reference:ClassesReference"
 
     def fit_head(
-        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
-    ) -> Linear:
+        self, vectors: np.ndarray, train: TokenizedSplit, start: LinearHead, is_new: np.ndarray
+    ) -> LinearHead:
         if is_new.all():
             return fit_classes(vectors, train.targets, len(self.labels), train.weights)
         return fit_added_classes(vectors, train.targets, train.weights, start, is_new)
@@ -66,15 +62,14 @@ class FewShotClassification(FewShot, Classification):
 
 class FewShotMultilabel(FewShot, Multilabel):
     network = "tfbert._tasks.few_shot.head:FewShotTagger"
-    reference = "tfbert._tasks.few_shot.reference:FlagsReference"
+    reference = "tfbert._tasks.few_shot.reference:MultiHotReference"
 
     def fit_head(
-        self, vectors: np.ndarray, train: TokenizedSplit, start: Linear, is_new: np.ndarray
-    ) -> Linear:
-        return start.with_rows(is_new, fit_flags(vectors, train.targets[:, is_new], train.weights))
+        self, vectors: np.ndarray, train: TokenizedSplit, start: LinearHead, is_new: np.ndarray
+    ) -> LinearHead:
+        return start.with_rows(
+            is_new, fit_multi_hot(vectors, train.targets[:, is_new], train.weights)
+        )
 
 
-FEW_SHOT: dict[type[Task], type[Task]] = {
-    Classification: FewShotClassification,
-    Multilabel: FewShotMultilabel,
-}
+TASKS = (FewShotMultilabel, FewShotClassification)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.labels import Record, Unlabelled
 from tfbert._data.columns.examples import Examples, Texts, objects
-from tfbert._tasks.labels import Record, Unlabelled
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import FILLER, Batch, Step, assemble
-from tfbert._data.batching.masks import Masking, most_masks
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, ranges
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import IGNORED, are_ids
 from tfbert._tasks.mlm.blocks import in_blocks
-from tfbert._tasks.preprocessor import Preprocessor
+from tfbert._tasks.mlm.masks import Masking, most_masks
 
 _FIXED_SEEDS = (0, 0)
 
@@ -33,7 +34,7 @@ class MaskedSplit(TokenizedSplit):
         positions = ranges(np.zeros_like(lengths), lengths)
         masked = self.masking.apply(ids, np.repeat(self.rows, lengths), positions, _FIXED_SEEDS)
         labels = np.full_like(ids, IGNORED)
-        labels[masked.picked] = ids[masked.picked]
+        labels[masked.masked_positions] = ids[masked.masked_positions]
         by_text = (np.split(array, np.cumsum(lengths)[:-1]) for array in (masked.ids, labels))
         return [
             {"ids": i.tolist(), "labels": own.tolist()} for i, own in zip(*by_text, strict=True)
@@ -44,10 +45,12 @@ class MaskedSplit(TokenizedSplit):
         slots = np.concatenate([group.ravel() for group in batch.sequence_ids])
         rows = np.where(slots == FILLER, FILLER, self.rows[step.examples[slots]])
         seeds = _FIXED_SEEDS if self.is_fixed else step.seeds
-        ids, picked = self.masking.apply(batch.token_ids, rows, batch.positions, seeds)
-        spare = (0, most_masks(len(ids), len(step.examples)) - len(picked))
-        targets = np.pad(batch.token_ids[picked], spare, constant_values=IGNORED)
-        return batch._replace(token_ids=ids, picked=np.pad(picked, spare).astype(np.int32)), targets
+        ids, masked_positions = self.masking.apply(batch.token_ids, rows, batch.positions, seeds)
+        spare = (0, most_masks(len(ids), len(step.examples)) - len(masked_positions))
+        targets = np.pad(batch.token_ids[masked_positions], spare, constant_values=IGNORED)
+        return batch._replace(
+            token_ids=ids, masked_positions=np.pad(masked_positions, spare).astype(np.int32)
+        ), targets
 
 
 class MaskingPreprocessor(Preprocessor):
@@ -70,13 +73,17 @@ class MaskingPreprocessor(Preprocessor):
         special_ids = [*tokenizer.encode("").ids, *(i for i in added if added[i].special)]
         return Masking(mask_id, np.array(special_ids), tokenizer.get_vocab_size())
 
+    @property
+    def text_to_fill(self) -> str:
+        return f"{self.checkpoint.tokenizer.mask_token} "
+
     def input_warnings(self, texts: Texts) -> list[str]:
         token = self.checkpoint.tokenizer.mask_token
         if self.masking.mask_id in self.tokens(tuple(column[:100] for column in texts)).ids:
             return []
         return [
             f"this model only fills masks, and the first texts have no {token}. To label texts, "
-            "fine-tune it first; to embed them, add --pooling mean."
+            f"fine-tune it first; to embed them, add {option('pooling', 'mean')}."
         ]
 
     def _split(

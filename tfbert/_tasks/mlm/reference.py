@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 
-from tfbert._tasks.reference import (
+from tfbert._contracts.reference import (
     IGNORED,
-    Columns,
     Feature,
     Inputs,
     Reference,
+    TextColumns,
     by_example,
     padded_labels,
 )
@@ -20,7 +20,7 @@ _BEST = 5
 class MaskedReference(Reference):
     model_class = "AutoModelForMaskedLM"
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         return by_example(self.tokenizer(*columns, **self.truncation))
 
     def collate(self, features: list[Feature]) -> Inputs:
@@ -34,9 +34,9 @@ class MaskedReference(Reference):
     def traced(self, outputs: Any, inputs: Inputs) -> tuple[list[torch.Tensor], torch.Tensor]:
         is_real = inputs["attention_mask"].bool()
         states = [state[is_real] for state in outputs.hidden_states]
-        is_picked = inputs["labels"] != IGNORED
-        states[-1] = outputs.hidden_states[-1][is_picked]  # tfbert computes no others
-        return states, outputs.logits[is_picked]
+        is_masked = inputs["labels"] != IGNORED
+        states[-1] = outputs.hidden_states[-1][is_masked]  # tfbert computes no others
+        return states, outputs.logits[is_masked]
 
     def results(self, model: Any, features: list[Feature], inputs: Inputs) -> list[Any]:
         is_mask = inputs["input_ids"] == self.tokenizer.mask_token_id

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores
 from tfbert._reports.mistake_sections import Scored
-from tfbert._reports.page import Block
+from tfbert._reports.page import Element
 from tfbert._tasks.mlm.labels import MaskedTokens
-from tfbert._tasks.scores import Metric, Scores
 
 
 class Perplexity(Scores[MaskedTokens]):
@@ -29,6 +29,6 @@ class Perplexity(Scores[MaskedTokens]):
     def logit_agreement(self, logits: np.ndarray, reference: np.ndarray) -> dict[str, float]:
         return self.agreement(np.vstack(list(logits)), np.vstack(list(reference)))
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         """The curves show all that there is."""
         return []

@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.mlm.labels import MaskedTokens
 from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
-from tfbert._tasks.serving import ServedModel, Tensors
 
 
 def serve(model: ServedModel, labels: MaskedTokens, inputs: Tensors) -> Tensors:

@@ -1,18 +1,19 @@
 """The task's declaration."""
 
+from tfbert._contracts.columns import Columns
+from tfbert._contracts.task import Task
 from tfbert._data.columns.assignment import Names
 from tfbert._data.columns.examples import Examples, select_examples
 from tfbert._data.readers.table import Table
 from tfbert._families.heads import MASKED_LM
-from tfbert._tasks.columns import Columns
-from tfbert._tasks.head_match import HeadMatch, StoredHead
 from tfbert._tasks.mlm.labels import MaskedTokens
+from tfbert._tasks.mlm.masks import most_masks
 from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
+from tfbert._tasks.mlm.recipes import FillRecipes
 from tfbert._tasks.mlm.scores import Perplexity
-from tfbert._tasks.task import Task
 
 
-class TextColumns(Columns):
+class UnlabelledColumns(Columns):
     has_labels = False
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
@@ -25,11 +26,13 @@ class MaskedLanguageModelling(Task):
     title = "Masked language modelling"
     head = MASKED_LM
     pipeline_tag = "fill-mask"
-    columns = TextColumns()
+    columns = UnlabelledColumns()
     labels_type = MaskedTokens
     scores_type = Perplexity
     preprocessor_type = MaskingPreprocessor
+    recipes_type = FillRecipes
     network = "tfbert._tasks.mlm.head:MaskFiller"
+    predictor = "tfbert._tasks.mlm.predictor:FillPredictor"
     serving = "tfbert._tasks.mlm.serving:serve"
     reference = "tfbert._tasks.mlm.reference:MaskedReference"
     smooths_labels = False
@@ -38,6 +41,8 @@ class MaskedLanguageModelling(Task):
     reads_whole_vocabulary = True
     keeps_pooler = True
 
-    def match_head(self, stored: StoredHead) -> HeadMatch:
-        """There are no labels to match."""
-        return HeadMatch(())
+    def vocabulary_logit_rows(self, tokens: int, examples: int) -> int:
+        return most_masks(tokens, examples)
+
+
+TASKS = (MaskedLanguageModelling,)

@@ -19,5 +19,5 @@ class MultilabelClassifier(Classifier):
 
     def losses_of_even_targets(self, logits: Tensor, class_weights: ClassWeights) -> Tensor:
         all_on = ops.ones_like(logits, "bool")
-        on, off = (self.row_losses(logits, flags, class_weights) for flags in (all_on, ~all_on))
+        on, off = (self.row_losses(logits, is_on, class_weights) for is_on in (all_on, ~all_on))
         return (on.losses + off.losses) / 2

@@ -1,4 +1,4 @@
-"""A target is a row of flags, read from several 0/1 columns or from one column of lists."""
+"""A target is a multi-hot row, read from several 0/1 columns or from one column of lists."""
 
 from itertools import chain
 from typing import Any, Self
@@ -6,21 +6,23 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._contracts.label_names import distinct, locate, unknown
+from tfbert._contracts.labels import Labels, Record
+from tfbert._contracts.thresholds import as_logits
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.readers import limits
-from tfbert._tasks.flags import as_flags, holds_flags
-from tfbert._tasks.label_names import distinct, locate, unknown
-from tfbert._tasks.labels import Labels, Record
 from tfbert._tasks.lists import split
-from tfbert._tasks.thresholds import as_logits
+from tfbert._tasks.multi_hot import as_booleans, holds_booleans
 
 
 class LabelSets(Labels):
     record_fields = ("labels", "scores")
+    has_probabilities = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
-        if len(examples.labels) > 1 or holds_flags(examples.labels[0]):
+        if len(examples.labels) > 1 or holds_booleans(examples.labels[0]):
             columns = tuple(column.name for column in examples.labels)
             if names and len(names) != len(columns):
                 raise TfbertError(
@@ -31,15 +33,15 @@ class LabelSets(Labels):
         found = distinct(chain.from_iterable(split(examples.labels[0].values)))
         if not found:
             raise TfbertError(
-                f"every label list in {examples.table.source} is empty. Check --label."
+                f"every label list in {examples.table.source} is empty. Check {option('label')}."
             )
         return cls(names or found, numbered=bool(names))
 
     def targets(self, examples: Examples) -> np.ndarray:
-        is_one_flag = len(self) == 1 and holds_flags(examples.labels[0])
-        if len(examples.labels) > 1 or is_one_flag:
+        is_one_column = len(self) == 1 and holds_booleans(examples.labels[0])
+        if len(examples.labels) > 1 or is_one_column:
             columns = self.columns_in_order(examples)
-            return np.stack([as_flags(examples, column) for column in columns], axis=1)
+            return np.stack([as_booleans(examples, column) for column in columns], axis=1)
         return self._targets_from_lists(examples)
 
     def _targets_from_lists(self, examples: Examples) -> np.ndarray:
@@ -52,13 +54,13 @@ class LabelSets(Labels):
         cells = split(column.values)
         found = list(dict.fromkeys(chain.from_iterable(cells)))
         outputs = dict(zip(found, locate(self.names, self.numbered, found), strict=True))
-        flags = np.zeros((len(cells), len(self)), bool)
+        is_on = np.zeros((len(cells), len(self)), bool)
         for code, cell in enumerate(cells):
             for label in cell:
                 if outputs[label] is None:
                     raise examples.error(column, code, unknown(label, self.names))
-                flags[code, outputs[label]] = True
-        return flags[column.codes]
+                is_on[code, outputs[label]] = True
+        return is_on[column.codes]
 
     def spelled(self, target: Any) -> list[str]:
         return [self.names[output] for output in np.flatnonzero(target)]
@@ -85,7 +87,7 @@ class LabelSets(Labels):
         if len(self) > 1 and (targets.sum(axis=1) == 1).all():
             return [
                 "every row has exactly one label. If a text can never have two, or none, set "
-                "--task classification."
+                f"{option('task', 'classification')}."
             ]
         return []
 
@@ -103,19 +105,22 @@ class LabelSets(Labels):
         """The logit above which each label is on."""
         return as_logits(self.thresholds or [0.5] * len(self))
 
-    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+    def scores_of(self, logits: np.ndarray) -> np.ndarray:
         from scipy.special import expit
 
-        rows = expit(outputs.astype(np.float64)).tolist()
+        return expit(logits)
+
+    def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        rows = self.scores_of(outputs.astype(np.float64)).tolist()
         return [
-            {"labels": self.spelled(flags), "scores": dict(zip(self.names, row, strict=True))}
-            for flags, row in zip(outputs > self.logit_thresholds, rows, strict=True)
+            {"labels": self.spelled(is_on), "scores": dict(zip(self.names, row, strict=True))}
+            for is_on, row in zip(outputs > self.logit_thresholds, rows, strict=True)
         ]
 
     def spellings(self, examples: Examples) -> set[str]:
         return set(chain.from_iterable(split(examples.labels[0].values)))
 
     def fits(self, examples: Examples) -> bool:
-        if holds_flags(examples.labels[0]):
+        if holds_booleans(examples.labels[0]):
             return len(examples.labels) == len(self)
         return super().fits(examples)

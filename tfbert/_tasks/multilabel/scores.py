@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores, no_better_than
+from tfbert._contracts.thresholds import Aim, Tuned, best_threshold
 from tfbert._reports.mistake_sections import (
     LabelCounts,
     Scored,
@@ -13,11 +15,9 @@ from tfbert._reports.mistake_sections import (
     precision_recall_curves,
     scores_per_label,
 )
-from tfbert._reports.page import Block
+from tfbert._reports.page import Element
 from tfbert._tasks.multilabel.labels import LabelSets
 from tfbert._tasks.per_label import per_label, with_average_precision
-from tfbert._tasks.scores import Metric, Scores, no_better_than
-from tfbert._tasks.thresholds import Aim, Tuned, best_threshold
 
 _USEFUL_ROC_AUC = 0.55
 
@@ -83,7 +83,7 @@ class MultilabelScores(Scores[LabelSets]):
         is_same = ((outputs > thresholds) == (reference > thresholds)).all(axis=1)
         return {"agreement": float(np.mean(is_same))}
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         from scipy.special import expit
 
         targets = scored.targets

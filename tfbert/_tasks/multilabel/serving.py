@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.multilabel.labels import LabelSets
-from tfbert._tasks.serving import ServedModel, Tensors
 
 
 def serve(model: ServedModel, labels: LabelSets, inputs: Tensors) -> Tensors:

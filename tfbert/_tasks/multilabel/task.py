@@ -3,33 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfbert._data.columns.examples import LabelColumn
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION
-from tfbert._tasks.columns import Columns
-from tfbert._tasks.flags import holds_flags
-from tfbert._tasks.head_match import (
-    KEEP_ANYWAY,
+from tfbert._contracts.columns import Columns
+from tfbert._contracts.head_match import (
     MULTI_LABEL,
     NO_NAME_MATCHES,
     REGRESSION,
     HeadMatch,
-    Output,
+    KeptOutput,
     StoredHead,
     copied,
     match_same_labels,
     named_after_only_output,
-    new_head,
+    new_head_unless_asked,
     number_of,
     same_words,
 )
+from tfbert._contracts.task import Task
+from tfbert._data.columns.examples import LabelColumn
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
+from tfbert._tasks.multi_hot import holds_booleans
 from tfbert._tasks.multilabel.labels import LabelSets
+from tfbert._tasks.multilabel.recipes import MultilabelRecipes
 from tfbert._tasks.multilabel.scores import MultilabelScores
-from tfbert._tasks.task import Task
 
 
 class MultilabelColumns(Columns):
     def holds_lists(self, column: LabelColumn) -> bool:
-        return not holds_flags(column)
+        return not holds_booleans(column)
 
 
 class Multilabel(Task):
@@ -37,10 +37,10 @@ class Multilabel(Task):
     head = SEQUENCE_CLASSIFICATION
     problem_type = MULTI_LABEL
     pipeline_tag = "text-classification"
-    pipeline_arguments = ("top_k=None",)
     columns = MultilabelColumns()
     labels_type = LabelSets
     scores_type = MultilabelScores
+    recipes_type = MultilabelRecipes
     network = "tfbert._tasks.multilabel.head:MultilabelClassifier"
     serving = "tfbert._tasks.multilabel.serving:serve"
     reference = "tfbert._tasks.multilabel.reference:MultilabelReference"
@@ -53,7 +53,7 @@ class Multilabel(Task):
         if len(stored.names) == 1:
             return self._match_one_output(stored)
         if stored.problem_type == REGRESSION:
-            return new_head(self.labels, f"Its numbers are not logits. {KEEP_ANYWAY}")
+            return new_head_unless_asked(self.labels, "Its numbers are not logits.")
         if stored.problem_type == MULTI_LABEL:
             return match_same_labels(stored, self.labels)
         return self._match_classes(stored)
@@ -75,6 +75,9 @@ class Multilabel(Task):
             if positive is not None:
                 ours = self.labels.names[0]
                 note = f"its log-odds of {stored.names[positive]!r} are kept for {ours!r}"
-                return HeadMatch((Output(positive, minus=1 - positive),), note)
+                return HeadMatch((KeptOutput(positive, minus=1 - positive),), note)
         reason = "A class's logit only ranks it against the others, and cannot switch a label on."
-        return new_head(self.labels, f"{reason} {KEEP_ANYWAY}")
+        return new_head_unless_asked(self.labels, reason)
+
+
+TASKS = (Multilabel,)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tfbert._base.errors import listing
+from tfbert._contracts.labels import Record
 from tfbert._data.columns.examples import Examples, Texts
-from tfbert._tasks.labels import Record
 from tfbert._tasks.regression.labels import NumberLabels, shortest
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tfbert._reports.mistake_sections import WORST_ROWS, Scored
-from tfbert._reports.page import Block, Grid, Heading, Text
+from tfbert._reports.page import Element, Grid, Heading, Text
 from tfbert._tasks.regression.scores import RegressionScores, column_scores, rmse, scatter_plot
 
 _MOST_PLOTS = 6
@@ -22,7 +22,7 @@ class MultioutputScores(RegressionScores):
             "by_label": by_label,
         }
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         names = self.labels.names
         outputs = scored.outputs
         targets = scored.targets
@@ -30,7 +30,7 @@ class MultioutputScores(RegressionScores):
             [name, *(f"{score:.3g}" for score in scores.values())]
             for name, scores in self._by_label(outputs, targets).items()
         ]
-        blocks: list[Block] = [
+        blocks: list[Element] = [
             Heading("Scores per output"),
             Grid(["output", *self.names()], by_label),
             Heading("Calibration"),

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfbert._data.columns.examples import Examples, LabelColumn
-from tfbert._tasks.head_match import (
+from tfbert._contracts.head_match import (
     NO_NAME_MATCHES,
     REGRESSION,
     HeadMatch,
@@ -14,16 +13,16 @@ from tfbert._tasks.head_match import (
     new_head,
     same_words,
 )
-from tfbert._tasks.label_names import number
+from tfbert._contracts.label_names import number
+from tfbert._data.columns.examples import Examples, LabelColumn
 from tfbert._tasks.multioutput.labels import NamedNumbers
 from tfbert._tasks.multioutput.scores import MultioutputScores
 from tfbert._tasks.regression.task import Regression
 
-_FLAGS = {-1, 0, 1}  # in multi-label files, -1 marks a label that is not known
+_BOOLEANS = {-1, 0, 1}  # in multi-label files, -1 marks a label that is not known
 
 
 class MultioutputRegression(Regression):
-    pipeline_arguments = ("top_k=None",)
     labels_type = NamedNumbers
     scores_type = MultioutputScores
     serving = "tfbert._tasks.multioutput.serving:serve"
@@ -53,4 +52,7 @@ class MultioutputRegression(Regression):
 
 def _holds_measurements(column: LabelColumn) -> bool:
     numbers = {number(value) for value in column.values}
-    return None not in numbers and len(numbers) > 2 and not numbers <= _FLAGS
+    return None not in numbers and len(numbers) > 2 and not numbers <= _BOOLEANS
+
+
+TASKS = (MultioutputRegression,)

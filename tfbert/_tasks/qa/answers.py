@@ -11,12 +11,12 @@ _PRINTED_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL
 _FEW_CHARACTERS = 8
 
 
-class Answer(NamedTuple):
+class StatedAnswer(NamedTuple):
     text: str
     offset: Any  # as the file gives it, or None
 
 
-def read_answers(table: Table, index: int, offsets: list[int]) -> list[list[Answer]]:
+def read_answers(table: Table, index: int, offsets: list[int]) -> list[list[StatedAnswer]]:
     """Return each row's answers. A row with none has a question that its context cannot answer."""
     cells = table.columns[index].to_pylist()
     if holds_printed_lists(table, index) and table.reading.repair_labels == "on":
@@ -25,7 +25,7 @@ def read_answers(table: Table, index: int, offsets: list[int]) -> list[list[Answ
     return [_answers_in(cell, start) for cell, start in zip_longest(cells, starts)]
 
 
-def _answers_in(cell: Any, starts: Any) -> list[Answer]:
+def _answers_in(cell: Any, starts: Any) -> list[StatedAnswer]:
     if isinstance(cell, str) and "answer_start" in cell:  # a record, as pandas prints it
         cell = parsed(_PRINTED_ARRAY.sub(r"\1", cell))
     elif isinstance(cell, str) and (isinstance(starts, list) or cell == "[]"):
@@ -37,17 +37,17 @@ def _answers_in(cell: Any, starts: Any) -> list[Answer]:
         return [answer for item, start in pairs for answer in _answers_in(item, start)]
     if cell is None or not str(cell).strip():
         return []
-    return [Answer(str(cell), None if starts == "" else starts)]
+    return [StatedAnswer(str(cell), None if starts == "" else starts)]
 
 
-def stated_start(answer: Answer) -> int | None:
+def stated_start(answer: StatedAnswer) -> int | None:
     try:
         return int(float(answer.offset))
     except (TypeError, ValueError, OverflowError):
         return None
 
 
-def find_start(context: str, answer: Answer, repairs: bool) -> int | None:
+def find_start(context: str, answer: StatedAnswer, repairs: bool) -> int | None:
     """Return where an answer begins. Without `repairs`, that is its offset or its first match."""
     stated = stated_start(answer)
     if stated is not None and stated >= 0 and context.startswith(answer.text, stated):

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._contracts.columns import Columns
 from tfbert._data.columns.assignment import Names, assign, assign_by_name
 from tfbert._data.columns.examples import Examples, Texts, examples_from
 from tfbert._data.columns.profiles import Profile
-from tfbert._data.columns.roles import LABEL_FLAG, TEXT_FLAG, Role
+from tfbert._data.columns.roles import LABEL_SETTING, TEXT_SETTING, Role
 from tfbert._data.readers.table import SCORING, TEXT, Table, is_list
-from tfbert._tasks.columns import Columns
 from tfbert._tasks.qa.answers import find_start, read_answers, stated_start
 
 _MISPLACED = "an answer that is not at its stated offset"
@@ -36,24 +37,24 @@ def _holds_excerpts(column: Profile) -> bool:
 
 _TEXTS = (lambda column: column.holds_sentences, lambda column: column.holds_words)
 _QUESTION = Role(
-    title="question", flag=TEXT_FLAG, names=("questions?(_text)?", "query|q"), contents=_TEXTS
+    title="question", setting=TEXT_SETTING, names=("questions?(_text)?", "query|q"), contents=_TEXTS
 )
 _CONTEXT = Role(
     title="context",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=("context", "passage", "paragraph|document|article|story|ctx", "text"),
     accepts=lambda column: not column.is_list and not column.is_nested,
     contents=_TEXTS,
 )
 _ANSWERS = Role(
     title="answers",
-    flag=LABEL_FLAG,
+    setting=LABEL_SETTING,
     names=("answers", "answer", "answers?_texts?", "ans|a", "text"),
     contents=(_holds_excerpts,),
 )
 _OFFSETS = Role(
     title="offsets",
-    flag=None,
+    setting=None,
     names=(
         "(answers?_)?answer_starts?",
         r"(answers?_|ans_|char_)?(start|begin|offset)s?(_(pos|position|index|idx|char|offset)s?)?",
@@ -71,7 +72,7 @@ class AnswerColumns(Columns):
         """Answers that are not taken from the context may be classes, or targets."""
         with suppress(TfbertError):
             found = assign_by_name(table, self.roles, text, label)
-            texts = found.under(TEXT_FLAG)
+            texts = found.under(TEXT_SETTING)
             if len(texts) != 2 or len(found.of(_ANSWERS)) != 1:
                 return False
             (answers,) = found.of(_ANSWERS)
@@ -91,7 +92,7 @@ class AnswerColumns(Columns):
             label = (f"{label[0]}.text",)
         # The answers come first, since only their content sets them apart.
         found = assign(table, (_ANSWERS, _QUESTION, _CONTEXT, _OFFSETS), text, label)
-        _require_two(found.under(TEXT_FLAG))
+        _require_two(found.under(TEXT_SETTING))
         index = found.of(_ANSWERS)[0]
         table = _with_spans(table, found.of(_CONTEXT)[0], index, found.of(_OFFSETS))
         examples = examples_from(table, found, self.holds_lists, self.cells, are_labels_texts=True)
@@ -101,7 +102,9 @@ class AnswerColumns(Columns):
 
 def _require_two(columns: list[int]) -> None:
     if len(columns) != 2:
-        raise TfbertError("qa reads a question and its context. Give --text both, in that order.")
+        raise TfbertError(
+            f"qa reads a question and its context. Give {option('text')} both, in that order."
+        )
 
 
 def _with_spans(table: Table, context_index: int, index: int, offsets: list[int]) -> Table:
@@ -133,7 +136,8 @@ def _with_spans(table: Table, context_index: int, index: int, offsets: list[int]
             if repairs and len(rows) > max(2, len(table) / 2):
                 raise TfbertError(
                     f"{table.source} has {reason} in {len(rows):,} of its {len(table):,} rows: "
-                    f"{table.where(rows)}. Check --text and --label, or correct the answers."
+                    f"{table.where(rows)}. Check {option('text')} and {option('label')}, or "
+                    "correct the answers."
                 )
             table = table.with_fault(reason, rows)
         elif rows:

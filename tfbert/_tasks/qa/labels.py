@@ -1,4 +1,4 @@
-"""A target is an `Answers`. An output is a row of START, END, SCORE and LOSS."""
+"""A target is an `RightAnswers`. An output is a row of START, END, SCORE and LOSS."""
 
 import json
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
+from tfbert._contracts.labels import Record, Unlabelled, refuse_label_names
 from tfbert._data.columns.examples import Examples, Texts, objects
-from tfbert._tasks.labels import Record, Unlabelled, refuse_label_names
 
 START, END, SCORE, LOSS = range(4)
 
 
-class Answers(TypedDict):
+class RightAnswers(TypedDict):
     context: str
     texts: list[str]  # none, if the context does not answer the question
     span: list[int] | None  # of the answer to train on, in characters

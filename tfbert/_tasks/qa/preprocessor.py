@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from tokenizers import Encoding
 
 from tfbert._base.console import progress
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import Batch, Step, assemble, laid_out
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, chunks
 from tfbert._data.columns.examples import Examples, Texts
-from tfbert._tasks.preprocessor import Preprocessor
 
-# A token's notes are its first character in the context, the one after its last, and its marks.
-FIRST, AFTER, MARKS = range(3)
+# The columns of the offset mapping: a token's first character in the context, the one after its
+# last, and whether the answer starts or ends at it.
+FIRST, AFTER, ANSWER_POSITION = range(3)
 OUTSIDE = -1  # the characters of a token that is not of the context
 STARTS_ANSWER = 1
 ENDS_ANSWER = 2
@@ -27,7 +28,7 @@ _TRAINED_WITHOUT_ANSWERS = re.compile(r"(?i)squad[-_]?v?2")
 
 class _Windows(NamedTuple):
     ids: np.ndarray
-    notes: np.ndarray
+    offsets: np.ndarray
     first_length: int
     is_question_cut: bool
 
@@ -38,9 +39,12 @@ class AnswerSplit(TokenizedSplit):
         return assemble(self.tokens, step), laid_out(self.token_targets, step, 0)
 
 
+@dataclass(frozen=True)
 class QuestionPreprocessor(Preprocessor):
     fixed_long_texts = "windows"
-    own_defaults: ClassVar[Mapping[str, Any]] = {"max_answer_length": 30, "allow_no_answer": False}
+
+    max_answer_length: int = 30
+    allow_no_answer: bool = False
 
     @classmethod
     def choose(
@@ -48,11 +52,12 @@ class QuestionPreprocessor(Preprocessor):
     ) -> Self:
         asked = dict(asked)
         most = checkpoint.architecture.positions.most_tokens
-        asked["max_length"] = asked["max_length"] or min(most, _USUAL_LENGTH)
-        if asked["overlap"] is None:
-            asked["overlap"] = asked["max_length"] // 3
-        if asked["allow_no_answer"] is None:  # a published model says so only in its name
-            asked["allow_no_answer"] = bool(_TRAINED_WITHOUT_ANSWERS.search(checkpoint.source))
+        asked.setdefault("max_length", min(most, _USUAL_LENGTH))
+        asked.setdefault("overlap", asked["max_length"] // 3)
+        # A published model says so only in its name.
+        asked.setdefault(
+            "allow_no_answer", bool(_TRAINED_WITHOUT_ANSWERS.search(checkpoint.source))
+        )
         return super().choose(checkpoint, task, asked, pairs=True)
 
     def require_fit(self, pairs: bool) -> None:
@@ -72,7 +77,7 @@ class QuestionPreprocessor(Preprocessor):
             first_lengths=np.array([each.first_length for each in found], np.int32),
             truncated=np.array([each.is_question_cut for each in found]),
             window=self.max_length if lengths.max() > self.max_length else 0,
-            notes=np.concatenate([each.notes for each in found]),
+            offset_mapping=np.concatenate([each.offsets for each in found]),
         )
 
     def _windows(self, encoding: Encoding, context: str) -> _Windows:
@@ -94,26 +99,32 @@ class QuestionPreprocessor(Preprocessor):
         windows = (
             [inside[start : start + room] for start in starts] if len(inside) > room else [inside]
         )
-        picked = np.concatenate([part for own in windows for part in (before, own, after)])
+        places = np.concatenate([part for own in windows for part in (before, own, after)])
 
-        notes = np.full((len(texts), 3), OUTSIDE, np.int32)
-        notes[:, MARKS] = 0
-        notes[inside, :MARKS] = _without_spaces(np.array(encoding.offsets)[inside], context)
+        offsets = np.full((len(texts), 3), OUTSIDE, np.int32)
+        offsets[:, ANSWER_POSITION] = 0
+        offsets[inside, :ANSWER_POSITION] = _without_spaces(
+            np.array(encoding.offsets)[inside], context
+        )
         segments = np.array(encoding.type_ids)
         first_length = int((segments[frame] == 0).sum()) if segments.any() else self.max_length
         ids = np.array(encoding.ids, np.int32)
-        return _Windows(ids[picked], notes[picked], first_length, kept < len(question))
+        return _Windows(ids[places], offsets[places], first_length, kept < len(question))
 
     def _split(
         self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
     ) -> TokenizedSplit:
-        assert tokens.notes is not None
+        assert tokens.offset_mapping is not None
         for start, length, answers in zip(tokens.starts, tokens.lengths, targets, strict=True):
-            own = tokens.notes[start : start + length]
+            own = tokens.offset_mapping[start : start + length]
             for first in range(0, length, self.max_length):
-                _mark_answer(own[first : first + self.max_length], answers["span"])
-        marks = replace(tokens, ids=np.ascontiguousarray(tokens.notes[:, MARKS]))
-        return AnswerSplit(tokens, targets, examples.texts, np.arange(len(examples)), marks)
+                _set_answer_positions(own[first : first + self.max_length], answers["span"])
+        answer_positions = replace(
+            tokens, ids=np.ascontiguousarray(tokens.offset_mapping[:, ANSWER_POSITION])
+        )
+        return AnswerSplit(
+            tokens, targets, examples.texts, np.arange(len(examples)), answer_positions
+        )
 
 
 def _without_spaces(offsets: np.ndarray, context: str) -> np.ndarray:
@@ -124,7 +135,7 @@ def _without_spaces(offsets: np.ndarray, context: str) -> np.ndarray:
     return offsets
 
 
-def _mark_answer(window: np.ndarray, span: list[int] | None) -> None:
+def _set_answer_positions(window: np.ndarray, span: list[int] | None) -> None:
     """As in transformers' examples, a window without the whole answer points to its first token."""
     inside = np.flatnonzero(window[:, FIRST] != OUTSIDE)
     start = 0
@@ -135,5 +146,5 @@ def _mark_answer(window: np.ndarray, span: list[int] | None) -> None:
         if from_start.size and to_end.size:
             start = from_start[-1]
             end = to_end[0]
-    window[start, MARKS] |= STARTS_ANSWER
-    window[end, MARKS] |= ENDS_ANSWER
+    window[start, ANSWER_POSITION] |= STARTS_ANSWER
+    window[end, ANSWER_POSITION] |= ENDS_ANSWER

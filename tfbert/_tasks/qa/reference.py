@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 
-from tfbert._tasks.reference import Columns, Feature, Inputs, Reference, by_example
+from tfbert._contracts.reference import Feature, Inputs, Reference, TextColumns, by_example
 
 
 class AnswerReference(Reference):
     model_class = "AutoModelForQuestionAnswering"
     labels_are_ids = True
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         found = self.tokenizer(
             *columns,
             truncation="only_second",
@@ -31,14 +31,14 @@ class AnswerReference(Reference):
 
     def labels(self, feature: Feature, target: Any) -> Any:
         """Return a number for each token: 1 at the start, plus 2 at the end."""
-        marks = []
+        answer_positions = []
         for window in feature["windows"]:
             window["positions"] = _positions(window, target["span"])
             own = [0] * len(window["input_ids"])
-            for position, mark in zip(window["positions"], (1, 2), strict=True):
-                own[position] += mark
-            marks += own
-        return marks
+            for position, bit in zip(window["positions"], (1, 2), strict=True):
+                own[position] += bit
+            answer_positions += own
+        return answer_positions
 
     def stack_labels(self, labels: list[Any], inputs: Inputs) -> torch.Tensor:
         return torch.tensor(labels, device=self.setup.device)

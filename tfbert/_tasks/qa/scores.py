@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores, no_better_than
 from tfbert._reports.mistake_sections import Scored, most_confident, shown
-from tfbert._reports.page import Block, Grid, Heading
+from tfbert._reports.page import Element, Grid, Heading
 from tfbert._tasks.qa.labels import END, LOSS, SCORE, START, AnswerSpans
-from tfbert._tasks.scores import Metric, Scores, no_better_than
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
@@ -48,7 +48,7 @@ class AnswerScores(Scores[AnswerSpans]):
         )
         return self.agreement(ours, theirs)
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         answers = _answers(scored.outputs, scored.targets)
         f1s = np.array([_f1(a, t["texts"]) for a, t in zip(answers, scored.targets, strict=True)])
         confidence = scored.outputs[:, SCORE]

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tfbert._tasks.qa.preprocessor import AFTER, ENDS_ANSWER, FIRST, MARKS, OUTSIDE, STARTS_ANSWER
+from tfbert._tasks.qa.preprocessor import (
+    AFTER,
+    ANSWER_POSITION,
+    ENDS_ANSWER,
+    FIRST,
+    OUTSIDE,
+    STARTS_ANSWER,
+)
 
 
 class Choice(NamedTuple):
@@ -21,10 +28,10 @@ class WindowResult(NamedTuple):
     loss: float  # 0 where there are no labels
 
 
-def window_result(logits: np.ndarray, notes: np.ndarray, most_tokens: int) -> WindowResult:
+def window_result(logits: np.ndarray, offsets: np.ndarray, most_tokens: int) -> WindowResult:
     """`logits` are a window's, [tokens, 2]."""
     logits = logits.astype(np.float64)
-    inside = np.flatnonzero(notes[:, FIRST] != OUTSIDE)
+    inside = np.flatnonzero(offsets[:, FIRST] != OUTSIDE)
     # A probability is among the context's tokens and the first, which stands for no answer.
     log_total = np.logaddexp.reduce(logits[[0, *inside]]).sum()
     no_answer = Choice(logits[0].sum(), 0, 0, np.exp(logits[0].sum() - log_total))
@@ -33,10 +40,10 @@ def window_result(logits: np.ndarray, notes: np.ndarray, most_tokens: int) -> Wi
         ends = np.pad(logits[inside, 1], (0, most_tokens - 1), constant_values=-np.inf)
         sums = logits[inside, :1] + sliding_window_view(ends, most_tokens)
         first, more = np.unravel_index(sums.argmax(), sums.shape)
-        start = notes[inside[first], FIRST]
-        end = max(start, notes[inside[first + more], AFTER])
+        start = offsets[inside[first], FIRST]
+        end = max(start, offsets[inside[first + more], AFTER])
         span = Choice(sums.max(), start, end, np.exp(sums.max() - log_total))
-    is_target = (notes[:, MARKS, None] & [STARTS_ANSWER, ENDS_ANSWER]) > 0
+    is_target = (offsets[:, ANSWER_POSITION, None] & [STARTS_ANSWER, ENDS_ANSWER]) > 0
     losses = np.logaddexp.reduce(logits) - logits
     return WindowResult(span, no_answer, losses[is_target].sum() / 2)
 

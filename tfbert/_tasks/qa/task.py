@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._contracts.head_match import HeadMatch, StoredHead, copied, new_head
+from tfbert._contracts.preprocessor import Preprocessor
+from tfbert._contracts.task import Task
 from tfbert._families.heads import QUESTION_ANSWERING
-from tfbert._tasks.head_match import HeadMatch, StoredHead, copied, new_head
-from tfbert._tasks.preprocessor import Preprocessor
 from tfbert._tasks.qa.columns import AnswerColumns
 from tfbert._tasks.qa.labels import AnswerSpans
 from tfbert._tasks.qa.preprocessor import QuestionPreprocessor
+from tfbert._tasks.qa.recipes import AnswerRecipes
 from tfbert._tasks.qa.scores import AnswerScores
-from tfbert._tasks.task import Task
 
 
 class QuestionAnswering(Task):
@@ -23,7 +24,9 @@ class QuestionAnswering(Task):
     labels_type = AnswerSpans
     scores_type = AnswerScores
     preprocessor_type = QuestionPreprocessor
+    recipes_type = AnswerRecipes
     network = "tfbert._tasks.qa.head:AnswerFinder"
+    predictor = "tfbert._tasks.qa.predictor:AnswerPredictor"
     serving = "tfbert._tasks.qa.serving:serve"
     reference = "tfbert._tasks.qa.reference:AnswerReference"
     smooths_labels = False
@@ -42,6 +45,9 @@ class QuestionAnswering(Task):
         self, checkpoint: Checkpoint, asked: Mapping[str, Any], pairs: bool = False
     ) -> Preprocessor:
         assert isinstance(self.labels, AnswerSpans)
-        if self.labels.unanswerable and asked["allow_no_answer"] is None:
-            asked = {**asked, "allow_no_answer": True}
+        if self.labels.unanswerable:
+            asked = {"allow_no_answer": True, **asked}
         return super().preprocessor(checkpoint, asked, pairs)
+
+
+TASKS = (QuestionAnswering,)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.columns.assignment import Assignment, Names, assign
 from tfbert._data.columns.examples import Examples, LabelColumn, RowFilter, examples_from
-from tfbert._data.columns.roles import TEXT_FLAG
+from tfbert._data.columns.roles import TEXT_SETTING
 from tfbert._data.readers.table import Table
 from tfbert._tasks.regression.task import NumberColumns
 from tfbert._tasks.retrieval import (
@@ -33,11 +34,12 @@ class RankingColumns(NumberColumns):
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
         found = assign(table, self.roles, text, label)
-        texts = found.under(TEXT_FLAG)
+        texts = found.under(TEXT_SETTING)
         if len(texts) < 2 or len(found.of(_RELEVANCE)) != (1 if len(texts) == 2 else 0):
             raise TfbertError(
-                "ranking needs a query and a passage as --text, and a relevance as --label; or a "
-                "query, its positives and its negatives as --text."
+                f"ranking needs a query and a passage as {option('text')}, and a relevance as "
+                f"{option('label')}; or a query, its positives and its negatives as "
+                f"{option('text')}."
             )
         if len(texts) == 2 and not holds_several(table, texts[1]):
             return examples_from(table, found, self.holds_lists)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tfbert._contracts.reference import Feature
 from tfbert._tasks.multilabel.reference import MultilabelReference
-from tfbert._tasks.reference import Feature
 
 
 class RankerReference(MultilabelReference):

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores, no_better_than
 from tfbert._reports.mistake_sections import WORST_ROWS, Scored, shown
-from tfbert._reports.page import Block, Grid, Heading
+from tfbert._reports.page import Element, Grid, Heading
 from tfbert._tasks.rank_scores import ndcg, reciprocal_rank, relevance_by_rank
 from tfbert._tasks.ranking.labels import Relevance
 from tfbert._tasks.regression.scores import column_scores
-from tfbert._tasks.scores import Metric, Scores, no_better_than
 
 
 class RankingScores(Scores[Relevance]):
@@ -40,7 +40,7 @@ class RankingScores(Scores[Relevance]):
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
         return {"correlation": column_scores(outputs[:, 0], reference[:, 0])["pearson"]}
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         found = []
         for rows in _queries(scored.targets):
             ranked = _ranked(scored.outputs, scored.targets, rows)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfbert._checkpoints.usage import trained_task
+from tfbert._checkpoints.inference_config import trained_task
+from tfbert._contracts.head_match import MULTI_LABEL, HeadMatch, StoredHead, copied, new_head
+from tfbert._contracts.task import Task
 from tfbert._families.heads import SEQUENCE_CLASSIFICATION
-from tfbert._tasks.head_match import MULTI_LABEL, HeadMatch, StoredHead, copied, new_head
 from tfbert._tasks.ranking.columns import RankingColumns
 from tfbert._tasks.ranking.labels import Relevance
 from tfbert._tasks.ranking.scores import RankingScores
-from tfbert._tasks.task import Task
+from tfbert._tasks.regression.recipes import NumberRecipes
 
 
 class Ranking(Task):
@@ -20,6 +21,7 @@ class Ranking(Task):
     columns = RankingColumns()
     labels_type = Relevance
     scores_type = RankingScores
+    recipes_type = NumberRecipes
     network = "tfbert._tasks.ranking.head:Ranker"
     serving = "tfbert._tasks.regression.serving:serve"
     reference = "tfbert._tasks.ranking.reference:RankerReference"
@@ -36,3 +38,6 @@ class Ranking(Task):
 
     def match_head_by_name(self, stored: StoredHead) -> HeadMatch:
         return self.match_head(stored)
+
+
+TASKS = (Ranking,)

@@ -6,9 +6,10 @@ import numpy as np
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.label_names import number
+from tfbert._contracts.labels import Labels, Record, refuse_label_names
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
-from tfbert._tasks.label_names import number
-from tfbert._tasks.labels import Labels, Record, refuse_label_names
 from tfbert._tasks.numbers import read_numbers
 
 _MOST_STRATA = 10
@@ -28,7 +29,8 @@ class NumberLabels(Labels):
                 warn(f"{subject} is all zeros.")
             elif np.ptp(values) == 0:
                 raise TfbertError(
-                    f"{subject} holds one value only, {values[0]:g}. Choose another with --label."
+                    f"{subject} holds one value only, {values[0]:g}. Choose another with "
+                    f"{option('label')}."
                 )
         return cls(tuple(column.name for column in examples.labels))
 
@@ -82,7 +84,7 @@ def label_numbers(examples: Examples, column: LabelColumn) -> np.ndarray:
             raise examples.error(
                 column,
                 code,
-                f"the label {listing([column.values[code]])!r} is not a number that regression "
-                "can use beside the others. Correct it, or use --task classification.",
+                f"the label {listing([column.values[code]])!r} is not a number that regression can "
+                f"use beside the others. Correct it, or use {option('task', 'classification')}.",
             )
     return np.array(values, np.float32)[column.codes]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.scores import Metric, Scores, no_better_than
 from tfbert._reports.mistake_sections import BINS, WORST_ROWS, Scored, dots_to_plot
-from tfbert._reports.page import Block, Grid, Heading, Plot, legend
+from tfbert._reports.page import Element, Grid, Heading, Plot, legend
 from tfbert._tasks.regression.labels import NumberLabels, quantile_bands
-from tfbert._tasks.scores import Metric, Scores, no_better_than
 
 
 class RegressionScores(Scores[NumberLabels]):
@@ -29,7 +29,7 @@ class RegressionScores(Scores[NumberLabels]):
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
         return {"correlation": self.compute(outputs, reference)["pearson"]}
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         targets = scored.targets[:, 0]
         values = scored.outputs[:, 0]
         errors = values - targets

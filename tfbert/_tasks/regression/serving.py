@@ -1,7 +1,8 @@
 """A SavedModel's results: each text's number."""
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.regression.labels import NumberLabels
-from tfbert._tasks.serving import ServedModel, Tensors
 
 
 def serve(model: ServedModel, labels: NumberLabels, inputs: Tensors) -> Tensors:

@@ -4,24 +4,25 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tfbert._data.columns.examples import Examples
-from tfbert._data.columns.roles import LABEL, TEXT, Role
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION
-from tfbert._tasks.columns import Columns
-from tfbert._tasks.head_match import (
-    KEEP_ANYWAY,
+from tfbert._contracts.columns import Columns
+from tfbert._contracts.head_match import (
     MULTI_LABEL,
     REGRESSION,
     HeadMatch,
     StoredHead,
     copied,
     new_head,
+    new_head_unless_asked,
     same_words,
 )
+from tfbert._contracts.task import Task
+from tfbert._data.columns.examples import Examples
+from tfbert._data.columns.roles import LABEL, TEXT, Role
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._tasks.numbers import thousands_mark
 from tfbert._tasks.regression.labels import NumberLabels
+from tfbert._tasks.regression.recipes import NumberRecipes
 from tfbert._tasks.regression.scores import RegressionScores
-from tfbert._tasks.task import Task
 
 _NUMBER = replace(
     LABEL, contents=(lambda column: column.holds_labels and column.holds_amounts, *LABEL.contents)
@@ -45,6 +46,7 @@ class Regression(Task):
     columns = NumberColumns()
     labels_type = NumberLabels
     scores_type = RegressionScores
+    recipes_type = NumberRecipes
     network = "tfbert._tasks.regression.head:Regressor"
     serving = "tfbert._tasks.regression.serving:serve"
     reference = "tfbert._tasks.regression.reference:RegressorReference"
@@ -56,7 +58,7 @@ class Regression(Task):
 
     def match_head(self, stored: StoredHead) -> HeadMatch:
         if len(stored.names) == 1 and stored.problem_type == MULTI_LABEL:
-            return new_head(self.labels, f"Its logit does not predict a number. {KEEP_ANYWAY}")
+            return new_head_unless_asked(self.labels, "Its logit does not predict a number.")
         if len(stored.names) == 1:
             return copied([0])
         if stored.problem_type == REGRESSION:
@@ -68,3 +70,6 @@ class Regression(Task):
         if len(stored.names) == 1:
             return copied([0])
         return new_head(self.labels, "It has several outputs.")
+
+
+TASKS = (Regression,)

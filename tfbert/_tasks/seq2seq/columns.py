@@ -7,20 +7,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._contracts.columns import Columns
 from tfbert._data.columns.assignment import Assignment, Names, assign, assign_by_name
 from tfbert._data.columns.examples import Examples, Texts, examples_from, lacks_text
 from tfbert._data.columns.profiles import profile
-from tfbert._data.columns.roles import LABEL, LABEL_FLAG, TEXT_FLAG, Role
+from tfbert._data.columns.roles import LABEL, LABEL_SETTING, TEXT_SETTING, Role
 from tfbert._data.columns.roles import TEXT as ANY_TEXT
 from tfbert._data.columns.token_ids import IGNORED, holds_ids, id_cells
 from tfbert._data.readers.lines import LINE_PAIRS
 from tfbert._data.readers.table import TEXT, Table, is_list
-from tfbert._tasks.columns import Columns
 
 _ANYTHING = (lambda column: True,)
 _SOURCE = Role(
     title="source",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=(
         *("source", "src", "input", "inputs", "input_text", "source_text", "dialogue"),
         *("article", "document", "text", "question", "prompt", "input_ids"),
@@ -29,7 +30,7 @@ _SOURCE = Role(
 )
 _TARGET = Role(
     title="target",
-    flag=LABEL_FLAG,
+    setting=LABEL_SETTING,
     names=(
         *("target", "tgt", "output", "targets", "target_text", "summary", "highlights"),
         *("translation", "answer", "completion", "labels", "label"),
@@ -65,7 +66,7 @@ class SourceAndTargetColumns(Columns):
             return False
         # A column such as `summary` may also be a text beside the labels.
         others = [
-            profile(table, table.require(name, "--text"))
+            profile(table, table.require(name, "text"))
             for name in found.unused
             if name not in _prefix_names(table)
         ]
@@ -79,8 +80,9 @@ class SourceAndTargetColumns(Columns):
         found = assign(table, self.roles, text, label, reserved)
         if len(found.of(_SOURCE)) != 1 or len(found.of(_TARGET)) != 1:
             raise TfbertError(
-                "seq2seq needs a column of sources and one of targets. Name one each with --text "
-                "and --label, or give two line-aligned files as SOURCES,TARGETS."
+                "seq2seq needs a column of sources and one of targets. Name one each with "
+                f"{option('text')} and {option('label')}, or give two line-aligned files as "
+                "SOURCES,TARGETS."
             )
         (source,), (target,) = found.of(_SOURCE), found.of(_TARGET)
         if _holds_target_ids(table, source, target):
@@ -108,7 +110,7 @@ class SourceAndTargetColumns(Columns):
         return (pc.if_else(is_blank, texts[0], joined),)
 
     def settled_reading(self, examples: Examples) -> dict[str, str]:
-        columns = [examples.table.require(name, "--text") for name in examples.text_names]
+        columns = [examples.table.require(name, "text") for name in examples.text_names]
         return {} if _prefix_column(examples.table, columns) is None else {"layout": "prefixed"}
 
     def check_inputs(self, table: Table, columns: list[int]) -> None:

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+from tfbert._contracts.labels import Labels, Record, refuse_label_names
 from tfbert._data.columns.examples import Examples, Texts, objects
-from tfbert._tasks.labels import Labels, Record, refuse_label_names
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """Sources with their prefix, targets as the decoder's tokens, and generated tokens as text."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from tfbert._base.errors import listing
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._contracts.preprocessor import Generation, Preprocessor, with_prefix
 from tfbert._data.batching.batch import Batch, Step, assemble
 from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.batching.targets import assemble_targets
@@ -17,7 +18,6 @@ from tfbert._data.batching.tokens import Tokens, tokenize, tokenize_cached
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.columns.token_ids import IDS, check_ids, warn_of_bare_ids
 from tfbert._data.readers.table import TEXT
-from tfbert._tasks.preprocessor import Preprocessor, with_prefix
 
 
 class Seq2SeqSplit(TokenizedSplit):
@@ -36,14 +36,14 @@ class Seq2SeqSplit(TokenizedSplit):
         return int(self.token_targets.truncated.sum())
 
 
+@dataclass(frozen=True)
 class Seq2SeqPreprocessor(Preprocessor):
     takes_pairs = False
     fixed_long_texts = "head"
-    own_defaults: ClassVar[Mapping[str, Any]] = {
-        "prefix": None,
-        "max_target_length": 256,
-        "beams": 1,
-    }
+    takes_prefix = True
+
+    max_target_length: int = 256
+    beams: int = 1
 
     @classmethod
     def choose(
@@ -55,6 +55,10 @@ class Seq2SeqPreprocessor(Preprocessor):
         prefix = chosen.prefix if chosen.prefix[-1].isspace() else f"{chosen.prefix} "
         chosen._require_room_after(prefix)
         return replace(chosen, prefix=prefix)
+
+    @property
+    def generation(self) -> Generation:
+        return Generation(self.max_target_length, self.beams)
 
     def decode(self, ids: Iterable[int]) -> str:
         real_ids = [int(token_id) for token_id in ids if token_id >= 0]

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 import transformers
 
-from tfbert._tasks.reference import (
+from tfbert._contracts.reference import (
     IGNORED,
-    Columns,
     Feature,
     Inputs,
     Reference,
     Setup,
+    TextColumns,
     by_example,
     padded_labels,
 )
@@ -27,7 +27,7 @@ class GeneratorReference(Reference):
         super().__init__(setup)
         self.batch_size = max(self.batch_size, _LEAST_GENERATED_AT_ONCE)
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         prefix = self.settings["prefix"] or ""
         return by_example(self.tokenizer([prefix + text for text in columns[0]], **self.truncation))
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._base.options import option
+from tfbert._contracts.scores import Metric, Scores
 from tfbert._reports.mistake_sections import WORST_ROWS, Scored, dots_to_plot, shown
-from tfbert._reports.page import Block, Grid, Heading, Plot, Text, legend
-from tfbert._tasks.scores import Metric, Scores
+from tfbert._reports.page import Element, Grid, Heading, Plot, Text, legend
 from tfbert._tasks.seq2seq.labels import TextLabels
 
 _FIRST_ROWS = 5
@@ -32,9 +33,12 @@ class TextScores(Scores[TextLabels]):
     ) -> str | None:
         if len({output.text for output in outputs}) > 1 or len(set(targets)) == 1:
             return None
-        return "the model writes one text for every source. Train longer, or lower --learning-rate."
+        return (
+            "the model writes one text for every source. Train longer, or lower "
+            f"{option('learning_rate')}."
+        )
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         targets = scored.targets
         texts = [output.text for output in scored.outputs]
         rouges = _rouges(scored.outputs, targets)

@@ -4,8 +4,9 @@ import re
 
 import tensorflow as tf
 
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.seq2seq.labels import TextLabels
-from tfbert._tasks.serving import ServedModel, Tensors
 
 _WORD_START = "\u2581"  # SentencePiece's mark for a space
 
@@ -25,7 +26,7 @@ def serve(model: ServedModel, labels: TextLabels, inputs: Tensors) -> Tensors:
         add_token,
         loop_vars=(tf.fill([rows, 1], decoder.start_id), tf.fill([rows], False)),
         shape_invariants=(tf.TensorShape([None, None]), tf.TensorShape([None])),
-        maximum_iterations=model.preprocessor.max_target_length,
+        maximum_iterations=model.preprocessor.generation.most_tokens,
     )
     return {"output": _decode(model, ids[:, 1:]), "hit_limit": ~has_ended}
 

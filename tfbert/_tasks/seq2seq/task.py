@@ -1,12 +1,12 @@
 """The task's declaration."""
 
+from tfbert._contracts.task import Task
 from tfbert._families.heads import CONDITIONAL_GENERATION
-from tfbert._tasks.head_match import HeadMatch, StoredHead
 from tfbert._tasks.seq2seq.columns import SourceAndTargetColumns
 from tfbert._tasks.seq2seq.labels import TextLabels
 from tfbert._tasks.seq2seq.preprocessor import Seq2SeqPreprocessor
+from tfbert._tasks.seq2seq.recipes import GenerationRecipes
 from tfbert._tasks.seq2seq.scores import TextScores
-from tfbert._tasks.task import Task
 
 
 class Seq2Seq(Task):
@@ -17,11 +17,12 @@ class Seq2Seq(Task):
     labels_type = TextLabels
     scores_type = TextScores
     preprocessor_type = Seq2SeqPreprocessor
+    recipes_type = GenerationRecipes
     network = "tfbert._tasks.seq2seq.head:TextGenerator"
+    predictor = "tfbert._tasks.seq2seq.predictor:Generator"
     serving = "tfbert._tasks.seq2seq.serving:serve"
     reference = "tfbert._tasks.seq2seq.reference:GeneratorReference"
     reads_whole_vocabulary = True  # the decoder may write any token
 
-    def match_head(self, stored: StoredHead) -> HeadMatch:
-        """The head is part of the pre-trained model, so there are no labels to match."""
-        return HeadMatch(())
+
+TASKS = (Seq2Seq,)

@@ -8,15 +8,16 @@ from typing import Any
 import pyarrow as pa
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.columns import Columns
 from tfbert._data.batching.words import spelled_out
 from tfbert._data.columns.assignment import Names, assign, assign_by_name
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts, examples_from
 from tfbert._data.columns.layouts.spans import holds_spans
 from tfbert._data.columns.profiles import Profile
-from tfbert._data.columns.roles import LABEL, LABEL_FLAG, TEXT, TEXT_FLAG, Role
+from tfbert._data.columns.roles import LABEL, LABEL_SETTING, TEXT, TEXT_SETTING, Role
 from tfbert._data.readers.conll import TAG
 from tfbert._data.readers.table import LISTS, Table, is_list
-from tfbert._tasks.columns import Columns
 from tfbert._tasks.tagging.spellings import usual_spellings
 from tfbert._tasks.tagging.tagged_words import broken_list, from_spans, holds_lists, list_cells
 
@@ -36,14 +37,14 @@ def _holds_plain_lists(column: Profile) -> bool:
 _LISTS = (_holds_plain_lists, lambda column: column.name.isdecimal())
 _WORDS = Role(
     title="words",
-    flag=TEXT_FLAG,
+    setting=TEXT_SETTING,
     names=("tokens", "words", "text", "sentence"),
     accepts=lambda column: not column.holds_records,
     contents=_LISTS,
 )
 _TAGS = Role(
     title="tags",
-    flag=LABEL_FLAG,
+    setting=LABEL_SETTING,
     names=("tags", "ner_tags", "labels", "ner", "label"),
     accepts=lambda column: not (column.holds_records or _holds_spans(column)),
     contents=_LISTS,
@@ -74,23 +75,24 @@ class WordColumns(Columns):
     def select(self, table: Table, text: Names, label: Names) -> Examples:
         has_spans = self._has_spans(table, text, label)
         found = assign(table, (_SPANNED_TEXT, _SPANS) if has_spans else self.roles, text, label)
-        if len(found.under(TEXT_FLAG)) != 1 or len(found.under(LABEL_FLAG)) != 1:
+        if len(found.under(TEXT_SETTING)) != 1 or len(found.under(LABEL_SETTING)) != 1:
             raise TfbertError(
                 f"tagging needs a column of words and one of tags, and {table.source} (read as "
-                f"{table.how}) has {listing(table.names)}. Name one each with --text and --label."
+                f"{table.how}) has {listing(table.names)}. Name one each with {option('text')} and "
+                f"{option('label')}."
             )
-        (words,), (tags,) = found.under(TEXT_FLAG), found.under(LABEL_FLAG)
+        (words,), (tags,) = found.under(TEXT_SETTING), found.under(LABEL_SETTING)
         if has_spans and is_list(table.columns[words]):
             raise TfbertError(
                 f"the spans in {table.source} count the characters of one text. Name its column "
-                "with --text."
+                f"with {option('text')}."
             )
         table = from_spans(table, words, tags) if has_spans else _from_lists(table, words, tags)
         return examples_from(table, found, self.holds_lists, self.cells)
 
     def _has_spans(self, table: Table, text: Names, label: Names) -> bool:
         if label:
-            return holds_spans(table, table.require(label[0], "--label"))
+            return holds_spans(table, table.require(label[0], "label"))
         has_some = any(holds_spans(table, index) for index in range(len(table.names)))
         return has_some and not self._has_aligned_lists(table, text, label)
 
@@ -112,7 +114,7 @@ class WordColumns(Columns):
 
     def cells(self, table: Table, columns: list[int]) -> Texts:
         if len(columns) > 1:
-            raise TfbertError("tagging reads single texts. Give --text one column.")
+            raise TfbertError(f"tagging reads single texts. Give {option('text')} one column.")
         if not holds_lists(table, columns[0]):
             return (table.strings(columns[0]),)
         cells = list_cells(table, columns[0])
@@ -129,7 +131,7 @@ class WordColumns(Columns):
         if len(cells) >= _ROWS_TO_JUDGE and not has_sentences and table.reading.layout != "plain":
             raise TfbertError(
                 f"{table.source} seems to have a word in each row. Give a sentence in each row or "
-                "a CoNLL file, or set --layout plain to tag each row by itself."
+                f"a CoNLL file, or set {option('layout', 'plain')} to tag each row by itself."
             )
 
     def as_text(self, cell: Any) -> str:

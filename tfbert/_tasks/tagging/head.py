@@ -6,7 +6,7 @@ from tfbert._data.batching.batch import Batch
 from tfbert._families.architecture import Architecture
 from tfbert._families.heads import TOKEN_CLASSIFICATION
 from tfbert._models import Tensor
-from tfbert._models.encoder import Encoder
+from tfbert._models.encoder import EncoderStack
 from tfbert._models.head import Head
 from tfbert._models.layers import Dtypes
 from tfbert._models.losses import ClassWeights, RowLosses, cross_entropy
@@ -20,7 +20,7 @@ class Tagger(Network):
         self, architecture: Architecture, outputs: int, dtypes: Dtypes, used_ids: np.ndarray | None
     ) -> None:
         super().__init__("classifier", architecture, outputs)
-        self.encoder = Encoder(architecture, dtypes, used_ids)
+        self.encoder = EncoderStack(architecture, dtypes, used_ids)
         self.head = Head(architecture, architecture.heads[self.head_class], outputs)
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.label_names import distinct, locate, unknown
+from tfbert._contracts.labels import Labels, Record
 from tfbert._data.batching.words import spelled_out
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.readers.conll import TAG
-from tfbert._tasks.label_names import distinct, locate, unknown
-from tfbert._tasks.labels import Labels, Record
 from tfbert._tasks.tagging.spellings import usual_spellings
 
 _SEQEVAL_MARKS = {"M": "I", "L": "E", "U": "S"}  # its spellings of BMES's and BILOU's marks
@@ -35,14 +36,14 @@ class TagLabels(Labels):
         if len(found) < 2:
             raise TfbertError(
                 f"every word of {examples.table.source} has the tag {listing(found)}. Give text "
-                "with entities in it, or another --label."
+                f"with entities in it, or another {option('label')}."
             )
         if all(tag.isdecimal() for tag in found):
             if examples.table.reading.repair_labels == "on":
                 raise TfbertError(
                     f"the tags of {examples.table.source} are numbers, which show no entities. "
-                    "Name them in their order, as in --label-names O B-PER I-PER, or set "
-                    "--repair-labels off to score each word by itself."
+                    f"Name them in order, as in {option('label_names', 'O', 'B-PER', 'I-PER')}, or "
+                    f"set {option('repair_labels', 'off')} to score each word by itself."
                 )
             return cls(tuple(sorted(found, key=int)))
         unmarked = {tag for tag in found if not TAG.fullmatch(tag)}

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import Batch, Step, assemble, laid_out
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._data.batching.words import tokenize_words
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import IGNORED
-from tfbert._tasks.preprocessor import Preprocessor
 
 
 class TaggedSplit(TokenizedSplit):

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from tokenizers.pre_tokenizers import ByteLevel
 
-from tfbert._tasks.reference import (
+from tfbert._contracts.reference import (
     IGNORED,
-    Columns,
     Feature,
     Inputs,
     Reference,
+    TextColumns,
     by_example,
     padded_labels,
 )
@@ -20,7 +20,7 @@ class TaggerReference(Reference):
     model_class = "AutoModelForTokenClassification"
     labels_are_ids = True
 
-    def tokenize(self, columns: Columns) -> list[Feature]:
+    def tokenize(self, columns: TextColumns) -> list[Feature]:
         (texts,) = columns
         if isinstance(self.tokenizer.backend_tokenizer.pre_tokenizer, ByteLevel):
             # As add_prefix_space does.

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfbert._base.console import printable
 from tfbert._base.errors import clip, listing
+from tfbert._contracts.scores import Metric, Scores, no_better_than
 from tfbert._reports.mistake_sections import (
     LabelCounts,
     Scored,
@@ -18,9 +19,8 @@ from tfbert._reports.mistake_sections import (
     most_confident,
     scores_per_label,
 )
-from tfbert._reports.page import Block
+from tfbert._reports.page import Element
 from tfbert._tasks.per_label import per_label
-from tfbert._tasks.scores import Metric, Scores, no_better_than
 from tfbert._tasks.tagging.labels import Entity, TagLabels
 
 
@@ -61,7 +61,7 @@ class EntityScores(Scores[TagLabels]):
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
         return super().agreement(np.vstack(list(outputs)), np.vstack(list(reference)))
 
-    def report(self, scored: Scored) -> list[Block]:
+    def report(self, scored: Scored) -> list[Element]:
         from scipy.special import softmax
 
         names = self.labels.names

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from tfbert._tasks.serving import ServedModel, Tensors
+from tfbert._contracts.serving import ServedModel
+from tfbert._models import Tensors
 from tfbert._tasks.tagging.labels import TagLabels
 
 

@@ -1,12 +1,13 @@
 """The task's declaration, and what it keeps of a trained head."""
 
+from tfbert._contracts.head_match import HeadMatch, StoredHead, match_same_labels, new_head
+from tfbert._contracts.task import Task
 from tfbert._families.heads import TOKEN_CLASSIFICATION
-from tfbert._tasks.head_match import HeadMatch, StoredHead, match_same_labels, new_head
 from tfbert._tasks.tagging.columns import WordColumns
 from tfbert._tasks.tagging.labels import TagLabels
 from tfbert._tasks.tagging.preprocessor import WordPreprocessor
+from tfbert._tasks.tagging.recipes import TagRecipes
 from tfbert._tasks.tagging.scores import EntityScores
-from tfbert._tasks.task import Task
 
 
 class Tagging(Task):
@@ -17,7 +18,9 @@ class Tagging(Task):
     labels_type = TagLabels
     scores_type = EntityScores
     preprocessor_type = WordPreprocessor
+    recipes_type = TagRecipes
     network = "tfbert._tasks.tagging.head:Tagger"
+    predictor = "tfbert._engine.prediction.token_predictor:TokenPredictor"
     serving = "tfbert._tasks.tagging.serving:serve"
     reference = "tfbert._tasks.tagging.reference:TaggerReference"
 
@@ -28,3 +31,6 @@ class Tagging(Task):
         if kept == ["O"]:  # which stood for every type that the head lacked, and so for these too
             return new_head(self.labels, "It has none of the entity types.")
         return match
+
+
+TASKS = (Tagging,)

@@ -3,15 +3,16 @@
 import json
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._contracts.recipes import Recipe
 from tfbert._families.architecture import Architecture
-from tfbert.export._decoding import decoding
-from tfbert.export._source import Options, Source
+from tfbert.export._source import FormatOptions, Source
 
 FIELDS = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
 MANIFEST = "export.json"
@@ -33,20 +34,6 @@ _LARGEST_MESSAGE = 2**31 - 2**24  # protobuf and FlatBuffers stop at 2 GiB
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Python that uses an export. The check runs the very lines that the user is shown."""
-
-    load: str
-    run: str  # on `texts`
-    # The check's own lines: they fill `results`, and may read the right token `inputs`.
-    collect: str = 'results["logits"] = logits'
-
-    def shown(self, pairs: bool) -> str:
-        texts = '[("A man sings.", "Someone makes music.")]' if pairs else '["A fine film"]'
-        return f"{self.load}\n\ntexts = {texts}\n{self.run}"
-
-
-@dataclass(frozen=True)
 class Format(ABC):
     name: ClassVar[str]
     suffix: ClassVar[str] = ""  # of a format that is one file
@@ -55,7 +42,7 @@ class Format(ABC):
     reads_empty_second_text: ClassVar[bool] = True
 
     source: Source
-    chosen: Options
+    chosen: FormatOptions
 
     @classmethod
     def extras(cls, path: Path) -> Path:
@@ -105,15 +92,13 @@ class Format(ABC):
         return {name: TRANSFORMERS_NAMES[name] for name in names}
 
     def _decoded(self, path: Path, recipe: Recipe) -> Recipe:
-        """Add the lines that go on from `logits` to the task's results."""
-        lines, collect = decoding(self.source)
-        load = recipe.load
-        if "manifest" in lines:
-            file = quoted(self.extras(path) / MANIFEST)
-            read = f'with open({file}, "rb") as file:\n    manifest = json.load(file)'
-            load = f"import json\n{load}\n{read}"
-        run = f"{recipe.run}\n{lines}".rstrip()
-        return Recipe(load, run, f"{recipe.collect}\n{collect}")
+        """Add the lines from `logits` to the task's results."""
+        recipe = self.source.recipes.decoded(recipe)
+        if "manifest[" not in recipe.run:
+            return recipe
+        file = quoted(self.extras(path) / MANIFEST)
+        read = f'with open({file}, "rb") as file:\n    manifest = json.load(file)'
+        return replace(recipe, load=f"import json\n{recipe.load}\n{read}")
 
     def _on_ids(self, path: Path, imports: str, load: str, call: str) -> Recipe:
         file = quoted(self.extras(path) / "tokenizer.json")
@@ -121,6 +106,7 @@ class Format(ABC):
         lines.append(f"tokenizer = Tokenizer.from_file({file})")
         if self.source.checkpoint.tokenizer.splits_special_tokens:
             lines.append("tokenizer.encode_special_tokens = True")
+        recipes = self.source.recipes
         names = self.input_names
         dtype = "int32" if self.chosen.input_names == "tfbert" else "int64"
         arrays = (
@@ -128,13 +114,15 @@ class Format(ABC):
             for ours, name in names.items()
             if ours in FIELDS
         )
-        run = [f"rows = tokenizer.encode_batch({self._texts})", "inputs = {", *arrays, "}"]
+        run = [f"rows = tokenizer.encode_batch({recipes.texts})", "inputs = {", *arrays, "}"]
         decoder = self.source.architecture.decoder
         if not decoder:
-            run.append(call.replace("logits", self._result_name, 1))
-            recipe = Recipe("\n".join(lines), "\n".join(run), self._collecting(self._result_name))
+            run.append(call.replace("logits", recipes.result_name, 1))
+            recipe = Recipe(
+                "\n".join(lines), "\n".join(run), recipes.collecting(recipes.result_name)
+            )
             return self._decoded(path, recipe)
-        limit = self.source.preprocessor.max_target_length
+        limit = self.source.preprocessor.generation.most_tokens
         fields = {"dtype": dtype, "decoder_input": names["decoder_token_ids"], **vars(decoder)}
         run.append(_GREEDY.format(call=call, limit=limit, **fields))
         closed_up = self.source.checkpoint.tokenizer.closed_up
@@ -142,22 +130,8 @@ class Format(ABC):
             run.append(f"for spaced in {closed_up}:")
             run.append("    outputs = [text.replace(spaced, spaced.strip()) for text in outputs]")
         renamed = f"inputs = {{its: np.{dtype}(inputs[ours]) for ours, its in {names}.items()}}"
-        collect = "\n".join([renamed, call, self._collecting("logits")])
+        collect = "\n".join([renamed, call, recipes.collecting("logits")])
         return Recipe("\n".join(lines), "\n".join(run), collect)
-
-    @property
-    def _result_name(self) -> str:
-        return "logits" if self.source.task.columns.joins_texts else "embeddings"
-
-    @property
-    def _texts(self) -> str:
-        prefix = self.source.preprocessor.prefix
-        return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
-
-    def _collecting(self, logits: str, name: str = "logits") -> str:
-        step = self.source.vocabulary_step
-        some = f"[..., ::{step}]" if step > 1 else ""
-        return f'results["{name}"] = {logits}{some}'
 
     def _require(self, extra: str, *packages: str) -> None:
         missing = [name for name in packages if not find_spec(name)]
@@ -169,14 +143,16 @@ class Format(ABC):
 
     def _require_int8_to_be_checkable(self) -> None:
         if self.chosen.int8 and self.source.generates:
-            raise TfbertError("the check cannot score int8 on generated texts. Remove --int8.")
+            raise TfbertError(
+                f"the check cannot score int8 on generated texts. Remove {option('int8', True)}."
+            )
 
     def _require_one_message(self) -> None:
         size = self.source.spec.bytes
         if size > _LARGEST_MESSAGE:
             raise TfbertError(
                 f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
-                "under 2. Use --format savedmodel, or a smaller model."
+                f"under 2. Use {option('format', 'savedmodel')}, or a smaller model."
             )
 
 

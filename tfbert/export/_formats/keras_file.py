@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from tfbert._base.errors import TfbertError
-from tfbert.export._formats.base import Format, Recipe, quoted
+from tfbert._base.options import option
+from tfbert._contracts.recipes import Recipe
+from tfbert.export._formats.base import Format, quoted
 
 
 class KerasFile(Format):
@@ -13,7 +15,8 @@ class KerasFile(Format):
     def refuse_impossible(self, path: Path) -> None:
         if path.suffix != self.suffix:
             raise TfbertError(
-                f"Keras loads only files whose names end in .keras. Use --out {path}.keras."
+                f"Keras loads only files whose names end in .keras. Use {option('out')} "
+                f"{path}.keras."
             )
 
     def write(self, path: Path) -> None:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
+from tfbert._contracts.recipes import Recipe
 from tfbert._families.architecture import Architecture
-from tfbert._families.heads import SEQUENCE_CLASSIFICATION
-from tfbert.export._formats.base import Format, Recipe, quoted
-from tfbert.export._text.steps import Steps
+from tfbert.export._formats.base import Format, quoted
+from tfbert.export._text.steps import TokenizerSteps
 
 
 class Backbone(NamedTuple):
@@ -40,12 +41,12 @@ class KerasHub(Format):
     has_own_tokenizer = True
 
     @cached_property
-    def _tokenizer(self) -> Steps:
-        return Steps.of(self.source.checkpoint.tokenizer)
+    def _tokenizer(self) -> TokenizerSteps:
+        return TokenizerSteps.of(self.source.checkpoint.tokenizer)
 
     @property
     def _head_activation(self) -> str | None:
-        dense = self.source.architecture.heads[SEQUENCE_CLASSIFICATION].dense
+        dense = self.source.architecture.heads[self.source.task.head].dense
         return dense.activation if dense else None
 
     @property
@@ -82,8 +83,8 @@ class KerasHub(Format):
             return []
         return [
             f"the preset is a {self._backbone.name}TextClassifier with rescaled weights, which is "
-            "exact but not fit for training. To train on, use --format keras, or --trainable with "
-            "--accept-differences."
+            f"exact but not fit for training. To train on, use {option('format', 'keras')}, or "
+            f"{option('trainable', True)} with {option('accept_differences', True)}."
         ]
 
     def refuse_impossible(self, path: Path) -> None:
@@ -91,7 +92,7 @@ class KerasHub(Format):
         family = source.checkpoint.family
         kind = self._tokenizer.model["type"]
         specials = _SPECIAL_TOKENS.get(kind, ())
-        if source.task.head != SEQUENCE_CLASSIFICATION:
+        if not source.task.labels_whole_texts:
             lacking = f"exact model for {source.task.name}"
         elif not family.kerashub_class or self._head_activation not in ("tanh", "relu"):
             lacking = f"classifier for {family.model_type}"
@@ -101,7 +102,9 @@ class KerasHub(Format):
             lacking = f"{kind} preprocessor that marks a pair's second text"
         else:
             return
-        raise TfbertError(f"KerasHub has no {lacking}. Use --format keras or savedmodel.")
+        raise TfbertError(
+            f"KerasHub has no {lacking}. Use {option('format', 'keras')} or savedmodel."
+        )
 
     def write(self, path: Path) -> None:
         from tfbert.export._preset import save_preset

@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tfbert._base.errors import TfbertError
-from tfbert.export._formats.base import Format, Recipe, quoted
+from tfbert._contracts.recipes import Recipe
+from tfbert.export._formats.base import Format, quoted
 
 
 class LiteRT(Format):

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from tfbert import __version__
 from tfbert._base.errors import TfbertError
-from tfbert.export._formats.base import Format, Recipe, quoted
+from tfbert._base.options import option
+from tfbert._contracts.recipes import Recipe
+from tfbert.export._formats.base import Format, quoted
 
 OPSETS = range(13, 19)  # what tf2onnx can write this model in
 DEFAULT_OPSET = 14
@@ -33,8 +35,8 @@ class OnnxFile(Format):
     def write(self, path: Path) -> None:
         import onnx
 
-        from tfbert._engine.onnx_graph import add_weights, convert
         from tfbert.export._graph import Graph, id_specs
+        from tfbert.export._onnx_graph import add_weights, convert
 
         padded = Graph(self.source)
         model = convert(padded.network(), padded.logits, id_specs(self.source.inputs), self.opset)
@@ -55,7 +57,9 @@ class OnnxFile(Format):
                     axis.dim_param = name
         foreign = {node.op_type for node in graph.node if node.domain}
         if foreign:
-            raise TfbertError(f"tf2onnx has no standard form for {foreign}. Try another --opset.")
+            raise TfbertError(
+                f"tf2onnx has no standard form for {foreign}. Try another {option('opset')}."
+            )
         model.producer_name = "tfbert"
         model.producer_version = __version__
         graph.name = self.source.task.name

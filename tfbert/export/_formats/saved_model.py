@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from tfbert._base.errors import TfbertError, listing
-from tfbert.export._formats.base import Format, Recipe, quoted
-from tfbert.export._text.steps import Steps
+from tfbert._base.options import option
+from tfbert._contracts.recipes import Recipe
+from tfbert.export._formats.base import Format, quoted
+from tfbert.export._text.steps import TokenizerSteps
 
 _ON_IDS = """
 results["token_ids"] = model.signatures["tokenize"](strings)["token_ids"]
@@ -19,12 +21,14 @@ class SavedModel(Format):
 
     def refuse_impossible(self, path: Path) -> None:
         if set(str(path.absolute())) & set("*?[]"):
-            raise TfbertError("TensorFlow reads *, ? and [] in a path as a pattern. Rename --out.")
-        parts = Steps.of(self.source.checkpoint.tokenizer).unsupported()
+            raise TfbertError(
+                f"TensorFlow reads *, ? and [] in a path as a pattern. Rename {option('out')}."
+            )
+        parts = TokenizerSteps.of(self.source.checkpoint.tokenizer).unsupported()
         if parts:
             raise TfbertError(
                 f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
-                "Use --format keras, onnx or litert, which take token ids."
+                f"Use {option('format', 'keras')}, onnx or litert, which take token ids."
             )
 
     def write(self, path: Path) -> None:
@@ -39,14 +43,14 @@ class SavedModel(Format):
             lines = "first, second = map(tf.constant, zip(*texts))\n"
             strings = "text=first, text_pair=second"
         imports = "import tensorflow as tf"
-        if Steps.of(self.source.checkpoint.tokenizer).needs_text_ops:
+        if TokenizerSteps.of(self.source.checkpoint.tokenizer).needs_text_ops:
             imports += "\nimport tensorflow_text  # has the tokenizer's NFC"
         run = f'{lines}outputs = model.signatures["serving_default"]({strings})'
         collect = _ON_IDS.replace("strings", strings)
         if self.source.generates:
             run += '["output"].numpy()'
-            collect += self._collecting("logits")
+            collect += self.source.recipes.collecting("logits")
         else:
-            collect += self._collecting("logits", "logits_from_ids") + _SERVED
-            collect += self._collecting('results["logits"]')
+            collect += self.source.recipes.collecting("logits", "logits_from_ids") + _SERVED
+            collect += self.source.recipes.collecting('results["logits"]')
         return Recipe(f"{imports}\n\nmodel = tf.saved_model.load({quoted(path)})", run, collect)

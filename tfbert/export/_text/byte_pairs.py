@@ -3,12 +3,12 @@
 import numpy as np
 
 from tfbert._engine import tf
-from tfbert.export._text.steps import Step, byte_signs
+from tfbert.export._text.steps import TokenizerStep, byte_signs
 from tfbert.export._text.strings import table
 
 
 class BytePairs(tf.Module):
-    def __init__(self, model: Step) -> None:
+    def __init__(self, model: TokenizerStep) -> None:
         ids = model["vocab"]
         merges = [(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]]
         self.size = max(ids.values()) + 1

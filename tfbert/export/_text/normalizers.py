@@ -5,7 +5,7 @@ from typing import Any
 
 from tfbert._engine import tf
 from tfbert.export._text import characters
-from tfbert.export._text.steps import Step
+from tfbert.export._text.steps import TokenizerStep
 from tfbert.export._text.strings import CUT, characters_of, cut, marked, table
 
 
@@ -20,7 +20,7 @@ class _Replacing(tf.Module):
 
 
 class _EachCharacter(_Replacing):
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: TokenizerStep) -> None:
         options = {name: value for name, value in step.items() if name != "type"}
         changed = characters.changed_characters(step["type"], **options)
         super().__init__({old: new for old, new in changed.items() if new})
@@ -35,7 +35,7 @@ class _EachCharacter(_Replacing):
 class _Precompiled(_Replacing):
     """A short grapheme that starts with a key is replaced whole."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: TokenizerStep) -> None:
         super().__init__(characters.replacements(step["precompiled_charsmap"]))
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
@@ -65,7 +65,7 @@ class _Substitution(tf.Module):
         return tf.strings.regex_replace(texts, self.pattern, self.replacement)
 
 
-def normalizer(step: Step) -> tf.Module:
+def normalizer(step: TokenizerStep) -> tf.Module:
     if step["type"] == "NFC":
         return _Composed()
     if step["type"] == "Replace":

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from tfbert._engine import tf
-from tfbert.export._text.steps import Step
+from tfbert.export._text.steps import TokenizerStep
 from tfbert.export._text.strings import CUT, characters_of, table
 
 _NONE = -1
@@ -15,7 +15,7 @@ _UNKNOWN_PENALTY = 10
 
 
 class WordPiece(tf.Module):
-    def __init__(self, model: Step) -> None:
+    def __init__(self, model: TokenizerStep) -> None:
         self.ids = table(model["vocab"], _NONE)
         self.unknown = model["vocab"][model["unk_token"]]
         self.prefix = model["continuing_subword_prefix"]
@@ -39,7 +39,7 @@ class WordPiece(tf.Module):
 
 
 class Unigram(tf.Module):
-    def __init__(self, model: Step) -> None:
+    def __init__(self, model: TokenizerStep) -> None:
         pieces, scores = zip(*model["vocab"], strict=True)
         self.ids = table({piece: i for i, piece in enumerate(pieces)}, _NONE)
         self.scores = tf.Variable(scores, trainable=False, dtype=tf.float64)

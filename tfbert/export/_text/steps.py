@@ -8,7 +8,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 
-Step = dict[str, Any]
+TokenizerStep = dict[str, Any]
 
 # Each known step, with the values that its options may have.
 _KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
@@ -34,14 +34,14 @@ _KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
 
 
 @dataclass(frozen=True)
-class Steps:
-    added: list[Step]  # tokens that are found whole in the text
-    normalizers: list[Step]
-    splitters: list[Step]
-    model: Step
+class TokenizerSteps:
+    added: list[TokenizerStep]  # tokens that are found whole in the text
+    normalizers: list[TokenizerStep]
+    splitters: list[TokenizerStep]
+    model: TokenizerStep
 
     @classmethod
-    def of(cls, tokenizer: CheckpointTokenizer) -> "Steps":
+    def of(cls, tokenizer: CheckpointTokenizer) -> "TokenizerSteps":
         saved = json.loads(tokenizer.files["tokenizer.json"])
         added = [
             token
@@ -80,7 +80,7 @@ def byte_signs() -> dict[int, str]:
     return {byte: sign for byte, sign in every.items() if byte not in (0xC0, 0xC1)}
 
 
-def _steps(step: Step | None, inner: str) -> list[Step]:
+def _steps(step: TokenizerStep | None, inner: str) -> list[TokenizerStep]:
     if step and step["type"] == "Sequence":
         return [found for part in step[inner] for found in _steps(part, inner)]
     return [step] if step else []

@@ -11,7 +11,7 @@ from tfbert.export._text import characters
 from tfbert.export._text.byte_pairs import BytePairs
 from tfbert.export._text.normalizers import normalizer
 from tfbert.export._text.pieces import Unigram, WordPiece
-from tfbert.export._text.steps import Step, Steps
+from tfbert.export._text.steps import TokenizerStep, TokenizerSteps
 from tfbert.export._text.strings import CUT, marked, table
 from tfbert.export._text.words import split_words
 
@@ -22,13 +22,13 @@ _TEXT = -1  # in place of an id, for a piece that is still to be tokenized
 class _AddedTokens(tf.Module):
     """Cuts tokens such as [MASK] out of the pieces that are text."""
 
-    def __init__(self, tokens: dict[str, Step]) -> None:
+    def __init__(self, tokens: dict[str, TokenizerStep]) -> None:
         self.ids = table({spelled: token["id"] for spelled, token in tokens.items()}, _TEXT)
         self.spaces = f"[{characters.whitespace()}]*"
         longest_first = sorted(tokens, key=len, reverse=True)
         self.pattern = "|".join(self._pattern_of(text, tokens[text]) for text in longest_first)
 
-    def _pattern_of(self, spelled: str, token: Step) -> str:
+    def _pattern_of(self, spelled: str, token: TokenizerStep) -> str:
         before = self.spaces if token["lstrip"] else ""
         after = self.spaces if token["rstrip"] else ""
         return before + characters.as_literal(spelled) + after
@@ -52,7 +52,7 @@ class _AddedTokens(tf.Module):
 
 class GraphTokenizer(tf.Module):
     def __init__(self, tokenizer: CheckpointTokenizer, max_length: int) -> None:
-        steps = Steps.of(tokenizer)
+        steps = TokenizerSteps.of(tokenizer)
         original = tokenizer.cut_at(None)
         normal = original.normalizer.normalize_str if original.normalizer else str
         raw = {t["content"]: t for t in steps.added if not t["normalized"]}

@@ -2,11 +2,11 @@
 
 from tfbert._engine import tf
 from tfbert.export._text import characters
-from tfbert.export._text.steps import Step
+from tfbert.export._text.steps import TokenizerStep
 from tfbert.export._text.strings import cut, marked
 
 
-def split_words(texts: tf.Tensor, steps: list[Step]) -> tf.RaggedTensor:
+def split_words(texts: tf.Tensor, steps: list[TokenizerStep]) -> tf.RaggedTensor:
     words = cut(texts)
     for step in steps:
         parts = cut(_SPLITTERS[step["type"]](words.values, step))
@@ -14,15 +14,15 @@ def split_words(texts: tf.Tensor, steps: list[Step]) -> tf.RaggedTensor:
     return words
 
 
-def _whitespace(texts: tf.Tensor, step: Step) -> tf.Tensor:
+def _whitespace(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
     return marked(texts, f"[{characters.whitespace()}]+", b"|")
 
 
-def _bert(texts: tf.Tensor, step: Step) -> tf.Tensor:
+def _bert(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
     return marked(_whitespace(texts, step), f"[{characters.punctuation()}]", rb"|\0|")
 
 
-def _metaspace(texts: tf.Tensor, step: Step) -> tf.Tensor:
+def _metaspace(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
     mark = step["replacement"]
     texts = tf.strings.regex_replace(texts, " ", mark)
     if step["prepend_scheme"] == "always":
@@ -30,7 +30,7 @@ def _metaspace(texts: tf.Tensor, step: Step) -> tf.Tensor:
     return marked(texts, characters.as_literal(mark), rb"|\0")
 
 
-def _byte_level(texts: tf.Tensor, step: Step) -> tf.Tensor:
+def _byte_level(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
     space = characters.whitespace()
     letter = characters.class_of(r"\p{L}+")
     number = characters.class_of(r"\p{N}+")

@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from tfbert._tasks.reference import Inputs, Reference
+from tfbert._contracts.reference import Inputs, Reference
 from tfbert.parity._spec import Spec
 
 BATCH_SIZE = 16  # on a CPU, small sorted batches pad least and stay in the caches
 
 
-class Logits(torch.nn.Module):
+class LogitsModule(torch.nn.Module):
     """A model with positional inputs and one output, as the exporters need."""
 
     def __init__(self, model: Any, input_names: list[str]) -> None:

@@ -10,9 +10,9 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
 
-from tfbert._tasks.reference import Inputs
+from tfbert._contracts.reference import Inputs
 from tfbert.parity._contenders import pytorch
-from tfbert.parity._contenders.exported import BATCH_SIZE, Logits, masked_example
+from tfbert.parity._contenders.exported import BATCH_SIZE, LogitsModule, masked_example
 from tfbert.parity._contenders.torch_training import load_model
 
 _OPSET = 17
@@ -41,7 +41,7 @@ class Contender(pytorch.Contender):
 def _export(model: Any, example: Inputs, path: Path) -> None:
     names = list(example)
     torch.onnx.export(
-        Logits(model, names).eval(),
+        LogitsModule(model, names).eval(),
         tuple(example.values()),
         path,
         input_names=names,

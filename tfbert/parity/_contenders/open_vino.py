@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tfbert.parity._contenders import pytorch
-from tfbert.parity._contenders.exported import BATCH_SIZE, Logits, masked_example
+from tfbert.parity._contenders.exported import BATCH_SIZE, LogitsModule, masked_example
 from tfbert.parity._contenders.torch_training import load_model
 
 
@@ -20,7 +20,7 @@ class Contender(pytorch.Contender):
         import openvino
 
         example = masked_example(self._task, self._spec)
-        model = Logits(load_model(self._spec, head), list(example)).eval()
+        model = LogitsModule(load_model(self._spec, head), list(example)).eval()
         converted = openvino.convert_model(model, example_input=tuple(example.values()))
         settings = {"INFERENCE_NUM_THREADS": self._spec.threads}
         compiled = openvino.compile_model(converted, "CPU", settings)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from tfbert._contracts.job import Job
 from tfbert._data.batching.batch import Batch
 from tfbert._data.batching.tokens import ranges
-from tfbert._engine.trainer import Trainer
+from tfbert._engine.training.trainer import Trainer
 from tfbert._families.heads import Axis
-from tfbert._specs.job import Job
 from tfbert.parity._process import OnProgress
 
-Step = tuple[Batch, Any]  # one step's model inputs and loss targets
-Tensors = dict[str, np.ndarray]
+StepInputs = tuple[Batch, Any]  # one step's model inputs and loss targets
+OurTrace = dict[str, np.ndarray]
 
 
-def trace_token_ids(job: Job, rows: list[int]) -> Tensors:
+def trace_token_ids(job: Job, rows: list[int]) -> OurTrace:
     """Return the token ids of some training rows, followed by their labels if those are ids."""
     tokens = job.train.tokens
     ids = [tokens.of(row) for row in rows]
@@ -39,7 +39,7 @@ def trace_token_ids(job: Job, rows: list[int]) -> Tensors:
     }
 
 
-def trace_training(trainer: Trainer, on_progress: OnProgress) -> Tensors:
+def trace_training(trainer: Trainer, on_progress: OnProgress) -> OurTrace:
     """Train to the end, and return the first step's numbers, every loss and the weights' moves."""
     first_weights = trainer.tensors()
     trace = _trace_first_step(trainer)
@@ -53,13 +53,13 @@ def trace_training(trainer: Trainer, on_progress: OnProgress) -> Tensors:
     return trace
 
 
-def endless_steps(trainer: Trainer) -> Iterator[Step]:
+def endless_steps(trainer: Trainer) -> Iterator[StepInputs]:
     """Yield the trainer's steps, epoch after epoch."""
     for epoch in count():
         yield from trainer.batches(epoch)
 
 
-def _trace_first_step(trainer: Trainer) -> Tensors:
+def _trace_first_step(trainer: Trainer) -> OurTrace:
     batch, targets = next(trainer.batches(0))
     backward = trainer.runtime.function(trainer.replica.backward)
     loss, outputs, scaled_gradients = trainer.runtime.call(backward, batch, targets)
@@ -75,12 +75,12 @@ def _trace_first_step(trainer: Trainer) -> Tensors:
     return trace
 
 
-def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> Tensors:
+def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> OurTrace:
     """Return the hidden states and logits without padding, in the order that PyTorch has them."""
     model = trainer.model
     states = [state.numpy() for state in outputs.hidden_states]
     examples = np.asarray(batch.examples)
-    windows = np.asarray(batch.windows) if batch.has_windows else np.zeros_like(examples)
+    windows = np.asarray(batch.parts) if batch.has_parts else np.zeros_like(examples)
 
     # Packing reorders a step's sequences, so they are put back in the order of its examples.
     rank = {example: i for i, example in enumerate(trainer.plan.epoch(0).examples[0])}
@@ -98,8 +98,8 @@ def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: An
             logit_rows = slots[windows[slots] == 0]
         if model.cls_only:
             state_rows[-1] = slots
-    if batch.has_picked:
-        picked = np.asarray(batch.picked)[np.asarray(targets) >= 0].tolist()
+    if batch.has_masked_positions:
+        picked = np.asarray(batch.masked_positions)[np.asarray(targets) >= 0].tolist()
         logit_rows = np.array([picked.index(token) for token in real_tokens if token in picked])
         state_rows[-1] = logit_rows
     if batch.target:

@@ -12,21 +12,26 @@ from safetensors.numpy import save_file
 
 from tfbert._base.hardware import peak_memory, process_age
 from tfbert._config.run_config import RunConfig
+from tfbert._contracts.job import Job
 from tfbert._data.batching.batch import layout_of, tally
 from tfbert._data.readers.table import LISTS, TEXT
 from tfbert._engine import tf
-from tfbert._engine.arithmetic_choice import with_arithmetic
+from tfbert._engine.kernels.choice import with_kernels
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.trainer import Trainer
-from tfbert._inference.loaded_model import Inference
+from tfbert._engine.training.trainer import Trainer
+from tfbert._inference.loaded_model import LoadedModel
 from tfbert._kernels.calls import Operand, Packed, pack
 from tfbert._kernels.library import on_arrays
-from tfbert._models.arithmetic import arithmetic, float_type
-from tfbert._specs.job import Job
+from tfbert._models.kernels import current_kernels, float_type
 from tfbert._training.loop import Loop
 from tfbert._training.prepare import prepare
 from tfbert.parity import _matmul
-from tfbert.parity._contenders.our_trace import Step, endless_steps, trace_token_ids, trace_training
+from tfbert.parity._contenders.our_trace import (
+    StepInputs,
+    endless_steps,
+    trace_token_ids,
+    trace_training,
+)
 from tfbert.parity._messages import Machine, TraceRequest
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import FineTune, LossCurve, Turn, TurnWithOutputs, WarmUp
@@ -62,7 +67,7 @@ class Contender:
             multiply = runtime.function(tf.matmul)
             if runtime.precision == "int16":
                 right = tf.constant(on_arrays(pack(Operand(right.numpy()), bits=16))["packed"])
-                multiply = runtime.function(with_arithmetic(runtime, _times_packed))
+                multiply = runtime.function(with_kernels(runtime, _times_packed))
             return _matmul.best_rate(lambda: runtime.call(multiply, left, right)[0, 0].numpy())
 
     def trace(self, path: str, request: TraceRequest) -> None:
@@ -167,9 +172,9 @@ class Contender:
 
     def start_predicting(self, model: str, precision: str) -> None:
         config = self._config
-        self._inference = Inference(model, {}, config.device, precision, config.xla)
-        # A short race stands for a large file, on which every full shape is compiled.
-        self._inference.predictor.patience = 1
+        settings = {"device": config.device, "precision": precision, "xla": config.xla}
+        # A short benchmark stands for a large file, on which every full shape is compiled.
+        self._inference = LoadedModel(model, settings, compile_threshold=1)
 
     def predict(self, rows: list[int], with_outputs: bool = False) -> TurnWithOutputs:
         inference = self._inference
@@ -195,7 +200,7 @@ class Contender:
         runtime = choose_runtime(job.config.device, job.config.precision, job.config.xla)
         return Trainer(job, runtime, job.spec.tensors(job.config.seed))
 
-    def _time_step(self, step: Step) -> float:
+    def _time_step(self, step: StepInputs) -> float:
         start = perf_counter()
         self._trainer.step(step)["loss"].numpy()
         return perf_counter() - start
@@ -203,10 +208,10 @@ class Contender:
 
 def _times_packed(left: tf.Tensor, words: tf.Tensor) -> tf.Tensor:
     right = Packed(words, 16, range(_matmul.COLUMNS))
-    return arithmetic().packed_linear(left, right, bias=None, through_gelu=False)
+    return current_kernels().packed_linear(left, right, bias=None, through_gelu=False)
 
 
-def _step_of_each_layout(job: Job) -> list[Step]:
+def _step_of_each_layout(job: Job) -> list[StepInputs]:
     steps = {}
     for batch, targets in _steps_without_dataset(job, 0):
         steps[layout_of(batch)] = (batch, targets)
@@ -215,7 +220,7 @@ def _step_of_each_layout(job: Job) -> list[Step]:
     return list(steps.values())
 
 
-def _steps_without_dataset(job: Job, epoch_number: int) -> Iterator[Step]:
+def _steps_without_dataset(job: Job, epoch_number: int) -> Iterator[StepInputs]:
     """Yield an epoch's steps, each assembled when it is asked for and not ahead by tf.data."""
     epoch = job.plan.epoch(epoch_number)
     for index in range(len(epoch.examples)):

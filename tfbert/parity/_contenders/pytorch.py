@@ -10,14 +10,14 @@ from safetensors.numpy import save_file
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from tfbert._base.hardware import peak_memory, process_age
-from tfbert._tasks.reference import Columns, Feature, Inputs
+from tfbert._contracts.reference import Feature, Inputs, TextColumns
 from tfbert.parity import _matmul
 from tfbert.parity._contenders.tf32 import round_like_tf32
 from tfbert.parity._contenders.torch_trace import flip_last_bits, trace_token_ids, trace_training
 from tfbert.parity._contenders.torch_training import Training, device_for, load_model, task_for
 from tfbert.parity._messages import ReferenceOutputs, TraceRequest, UnscoredFineTune
 from tfbert.parity._process import OnProgress
-from tfbert.parity._results import LossCurve, Outputs, Turn
+from tfbert.parity._results import LossCurve, Predictions, Turn
 from tfbert.parity._rivals import RIVALS
 from tfbert.parity._spec import Batches, Spec
 
@@ -146,7 +146,7 @@ class Contender:
     def _collate(self, rows: list[int]) -> Inputs:
         return self._task.collate([self._features[row] for row in rows])
 
-    def _predict(self, model: Any, texts: Columns) -> tuple[Outputs, int]:
+    def _predict(self, model: Any, texts: TextColumns) -> tuple[Predictions, int]:
         """Return the outputs in the texts' order, and the number of tokens with padding."""
         features = self._task.encode(texts)
         size = self._task.batch_size

@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from tfbert._tasks.reference import Inputs, Reference, Setup
+from tfbert._contracts.reference import Inputs, Reference, Setup
 from tfbert.parity._rivals import Rival
 from tfbert.parity._spec import Overrides, Spec
 

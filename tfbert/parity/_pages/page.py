@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import assert_never
 
 from tfbert._base.files import write_text
-from tfbert._reports.page import Block, Code, Grid, Heading, Plot, Text, to_html, to_markdown
+from tfbert._reports.page import Code, Element, Grid, Heading, Plot, Text, to_html, to_markdown
 from tfbert.parity._pages import plots
 from tfbert.parity._pages.speed import ladder_section, speed_section
 from tfbert.parity._pages.wording import describe_accuracy, format_error, format_settings, headline
@@ -34,7 +34,7 @@ def write_report(report: Report, out: Path) -> None:
     write_text(out / "report.md", to_markdown(_TITLE, blocks))
 
 
-def _page(report: Report) -> Iterator[Block]:
+def _page(report: Report) -> Iterator[Element]:
     yield Text(headline(report), lead=True)
     yield Text(_describe_job(report.about))
     for name, result in report.stages.finished().items():
@@ -54,7 +54,7 @@ def _describe_job(about: About) -> str:
     )
 
 
-def _stage_section(report: Report, result: StageResult | Failure) -> Iterator[Block]:
+def _stage_section(report: Report, result: StageResult | Failure) -> Iterator[Element]:
     match result:
         case Failure():
             yield Text(f"Not measured: {result.failed}.")
@@ -70,7 +70,7 @@ def _stage_section(report: Report, result: StageResult | Failure) -> Iterator[Bl
             assert_never(result)
 
 
-def _numerics_section(result: Numerics) -> Iterator[Block]:
+def _numerics_section(result: Numerics) -> Iterator[Element]:
     yield Text(
         "Both sides start from equal weights and see equal batches; PyTorch's are padded. An "
         "error is the norm of the difference over the norm of PyTorch's float32 value. Float32 "
@@ -89,7 +89,7 @@ def _numerics_section(result: Numerics) -> Iterator[Block]:
     )
 
 
-def _comparisons(numerics_pass: NumericsPass) -> Iterator[Block]:
+def _comparisons(numerics_pass: NumericsPass) -> Iterator[Element]:
     rows = []
     noise = []
     for comparison in numerics_pass.stages:
@@ -114,7 +114,7 @@ def _comparisons(numerics_pass: NumericsPass) -> Iterator[Block]:
         )
 
 
-def _accuracy_section(result: Accuracy, eval_rows: int) -> Iterator[Block]:
+def _accuracy_section(result: Accuracy, eval_rows: int) -> Iterator[Element]:
     yield Text(
         f"{result.verdict.capitalize()}: {describe_accuracy(result)}. For each seed both sides "
         "have the same new head and batches, and their own dropout. They are scored on "
@@ -133,7 +133,7 @@ def _format_score(score: float) -> str:
     return f"{score:.4f}" if math.isfinite(score) else "undefined"
 
 
-def _repeat_section(about: About) -> Iterator[Block]:
+def _repeat_section(about: About) -> Iterator[Element]:
     yield Heading("To repeat this")
     yield Text(
         f"Measured on {about.date}. Give another --out, or add --overwrite, to measure afresh."

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfbert._reports.page import legend
 from tfbert.parity._results import Accuracy, BothSides, LossCurve, NumericsPass, Rung, Work
-from tfbert.parity._summary import ContenderSummary, Projection
+from tfbert.parity._summary import ContenderSummary, Extrapolation
 
 _OURS = "#d9650b"
 _THEIRS = "#2a66b0"
@@ -76,7 +76,7 @@ def throughput(contenders: list[ContenderSummary], work: Work, axes: Any) -> Non
 
 
 def time_against_steps(
-    projections: dict[str, Projection], fastest_rival: str, break_even: int | None, axes: Any
+    projections: dict[str, Extrapolation], fastest_rival: str, break_even: int | None, axes: Any
 ) -> None:
     ours = projections["tfbert"]
     last_step = max(ours.steps, 1.3 * (break_even or 0))

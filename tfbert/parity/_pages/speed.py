@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from tfbert._base.console import duration
-from tfbert._reports.page import Block, Grid, Plot, Text
+from tfbert._reports.page import Element, Grid, Plot, Text
 from tfbert.parity._pages import plots
 from tfbert.parity._pages.wording import format_error, format_ratio
 from tfbert.parity._report import Report
 from tfbert.parity._results import Ladder, Rung, Speed, Work
 from tfbert.parity._rivals import RIVALS
-from tfbert.parity._summary import ContenderSummary, Projection, Ratio
+from tfbert.parity._summary import ContenderSummary, Extrapolation, Ratio
 
 _TITLES: dict[Work, str] = {"train": "Training", "predict": "Prediction"}
 _COST_COLUMNS = [
@@ -24,7 +24,7 @@ _COST_COLUMNS = [
 ]
 
 
-def speed_section(report: Report, result: Speed) -> Iterator[Block]:
+def speed_section(report: Report, result: Speed) -> Iterator[Element]:
     ours = report.contenders["tfbert"]
     raced = [ours, *(report.contenders[name] for name in result.rivals)]
     yield Text(
@@ -72,7 +72,7 @@ def _throughput_row(contender: ContenderSummary, work: Work) -> list[str]:
     ]
 
 
-def _whole_job(raced: list[ContenderSummary], fastest: ContenderSummary) -> Iterator[Block]:
+def _whole_job(raced: list[ContenderSummary], fastest: ContenderSummary) -> Iterator[Element]:
     yield Text(
         "Start-up and compilation are a first run's, with empty caches. The whole job is "
         "projected: those two, plus every training step at the raced ratio, without evaluation. "
@@ -85,7 +85,7 @@ def _whole_job(raced: list[ContenderSummary], fastest: ContenderSummary) -> Iter
     yield Plot("Time against steps", draw)
 
 
-def _cost_row(contender: ContenderSummary, projection: Projection) -> list[str]:
+def _cost_row(contender: ContenderSummary, projection: Extrapolation) -> list[str]:
     if not contender.is_rival:
         break_even = ""
     elif contender.break_even_step is None:
@@ -103,7 +103,7 @@ def _cost_row(contender: ContenderSummary, projection: Projection) -> list[str]:
     ]
 
 
-def ladder_section(result: Ladder) -> Iterator[Block]:
+def ladder_section(result: Ladder) -> Iterator[Element]:
     yield Text(
         "tfbert's own training step, with one change at a time. Each rung raced the one before it. "
         "A rate is the computed tokens per second, times the share of real tokens in that "

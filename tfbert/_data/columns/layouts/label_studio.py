@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, clip, listing
+from tfbert._base.options import option
 from tfbert._data.columns.layouts.cells import label_lists, parsed, parsed_column
 from tfbert._data.columns.layouts.spans import as_span, span_column
 from tfbert._data.readers.table import TEXT, Table
@@ -14,7 +15,9 @@ from tfbert._data.readers.table import TEXT, Table
 _ANNOTATIONS = ("annotations", "completions")  # the second in its early versions
 _KINDS = ("choices", "taxonomy", "labels", "rating", "number", "textarea")
 
-Answers = dict[str, list[dict[str, Any]]]  # the values of one annotation, by the control's name
+LabelsByControl = dict[
+    str, list[dict[str, Any]]
+]  # the values of one annotation, by the control's name
 
 
 def read_label_studio(table: Table, label: tuple[str, ...]) -> Table:
@@ -35,7 +38,8 @@ def read_label_studio(table: Table, label: tuple[str, ...]) -> Table:
     if name in label:
         if len(columns) > 1:
             raise TfbertError(
-                f"{table.source} has several annotations. Set --label to one of {listing(kinds)}."
+                f"{table.source} has several annotations. Set {option('label')} to one of "
+                f"{listing(kinds)}."
             )
         columns = {name: next(iter(columns.values()))}
     for control, cells in columns.items():
@@ -88,15 +92,15 @@ def _controls(table: Table, annotations: list[list[dict[str, Any]]]) -> dict[str
     return kinds
 
 
-def _answers(annotation: dict[str, Any]) -> Answers:
-    answers: Answers = {}
+def _answers(annotation: dict[str, Any]) -> LabelsByControl:
+    answers: LabelsByControl = {}
     for result in _results(annotation):
         answers.setdefault(str(result.get("from_name")), []).append(result["value"])
     return answers
 
 
-def _warn_of_disagreement(table: Table, answers: list[list[Answers]]) -> None:
-    def unordered(answer: Answers) -> dict[str, list[str]]:
+def _warn_of_disagreement(table: Table, answers: list[list[LabelsByControl]]) -> None:
+    def unordered(answer: LabelsByControl) -> dict[str, list[str]]:
         return {control: sorted(map(repr, values)) for control, values in answer.items()}
 
     rows = [

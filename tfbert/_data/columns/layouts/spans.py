@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tfbert._base.errors import TfbertError, clip
+from tfbert._base.options import option
 from tfbert._data.columns.layouts.cells import parsed, parsed_column
 from tfbert._data.readers.table import TEXT, Table, is_list
 
@@ -91,8 +92,8 @@ def _spans_of(table: Table, row: int, name: str, cell: Any) -> list[Span]:
         span = as_span(item)
         if span is None:
             raise TfbertError(
-                f"{table.at(row)}: {clip(str(item))} in column {name!r} is not a span. Give each "
-                "a start, an end and one label, or set --layout plain."
+                f"{table.at(row)}: {clip(str(item))} in column {name!r} is not a span. Give each a "
+                f"start, an end and one label, or set {option('layout', 'plain')}."
             )
         spans.append(span)
     return spans

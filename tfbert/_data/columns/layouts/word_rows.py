@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
 from tfbert._data.readers.conll import TAG
 from tfbert._data.readers.header import ID_NAME, TAG_NAME
 from tfbert._data.readers.table import LISTS, Table
@@ -32,10 +33,10 @@ def group_word_rows(
     is_nested = any(pa.types.is_nested(column.type) for column in table.columns)
     if len(text) > 1 or len(label) > 1 or is_nested:
         return table
-    tags = table.require(label[0], "--label") if label else _tag_column(table)
+    tags = table.require(label[0], "label") if label else _tag_column(table)
     if tags is None or not _holds_single_words(table, tags):
         return table
-    words = table.require(text[0], "--text") if text else _word_column(table, tags)
+    words = table.require(text[0], "text") if text else _word_column(table, tags)
     if words is None or words == tags or not _holds_single_words(table, words):
         return table
     if is_wanted or _holds_entity_tags(table, tags) or _names_words_of_sentences(table, words):
@@ -104,9 +105,9 @@ def _sentence_starts(table: Table, rows: np.ndarray, taken: tuple[int, int]) -> 
         if 1 < len(starts) < len(rows):
             return starts
     raise TfbertError(
-        f"{table.source} has a word in each row, and nothing that shows where sentences end. "
-        "Add a sentence_id column, or an empty line after each sentence. To take each row as "
-        "an example, set --layout plain."
+        f"{table.source} has a word in each row, and nothing that shows where sentences end. Add a "
+        "sentence_id column, or an empty line after each sentence. To take each row as an "
+        f"example, set {option('layout', 'plain')}."
     )
 
 

@@ -1,0 +1,1 @@
+"""Sums over devices and worker processes."""

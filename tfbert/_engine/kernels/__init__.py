@@ -1,0 +1,1 @@
+"""Ways to compute a model's costly operations, and the choice among them."""

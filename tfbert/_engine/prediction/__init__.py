@@ -1,0 +1,1 @@
+"""From tokens to logits, in batches that suit the device."""

@@ -1,0 +1,1 @@
+"""The training step: its data, its gradients, its optimizer and its replicas."""

@@ -1,0 +1,36 @@
+"""The path from texts to records, which the command, Python and the server all take."""
+
+import numpy as np
+
+from tfbert._contracts.labels import Record
+from tfbert._contracts.preprocessor import Where
+from tfbert._contracts.task import Task
+from tfbert._data.columns.examples import Texts, lacks_text
+from tfbert._inference.loaded_model import LoadedModel, Predict
+from tfbert._inference.null_records import nulled
+
+
+class Answerer:
+    """Gives the model's own results. `answerer_for` makes the one that a request asks for."""
+
+    runs = 1  # of the model, for each text
+    takes_pairs = True
+
+    def __init__(self, model: LoadedModel, task: Task) -> None:
+        """`task` words the records. It may have other thresholds or labels than the model's."""
+        self.model = model
+        self.task = task
+
+    def check(self, texts: Texts, where: Where) -> int:
+        """Refuse texts that cannot be answered. Return how many rows of ids lack their start."""
+        return self.model.check(texts, where)
+
+    def input_warnings(self, texts: Texts) -> list[str]:
+        return self.model.preprocessor.input_warnings(texts)
+
+    def outputs(self, texts: Texts, predict: Predict) -> np.ndarray:
+        """Return an output for each text, in the form that `task`'s labels take."""
+        return predict(self.model.preprocessor.tokens(texts))
+
+    def records(self, outputs: np.ndarray, texts: Texts) -> list[Record]:
+        return nulled(self.task.labels.records(outputs, texts), lacks_text(texts))

@@ -1,0 +1,43 @@
+"""What a caller can ask of a model, beside its texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfbert._base.errors import TfbertError
+from tfbert._base.options import option
+from tfbert._config.run_config import checked
+from tfbert._inference.answerer import Answerer
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._inference.search import named_prompt
+from tfbert._inference.zero_shot import zero_shot
+from tfbert._tasks.decisions import with_thresholds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    prompt: str | None = None
+    prompt_name: str | None = None
+    labels: Sequence[str] | None = None  # to choose among, by entailment or by vectors
+    template: str | None = None
+    multi_label: bool = False
+    threshold: Any = None  # as `given_thresholds` takes it
+
+
+def answerer_for(model: LoadedModel, request: Request) -> Answerer:
+    if request.prompt is not None:
+        model = model.with_prompt(checked("prefix", request.prompt))
+    elif request.prompt_name is not None:
+        model = model.with_prompt(named_prompt(model, request.prompt_name))
+    if request.labels is not None:
+        answerer = zero_shot(model, request.labels, request.template, request.multi_label)
+    elif request.template is not None or request.multi_label:
+        raise TfbertError(
+            f"{option('template')} and {option('multi_label', True)} are for {option('labels')}. "
+            "Give those too."
+        )
+    else:
+        answerer = Answerer(model, model.task)
+    if request.threshold is not None:
+        answerer.task = with_thresholds(answerer.task, request.threshold)
+    return answerer

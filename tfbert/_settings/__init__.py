@@ -1,0 +1,1 @@
+"""The settings that all tasks share, and the values that a setting takes."""

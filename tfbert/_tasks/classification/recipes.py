@@ -1,0 +1,42 @@
+"""An export's lines for labels of whole texts."""
+
+from tfbert._contracts.recipes import Recipe, Recipes
+
+_LIKELIEST = 'labels = [manifest["labels"][best] for best in logits.argmax(-1)]'
+_BY_THRESHOLD = """\
+of_second = np.exp(-np.logaddexp(0, logits[:, 0] - logits[:, 1]))
+first, second = manifest["labels"]
+labels = [second if score > manifest["thresholds"][1] else first for score in of_second]"""
+# The pipeline knows nothing of thresholds.
+_PIPELINE_THRESHOLDS = """\
+config = classify.model.config
+limits = {config.id2label[i]: limit for i, limit in enumerate(config.tfbert["thresholds"])}
+chosen = [[s["label"] for s in row if s["score"] > limits[s["label"]]] for row in outputs]"""
+_PIPELINE_LOGITS = """
+options = {"batch_size": len(texts), "top_k": None, "function_to_apply": "none"}
+raw = classify(EXAMPLES, truncation=True, **options)
+by_name = [{entry["label"]: entry["score"] for entry in row} for row in raw]
+results["logits"] = [[row[label] for label in labels] for row in by_name]
+"""
+
+
+class ClassRecipes(Recipes):
+    def decoded(self, recipe: Recipe) -> Recipe:
+        lines = _BY_THRESHOLD if self.labels.thresholds else _LIKELIEST
+        return recipe.then(lines, 'results["label"] = labels')
+
+    def in_transformers(self, path: str, pairs: bool) -> Recipe:
+        examples = "pairs" if pairs else "texts"
+        arguments = [examples, "truncation=True"]
+        if self.labels.thresholds or (len(self.labels) > 1 and not self.labels.are_exclusive):
+            arguments.append("top_k=None")
+        run = f"outputs = classify({', '.join(arguments)})"
+        if pairs:
+            run = f'pairs = [{{"text": a, "text_pair": b}} for a, b in texts]\n{run}'
+        recipe = Recipe(
+            "from transformers import pipeline\n\n"
+            f'classify = pipeline("text-classification", {path})',
+            run,
+            _PIPELINE_LOGITS.replace("EXAMPLES", examples),
+        )
+        return recipe.then(_PIPELINE_THRESHOLDS) if self.labels.thresholds else recipe
