@@ -12,8 +12,10 @@ from tfbert._config.run_config import checked
 from tfbert._engine.training.optimizer import (
     BETAS,
     EPSILON,
+    bias_corrections,
     clipping_factor,
     global_norm,
+    is_decayed,
     share_of_peak,
 )
 
@@ -68,16 +70,14 @@ class AdamW(OptimizerBase):
         super().build(variables)
         self._means, self._squares = self.add_optimizer_variables(variables, ["mean", "square"])
         self._decays = [
-            variable.ndim > 1 and not variable.name.endswith("bias") and self.may_decay(variable)
+            is_decayed(variable.name, variable.ndim) and self.may_decay(variable)
             for variable in variables
         ]
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
         index = self.index_of(variable)
-        count = tf.cast(self.iterations + 1, tf.float64)
-        first, second = (
-            tf.cast(1 - tf.constant(beta, tf.float64) ** count, variable.dtype) for beta in BETAS
-        )
+        corrections = bias_corrections(self.iterations)
+        first, second = (tf.cast(each, variable.dtype) for each in corrections)
         rate = tf.cast(learning_rate, variable.dtype)
         mean = self._means[index] * BETAS[0] + gradient * (1 - BETAS[0])
         square = self._squares[index] * BETAS[1] + gradient * gradient * (1 - BETAS[1])

@@ -1,4 +1,4 @@
-"""Clipping, AdamW and the schedule, with the arithmetic of PyTorch and transformers' Trainer."""
+"""Clipping, AdamW and the schedule, with the formulas of PyTorch and transformers' Trainer."""
 
 import math
 from collections.abc import Iterable
@@ -22,6 +22,17 @@ def share_of_peak(updates: tf.Tensor, warmup: tf.Tensor, steps: tf.Tensor) -> tf
     return tf.where(done < warmup, rising, falling)
 
 
+def bias_corrections(updates: tf.Tensor) -> list[tf.Tensor]:
+    """Return Adam's two divisors, in float64, for the update that follows `updates` others."""
+    count = tf.cast(updates + 1, tf.float64)
+    return [1 - tf.constant(beta, tf.float64) ** count for beta in BETAS]
+
+
+def is_decayed(name: str, rank: int) -> bool:
+    """Norms and biases get no weight decay. A bias by relative position has two axes."""
+    return rank > 1 and not name.endswith("bias")
+
+
 def global_norm(gradients: Iterable[tf.Tensor]) -> tf.Tensor:
     return tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
 
@@ -31,6 +42,8 @@ def clipping_factor(norm: tf.Tensor, limit: float) -> tf.Tensor:
 
 
 class StepOptimizer:
+    """AdamW inside a training step. `_keras.optimizer` has the form that Keras's `fit` takes."""
+
     def __init__(
         self,
         weights: dict[str, tf.Variable],
@@ -58,7 +71,7 @@ class StepOptimizer:
             for name, weight in weights.items()
         }
         self.updates = tf.Variable(0, dtype=tf.int64)
-        # What decay alone has made of a weight of 1.
+        # All decay so far as one factor, for the embedding rows that the model does not hold.
         self.decayed = tf.Variable(1.0)
 
     @property
@@ -78,19 +91,19 @@ class StepOptimizer:
         norm = global_norm(gradients.values())
         norm *= unscale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
-        rate = self._rate()
-        count = tf.cast(self.updates + 1, tf.float64)
-        first, second = (1 - tf.constant(beta, tf.float64) ** count for beta in BETAS)
-        # A skipped update is one whose every factor leaves things as they were.
+        rate = self.peak_rate * share_of_peak(self.updates, self._warmup, self._steps)
+        first, second = bias_corrections(self.updates)
+        # To skip an update, every factor is set to the value that changes nothing.
         active = tf.cast(finite, tf.float64)
         size = tf.cast(active * rate / first, tf.float32)
         decay = tf.cast(1 - active * rate * self._weight_decay, tf.float32)
         blends = [tf.cast(active * (1 - beta), tf.float32) for beta in BETAS]
         correction = tf.cast(tf.math.rsqrt(second), tf.float32)
+        clipping = clipping_factor(norm, self._clip_norm) if self._clip_norm else tf.ones(())
 
         factors = AdamFactors(
             is_finite=tf.cast(finite, tf.float32),
-            gradient_scale=unscale * self._clipping_factor(norm),
+            gradient_scale=unscale * clipping,
             mean_blend=blends[0],
             square_blend=blends[1],
             step_size=size,
@@ -115,12 +128,6 @@ class StepOptimizer:
         self.updates.assign_add(tf.cast(finite, tf.int64))
         return {"gradient_norm": norm, "learning_rate": rate, "skipped": ~finite}
 
-    def _rate(self) -> tf.Tensor:
-        return self.peak_rate * share_of_peak(self.updates, self._warmup, self._steps)
-
-    def _clipping_factor(self, norm: tf.Tensor) -> tf.Tensor:
-        return clipping_factor(norm, self._clip_norm) if self._clip_norm else tf.ones(())
-
     def _updated(
         self, factors: AdamFactors, gradient: tf.Tensor, *state: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
@@ -139,7 +146,7 @@ class StepOptimizer:
         return tf.sqrt(square) * correction + EPSILON
 
     def _decays(self, name: str) -> bool:
-        return name.endswith((".kernel", ".table", ".filters"))
+        return is_decayed(name, self._weights[name].shape.rank)
 
 
 class LossScale:
