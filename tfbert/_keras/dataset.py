@@ -28,7 +28,7 @@ from tfbert._keras.features import PACKED, PADDED
 from tfbert._settings.shared import READING
 from tfbert._tasks.labelled import read_labelled, reading_of
 from tfbert._tasks.registry import task_named
-from tfbert._training.inheritance import inherit_preprocessing
+from tfbert._training.inheritance import inherit_preprocessor
 from tfbert._training.sample_weights import without_weights
 
 _SETTINGS = (
@@ -64,9 +64,7 @@ def dataset(
         raise TfbertError(f"tfbert.dataset has no batches for {task.name}. Use tfbert.fit.")
 
     checkpoint = open_checkpoint(config.model, config.revision, weights=False)
-    pairs = len(examples.texts) == 2
-    asked = inherit_preprocessing(config, checkpoint, task, pairs, say)
-    preprocessor = task.preprocessor(checkpoint, asked, pairs)
+    preprocessor = inherit_preprocessor(config, checkpoint, task, examples, say)
     targets = task.labels.targets(examples) if examples.labels else np.zeros(len(examples))
     split = preprocessor.tokenize_split(examples, targets, use_cache=True)
     if split.tokens.window:
@@ -121,7 +119,7 @@ def _examples(config: RunConfig, table: Table) -> tuple[Task, Examples]:
 
 
 def _say_all_but_unused(topic: str, text: str) -> None:
-    """Some of the columns without a role become features."""
+    """Leave unused columns for later, since some of them become features."""
     if topic != "Unused":
         say(topic, text)
 

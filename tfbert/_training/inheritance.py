@@ -5,20 +5,22 @@ all, so repeating or resuming a run changes nothing.
 """
 
 from contextlib import suppress
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 from tfbert._base.console import Tell, silenced
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
-from tfbert._checkpoints.inference_config import InferenceConfig, trained_task
+from tfbert._checkpoints.inference_config import InferenceConfig
 from tfbert._checkpoints.json_files import read_json
 from tfbert._checkpoints.sentence_files import MODULES
 from tfbert._config.run_config import DEFAULTS, PREPROCESSING, RunConfig, checked_among
 from tfbert._contracts.labels import Labels
 from tfbert._contracts.model_spec import ModelSpec
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._contracts.task import Task
 from tfbert._data.columns.examples import Examples
 from tfbert._data.readers.table import Table
@@ -26,19 +28,50 @@ from tfbert._families.registry import FAMILIES
 from tfbert._tasks.registry import few_shot_form, stored_task
 
 
-def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
+@dataclass(frozen=True)
+class EarlierRun:
+    """A local model that tfbert trained, known by its config.json alone."""
+
+    folder: Path
+    config: dict[str, Any]
+    trained_as: InferenceConfig
+
+    @classmethod
+    def at(cls, model: str) -> Self | None:
+        with suppress(TfbertError):  # a wrong model is named later, after any mistake in the data
+            folder = local_folder(model)
+            config = read_json(folder / "config.json") if folder else {}
+            if folder and "tfbert" in config:
+                return cls(folder, config, InferenceConfig.read(config, folder / "config.json"))
+        return None
+
+    def task(self) -> Task | None:
+        """Return the task of the head that config.json names, with that head's labels."""
+        family = FAMILIES.get(str(self.config.get("model_type")))
+        head = family.stored_head(self.config) if family else None
+        if family is None or head is None:
+            return None
+        by_output = self.config.get("id2label")
+        names: tuple[str, ...] = ()
+        if head in family.heads and isinstance(by_output, dict):
+            names = tuple(str(by_output.get(str(output))) for output in range(len(by_output)))
+        task_type = stored_task(head, self.config, len(names))
+        return task_type.with_names(names, self.trained_as.numbered_labels)
+
+
+def inherit_columns(
+    config: RunConfig, earlier: EarlierRun | None, table: Table, tell: Tell
+) -> RunConfig:
     """Fill in the columns, the task and the label names, where `table` is like the run's data."""
-    earlier = _earlier_run(config.model)
-    if earlier is None:
+    task = earlier.task() if earlier else None
+    if earlier is None or task is None or config.task not in ("auto", task.name):
         return config
-    task, trained_as = earlier
-    if config.task not in ("auto", task.name):
-        return config
+    trained_as = earlier.trained_as
     inherited = _columns(config, trained_as, table)
     examples = _as_the_run_read(replace(config, **inherited), task, trained_as, table)
     if examples and config.task == "auto" and task.labels.fits(examples):
         inherited["task"] = task.name
-    # The names go with the trained head, which only `auto` follows by its meaning.
+    # The names belong to the trained head, whose outputs only `auto` matches by their meaning.
     wants_names = task.labels.numbered and not config.label_names and config.head == "auto"
     if examples and wants_names and inherited.get("task", config.task) == task.name:
         inherited |= _label_names(task.labels, trained_as, examples)
@@ -46,53 +79,54 @@ def inherit_columns(config: RunConfig, table: Table, tell: Tell) -> RunConfig:
     return replace(config, **inherited)
 
 
-def inherit_few_shot(config: RunConfig, task: Task, tell: Tell) -> RunConfig:
-    """A few-shot run's head is kept only by another few-shot run."""
+def inherit_few_shot(
+    config: RunConfig, earlier: EarlierRun | None, task: Task, tell: Tell
+) -> RunConfig:
+    """Turn few_shot on after a few-shot run of this task, since nothing else keeps its head."""
     if config.few_shot is not None:
         return config
     continues = False
-    with suppress(TfbertError):  # a wrong model is named later
-        folder = local_folder(config.model)
-        if folder and (folder / MODULES).is_file() and few_shot_form(task):
-            continues = trained_task(read_json(folder / "config.json")) == task.name
+    if earlier and (earlier.folder / MODULES).is_file() and few_shot_form(task):
+        continues = earlier.trained_as.task == task.name
     if continues:
         tell("Inherited", "the run's few_shot")
     return replace(config, few_shot=continues)
 
 
-def inherit_preprocessing(
-    config: RunConfig, checkpoint: Checkpoint, task: Task, pairs: bool, tell: Tell
-) -> dict[str, Any]:
-    """Return the PREPROCESSING settings that are given, and the run's for the rest."""
-    asked = checked_among(PREPROCESSING, asdict(config))
+def inherit_preprocessor(
+    config: RunConfig, checkpoint: Checkpoint, task: Task, train: Examples, tell: Tell
+) -> Preprocessor:
+    """Return the task's preprocessor, with the settings that are given and the run's otherwise."""
+    has_pairs = len(train.texts) == 2
+    given = checked_among(PREPROCESSING, asdict(config))
     of_the_run = checked_among(PREPROCESSING, checkpoint.inference_config.preprocessing)
-    # `head` and a switch that is off are no choices, and new data may call for others.
+    # `head` and a switch that is off are only defaults, and new data may call for others.
     stored = {
         name: value
         for name, value in of_the_run.items()
-        if name not in asked and value is not False and (name, value) != ("long_texts", "head")
+        if name not in given and value is not False and (name, value) != ("long_texts", "head")
     }
     preprocessor = task.preprocessor_type
     applies = set(preprocessor.setting_names()) - {"long_texts", "overlap"}
-    if stored.get("long_texts") == "blocks":  # it was no choice, and is for training alone
+    if stored.get("long_texts") == "blocks":  # a default too, and for training alone
         del stored["long_texts"]
     if preprocessor.fixed_long_texts:
         long_texts: str | None = preprocessor.fixed_long_texts
         if task.head == checkpoint.named_head:
             stored.pop("long_texts", None)  # it is the same again, so there is nothing to report
-    elif task.head == checkpoint.named_head and not pairs:  # a tagger's windows were no choice
+    elif task.head == checkpoint.named_head and not has_pairs:  # a tagger's windows were forced
         applies.add("long_texts")
         long_texts = stored.get("long_texts")
     else:
         long_texts = None
-    has_windows = "windows" in (asked.get("long_texts"), long_texts)
-    if has_windows and asked.get("max_length") in (None, of_the_run.get("max_length")):
+    has_windows = "windows" in (given.get("long_texts"), long_texts)
+    if has_windows and given.get("max_length") in (None, of_the_run.get("max_length")):
         applies.add("overlap")  # which suits only the length that it was chosen for
     inherited = {name: value for name, value in stored.items() if name in applies}
     dropped = {name: value for name, value in stored.items() if name not in applies}
     _report(tell, "Inherited", inherited)
     _report(tell, "Dropped", dropped, "no longer applies")
-    return asked | inherited
+    return task.preprocessor(checkpoint, given | inherited, has_pairs)
 
 
 def inherit_thresholds(
@@ -138,29 +172,6 @@ def report_other_data(
     _report(tell, "Dropped", reading, "described the run's own file")
 
 
-def _earlier_run(model: str) -> tuple[Task, InferenceConfig] | None:
-    """Return the task and inference config of a local run, without loading its model."""
-    try:
-        folder = local_folder(model)
-        config = read_json(folder / "config.json") if folder else {}
-        if not folder or "tfbert" not in config:
-            return None
-        trained_as = InferenceConfig.read(config, folder / "config.json")
-    except TfbertError:  # a wrong model is named later, after any mistake in the data
-        return None
-    family = FAMILIES.get(str(config.get("model_type")))
-    head = family.stored_head(config) if family else None
-    if family is None or head is None:
-        return None
-    by_output = config.get("id2label")
-    names: tuple[str, ...] = ()
-    if head in family.heads and isinstance(by_output, dict):
-        names = tuple(str(by_output.get(str(output))) for output in range(len(by_output)))
-    return stored_task(head, config, len(names)).with_names(
-        names, trained_as.numbered_labels
-    ), trained_as
-
-
 def _columns(config: RunConfig, trained_as: InferenceConfig, table: Table) -> dict[str, Any]:
     """Return the run's text and label columns that are not given, if the table has them all."""
     is_as_wide = len(table.names) == trained_as.columns
@@ -176,9 +187,8 @@ def _columns(config: RunConfig, trained_as: InferenceConfig, table: Table) -> di
     if not config.text and taken.isdisjoint(map(table.find, trained_as.text)):
         columns["text"] = tuple(trained_as.text)
     may_have_new_labels = len(trained_as.label) > 1 and not is_as_wide
-    if not (config.label or may_have_new_labels) and taken.isdisjoint(
-        map(table.find, trained_as.label)
-    ):
+    wants_label = not (config.label or may_have_new_labels)
+    if wants_label and taken.isdisjoint(map(table.find, trained_as.label)):
         columns["label"] = tuple(trained_as.label)
     return columns
 
@@ -199,9 +209,8 @@ def _label_names(labels: Labels, trained_as: InferenceConfig, examples: Examples
     """Return the run's label names as a setting, if the data numbers its labels in the same way."""
     columns = [column.name for column in examples.labels]
     if len(columns) > 1 and len(columns) == len(labels):
-        return {
-            "label_names": tuple(labels.names[trained_as.label.index(name)] for name in columns)
-        }
+        names = tuple(labels.names[trained_as.label.index(name)] for name in columns)
+        return {"label_names": names}
     if len(labels) > 1 and labels.are_own_numbers(labels.spellings(examples)):
         return {"label_names": labels.names}
     return {}

@@ -33,9 +33,10 @@ from tfbert._tasks.registry import few_shot_form, stored_task
 from tfbert._tasks.soft_labels import in_order
 from tfbert._training.distillation import Distillation
 from tfbert._training.inheritance import (
+    EarlierRun,
     inherit_columns,
     inherit_few_shot,
-    inherit_preprocessing,
+    inherit_preprocessor,
     inherit_thresholds,
     report_other_data,
 )
@@ -51,7 +52,8 @@ def prepare(
     table = tables.get("train") or read_table(config.train, reading_of(config))
     table, weights = without_weights(table, config.sample_weight)
     code = code or UserCode()
-    config = inherit_columns(config, table, say)
+    earlier = EarlierRun.at(config.model)
+    config = inherit_columns(config, earlier, table, say)
     given = tables | {"train": table}
     distillation = Distillation.read(config, given) if config.teacher else None
     data = distillation.data if distillation else read_labelled(config, given)
@@ -63,7 +65,7 @@ def prepare(
         raise TfbertError(
             f"{data.task.name} takes no sample_weight, loss or metrics. Remove those."
         )
-    config = inherit_few_shot(config, data.task, say)
+    config = inherit_few_shot(config, earlier, data.task, say)
     if config.few_shot:
         data = data._replace(task=_few_shot(data.task))
     eval_task = data.task.for_data(data.eval) if data.eval else data.task
@@ -74,9 +76,7 @@ def prepare(
 
     checkpoint = _open_model(config, data.task)
     task = _in_the_heads_order(ModelSpec(checkpoint, data.task, head_setting=config.head))
-    has_pairs = len(data.train.texts) == 2
-    asked = inherit_preprocessing(config, checkpoint, task, has_pairs, say)
-    preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
+    preprocessor = inherit_preprocessor(config, checkpoint, task, data.train, say)
     report_other_data(config, checkpoint, task, data.train, say)
 
     train = _tokenize(data.train, task, preprocessor)
@@ -87,8 +87,8 @@ def prepare(
     other_eval_task = None if type(eval_task) is type(task) else eval_task
     scored = None
     if data.eval and other_eval_task:
-        own_preprocessor = other_eval_task.preprocessor(checkpoint, asked, has_pairs)
-        scored = _tokenize(data.eval, other_eval_task, own_preprocessor)
+        its_own = inherit_preprocessor(config, checkpoint, other_eval_task, data.train, _quietly)
+        scored = _tokenize(data.eval, other_eval_task, its_own)
     elif data.eval:
         scored = _tokenize(data.eval, task, preprocessor)
     if held:
@@ -148,6 +148,10 @@ def with_models_task(config: RunConfig) -> RunConfig:
     return config
 
 
+def _quietly(topic: str, text: str) -> None:
+    """Stands in for `say`, where the same settings are reported elsewhere."""
+
+
 def _few_shot(task: Task) -> Task:
     form = few_shot_form(task)
     if form is None:
@@ -160,8 +164,7 @@ def _few_shot(task: Task) -> Task:
 
 def _in_blocks(config: RunConfig, data: LabelledData) -> LabelledData:
     checkpoint = _open_model(config, data.task)
-    asked = inherit_preprocessing(config, checkpoint, data.task, False, lambda topic, text: None)
-    preprocessor = data.task.preprocessor(checkpoint, asked, len(data.train.texts) == 2)
+    preprocessor = inherit_preprocessor(config, checkpoint, data.task, data.train, _quietly)
     train = preprocessor.in_blocks(data.train)
     if len(train) > len(data.train):
         say("Blocks", f"{len(train):,}, of up to {preprocessor.max_length} tokens each")
@@ -230,13 +233,12 @@ def _choices(
     config: RunConfig, task: Task, train: Examples, preprocessor: Preprocessor
 ) -> dict[str, Any]:
     """Return the settings that were left to tfbert, as the run's config.yaml records them."""
+    labels = task.labels
     return {
         **preprocessor.settings,
         "text": train.text_names,
         "label": train.label_names or (config.label if config.label == NO_LABEL else ()),
-        "label_names": task.labels.names
-        if task.labels.numbered
-        else train.table.reading.label_names,
+        "label_names": labels.names if labels.numbered else train.table.reading.label_names,
         "task": task.name,
         "prefix": preprocessor.prefix or config.prefix,  # "" keeps a run's own from coming back
         "learning_rate": config.learning_rate or _learning_rate(config, preprocessor.checkpoint),

@@ -20,7 +20,7 @@ from tfbert._data.readers.table import Table
 from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.labelled import read_labelled, reading_of
 from tfbert._tasks.registry import all_tasks, asked_task
-from tfbert._training.inheritance import inherit_columns, inherit_preprocessing
+from tfbert._training.inheritance import EarlierRun, inherit_columns, inherit_preprocessor
 from tfbert._training.prepare import with_models_task
 
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ def look_at(config: RunConfig, with_model: bool, tell: Tell) -> dict[str, Any]:
     task = None
     scored = None
     if with_model:
-        config = inherit_columns(with_models_task(config), table, tell)
+        config = inherit_columns(with_models_task(config), EarlierRun.at(config.model), table, tell)
     elif config.group:
         config = with_models_task(config)
     try:
@@ -108,9 +108,7 @@ def _tokens(
     targets = task.labels.targets(train) if task else None
     task = task or _plainest_task(checkpoint)
     checkpoint = task.adapted(checkpoint, config.pooling)
-    has_pairs = len(train.texts) == 2
-    asked = inherit_preprocessing(config, checkpoint, task, has_pairs, tell)
-    preprocessor = task.preprocessor(checkpoint, asked, has_pairs)
+    preprocessor = inherit_preprocessor(config, checkpoint, task, train, tell)
     warn_of_bare_ids(train.table.source, preprocessor.check(train.texts, train.where))
     tokens = preprocessor.tokens(preprocessor.in_blocks(train).texts, use_cache=True)
 
