@@ -28,7 +28,7 @@ class _OptimizerView:
 def model_for_callbacks(trainer: Trainer) -> keras.Model:
     """Return a model on the trainer's own weights.
 
-    Those lack unused tokens and may have adapters, so it saves a whole copy in their place.
+    Those lack the rows of unused tokens and may have adapters, so `save` writes a complete copy.
     """
     model = as_keras_model(trainer.model)
 

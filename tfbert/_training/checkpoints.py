@@ -27,12 +27,12 @@ _ARRAYS = "arrays/"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedCheckpoint:
     path: Path
     state: dict[str, Any]
 
     def arrays(self, group: str) -> Iterator[tuple[str, np.ndarray]]:
-        """One at a time, so that none is held twice."""
+        """Yield a group's arrays one at a time, so that none is held twice."""
         prefix = f"{_ARRAYS}{group}/"
         with zipfile.ZipFile(self.path) as archive:
             for name in archive.namelist():
@@ -43,15 +43,15 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Relayed:
-    """The chief's checkpoint, for every worker. So they need no file system in common."""
+class RelayedCheckpoint:
+    """The chief's checkpoint, sent to every worker so that they need no shared file system."""
 
     state: dict[str, Any]
-    saved: Saved | None
+    saved: SavedCheckpoint | None
     workers: Workers
 
     @classmethod
-    def of(cls, saved: Saved | None, workers: Workers) -> "Relayed | None":
+    def of(cls, saved: SavedCheckpoint | None, workers: Workers) -> "RelayedCheckpoint | None":
         state = workers.from_chief(saved and saved.state)
         return cls(state, saved, workers) if state else None
 
@@ -79,47 +79,47 @@ class Checkpoints:
             self._last = time.monotonic()
 
     def _write(self, path: Path, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
-        with atomic(path) as spare, zipfile.ZipFile(spare, "w") as archive:
+        with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             archive.writestr(_STATE, json.dumps(stamped(state)))
             archive.write(self._run.history, _HISTORY)
             for group, arrays in groups.items():
                 for name, array in arrays:
-                    with archive.open(
-                        f"{_ARRAYS}{group}/{name}.npy", "w", force_zip64=True
-                    ) as file:
+                    member = f"{_ARRAYS}{group}/{name}.npy"
+                    with archive.open(member, "w", force_zip64=True) as file:
                         np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
             archive.comment = str(len(archive.namelist())).encode()  # the list has no checksum
         for old in self._paths()[self._config.keep_checkpoints :]:
             old.unlink()
 
-    def rewind(self) -> Saved | None:
+    def rewind(self) -> SavedCheckpoint | None:
         """Return the newest whole checkpoint, and take the history back to it."""
         for path in self._paths():
             try:
                 state = _verified(path)
             except Exception as error:  # zipfile has many ways to fail on damaged bytes
-                warn(f"{path} is damaged ({first_line(error)}), so the run goes on from before it.")
+                warn(f"{path} is damaged ({first_line(error)}), so the run resumes from before it.")
                 path.replace(path.with_suffix(".damaged"))
                 continue
             state = upgraded(state, path)
             with (
                 zipfile.ZipFile(path) as archive,
                 archive.open(_HISTORY) as lines,
-                atomic(self._run.history) as spare,
-                spare.open("wb") as file,
+                atomic(self._run.history) as temporary,
+                temporary.open("wb") as file,
             ):
                 shutil.copyfileobj(lines, file)
-            return Saved(path, state)
+            return SavedCheckpoint(path, state)
         self._run.history.write_bytes(b"")
         return None
 
     def finish(self) -> None:
         """A finished run keeps its checkpoints only if they were asked for."""
-        for path in [] if self._config.checkpoint_every else self._paths():
-            path.unlink()
+        if not self._config.checkpoint_every:
+            for path in self._paths():
+                path.unlink()
 
     def _paths(self) -> list[Path]:
-        """The newest first."""
+        """Return the checkpoints' files, the newest first."""
         found = (_NAME.fullmatch(path.name) for path in self._run.checkpoints.glob("*"))
         by_step = sorted(((int(name[1]), name[0]) for name in found if name), reverse=True)
         return [self._run.checkpoints / name for _, name in by_step]

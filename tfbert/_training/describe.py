@@ -17,7 +17,7 @@ _HOW_BATCHED = {"pack": "packed into", "bucket": "sorted by length into", "fixed
 
 
 def describe_job(job: Job, plan: Plan) -> None:
-    """`plan` is the job's, as it is split to fit in memory."""
+    """Print the model, the data and the steps. `plan` is the job's, split to fit in memory."""
     config = job.config
     spec = job.spec
     size = f"{spec.architecture.num_layers} layers of width {spec.architecture.width}"

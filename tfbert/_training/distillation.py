@@ -36,7 +36,7 @@ class Distillation:
     data: LabelledData  # with the teacher's labels, if it had none
     has_labels: bool
     unlabelled: Examples | None
-    answer: TeacherOutputs  # for the training file's examples, and then the eval file's
+    outputs: TeacherOutputs  # for the training file's examples, and then the eval file's
     timed: Texts
 
     @classmethod
@@ -59,22 +59,22 @@ class Distillation:
             raise TfbertError(
                 f"the teacher reads {len(trained_on)} texts a row. Give {option('text')} as many."
             )
-        _teachers_outputs(its_task, data.task, is_first=True)
+        _output_order(its_task, data.task, is_first=True)
         unlabelled = _read_unlabelled(config, tables, data.train)
 
         texts = _joined([each.texts for each in (data.train, data.eval) if each])
         timed = tuple(column[:_TIMED_TEXTS] for column in texts)
-        answer = teacher.ask(texts, timed)
+        outputs = teacher.outputs(texts, timed)
         has_labels = bool(data.train.labels)
         if not has_labels:
-            values = data.task.labels.scores_of(answer.logits[: len(data.train)])
+            values = data.task.labels.scores_of(outputs.logits[: len(data.train)])
             given = Probabilities(values, list(data.task.labels.names), columns=())
             data = data._replace(train=with_probabilities(data.train, given, data.task.name))
             if data.eval is None and config.holdout:
                 caveat(
                     "the held-out rows have the teacher's labels, so their scores show agreement."
                 )
-        return cls(teacher, data, has_labels, unlabelled, answer, timed)
+        return cls(teacher, data, has_labels, unlabelled, outputs, timed)
 
     def with_teachers_targets(
         self,
@@ -83,9 +83,9 @@ class Distillation:
         task: Task,
         preprocessor: Preprocessor,
     ) -> TokenizedSplit:
-        """`train` has rows of the training file."""
-        order = _teachers_outputs(self.teacher.spec.task, task)
-        soft = task.labels.scores_of(self.answer.logits[train.rows][:, order])
+        """Return `train` with the teacher's probabilities, and with any unlabelled texts added."""
+        order = _output_order(self.teacher.spec.task, task)
+        soft = task.labels.scores_of(self.outputs.logits[train.rows][:, order])
         if self.has_labels:
             share = self.teacher.config.teacher_weight
             soft = share * soft + (1 - share) * _given_probabilities(train, len(order))
@@ -94,7 +94,7 @@ class Distillation:
             return train
 
         texts = self.unlabelled.texts
-        logits = self.teacher.ask(texts).logits[:, order]
+        logits = self.teacher.outputs(texts).logits[:, order]
         kept = _not_scored(texts, scored)
         more = task.labels.scores_of(logits[kept])
         likeliest = more > 0.5 if train.targets.ndim == 2 else more.argmax(axis=1).astype(np.int32)
@@ -115,23 +115,23 @@ class Distillation:
         scores = None
         if scored:
             rows = scored.rows + (len(self.data.train) if self.data.eval else 0)
-            logits = self.answer.logits[rows][:, _teachers_outputs(spec.task, task)]
+            logits = self.outputs.logits[rows][:, _output_order(spec.task, task)]
             scores = task.scores.compute(logits, scored.targets)
-        # The teacher's rounding depends on the machine, so a resume compares what lies behind it.
+        # The teacher's rounding depends on the machine, so a resume compares its inputs instead.
         digest = hashlib.sha256(json.dumps(spec.checkpoint.config, sort_keys=True).encode())
         if self.has_labels:
             digest.update(task.labels.targets(self.data.train).tobytes())
         return TeacherResults(
             parameters=sum(spec.sizes.values()),
             scores=scores,
-            texts_per_second=self.answer.texts_per_second,
+            texts_per_second=self.outputs.texts_per_second,
             timed=self.timed,
             digest=digest.hexdigest(),
             weights_digest=self.teacher.weights_digest(),
         )
 
 
-def _teachers_outputs(teacher: Task, student: Task, is_first: bool = False) -> list[int]:
+def _output_order(teacher: Task, student: Task, is_first: bool = False) -> list[int]:
     """Return the teacher's output for each of the student's. Only the first call may warn."""
     its = teacher.labels
     names = list(student.labels.names)
@@ -178,7 +178,7 @@ def _read_unlabelled(
 
 
 def _not_scored(texts: Texts, scored: TokenizedSplit | None) -> np.ndarray:
-    """Return the rows whose texts are not in the eval set, which learning them would flatter."""
+    """Return the rows whose texts are not in the eval set. The others would flatter its scores."""
     count = len(texts[0])
     if not scored:
         return np.arange(count)

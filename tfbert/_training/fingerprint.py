@@ -21,6 +21,7 @@ from tfbert._memory.plan import MemoryPlan
 from tfbert._settings.shared import DATA, FITTING, LOGGING, READING
 from tfbert._training.run_folder import RunFolder
 
+_FILE = "origin.json"
 STARTING_MODEL = "the starting model"
 # These leave the result alone, or name a source that is compared by its contents.
 FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "teacher", *DATA, *READING)
@@ -28,12 +29,12 @@ FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "teacher", *DATA, *RE
 
 @dataclass(frozen=True)
 class Fingerprint:
-    digests: dict[str, str]  # by the words for each source
+    digests: dict[str, str]  # by the name that messages give each source
     memory: MemoryPlan
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self | None:
-        path = folder.checkpoints / "origin.json"
+        path = folder.checkpoints / _FILE
         try:
             saved = upgraded(dict(json.loads(path.read_bytes())), path)
             return cls(dict(saved["digests"]), MemoryPlan(**saved["memory"]))
@@ -44,12 +45,7 @@ class Fingerprint:
 
     def write(self, folder: RunFolder) -> None:
         saved = to_json(stamped(asdict(self)), indent=2)
-        write_text(folder.checkpoints / "origin.json", saved + "\n")
-
-    def require_same(self, digests: dict[str, str], folder: RunFolder) -> None:
-        changed = [name for name, old in self.digests.items() if digests.get(name) != old]
-        if changed:
-            raise _cannot_resume(folder, f"{' and '.join(changed)} changed")
+        write_text(folder.checkpoints / _FILE, saved + "\n")
 
 
 def resumed_settings(
@@ -59,10 +55,10 @@ def resumed_settings(
     settings: dict[str, Any],
     workers: Workers,
 ) -> dict[str, Any]:
-    """The given settings, over those of the chief's run."""
+    """Return the settings of the chief's stored run, overridden by those that are given."""
     if overwrite:
         raise TfbertError(
-            f"{option('resume', True)} goes on with a run, and {option('overwrite', True)} "
+            f"{option('resume', True)} continues a run, and {option('overwrite', True)} "
             "replaces it. Give one."
         )
     if not out:
@@ -120,10 +116,14 @@ def _cannot_resume(folder: RunFolder, changes: str) -> TfbertError:
 def checked_fingerprint(
     config: RunConfig, folder: RunFolder, digests: dict[str, str]
 ) -> Fingerprint | None:
+    """Return the stored fingerprint, or raise if the settings, data or model have changed."""
     _require_same_settings(config, folder)
     fingerprint = Fingerprint.read(folder)
-    if fingerprint:
-        if folder.metrics.exists() and folder.holds(config.model):
-            digests[STARTING_MODEL] = fingerprint.digests[STARTING_MODEL]  # the run has replaced it
-        fingerprint.require_same(digests, folder)
+    if fingerprint is None:
+        return None
+    if folder.metrics.exists() and folder.holds(config.model):
+        digests[STARTING_MODEL] = fingerprint.digests[STARTING_MODEL]  # the run has replaced it
+    changed = [name for name, old in fingerprint.digests.items() if digests.get(name) != old]
+    if changed:
+        raise _cannot_resume(folder, f"{' and '.join(changed)} changed")
     return fingerprint

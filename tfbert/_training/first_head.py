@@ -18,7 +18,7 @@ from tfbert._tasks.registry import task_named
 def with_fitted_head(
     job: Job, runtime: Runtime, tensors: Arrays, most_tokens: int, workers: Workers
 ) -> Arrays:
-    """Return `tensors`, with first logits for new few-shot labels. All workers take the chief's."""
+    """Return `tensors`, with the head of a few-shot model's new labels fitted by the chief."""
     task = job.spec.task
     is_new = np.array([output is None for output in job.spec.match.outputs])
     if not (task.is_few_shot and is_new.any()):

@@ -1,12 +1,12 @@
-"""The loop around the step: progress, history, evaluation, stopping and going on."""
+"""The loop around the step: progress, history, evaluation, stopping and resuming."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from threading import Lock
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -23,7 +23,7 @@ from tfbert._families.weights import Arrays
 from tfbert._models import Tensors
 from tfbert._tasks.registry import all_metrics
 from tfbert._training.callback_model import model_for_callbacks
-from tfbert._training.checkpoints import Checkpoints, Relayed
+from tfbert._training.checkpoints import Checkpoints, RelayedCheckpoint
 from tfbert._training.meter import Meter, Tally
 from tfbert._training.progress import Progress
 from tfbert._training.scorer import Scorer
@@ -31,13 +31,11 @@ from tfbert._training.scorer import Scorer
 _SECONDS_BETWEEN_UPDATES = 2.0
 
 
-@dataclass(frozen=True)
-class Outcome:
-    steps: int
-    kept_epoch: int
+class EvalResults(NamedTuple):
+    """Both are None for a run without an eval set."""
+
     scores: dict[str, Any] | None
-    outputs: np.ndarray | None  # for the eval set
-    skipped_steps: int
+    outputs: np.ndarray | None
 
 
 class Loop:
@@ -71,26 +69,25 @@ class Loop:
         self._unread: list[tuple[int, Tensors]] = []  # each call's number of steps, and results
         self._best: Arrays = {}  # with keep_best
 
-    def restore(self, saved: Relayed) -> None:
+    def restore(self, saved: RelayedCheckpoint) -> None:
         self.progress = Progress(**saved.state["progress"])
-        self.meter.timeline.restore(saved.state["timeline"])
+        self.meter.timeline = saved.state["timeline"]
         self._scorer.restore(saved.state["scoring"])
         self._trainer.restore(saved.arrays("state"))
         self._best = dict(saved.arrays("best"))
 
-    def run(self) -> Outcome:
-        """Train to the end, and leave the weights that are to be kept in the trainer."""
+    def run(self) -> EvalResults:
+        """Train to the end, leave the weights to keep in the trainer, and return their results."""
         now = self.progress
         if now.kept_epoch:
-            _, outputs = self._scored(can_pause=False)
-            return Outcome(now.step, now.kept_epoch, now.kept_scores, outputs, now.skipped)
+            return EvalResults(now.kept_scores, self._scored(can_pause=False).outputs)
         self._callbacks.on_train_begin()
         for epoch in range(now.scored_epochs + 1, self._epochs + 1):
             self._callbacks.on_epoch_begin(epoch - 1)
             with self._saving_if_cut_off():
                 self._train_epoch(epoch)
-                scores, outputs = self._scored(can_pause=True)
-            self._end_epoch(epoch, scores)
+                results = self._scored(can_pause=True)
+            self._end_epoch(epoch, results.scores)
             if self._has_stopped_improving(epoch) or self._on_any_worker(self._is_stopped):
                 break
         self._callbacks.on_train_end()
@@ -98,10 +95,7 @@ class Loop:
             raise now.diverged()
         if now.skipped:
             caveat(f"{now.skipped:,} of {now.step:,} steps were not finite, and changed nothing.")
-        outcome = self._keep(Outcome(now.step, epoch, scores, outputs, now.skipped))
-        now.kept_epoch = outcome.kept_epoch
-        now.kept_scores = outcome.scores
-        return outcome
+        return self._keep(epoch, results)
 
     def save_finished(self) -> None:
         """Save a checkpoint from which the results can be written. It needs no optimizer state."""
@@ -147,24 +141,24 @@ class Loop:
         (count,) = self._workers.sum([int(is_true_here)])
         return count > 0
 
-    def _keep(self, last: Outcome) -> Outcome:
-        """Put the weights to keep in the trainer, and return their outcome."""
+    def _keep(self, epoch: int, results: EvalResults) -> EvalResults:
+        """Given the last epoch's results, choose the weights to keep, and return theirs."""
         trainer = self._trainer
-        best_epoch = self.progress.best_epoch
-        if self._best and best_epoch:
-            say("Keeping", f"epoch {best_epoch}, which had the best {self._job.config.metric}")
+        now = self.progress
+        if self._best and now.best_epoch:
+            say("Keeping", f"epoch {now.best_epoch}, which had the best {self._job.config.metric}")
             trainer.restore(self._best.items())
-            outputs = last.outputs
-            if best_epoch != last.kept_epoch:
-                _, outputs = self._scored(can_pause=False)
-            scores = self.progress.best_scores
-            return replace(last, kept_epoch=best_epoch, scores=scores, outputs=outputs)
-        if self._on_any_worker(bool(self._model)):  # a callback may have put weights back
+            if now.best_epoch != epoch:
+                results = self._scored(can_pause=False)
+            epoch = now.best_epoch
+            results = results._replace(scores=now.best_scores)
+        elif self._on_any_worker(bool(self._model)):  # a callback may have put weights back
             if trainer.memory.replicas > 1:
                 trainer.restore(self._workers.arrays_from_chief(trainer.learned().items()))
-            scores, outputs = self._scored(can_pause=False)
-            return replace(last, scores=scores, outputs=outputs)
-        return last
+            results = self._scored(can_pause=False)
+        now.kept_epoch = epoch
+        now.kept_scores = results.scores
+        return results
 
     def _epoch_loss(self, epoch: int) -> float:
         plan = self._job.plan
@@ -174,6 +168,7 @@ class Loop:
 
     @contextmanager
     def _saving_if_cut_off(self) -> Iterator[None]:
+        """Save a checkpoint if a worker or the console is lost between two steps."""
         try:
             with self._workers.needing_all():
                 yield
@@ -196,10 +191,10 @@ class Loop:
         reads_each_step = bool(self._model) or self._workers.count > 1
         with progress("Training", job.steps) as update:
             self.meter.lap("starting")
-            shown_at = asked_at = perf_counter()
+            shown_at = waiting_since = perf_counter()
             groups = self._group_steps(range(first, count), steps_before, reads_each_step)
             for call in self._trainer.calls(epoch - 1, groups):
-                waited = perf_counter() - asked_at
+                waited = perf_counter() - waiting_since
                 index = call.steps[-1]
                 step = steps_before + index + 1
                 self._callbacks.on_train_batch_begin(index)
@@ -227,7 +222,7 @@ class Loop:
                     self._save_if_there_is_room()
                 if self._is_stopped:
                     break
-                asked_at = perf_counter()
+                waiting_since = perf_counter()
 
     def _group_steps(self, indices: range, steps_before: int, one_by_one: bool) -> list[list[int]]:
         """Return the steps of each call. A call ends where a checkpoint is asked for."""
@@ -253,7 +248,7 @@ class Loop:
         return next(received, None)
 
     def _start(self, call: StepCall, waited: float) -> Tally:
-        """Return the tally that the call belongs in. A shape's first call includes compiling."""
+        """Start the call, and return its tally. A shape's first call compiles, so counts apart."""
         trainer = self._trainer
         meter = self.meter
         if call.layout in trainer.layouts:
@@ -273,7 +268,7 @@ class Loop:
         return meter.first
 
     def _read_results(self) -> None:
-        """The one place where the host waits for the device."""
+        """Record all unread results. This is the one place where the host waits for the device."""
         if self._unread:
             for count, results in self._unread:
                 self._record(count, results)
@@ -305,13 +300,13 @@ class Loop:
                 raise
             warn(
                 f"the checkpoint of step {self.progress.step:,} was not saved: {error.strerror}. "
-                "Training goes on, and any earlier one is kept. Free some space."
+                "Training continues, and any earlier one is kept. Free some space."
             )
 
     def _state(self) -> dict[str, Any]:
         return {
             "progress": asdict(self.progress) | {"is_stopped": self._is_stopped},
-            "timeline": self.meter.timeline.marks,
+            "timeline": self.meter.timeline,
             "scoring": self._scorer.state,
         }
 
@@ -326,20 +321,20 @@ class Loop:
         left = duration((self._job.steps - self.progress.step) * self.meter.seconds_per_step)
         return f"{status}  {steady.real_tokens / steady.seconds:,.0f} tokens/s  {left} left"
 
-    def _scored(self, can_pause: bool) -> tuple[dict[str, Any] | None, np.ndarray | None]:
+    def _scored(self, can_pause: bool) -> EvalResults:
         if not self._job.eval:
-            return None, None
-        first_to_hear = Lock()  # among the devices' threads
+            return EvalResults(None, None)
+        first_to_notice = Lock()  # among the devices' threads
         with counter("Scoring", self._scorer.own_rows) as advance:
 
-            def heard(texts: int) -> None:
+            def on_advance(texts: int) -> None:
                 advance(texts)
                 if self._signals.received and can_pause:
-                    if first_to_hear.acquire(blocking=False):
+                    if first_to_notice.acquire(blocking=False):
                         self._save()
                     if self._workers.count == 1:  # else they all stop after the next step
                         raise self._signals.as_exception()
 
-            found = self._scorer.scores(heard)
+            scores, outputs = self._scorer.scores(on_advance)
         self.meter.lap("scoring")
-        return found
+        return EvalResults(scores, outputs)

@@ -7,7 +7,10 @@ from typing import Any
 from tfbert._base.hardware import peak_memory, process_age
 
 _KINDS = ("starting", "compiling", "waiting", "computing", "scoring", "saving")
-_MOST_MARKS = 600
+_LONGEST_TIMELINE = 600
+
+# Points in time, each with the seconds spent so far on each kind of work. A resume continues it.
+Timeline = list[dict[str, float]]
 
 
 @dataclass
@@ -25,50 +28,38 @@ class Tally:
         self.computed_tokens += computed_tokens
 
 
-class Timeline:
-    """Marks, each with the seconds spent so far on each kind of work. It goes on over a resume."""
-
-    def __init__(self) -> None:
-        self.marks = [dict.fromkeys(_KINDS, 0.0)]
-
-    def restore(self, marks: list[dict[str, float]]) -> None:
-        self.marks = marks
-
-    def add(self, **seconds: float) -> None:
-        self.marks.append({k: total + seconds.get(k, 0) for k, total in self.marks[-1].items()})
-        if len(self.marks) > _MOST_MARKS:  # join the two shortest neighbours
-            times = [sum(mark.values()) for mark in self.marks]
-            del self.marks[min(range(1, _MOST_MARKS), key=lambda i: times[i + 1] - times[i - 1])]
-
-
 @dataclass
 class Meter:
     """A shape's first step compiles it, so it is kept out of the rates."""
 
     first: Tally = field(default_factory=Tally)
     steady: Tally = field(default_factory=Tally)
-    timeline: Timeline = field(default_factory=Timeline)
+    timeline: Timeline = field(default_factory=lambda: [dict.fromkeys(_KINDS, 0.0)])
     shapes: int = 0
     waiting: float = 0.0  # for input, within the steady steps
     seconds_to_first_step: float | None = None
-    _clock: float = field(default_factory=perf_counter)
+    lap_start: float = field(default_factory=perf_counter)
     _waited: float = 0.0  # in this lap
-
-    def began(self, seconds_ago: float) -> None:
-        self._clock = perf_counter() - seconds_ago
 
     def wait(self, seconds: float) -> None:
         self.waiting += seconds
         self._waited += seconds
 
     def lap(self, kind: str) -> float:
-        """Put the time since the last lap down to `kind`, and return it."""
+        """Count the time since the last lap as work of this `kind`, and return it."""
         now = perf_counter()
-        seconds = now - self._clock
-        self.timeline.add(**{kind: seconds - self._waited}, waiting=self._waited)
-        self._clock = now
+        seconds = now - self.lap_start
+        self._extend_timeline({kind: seconds - self._waited, "waiting": self._waited})
+        self.lap_start = now
         self._waited = 0.0
         return seconds
+
+    def _extend_timeline(self, spent: dict[str, float]) -> None:
+        points = self.timeline
+        points.append({kind: total + spent.get(kind, 0) for kind, total in points[-1].items()})
+        if len(points) > _LONGEST_TIMELINE:  # drop the point whose neighbours are closest
+            times = [sum(point.values()) for point in points]
+            del points[min(range(1, _LONGEST_TIMELINE), key=lambda i: times[i + 1] - times[i - 1])]
 
     @property
     def seconds_per_step(self) -> float:

@@ -63,7 +63,7 @@ class Progress:
         return float(np.average(losses[finite], weights=sizes[finite]))
 
     def line(self, epoch: int) -> dict[str, Any]:
-        """The next line of history."""
+        """Return the next line of history, and start a new mean of the loss."""
         line = {"step": self.step, "epoch": epoch, **self.latest}
         line |= {"loss": self.loss, "skipped_steps": self.skipped}
         self.losses.clear()

@@ -12,6 +12,7 @@ from tfbert._contracts.scores import LOSS, Metric
 from tfbert._contracts.task import Task
 from tfbert._reports.mistake_sections import Scored
 from tfbert._reports.page import Code, Element, Grid, Heading, Plot, Text, legend, to_html
+from tfbert._training.meter import Timeline
 
 History = list[dict[str, Any]]
 
@@ -31,14 +32,14 @@ def run_report(
     metrics: dict[str, Any],
     history: History,
     config: str,
-    marks: list[dict[str, float]],
+    timeline: Timeline,
     scored: Scored | None,
 ) -> str:
-    """`config` is the run's settings as YAML, and `marks` are its timeline's."""
+    """`config` is the run's settings as YAML."""
     blocks = _summary(task, metrics) + _distillation(metrics) + _learning(task, metrics, history)
     if scored:
         blocks += task.scores.report(scored)
-    blocks += _time_spent(metrics, marks)
+    blocks += _time_spent(metrics, timeline)
     blocks += [Heading("Settings"), Code(config)]
     return to_html("tfbert run", blocks)
 
@@ -93,16 +94,17 @@ def _learning(task: Task, metrics: dict[str, Any], history: History) -> list[Ele
     return blocks
 
 
-def _time_spent(metrics: dict[str, Any], marks: list[dict[str, float]]) -> list[Element]:
-    total = sum(marks[-1].values())
+def _time_spent(metrics: dict[str, Any], timeline: Timeline) -> list[Element]:
+    by_kind = timeline[-1]
+    total = sum(by_kind.values())
     spent = ", ".join(
-        f"{kind} {duration(seconds)} ({seconds / total:.0%})" for kind, seconds in marks[-1].items()
+        f"{kind} {duration(seconds)} ({seconds / total:.0%})" for kind, seconds in by_kind.items()
     )
     facts = metrics["ran_with"] | metrics["speed"] | {"skipped_steps": metrics["skipped_steps"]}
     return [
         Heading("Where the time went"),
         Text(f"{spent.capitalize()}. Waiting is for input."),
-        Plot("Timeline", partial(_timeline, marks), height=2.4),
+        Plot("Timeline", partial(_time_shares, timeline), height=2.4),
         Grid(["How it ran", ""], [_fact(name, value) for name, value in facts.items()]),
     ]
 
@@ -136,8 +138,8 @@ def _rates(history: History, axes: Any) -> None:
     axes.yaxis.set_major_formatter("{x:.1e}")
 
 
-def _timeline(marks: list[dict[str, float]], axes: Any) -> None:
-    totals = np.array([[mark[kind] for kind in _COLOURS] for mark in marks])
+def _time_shares(timeline: Timeline, axes: Any) -> None:
+    totals = np.array([[point[kind] for kind in _COLOURS] for point in timeline])
     times = totals.sum(axis=1)
     spans = np.diff(totals, axis=0)
     shares = spans / np.maximum(spans.sum(axis=1, keepdims=True), 1e-9)

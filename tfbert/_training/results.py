@@ -21,8 +21,7 @@ from tfbert._engine.training.trainer import Trainer
 from tfbert._memory.plan import Planner
 from tfbert._reports.mistake_sections import Scored
 from tfbert._tasks.decisions import positive_class, tuned
-from tfbert._training.loop import Outcome
-from tfbert._training.meter import Meter
+from tfbert._training.loop import EvalResults, Loop
 from tfbert._training.report import run_report
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.teacher import texts_per_second
@@ -32,8 +31,8 @@ def write_results(
     folder: RunFolder,
     config: RunConfig,
     trainer: Trainer,
-    outcome: Outcome,
-    meter: Meter,
+    loop: Loop,
+    kept: EvalResults,
     planner: Planner,
     workers: int,
     write: Callable[[Callable[[], None]], None],
@@ -41,11 +40,11 @@ def write_results(
     """Return the metrics. `write` is handed each step that writes to disk, and may repeat it."""
     job = trainer.job
     task = job.scored_task
-    scores = outcome.scores
+    scores = kept.scores
     scored = None
     warning = None
-    if job.eval and scores and outcome.outputs is not None:
-        scored = Scored(job.eval, outcome.outputs, task.columns.as_text)
+    if job.eval and scores and kept.outputs is not None:
+        scored = Scored(job.eval, kept.outputs, task.columns.as_text)
         if config.tune_thresholds:
             task, scores = tuned(task, scored, scores, Aim(positive=positive_class(task)))
         scores = scores | task.scores.details(scored.outputs, scored.targets)
@@ -63,8 +62,8 @@ def write_results(
     write(
         partial(save_model, folder.path / "model", job.spec, tensors, job.preprocessor, trained_as)
     )
-    meter.lap("saving")
-    speed = meter.summary(trainer.runtime.compiles)
+    loop.meter.lap("saving")
+    speed = loop.meter.summary(trainer.runtime.compiles)
     speed["estimated_memory_bytes"] = planner.need(trainer.memory)
     pool = trainer.runtime.pool()
     if pool:
@@ -73,15 +72,15 @@ def write_results(
     metrics: dict[str, Any] = {
         "format_version": VERSION,
         "task": task.name,
-        "steps": outcome.steps,
+        "steps": loop.progress.step,
         "train_rows": len(job.train),
         "skipped_rows": job.skipped_rows,
         "eval": scores,
         "eval_digest": job.eval.fingerprint(task.labels.canonical) if job.eval else None,
         "warning": warning,
         "warnings": caveats(),
-        "kept_epoch": outcome.kept_epoch,
-        "skipped_steps": outcome.skipped_steps,
+        "kept_epoch": loop.progress.kept_epoch,
+        "skipped_steps": loop.progress.skipped,
         "truncated": _truncated(job),
         "ran_with": _ran_with(trainer, workers),
         "speed": speed,
@@ -89,7 +88,7 @@ def write_results(
     }
     if job.teacher:
         metrics["distillation"] = _beside_the_teacher(job, config, folder, scores)
-    page = run_report(task, metrics, folder.lines(), to_yaml(config), meter.timeline.marks, scored)
+    page = run_report(task, metrics, folder.lines(), to_yaml(config), loop.meter.timeline, scored)
     write(partial(write_text, folder.path / "report.html", page))
     if planner.budget.is_limit and trainer.runtime.device == "CPU":
         planner.budget.warn_if_passed(speed["peak_memory_bytes"])

@@ -19,7 +19,7 @@ from tfbert._base.files import remove, require_writable, to_json, user_path
 from tfbert._base.options import option
 from tfbert._base.stored_formats import stamped
 
-# metrics.json is written last and goes first, so it marks a whole run. history.jsonl marks any run.
+# Only a finished run has metrics.json: it is written last and removed first. All have a history.
 _RESULTS = ("metrics.json", "report.html", "model")
 _ENTRIES = (
     *_RESULTS,
@@ -81,7 +81,7 @@ class RunFolder:
 
     @property
     def continues(self) -> bool:
-        """Whether this goes on with a run that has begun."""
+        """Whether this resumes a run that has begun."""
         return self.resume and self.config.exists()
 
     @property
@@ -89,6 +89,7 @@ class RunFolder:
         return shlex.join(["tfbert", "train", "--out", str(self.path), "--resume"])
 
     def holds(self, model: str) -> bool:
+        """Whether `model` names this run, or the model inside it."""
         own = self.path.resolve()
         return user_path(model).resolve() in (own, own / "model")
 
@@ -113,23 +114,27 @@ class RunFolder:
 
     @contextmanager
     def writing(self, new_inputs: bool) -> Iterator[None]:
-        """An earlier run waits in `.replaced` until this one is whole, or has come to nothing."""
+        """Lock and clear the folder for a run.
+
+        An earlier run is kept in `.replaced` until this one finishes. It is put back if this one
+        diverges, or stops before its first checkpoint.
+        """
         names = (_INPUTS, *_ENTRIES) if new_inputs else _ENTRIES
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with self._locked():
                 self._require_free()  # another process may have been here since the claim
                 self._clear(names)
-                is_lost = False
+                has_diverged = False
                 try:
                     yield
                 except Diverged:
-                    is_lost = True
+                    has_diverged = True
                     raise
                 finally:
                     if self.metrics.exists():
                         remove(self.replaced)
-                    elif self.replaced.exists() and (is_lost or not self.can_resume()):
+                    elif self.replaced.exists() and (has_diverged or not self.can_resume()):
                         for name in names:
                             remove(self.path / name)
                         _move((_INPUTS, *_ENTRIES[::-1]), self.replaced, self.path)
@@ -137,11 +142,9 @@ class RunFolder:
         except BrokenPipeError:
             raise
         except OSError as error:
-            fix = (
-                f"then: {self.resume_command}"
-                if self.can_resume()
-                else (f"or choose another {option('out')}.")
-            )
+            fix = f"or choose another {option('out')}."
+            if self.can_resume():
+                fix = f"then: {self.resume_command}"
             raise TfbertError(
                 f"cannot write the run in {self.path}: {error.strerror or error}. "
                 f"Free some space, {fix}"
@@ -188,11 +191,9 @@ class RunFolder:
                 f"{option('overwrite', True)} leaves it alone. Choose another {option('out')}."
             )
         if taken and not (self.overwrite or self.resume):
-            fix = (
-                option("overwrite", True)
-                if self.metrics.exists()
-                else (f"{option('resume', True)} or {option('overwrite', True)}")
-            )
+            fix = option("overwrite", True)
+            if not self.metrics.exists():
+                fix = f"{option('resume', True)} or {fix}"
             raise TfbertError(
                 f"{self.path} already holds a run. Choose another {option('out')}, or add {fix}."
             )

@@ -35,8 +35,10 @@ def without_weights(table: Table, name: str | None) -> tuple[Table, WeightColumn
     if name is None:
         return table, None
     index = table.require(name, "sample_weight")
+    weights = WeightColumn(table, index)
+    if name.isdecimal():  # columns that are known by number must keep their places
+        return table, weights
     kept = [other for other in range(len(table.names)) if other != index]
     names = tuple(table.names[other] for other in kept)
-    rest = replace(table, names=names, columns=tuple(table.columns[other] for other in kept))
-    # Columns that are known by number must keep their places.
-    return table if name.isdecimal() else rest, WeightColumn(table, index)
+    columns = tuple(table.columns[other] for other in kept)
+    return replace(table, names=names, columns=columns), weights

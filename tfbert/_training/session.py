@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from time import perf_counter
 from typing import Any
 
 from tfbert._base.console import say, warn
@@ -22,14 +21,14 @@ from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._engine.training.trainer import Trainer
 from tfbert._families.weights import Arrays
 from tfbert._memory.plan import MemoryPlan, Planner
-from tfbert._training.checkpoints import Checkpoints, Relayed
+from tfbert._training.checkpoints import Checkpoints, RelayedCheckpoint
 from tfbert._training.fingerprint import Fingerprint
 from tfbert._training.first_head import with_fitted_head
 from tfbert._training.full_disk import write_when_there_is_space
 from tfbert._training.loop import Loop
 from tfbert._training.results import write_results
 from tfbert._training.run_folder import RunFolder
-from tfbert._training.tensorboard import scalars
+from tfbert._training.tensorboard import Line, scalars
 
 # For the scores and the report's plots. They take seconds to import.
 _NEEDED_AT_THE_END = ("sklearn.metrics", "matplotlib.figure", "matplotlib.backends.backend_svg")
@@ -44,7 +43,7 @@ class Session:
     digests: dict[str, str]
     signals: Signals
     began: float
-    reload: Callable[[], Arrays]  # the starting tensors, which an attempt uses up
+    reload: Callable[[], Arrays]  # reads the starting tensors again, as an attempt uses them up
     workers: Workers
     strategy: Any
 
@@ -69,12 +68,12 @@ class Session:
             memory = self.planner.smaller(failed)
             is_first = False
             problem = f"the {self.runtime.device} ran out of memory with {failed}"
-            if self.workers.count > 1:  # the others wait in a sum, and cannot be called back
-                flags = option("micro_batches", memory.micro_batches)
+            if self.workers.count > 1:  # the others are blocked in an all-reduce, and cannot retry
+                settings = option("micro_batches", memory.micro_batches)
                 if memory.recompute:
-                    flags += f" {option('recompute', 'on')}"
+                    settings += f" {option('recompute', 'on')}"
                 raise TfbertError(
-                    f"{problem}. Start all workers again with {option('resume', True)} {flags}."
+                    f"{problem}. Start all workers again with {option('resume', True)} {settings}."
                 )
             warn(f"{problem}; trying {memory}.")
             tensors = self.reload()
@@ -86,44 +85,43 @@ class Session:
         folder = self.folder
         workers = self.workers
         checkpoints = Checkpoints(folder, config) if workers.is_chief else None
-        saved = Relayed.of(checkpoints.rewind() if checkpoints else None, workers)
+        saved = RelayedCheckpoint.of(checkpoints.rewind() if checkpoints else None, workers)
         if not saved:
             tensors = with_fitted_head(job, self.runtime, tensors, memory.scoring_tokens, workers)
         trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
             importer = stack.enter_context(ThreadPoolExecutor(1))
             trainer.replica.when_traced = partial(importer.map, import_module, _NEEDED_AT_THE_END)
-            logs: list[Callable[[dict[str, Any]], None]] = [self._log] if workers.is_chief else []
+            to_tensorboard = None
             if config.tensorboard and workers.is_chief:
-                logs.append(
-                    stack.enter_context(scalars(folder.path / "tensorboard", folder.lines()))
-                )
-
-            def log(line: dict[str, Any]) -> None:
-                for write in logs:
-                    write(line)
-
+                writer = scalars(folder.path / "tensorboard", folder.lines())
+                to_tensorboard = stack.enter_context(writer)
+            log = partial(self._log, to_tensorboard)
             loop = Loop(trainer, log, job.code.callbacks, checkpoints, self.signals, workers)
-            loop.meter.began(perf_counter() - self.began)
+            loop.meter.lap_start = self.began
             if saved:
                 loop.restore(saved)
                 say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
             elif not is_first:
                 say("Resume", "there is no checkpoint, so the run starts from its first step")
-            outcome = loop.run()
+            kept = loop.run()
         if not checkpoints:
             return workers.from_chief(None)
         write = partial(self._write_result, loop)
         metrics = write_results(
-            folder, config, trainer, outcome, loop.meter, self.planner, workers.count, write
+            folder, config, trainer, loop, kept, self.planner, workers.count, write
         )
         checkpoints.finish()
         with suppress(WorkerLost):  # the run is whole
             workers.from_chief(metrics)
         return metrics
 
-    def _log(self, line: dict[str, Any]) -> None:
-        write_when_there_is_space(partial(self.folder.log, line), self.folder.path, self.signals)
+    def _log(self, to_tensorboard: Callable[[Line], None] | None, line: Line) -> None:
+        if self.workers.is_chief:
+            write = partial(self.folder.log, line)
+            write_when_there_is_space(write, self.folder.path, self.signals)
+        if to_tensorboard:
+            to_tensorboard(line)
 
     def _write_result(self, loop: Loop, write: Callable[[], None]) -> None:
         """If `write` fails, stop with a checkpoint. If even that fails, wait for space."""

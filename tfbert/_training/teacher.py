@@ -1,4 +1,4 @@
-"""A teacher's probabilities. It runs in a child process, which frees its memory, and only once."""
+"""A teacher's logits. They are cached, and come from a subprocess so that its memory is freed."""
 
 import hashlib
 import json
@@ -53,7 +53,7 @@ class Teacher:
         stored = self.spec.checkpoint.stored
         return checksum_of(stored[name].read() for name in self.spec.account()["used"])
 
-    def ask(self, texts: Texts, timed: Texts | None = None) -> TeacherOutputs:
+    def outputs(self, texts: Texts, timed: Texts | None = None) -> TeacherOutputs:
         """Return the logits for `texts`, and the speed on `timed`."""
         if are_ids(texts[0]):
             raise TfbertError(
@@ -71,23 +71,23 @@ class Teacher:
             nonlocal has_run
             has_run = True
             say("Teacher", f"{checkpoint.source} reads {len(texts[0]):,} texts")
-            _ask_child(str(checkpoint.folder), self.config, folder, texts=texts, timed=timed)
+            _run_worker(str(checkpoint.folder), self.config, folder, texts=texts, timed=timed)
 
         try:
-            answer = _read(cached(f"teacher-{digest.hexdigest()[:32]}", run))
+            outputs = _read(cached(f"teacher-{digest.hexdigest()[:32]}", run))
         except NoCache:
             with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
                 run(Path(folder))
                 return _read(Path(folder))
         if not has_run:
             say("Teacher", f"its results for {len(texts[0]):,} texts are in the cache")
-        return answer
+        return outputs
 
 
 def texts_per_second(model: Path, config: RunConfig, timed: Texts) -> float:
     """Time a saved model as a teacher is timed."""
     with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
-        _ask_child(str(model), config, Path(folder), logging.WARNING, timed=timed)
+        _run_worker(str(model), config, Path(folder), logging.WARNING, timed=timed)
         return float(np.load(Path(folder, "speed.npy")))
 
 
@@ -98,9 +98,10 @@ def _read(folder: Path) -> TeacherOutputs:
     )
 
 
-def _ask_child(
+def _run_worker(
     model: str, config: RunConfig, folder: Path, log_level: int = 0, **inputs: Texts | None
 ) -> None:
+    """Run `teacher_worker` on `inputs`. It leaves its results in `folder`."""
     for name, texts in inputs.items():
         if texts:
             table = pa.table({str(number): column for number, column in enumerate(texts)})

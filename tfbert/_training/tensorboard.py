@@ -14,7 +14,7 @@ Line = dict[str, Any]
 
 @contextmanager
 def scalars(folder: Path, earlier: list[Line]) -> Iterator[Callable[[Line], None]]:
-    """Starts anew from the `earlier` lines, so that a resume shows no step twice."""
+    """Yield a writer of lines. The `earlier` ones are written anew, so no step shows twice."""
     remove(folder)
     writer = tf.summary.create_file_writer(str(folder))
 

@@ -24,11 +24,7 @@ from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._training.describe import describe_job
-from tfbert._training.fingerprint import (
-    Fingerprint,
-    checked_fingerprint,
-    digests_of,
-)
+from tfbert._training.fingerprint import Fingerprint, checked_fingerprint, digests_of
 from tfbert._training.prepare import prepare
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.workers import agreed_memory, require_same_job
@@ -53,7 +49,7 @@ class Run(os.PathLike[str]):
 def train(
     config: RunConfig, folder: RunFolder, tables: dict[str, Table], code: UserCode, workers: Workers
 ) -> Run:
-    """Only the chief touches the folder."""
+    """Train, or resume, the run in `folder`. Of several workers, only the chief touches that."""
     began = perf_counter()
     with workers.together():
         job = _prepared(config, folder, tables, code)
@@ -156,14 +152,14 @@ def _read_weights(job: Job) -> tuple[Arrays, dict[str, str]]:
 def _store_inputs(tables: dict[str, Table], folder: RunFolder) -> None:
     """Keep data that was given in memory, so that the run can be resumed and repeated."""
     for name, table in tables.items():
-        with atomic(folder.input(name)) as spare:
-            write_parquet(table, spare)
+        with atomic(folder.input(name)) as temporary:
+            write_parquet(table, temporary)
 
 
 def _prepared(
     config: RunConfig, folder: RunFolder, tables: dict[str, Table], code: UserCode
 ) -> Job:
-    """A run that starts from the one it replaces finds that one set aside."""
+    """Prepare the job. If it starts from the run that it overwrites, that is now in `.replaced`."""
     is_unfinished = (folder.replaced / "model").exists() and not folder.metrics.exists()
     if not (is_unfinished and folder.holds(config.model)):
         return prepare(config, tables, code)
