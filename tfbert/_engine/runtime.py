@@ -141,7 +141,7 @@ def release(variables: Iterable[tf.Variable], lost: Iterable[tf.Variable]) -> No
 
 
 def hide_gpus() -> None:
-    """Leave the cards to others. A user's own program may still want them, so it keeps them."""
+    """Leave the GPUs to other processes, unless this is a user's program, which may want them."""
     if process_is_ours():
         with suppress(RuntimeError):  # TensorFlow has already taken them
             tf.config.set_visible_devices([], "GPU")

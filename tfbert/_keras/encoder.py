@@ -26,8 +26,9 @@ from tfbert._families.registry import FAMILIES
 from tfbert._families.weights import WeightRow, to_ours, to_theirs
 from tfbert._keras.features import PACKED, PADDED, batch_from, is_packed
 from tfbert._kernels.library import why_unavailable
-from tfbert._models import Tensor, encoder
+from tfbert._models import Tensor
 from tfbert._models.dropout import token_seeds
+from tfbert._models.encoder import EncoderStack
 from tfbert._models.kernels import Kernels, using
 from tfbert._models.layers import FLOAT32, Dtypes, Linear, starting_from
 from tfbert._models.network import State, run_stages
@@ -64,11 +65,11 @@ class Encoder(keras.layers.Layer):
         if precision:
             _check_int16(precision, self.compute_dtype)
         dtypes = Dtypes(precision or self.compute_dtype)
-        self.body = encoder.EncoderStack(self.architecture, dtypes, used_ids=None)
+        self.body = EncoderStack(self.architecture, dtypes, used_ids=None)
         if pooling == "pooler":
             self.pooler = Linear("pooler", self.width, self.width, FLOAT32, has_bias=True)
         self.seed_generator = keras.random.SeedGenerator()
-        self._traced: Any = None
+        self._of_last_graph: Any = None
         for layer in layers_within(self):
             layer.built = True
         # Set again, so that it reaches the layers that were made since.
@@ -137,7 +138,7 @@ class Encoder(keras.layers.Layer):
         if training:
             seed = keras.random.randint((), 0, 2**31 - 1, seed=self.seed_generator)
             seeds = token_seeds(batch, seed, step=0)
-        with using(self._arithmetic(batch)):
+        with using(self._kernels_for(batch)):
             states = run_stages(self.body.stages(batch, seeds))
             *_, last = states.values()
             pooled = self._pooled(states, batch, seeds)
@@ -188,7 +189,7 @@ class Encoder(keras.layers.Layer):
         if tf.executing_eagerly() or self.architecture.norm.comes_first:
             first_tokens = ops.take(last.hidden, batch.starts, axis=0)
         else:
-            # The last block again, for first tokens alone. A graph drops the one that is not used.
+            # Run the last block again, for first tokens alone. A graph prunes whichever is unused.
             *_, before, _ = states.values()
             block = self.body.blocks[-1]
             first_tokens = block.run(
@@ -196,8 +197,8 @@ class Encoder(keras.layers.Layer):
             ).hidden
         return ops.tanh(self.pooler(first_tokens)) if self.pooling == "pooler" else first_tokens
 
-    def _arithmetic(self, batch: Batch) -> Kernels:
-        """Return `train`'s own where XLA compiles known shapes. It must outlive the call."""
+    def _kernels_for(self, batch: Batch) -> Kernels:
+        """Return `train`'s kernels if XLA compiles known shapes, and plain ones otherwise."""
         if not is_in_xla():
             return Kernels()
         if any(None in tuple(each.shape) for each in (*batch.sequence_ids, batch.starts)):
@@ -205,21 +206,23 @@ class Encoder(keras.layers.Layer):
                 warn("the encoder computes in float32 and not in int16, since its shapes vary.")
             return Kernels()
         graph = tf.compat.v1.get_default_graph()
-        if self._traced is None or self._traced.graph is not graph:
-            self._traced = _Traced(graph, self.precision)
-        return self._traced.arithmetic
+        if self._of_last_graph is None or self._of_last_graph.graph is not graph:
+            self._of_last_graph = _GraphKernels(graph, self.precision)
+        return self._of_last_graph.kernels
 
 
-class _Traced:
+class _GraphKernels:
+    """One graph's kernels, which the layer keeps since Keras takes the gradients after `call`."""
+
     def __init__(self, graph: tf.Graph, precision: str | None) -> None:
         self.graph = graph
-        self.arithmetic: Kernels
+        self.kernels: Kernels
         if precision and not _why_no_int16():
-            self.arithmetic = CompiledNativeKernels()
+            self.kernels = CompiledNativeKernels()
         elif tf.config.get_visible_devices("GPU"):
-            self.arithmetic = SharedBlocks()
+            self.kernels = SharedBlocks()
         else:
-            self.arithmetic = XlaCpuKernels()
+            self.kernels = XlaCpuKernels()
 
 
 def _why_no_int16() -> str | None:

@@ -121,7 +121,7 @@ def run_in_place(call: KernelCall, memory: list[np.ndarray], threads: int | None
 
 
 def _empty(output: KernelOutput) -> np.ndarray:
-    """It starts on a cache line, as XLA's arrays do."""
+    """Return an uninitialized array that starts on a cache line, as XLA's arrays do."""
     size = math.prod(output.shape) * np.dtype(output.dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

@@ -91,7 +91,7 @@ def _first_free_gpu_memory(card: int) -> int | None:
 
 
 def require_room_to_load(size: int) -> None:
-    """The system would kill the process before any plan could be made."""
+    """Refuse weights that do not fit, since loading them would get the process killed."""
     free = free_host_memory()
     if size > free:
         raise TfbertError(

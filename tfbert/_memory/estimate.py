@@ -55,7 +55,7 @@ def training_bytes(
 
     holds_scores = _holds_scores(architecture, budget) or not compiles
     plan = job.split_plan(splits)
-    passing = 2.0 * gradients if has_replicas else 0.0
+    temporary = 2.0 * gradients if has_replicas else 0.0
     for layout in plan.layouts:
         target = plan.targets.get(layout)
         if recompute:
@@ -71,15 +71,15 @@ def training_bytes(
                 kept *= _WITHOUT_XLA
             # A split step adds each gradient to its sum at once. A whole one holds all, to clip.
             step = max(kept, gradients) if splits > 1 else kept + gradients
-        passing = max(passing, step)
+        temporary = max(temporary, step)
 
     if job.eval:
         longest = min(int(job.eval.tokens.lengths.max()), job.preprocessor.max_length)
-        passing = max(passing, _forward(architecture, longest, scoring_tokens, holds_scores))
+        temporary = max(temporary, _forward(architecture, longest, scoring_tokens, holds_scores))
     if job.eval and architecture.decoder:  # generation runs on a copy of the model
         held += _caches(job.preprocessor, scoring_tokens) + spec.bytes
     stacks = 2 if architecture.decoder else 1
-    total = budget.in_use + held + passing + stacks * _PROGRAMS
+    total = budget.in_use + held + temporary + stacks * _PROGRAMS
     if budget.device == "CPU":
         # The host holds the weights once as they were read, and once as they are saved.
         total += 2 * spec.bytes + _LIBRARIES
@@ -92,13 +92,13 @@ def prediction_bytes(
     spec: ModelSpec, preprocessor: Preprocessor, budget: Budget, tokens: int
 ) -> int:
     held = spec.bytes + _caches(preprocessor, tokens)
-    passing = _forward(spec.architecture, preprocessor.max_length, tokens)
+    temporary = _forward(spec.architecture, preprocessor.max_length, tokens)
     host = spec.bytes + _LIBRARIES if budget.device == "CPU" else 0
-    return int(budget.in_use + held + passing + _PROGRAMS / 2 + host)
+    return int(budget.in_use + held + temporary + _PROGRAMS / 2 + host)
 
 
 def _holds_scores(architecture: Architecture, budget: Budget) -> bool:
-    """tfbert's own attention kernel has only a few rows of scores at a time."""
+    """Whether all attention scores exist at once. tfbert's own kernel holds only a few rows."""
     has_kernels = budget.device == "CPU" and instruction_set()
     return architecture.positions.bias_scores or not has_kernels
 

@@ -68,7 +68,7 @@ class Planner:
         return self.budget.in_use + (one - self.budget.in_use) * self.sharing
 
     def choose(self, stored: MemoryPlan | None = None) -> MemoryPlan:
-        """A resumed run keeps its `stored` plan if it can, since another one rounds otherwise."""
+        """Return the quickest that fits. A resume prefers `stored`, as plans differ in rounding."""
         config = self.job.config
         asked = self._asked
         is_wanted = stored and (
@@ -76,7 +76,7 @@ class Planner:
             and stored.replicas == self.replicas
             and config.recompute in ("auto", "on" if stored.recompute else "off")
         )
-        # The margin is for a first guess. This plan has run.
+        # A stored plan has already run, so it needs no safety margin.
         if stored and is_wanted and self.need(stored) <= self.budget.bytes:
             return stored
         plan = self._first_that_fits(self._plans())
@@ -90,7 +90,7 @@ class Planner:
         return plan
 
     def smaller(self, failed: MemoryPlan) -> MemoryPlan:
-        """After the device has run out."""
+        """Return the plan to try after `failed` has run out of memory."""
         for plan in self._plans():
             is_halved = plan.micro_batches >= min(2 * failed.micro_batches, self._most)
             recomputes_as_much = plan.recompute or not failed.recompute
@@ -116,7 +116,7 @@ class Planner:
         return MemoryPlan(micro_batches, config.recompute == "on", replicas=self.replicas)
 
     def _plans(self) -> Iterator[MemoryPlan]:
-        """The quickest first: a split costs little, and recomputing a third more work."""
+        """Yield the quickest first. Splitting costs little, and recomputing adds a third."""
         most = self._most
         asked = self._asked
         # About 1, 2, 3, 4, 6, 8, 12 ..., each lowered to the fewest that give the same size.

@@ -3,6 +3,4 @@
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any  # of whichever backend Keras runs on
-
-
 Tensors = dict[str, Tensor]

@@ -56,23 +56,23 @@ def attend(
 
     A bias may also have a first axis for the rows.
     """
-    math = current_kernels()
+    kernels = current_kernels()
     query = queries.projections[0]
     key, value = keys.projections[-2:]
     if attention.is_scaled:
         query = query * attention.scale
-    scores = ops.cast(math.matmul(query, key, transposed=True), "float32")
+    scores = ops.cast(kernels.matmul(query, key, transposed=True), "float32")
     visible = same_sequence(queries, keys)
     if allowed is not None:
         visible = ops.logical_and(visible, allowed)
     if bias is not None:
         scores = scores + bias
-    weights = math.softmax(scores, ops.expand_dims(visible, 1))
+    weights = kernels.softmax(scores, ops.expand_dims(visible, 1))
     rate = attention.dropout
     if queries.dropout_seeds is not None and rate:
         kept = kept_attention_weights(queries.dropout_seeds, keys.dropout_seeds, rate, dropout_site)
         weights = ops.where(kept, weights * (1 / (1 - rate)), 0.0)
-    context = math.matmul(ops.cast(weights, value.dtype), value)
+    context = kernels.matmul(ops.cast(weights, value.dtype), value)
     return ops.reshape(ops.transpose(context, (0, 2, 1, 3)), (-1, attention.width))
 
 

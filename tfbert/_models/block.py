@@ -190,7 +190,7 @@ class EncoderBlock(Block):
     def _context_of_first_tokens(
         self, inputs: Tensor, batch: Batch, dropout_seeds: Tensor | None, site: Tensor
     ) -> Tensor:
-        """Attend as if the batch were one row, in which only each slot's first token asks."""
+        """Attend as if the batch were one row, in which only each slot's first token is a query."""
         attention = self.architecture.attention
         ids = token_slots(batch)
         first_ids = ops.take(ids, batch.starts)
@@ -200,8 +200,8 @@ class EncoderBlock(Block):
         if current_kernels().has_flat_attention:
             # An empty slot starts at another slot's token.
             slots = ops.arange(batch.starts.shape[0], dtype="int32")
-            asking = ops.where(ops.equal(first_ids, slots), slots, FILLER)
-            sequences = _sequences(batch)._replace(query_ids=asking)
+            query_ids = ops.where(ops.equal(first_ids, slots), slots, FILLER)
+            sequences = _sequences(batch)._replace(query_ids=query_ids)
             seeds = (first_seeds, dropout_seeds)
             return attend_flat(queries, keys_values, sequences, attention, site, *seeds)
 

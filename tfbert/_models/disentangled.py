@@ -114,18 +114,15 @@ class NeighbourConvolution(BuiltLayer):
         """Return [T, D * size], with zeros beyond the ends of each token's own text."""
         slots = token_slots(batch)
         count = ops.shape(slots)[0]
-        margin = self.description.size // 2
+        size = self.description.size
+        margin = size // 2
         padded = ops.pad(embeddings, [(margin, margin), (0, 0)])
         padded_slots = ops.pad(slots + 1, [(margin, margin)]) - 1
         shifted = []
-        for start in range(self.description.size):
-            is_own = ops.equal(padded_slots[start : start + count], slots)
-            shifted.append(
-                ops.where(ops.expand_dims(is_own, 1), padded[start : start + count], 0.0)
-            )
-        return ops.reshape(
-            ops.stack(shifted, axis=2), (-1, self.filters.shape[1] * self.description.size)
-        )
+        for start in range(size):
+            is_own = ops.expand_dims(ops.equal(padded_slots[start : start + count], slots), 1)
+            shifted.append(ops.where(is_own, padded[start : start + count], 0.0))
+        return ops.reshape(ops.stack(shifted, axis=2), (-1, self.filters.shape[1] * size))
 
     def call(self, neighbours: Tensor, hidden: Tensor, dropout_seeds: Tensor | None) -> Tensor:
         kernel = ops.reshape(self.filters, (self.filters.shape[0], -1))

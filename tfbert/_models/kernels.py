@@ -115,7 +115,7 @@ class Kernels:
 
 
 _PLAIN = Kernels()
-_current: ContextVar[Kernels] = ContextVar("arithmetic", default=_PLAIN)
+_current: ContextVar[Kernels] = ContextVar("kernels", default=_PLAIN)
 
 
 def current_kernels() -> Kernels:

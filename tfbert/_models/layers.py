@@ -127,7 +127,7 @@ class Linear(BuiltLayer):
             arrays[name] = on_arrays(calls.pack(kernel, self.packed_bits))["packed"]
 
     def add_adapter(self, rank: int, rng: np.random.Generator) -> None:
-        """Add LoRA's two factors. They start as peft's do, with a product of zero."""
+        """Add LoRA's two factors. As in peft, the second starts at zero."""
         bound = self.input_width**-0.5
         narrow = self.weight("lora.narrow.kernel", self.input_width, rank)
         narrow.assign(rng.uniform(-bound, bound, narrow.shape).astype(np.float32))
@@ -154,24 +154,26 @@ class Linear(BuiltLayer):
         def chosen(weight: keras.Variable) -> Tensor:
             return weight if columns is None else weight[..., columns]
 
-        math = current_kernels()
+        kernels = current_kernels()
         if self.packed_bits:
             wanted = range(self.output_width)[columns or slice(None)]
             packed = calls.Packed(self.kernel, self.packed_bits, wanted)
-            return math.packed_linear(inputs, packed, self.bias, through_gelu)
+            return kernels.packed_linear(inputs, packed, self.bias, through_gelu)
         kernel = chosen(self.kernel)
         bias = None if self.bias is None else chosen(self.bias)
         if self.scales is None and not self.adapter:
-            return math.linear(inputs, kernel, bias, self.precision, self.transposed, through_gelu)
+            return kernels.linear(
+                inputs, kernel, bias, self.precision, self.transposed, through_gelu
+            )
         if through_gelu:
-            inputs = math.gelu(inputs)
+            inputs = kernels.gelu(inputs)
         if self.scales is not None:
-            outputs = math.int8_matmul(inputs, kernel, self.transposed) * chosen(self.scales)
+            outputs = kernels.int8_matmul(inputs, kernel, self.transposed) * chosen(self.scales)
             return outputs if bias is None else outputs + bias
         dtype = float_type(self.precision)
-        narrow = math.matmul(ops.cast(inputs, dtype), ops.cast(self.adapter[0], dtype))
-        change = math.matmul(narrow, ops.cast(chosen(self.adapter[1]), dtype))
-        outputs = math.linear(inputs, kernel, bias, self.precision, self.transposed)
+        narrow = kernels.matmul(ops.cast(inputs, dtype), ops.cast(self.adapter[0], dtype))
+        change = kernels.matmul(narrow, ops.cast(chosen(self.adapter[1]), dtype))
+        outputs = kernels.linear(inputs, kernel, bias, self.precision, self.transposed)
         return outputs + _LORA_SCALE * ops.cast(change, "float32")
 
 

@@ -72,9 +72,9 @@ def _in_chunks(group: RowGroup, attention: Attention, site: Tensor) -> Tensor:
     """Attend with a few queries at a time, in a loop that the compiler cannot run side by side."""
     length = group.sequence_ids.shape[1]
     chunks = math.ceil(length / QUERIES_AT_ONCE)
-    spare = chunks * QUERIES_AT_ONCE - length
-    ids = ops.pad(group.sequence_ids, [(0, 0), (0, spare)], constant_values=_BEYOND_THE_ROW)
-    query = ops.pad(group.projections[0], [(0, 0), (0, 0), (0, spare), (0, 0)])
+    padding = chunks * QUERIES_AT_ONCE - length
+    ids = ops.pad(group.sequence_ids, [(0, 0), (0, padding)], constant_values=_BEYOND_THE_ROW)
+    query = ops.pad(group.projections[0], [(0, 0), (0, 0), (0, padding), (0, 0)])
     ids = ops.reshape(ids, (-1, chunks, QUERIES_AT_ONCE))
     heads = attention.num_heads
     query = ops.reshape(query, (-1, heads, chunks, QUERIES_AT_ONCE, attention.head_width))
@@ -85,5 +85,5 @@ def _in_chunks(group: RowGroup, attention: Attention, site: Tensor) -> Tensor:
         return ops.reshape(context, (-1, QUERIES_AT_ONCE, attention.width))
 
     by_chunk = ops.map(of_chunk, (ops.moveaxis(ids, 1, 0), ops.moveaxis(query, 2, 0)))
-    by_row = ops.reshape(ops.swapaxes(by_chunk, 0, 1), (-1, length + spare, attention.width))
+    by_row = ops.reshape(ops.swapaxes(by_chunk, 0, 1), (-1, length + padding, attention.width))
     return ops.reshape(by_row[:, :length], (-1, attention.width))

@@ -88,7 +88,10 @@ class ClusterWorkers(Workers):
             ) from None
 
     def _exchange(self, message: bytes) -> list[bytes]:
-        """Each adds its bytes to zeros, at a place of its own. Every device can sum float64."""
+        """Return every worker's message, by way of a sum in float64, which every device can do.
+
+        Each worker writes its bytes into its own part of an array of zeros.
+        """
         sizes = np.eye(self.count)[self.rank] * len(message)
         with self.needing_all():
             sizes = self._sum(sizes).numpy().astype(np.int64)
@@ -107,7 +110,7 @@ class ClusterWorkers(Workers):
 
 
 def _communication() -> Any:
-    """Left to itself, the strategy sums over gRPC even between GPUs."""
+    """Choose NCCL for GPUs. By default, the strategy sums over gRPC even between them."""
     experimental = tf.distribute.experimental
     ways = experimental.CommunicationImplementation
     way = ways.NCCL if tf.config.get_visible_devices("GPU") else ways.AUTO
@@ -126,7 +129,7 @@ def _require_free_port(address: str) -> None:
 
 @contextmanager
 def _giving_up(others: str) -> Iterator[None]:
-    """TensorFlow waits in C++, where no exception can reach it."""
+    """Exit if joining takes too long. TensorFlow waits in C++, where no exception can reach it."""
 
     def give_up() -> None:
         fail(

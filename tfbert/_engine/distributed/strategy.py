@@ -11,7 +11,7 @@ from tfbert._engine.runtime import Runtime
 
 
 def strategy_for(runtime: Runtime, workers: Workers) -> tf.distribute.Strategy | None:
-    """None for one device."""
+    """Return the strategy over all workers or local devices, or None if there is one device."""
     if workers.strategy:
         return workers.strategy
     devices = tuple(device.name for device in tf.config.list_logical_devices(runtime.device))
@@ -20,7 +20,7 @@ def strategy_for(runtime: Runtime, workers: Workers) -> tf.distribute.Strategy |
 
 @cache
 def _mirrored(devices: tuple[str, ...]) -> tf.distribute.Strategy:
-    """A second one in a process would number its sums as the first did, and they would clash."""
+    """Cached, since a second strategy would reuse the first one's keys for its all-reduces."""
     return tf.distribute.MirroredStrategy(list(devices))
 
 
@@ -29,9 +29,9 @@ def summed(
     before: Callable[[int], list[tf.Tensor]],
     after: Callable[[int, list[tf.Tensor]], Any],
 ) -> Any:
-    """On each local device, by its number: `before`, a sum over all replicas, and `after`.
+    """Sum the tensors that `before` gives over all replicas, and pass the sums to `after`.
 
-    Returns the first device's result.
+    Both run on each local device, and are given its number. Return the first device's result.
     """
     count = len(strategy.extended.worker_devices)
     numbers = strategy.experimental_distribute_values_from_function(

@@ -20,7 +20,7 @@ def kernels_for(runtime: Runtime) -> Kernels:
 
 
 def with_kernels(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
-    """Return `body`, run with the device's arithmetic.
+    """Return `body`, run with the device's kernels.
 
     Prediction needs it too: XLA multiplies in float32 after a transpose that stands by itself.
     """
@@ -33,5 +33,5 @@ def with_kernels(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., An
 
 
 def uncompiled(runtime: Runtime, body: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `with_arithmetic`, for a body that runs eagerly."""
+    """Like `with_kernels`, for a body that runs eagerly."""
     return with_kernels(replace(runtime, xla="off"), body)

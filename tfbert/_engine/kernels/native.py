@@ -57,14 +57,14 @@ class NativeKernels(OwnGradients):
     def packed_linear(
         self, inputs: tf.Tensor, kernel: Packed, bias: tf.Tensor | None, through_gelu: bool
     ) -> tf.Tensor:
-        # The columns that are read must begin with a panel.
-        spare = kernel.columns.start % calls.PANEL_COLUMNS
-        columns = range(kernel.columns.start - spare, kernel.columns.stop)
+        # Reading must start at a panel's first column, so any extra ones are cut off afterwards.
+        extra = kernel.columns.start % calls.PANEL_COLUMNS
+        columns = range(kernel.columns.start - extra, kernel.columns.stop)
         if bias is not None:
             bias = bias[columns.start : columns.stop]
         left = Operand(inputs, through_gelu=through_gelu)
         result = self._run(calls.matmul(left, kernel._replace(columns=columns), bias))["result"]
-        return result[:, spare:] if spare else result
+        return result[:, extra:] if extra else result
 
     def norm(
         self,

@@ -11,7 +11,7 @@ WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], object]]
 
 
 class OwnGradients(Kernels):
-    """For one program. Keep it until the gradients are taken: it owns their functions."""
+    """Serves one program, and owns its gradient functions. Keep it until they have been called."""
 
     def __init__(self) -> None:
         self._gradients: list[Callable[[tf.Tensor], object]] = []

@@ -49,17 +49,17 @@ class _BlockFunctions:
     of a function would pass shapes between them, and then compile again for every new weight.
     """
 
-    def __init__(self, block: Block, arithmetic: Kernels) -> None:
+    def __init__(self, block: Block, kernels: Kernels) -> None:
         self._block = block
-        self._arithmetic = arithmetic
+        self._kernels = kernels
         self.forward = tf.function(self._forward, jit_compile=True, autograph=False)
         self.backward = tf.function(self._backward, jit_compile=True, autograph=False)
 
     def _forward(self, sources: _Sources, sites: Sites, inputs: dict[str, Any]) -> tf.Tensor:
         weights, state = sources
         scope = keras.StatelessScope(list(zip(self._block.weights, weights, strict=True)))
-        # Keras's `fit` takes the gradients later, when another arithmetic is in use.
-        with scope, using(self._arithmetic):
+        # Keras's `fit` takes the gradients later, when other kernels are in use.
+        with scope, using(self._kernels):
             return self._block.call(state, sites, **inputs)
 
     def _backward(

@@ -49,7 +49,7 @@ _FULL_SHARE = 0.85
 _TOKENS_OF_A_SMALL_CALL = 64
 _SMALL_CALLS_BEFORE_COMPILING = 3
 
-Advance = Callable[[int], None]  # hears after each step how many more texts are done
+Advance = Callable[[int], None]  # is told after each step how many more texts are done
 Finished = Iterator[tuple[np.ndarray, Any]]  # some examples at a time, with their results
 Results = Iterator[tuple[Step, np.ndarray]]  # each step, with its logits
 
@@ -62,7 +62,7 @@ class PredictorOptions:
 
 
 def batch_tokens(runtime: Runtime, width: int) -> int:
-    """On a CPU, a small batch keeps its activations in the cores' caches."""
+    """Return the best size of a batch. On a CPU, a small one keeps its activations in cache."""
     if runtime.device != "CPU":
         return MOST_SCORING_TOKENS_ON_A_GPU
     fitting = _TOKENS_A_CORE * usable_cores() * (1 if runtime.precision == "float32" else 2)
@@ -108,7 +108,7 @@ class Predictor:
 
     @property
     def state(self) -> list[Any]:
-        """Which shapes are compiled depends on past work, and decides how the logits round."""
+        """The work so far, which decides the shapes that are compiled, and so how logits round."""
         return list(self._work.items())
 
     def restore(self, state: list[Any]) -> None:
@@ -117,9 +117,8 @@ class Predictor:
     def outputs(self, tokens: Tokens, advance: Advance = lambda count: None) -> np.ndarray:
         """Return the model's output for each text, in the form that its task's labels take."""
         if tokens.parts is not None:
-            by_text = self.outputs(
-                parts_apart(tokens), _counting_examples(advance, tokens.parts.shape[1])
-            )
+            advance_by_texts = _counting_examples(advance, tokens.parts.shape[1])
+            by_text = self.outputs(parts_apart(tokens), advance_by_texts)
             return by_text.reshape(*tokens.parts.shape, -1)
         rows, places = tokens.distinct()
         outputs = self._outputs(tokens.take(rows), advance)
@@ -247,7 +246,7 @@ class Predictor:
         steps = self._compiled_steps(tokens.lengths)
         waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
-        # One step's products fill the cores that the other leaves idle.
+        # One step's matrix multiplications fill the cores that the other leaves idle.
         with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
             for step in steps:
                 waiting[step.examples[step.examples != FILLER]] = False

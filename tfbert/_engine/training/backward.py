@@ -65,7 +65,7 @@ def recomputing_activations(
 
 
 def _after(earlier: list[tf.Tensor], state: Any, compiles: bool) -> Any:
-    """Return `state`, but not before `earlier`. Else the compiler merges the two passes again."""
+    """Return `state` once `earlier` is computed, or the compiler would merge the two passes."""
     if compiles:
         flat = tf.nest.flatten(state)
         held = optimization_barrier(*flat, *earlier)
@@ -75,7 +75,7 @@ def _after(earlier: list[tf.Tensor], state: Any, compiles: bool) -> Any:
 
 
 def _dense(gradients: Tensors, weights: Weights) -> Tensors:
-    """An embedding table's gradient comes as a list of rows, with repeats."""
+    """Return dense gradients. An embedding table's comes as a list of rows, with repeats."""
     dense = {}
     for name, gradient in gradients.items():
         if isinstance(gradient, tf.IndexedSlices):

@@ -23,7 +23,7 @@ StepNumbers = Sequence[int]
 def epoch_dataset(
     plan: Plan, number: int, split: TokenizedSplit, steps: StepNumbers | None = None
 ) -> tf.data.Dataset:
-    """With `steps`, only those of the epoch, in that order."""
+    """Return an epoch's batches: all of them, or those of `steps` in that order."""
     whole = plan.epoch(number)
     chosen = range(len(whole.examples)) if steps is None else steps
     epoch = Epoch(whole.examples[chosen], lambda index: whole.step(chosen[index]))
@@ -39,7 +39,7 @@ def epoch_dataset(
 def stacks_dataset(
     plan: Plan, number: int, split: TokenizedSplit, groups: Sequence[StepNumbers], size: int
 ) -> tf.data.Dataset:
-    """Each group of an epoch's steps as one stack, with the sum of their tallies."""
+    """Return each group of an epoch's steps as one stack, with the sum of their tallies."""
     epoch = plan.epoch(number)
 
     def load(group: int) -> tuple[Any, np.ndarray]:
@@ -59,7 +59,7 @@ def prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def read_ahead(elements: Iterable[Any]) -> Iterator[Any]:
-    """A prefetched element still takes a millisecond to unpack. This hides that in the step."""
+    """Unpack the next element during the step. Even a prefetched one takes a millisecond."""
     elements = iter(elements)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, elements, None)
@@ -74,7 +74,7 @@ def read_ahead(elements: Iterable[Any]) -> Iterator[Any]:
 def _numpy_map(
     function: Any, example: Any, count: int, parallel_calls: int = _PARALLEL_CALLS
 ) -> tf.data.Dataset:
-    """`function(0)`, `function(1)` ..., made in parallel. Each looks like `example`."""
+    """Return a dataset of `function(0)`, `function(1)` and so on, each nested like `example`."""
     arrays = tf.nest.flatten(example)
     dtypes = [array.dtype for array in arrays]
 

@@ -33,9 +33,9 @@ class CachedGradients(NamedTuple):
     divisor: tf.Tensor
 
     def summed_loss(self, logits: tf.Tensor) -> SummedLoss:
-        """Return a loss that has this value and these gradients."""
-        product = tf.reduce_sum(logits * self.of_logits)
-        return SummedLoss(self.total + (product - tf.stop_gradient(product)), self.divisor)
+        """Return a loss whose value is `total`, and whose gradient is `of_logits`."""
+        surrogate = tf.reduce_sum(logits * self.of_logits)
+        return SummedLoss(self.total + (surrogate - tf.stop_gradient(surrogate)), self.divisor)
 
 
 class Replica:

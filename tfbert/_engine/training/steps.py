@@ -40,7 +40,7 @@ class WholeStep:
 class StackedSteps:
     """Whole steps in a loop of one program, so that its hundreds of variables are passed once.
 
-    Any number of steps runs the same code. So how steps fall into calls changes no bit.
+    Any number of steps runs the same code, so the weights do not depend on how steps are grouped.
     """
 
     def __init__(self, replica: Replica, size: int) -> None:
@@ -78,6 +78,7 @@ class SplitStep:
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
+        self._batch_size = replica.job.plan.batch_size
         shapes = {name: weight.shape for name, weight in replica.weights.items()}
         shapes |= {"total": (), "divisor": ()}  # of the loss
         with replica.runtime.scope():
@@ -110,10 +111,6 @@ class SplitStep:
         for variable in self.sums.values():
             variable.assign(tf.zeros(variable.shape), read_value=False)
         return results
-
-    @property
-    def _batch_size(self) -> int:
-        return self._replica.job.plan.batch_size
 
 
 class ReplicatedStep:
@@ -162,7 +159,7 @@ def call_or_release(
     inputs: Sequence[Any],
     written: Iterable[tf.Variable],
 ) -> Any:
-    """If memory runs out, make room for the next attempt. `program` assigns to `written`."""
+    """Run `program`, which assigns to `written`. If memory runs out, free it for a new attempt."""
     runtime = replicas[0].runtime
     try:
         return runtime.call(program, *inputs)

@@ -128,7 +128,7 @@ class Trainer:
             yield StepCall(group, (on_device,), self.plan.layouts[0], counts.numpy().tolist())
 
     def run(self, call: StepCall) -> Tensors:
-        """Start a call's steps. Each result has one entry for each, and maybe spare ones."""
+        """Start a call's steps. Each result has an entry for each step, and then maybe padding."""
         if not isinstance(self.training_step, StackedSteps):
             return self.step(*call.micro_batches)
         self.layouts.add(call.layout)

@@ -168,7 +168,7 @@ template <int kBits>
 void round_columns(const Block block, bool applies_gelu, Panel& panel) {
     constexpr int64_t kParts = 32 / kBits;
     const int64_t words = words_in(block.rows, kBits);
-    // With one spare vector each, the strips fall into different cache sets.
+    // With one vector of padding each, the strips fall into different cache sets.
     Floats staged[kStrips][kMostWords * kParts + 1];
     Extent extents[kStrips];
     for (int64_t row = 0; row < block.rows; row++) {

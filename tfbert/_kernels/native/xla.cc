@@ -44,7 +44,7 @@ Array array_of(const xla::Buffer& buffer) {
     return array;
 }
 
-// Every attribute is a float64, as xla_call.py writes them.
+// Every attribute is a float64, as tensorflow_calls.py writes them.
 xla::Error* execute(Kernel kernel, xla::CallFrame& frame) {
     const xla::Attributes& attributes = frame.attributes;
     if (attributes.count > kMostSettings) return error_from(*frame.api, "too many settings");
