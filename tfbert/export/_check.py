@@ -17,7 +17,7 @@ from tfbert._data.columns.examples import objects
 from tfbert._families.heads import Axis
 from tfbert.export._expected import source_logits, source_texts
 from tfbert.export._formats.base import FIELDS, Format
-from tfbert.export._probes import WRITTEN_FOR, Example, batches_of
+from tfbert.export._probes import GENERATION_SOURCES, Example, batches_of
 from tfbert.export._source import Source
 
 TOLERANCE = 1e-4
@@ -32,7 +32,7 @@ class ExportResults:
     results: dict[str, list[Any]]
     batch_sizes: list[int]
     widths: list[int]
-    written: list[str]  # by a decoder, for WRITTEN_FOR
+    generated: list[str]  # by a decoder, from GENERATION_SOURCES
 
     def logits(self, name: str = "logits") -> np.ndarray:
         rows = [np.array(row, np.float64) for row in self.results[name]]
@@ -40,25 +40,25 @@ class ExportResults:
 
 
 def gaps_between(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Each example's largest."""
+    """Return each example's largest absolute difference."""
     return np.array([np.abs(a - b).max() for a, b in zip(ours, theirs, strict=True)])
 
 
-def ask(target: Format, path: Path, examples: list[Example]) -> ExportResults:
+def run_export(target: Format, path: Path, examples: list[Example]) -> ExportResults:
     """Run the export at `path` on `examples`, by the lines that the user is shown."""
     source = target.source
     recipe = target.recipe(path.absolute())
     lengths = [len(source.encode(example)) for example in examples]
     batches = batches_of(lengths)
-    # Writing a whole output for every text would take minutes, and the logits say more.
+    # Generating a whole output for every text would take minutes, and the logits say more.
     code = {"run": "" if source.generates else recipe.run, "collect": recipe.collect}
-    asked = [_batch(source, [examples[i] for i in batch]) | code for batch in batches]
+    calls = [_batch(source, [examples[i] for i in batch]) | code for batch in batches]
     if source.generates:
-        code = {"run": recipe.run, "collect": 'results["written"] = outputs'}
-        asked.append(_batch(source, WRITTEN_FOR) | code)
-    request = {"load": recipe.load, "labels": source.task.labels.names, "batches": asked}
+        code = {"run": recipe.run, "collect": 'results["generated"] = outputs'}
+        calls.append(_batch(source, GENERATION_SOURCES) | code)
+    request = {"load": recipe.load, "labels": source.task.labels.names, "batches": calls}
     answers = json.loads(_in_a_fresh_process(target, json.dumps(request)))
-    written = answers.pop()["written"] if source.generates else []
+    generated = answers.pop()["generated"] if source.generates else []
     results: dict[str, list[Any]] = defaultdict(lambda: [None] * len(examples))
     for batch, answer in zip(batches, answers, strict=True):
         for name, rows in answer.items():
@@ -66,14 +66,14 @@ def ask(target: Format, path: Path, examples: list[Example]) -> ExportResults:
                 is_padded = source.axis is Axis.TOKEN
                 results[name][number] = row[: lengths[number]] if is_padded else row
     widths = sorted({max(lengths[i] for i in batch) for batch in batches})
-    return ExportResults(dict(results), sorted(set(map(len, batches))), widths, written)
+    return ExportResults(dict(results), sorted(set(map(len, batches))), widths, generated)
 
 
 def _in_a_fresh_process(target: Format, request: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(__file__).with_name("_check_worker.py")
         answer = Path(folder, "answer.json")
-        # A GPU may round float32 products.
+        # A GPU may round float32 matrix multiplications.
         environment = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
         child = run_script(
             script, answer, stdin=request, environment=environment, python=target.python
@@ -95,7 +95,7 @@ def _batch(source: Source, examples: list[Example]) -> dict[str, Any]:
 
 
 def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> dict[str, Any]:
-    """`gaps` has each example's largest. Only the source's own rounding can excuse one."""
+    """Raise if an example's gap is over the tolerance, and rounding noise cannot explain it."""
     over = np.flatnonzero(~(gaps <= TOLERANCE))
     if not over.size:
         return {"gap": float(gaps.max())}
@@ -117,40 +117,38 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
     return {"gap": float(gaps.max()), "texts_beyond_float32": len(over)}
 
 
-def require_decoded(target: Format, answers: ExportResults) -> None:
-    """Where an export names its results, they must be those of its own logits."""
-    checks = {
-        Axis.EXAMPLE: _require_records,
-        Axis.TOKEN: _require_tags,
-        Axis.TARGET_TOKEN: _require_texts,
-    }
-    checks[target.source.axis](target, answers)
+def require_decoded(target: Format, exported: ExportResults) -> None:
+    """Raise unless an export's labels, tags or texts are the ones that its logits give."""
+    if target.source.generates:
+        _require_texts(target, exported)
+    elif target.source.axis is Axis.TOKEN:
+        _require_tags(target, exported)
+    else:
+        _require_records(target, exported)
 
 
-def _require_texts(target: Format, answers: ExportResults) -> None:
-    texts = source_texts(target.source, WRITTEN_FOR, target.beams)
-    if answers.written != texts:
-        raise failed(target, f"it writes {answers.written!r} where it should write {texts!r}")
+def _require_texts(target: Format, exported: ExportResults) -> None:
+    texts = source_texts(target.source, GENERATION_SOURCES, target.beams)
+    if exported.generated != texts:
+        raise failed(target, f"it writes {exported.generated!r} where it should write {texts!r}")
 
 
-def _require_tags(target: Format, answers: ExportResults) -> None:
-    for tags, logits in zip(answers.results.get("tags", ()), answers.logits(), strict=False):
+def _require_tags(target: Format, exported: ExportResults) -> None:
+    for tags, logits in zip(exported.results.get("tags", ()), exported.logits(), strict=False):
         best = target.source.task.labels.spelled(logits.argmax(axis=1))
         if tags != best:
             raise failed(target, f"its tags are {tags!r} where they should be {best!r}")
 
 
-def _require_records(target: Format, answers: ExportResults) -> None:
-    for number, record in enumerate(target.source.task.labels.records(answers.logits())):
-        for field in record.keys() & answers.results.keys():
-            found = answers.results[field][number]
+def _require_records(target: Format, exported: ExportResults) -> None:
+    for number, record in enumerate(target.source.task.labels.records(exported.logits())):
+        for field in record.keys() & exported.results.keys():
+            found = exported.results[field][number]
             expected = record[field]
             if isinstance(expected, dict):  # a number for each label
-                found = dict(zip(answers.results["label_names"][number], found, strict=True))
+                found = dict(zip(exported.results["label_names"][number], found, strict=True))
                 agrees = all(abs(found[name] - expected[name]) < TOLERANCE for name in expected)
-            elif field == "embedding":
-                agrees = found == expected
-            elif isinstance(expected, list):  # padded with empty names
+            elif isinstance(expected, list) and field != "embedding":  # padded with empty names
                 agrees = [name for name in found if name] == expected
             else:
                 agrees = found == expected
@@ -158,7 +156,7 @@ def _require_records(target: Format, answers: ExportResults) -> None:
                 raise failed(target, f"its {field} is {found!r} where it should be {expected!r}")
 
 
-def tokenized_alike(source: Source, answers: ExportResults, examples: list[Example]) -> np.ndarray:
+def tokenized_alike(source: Source, exported: ExportResults, examples: list[Example]) -> np.ndarray:
     """Whether the export's own tokenizer, if it has one, gave each example the right tokens."""
     tokenizer = source.tokenizer
     alike = np.ones(len(examples), bool)
@@ -168,7 +166,7 @@ def tokenized_alike(source: Source, answers: ExportResults, examples: list[Examp
         names = (str(tokenizer.id_to_token(i)).removesuffix("NOTUSED") for i in ids)
         return [name for name in names if name != tokenizer.padding["pad_token"]]
 
-    for number, ids in enumerate(answers.results.get("token_ids", ())):
+    for number, ids in enumerate(exported.results.get("token_ids", ())):
         alike[number] = spelled(ids) == spelled(source.encode(examples[number]).ids)
     return alike
 

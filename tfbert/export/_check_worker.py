@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 
-def answer(asked: str) -> str:
-    """From JSON to JSON."""
-    request = json.loads(asked)
+def answer(message: str) -> str:
+    """Run the code in a JSON request, and return each batch's results as JSON."""
+    request = json.loads(message)
     # The lines are tfbert's own. Texts and labels reach them as values, never as code.
     names: dict[str, Any] = {"labels": request["labels"]}
     exec(request["load"], names)

@@ -20,32 +20,32 @@ _WORDS = {"gelu": "exact GELU", "gelu_tanh": "tanh GELU"}
 
 
 def compare(
-    target: Format, answers: _check.ExportResults, probes: Probes, rows: Rows | None, accepted: bool
+    target: Format, outputs: _check.ExportResults, probes: Probes, rows: Rows | None, accepted: bool
 ) -> dict[str, Any]:
     """Return the check's report. `accepted` says whether the export may differ from its source."""
     source = target.source
     examples = probes.examples
     expected = source_logits(source, source.architecture, examples)
-    found = answers.logits()
+    found = outputs.logits()
     report: dict[str, Any] = {
         "texts": len(examples),
-        "batch_sizes": answers.batch_sizes,
-        "lengths": [answers.widths[0], answers.widths[-1]],
+        "batch_sizes": outputs.batch_sizes,
+        "lengths": [outputs.widths[0], outputs.widths[-1]],
     }
     if target.chosen.int8:
         _require_not_ruined(np.vstack(list(found)), np.vstack(list(expected)))
         return report | _change(target, found, expected, rows)
 
-    alike = _check.tokenized_alike(source, answers, examples)
+    alike = _check.tokenized_alike(source, outputs, examples)
     if not (alike.all() or target.has_own_tokenizer):
         raise _check.failed(target, f"it gives other ids for {_first(examples, ~alike)}")
     differences = _differences(target.architecture, source.architecture)
     promised = source_logits(source, target.architecture, examples) if differences else expected
-    from_ids = answers.logits("logits_from_ids") if "logits_from_ids" in answers.results else found
+    from_ids = outputs.logits("logits_from_ids") if "logits_from_ids" in outputs.results else found
     gaps = _check.gaps_between(from_ids, promised)
     gaps[alike] = np.maximum(gaps[alike], _check.gaps_between(found[alike], promised[alike]))
     report |= _check.require_close(target, gaps, examples)
-    _check.require_decoded(target, answers)
+    _check.require_decoded(target, outputs)
 
     is_awkward = np.arange(len(examples)) < len(probes.awkward)
     odd = ~alike & is_awkward
@@ -136,7 +136,7 @@ def _change(
 
 
 def _by_word(target: Format, rows: Rows, logits: np.ndarray) -> np.ndarray:
-    """From each token's logits. A word that the export cuts off gets the first tag."""
+    """Return the logits of each word's first token. A word that is cut off gets the first tag."""
     found = []
     for example, spans, by_token in zip(rows.examples, rows.words, logits, strict=True):
         encoding = target.source.encode(example)

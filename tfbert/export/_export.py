@@ -1,4 +1,4 @@
-"""One export: refuse what cannot work, write aside, check, and publish."""
+"""One export: refuse what cannot work, write to a temporary place, check, and publish."""
 
 import os
 from dataclasses import asdict
@@ -12,13 +12,13 @@ from tfbert._base.files import to_json, user_path
 from tfbert._base.options import option
 from tfbert._base.stored_formats import VERSION
 from tfbert._inference.loaded_model import LoadedModel
-from tfbert.export._check import ask
+from tfbert.export._check import run_export
 from tfbert.export._comparison import compare
 from tfbert.export._formats import FORMATS, Format
 from tfbert.export._formats.base import MANIFEST
 from tfbert.export._place import Place
 from tfbert.export._probes import make_probes
-from tfbert.export._rows import Data, Rows, given, scored_by
+from tfbert.export._rows import Data, Rows, eval_rows, given_rows
 from tfbert.export._source import FormatOptions, Source
 
 
@@ -60,16 +60,16 @@ def export(
     _require_same_preprocessing(target, accept_differences)
     place.require_free(overwrite, source.checkpoint.folder)
     rows = _rows(model, target, data)
-    probes = make_probes(1 + source.pairs, source.max_length, rows.examples if rows else [])
+    probes = make_probes(source.pairs, source.max_length, rows.examples if rows else [])
     probes = probes if kind.reads_empty_second_text else probes.without_empty_second_texts()
 
     from tfbert._engine.runtime import hide_gpus
 
     hide_gpus()
-    with place.staged() as spare:
+    with place.staged() as temporary:
         with stage("Writing", f"the {kind.name} export"):
-            target.write(spare.path)
-            extras = kind.extras(spare.path)
+            target.write(temporary.path)
+            extras = kind.extras(temporary.path)
             extras.mkdir(exist_ok=True)
             target.write_extras(extras)
         manifest = {
@@ -85,12 +85,12 @@ def export(
             "pairs": source.pairs,
             "inputs": list(target.input_names.values()),
         }
-        files = spare.names()
+        files = temporary.names()
         # The printed lines read their labels from it, in the check too.
         (extras / MANIFEST).write_text(to_json(manifest), encoding="utf-8")
         with stage("Checking", "it in a fresh process, without tfbert"):
-            answers = ask(target, spare.path, probes.examples)
-        check = compare(target, answers, probes, rows, accept_differences)
+            exported = run_export(target, temporary.path, probes.examples)
+        check = compare(target, exported, probes, rows, accept_differences)
         manifest |= {"check": check, "files": files}
         (extras / MANIFEST).write_text(to_json(manifest, indent=2) + "\n", encoding="utf-8")
         place.require_free(overwrite, source.checkpoint.folder)  # minutes may have passed
@@ -129,9 +129,9 @@ def _rows(model: LoadedModel, target: Format, data: Data | None) -> Rows | None:
     source = target.source
     if data is None:
         is_inexact = target.chosen.int8 or target.architecture != source.architecture
-        rows = scored_by(source.run, source.task) if is_inexact and source.run else None
+        rows = eval_rows(source.run, source.task) if is_inexact and source.run else None
     else:
-        rows = given(model, data)
+        rows = given_rows(model, data)
     if rows and len(rows.examples[0]) != (2 if source.pairs else 1):
         raise TfbertError(
             "the data and the export must both hold single texts, or both pairs. Give other "

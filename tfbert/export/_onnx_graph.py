@@ -26,7 +26,7 @@ class _FusableKernels(Kernels):
     """The forms that ONNX Runtime recognises, and replaces with one kernel each."""
 
     def gelu(self, values: tf.Tensor) -> tf.Tensor:
-        # stop_gradient keeps TensorFlow's optimizer from changing the order of the products.
+        # stop_gradient keeps TensorFlow's optimizer from reordering the multiplications.
         return tf.stop_gradient(values * (tf.math.erf(values / 2**0.5) + 1.0)) * 0.5
 
     def normalize(self, values: tf.Tensor, epsilon: float, subtracts_mean: bool) -> tf.Tensor:
@@ -35,7 +35,7 @@ class _FusableKernels(Kernels):
         return values / tf.sqrt(tf.reduce_mean(tf.pow(values, 2.0), -1, keepdims=True) + epsilon)
 
     def softmax(self, scores: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
-        """All layers share the mask, and a sum is quicker than a choice."""
+        """Add the mask, which all layers share, since that is quicker than selecting by it."""
         return tf.nn.softmax(scores + tf.where(visible, 0.0, MASKED_SCORE))
 
 
@@ -70,7 +70,7 @@ def convert(
 
 
 def _divide_before_erf(graph: onnx.GraphProto) -> None:
-    """tf2onnx turns GELU's division into a product, in which ONNX Runtime sees no GELU."""
+    """tf2onnx turns GELU's division into a multiplication, in which ONNX Runtime sees no GELU."""
     erf_inputs = {node.input[0] for node in graph.node if node.op_type == "Erf"}
     if not erf_inputs:
         return
@@ -114,18 +114,18 @@ def add_weights(model: onnx.ModelProto, network: Network, int8: bool) -> None:
 
 
 def _flipped_kernels(network: Network) -> set[str]:
-    """Those that the network holds as [out, in]. The graph has all as [in, out]."""
+    """Return the kernels that the network holds as [out, in]. The graph has all as [in, out]."""
     return {linear.kernel.name for linear in network.block_linears if linear.transposed}
 
 
-def _in_int8(product: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
+def _in_int8(matmul: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
     """Return dynamic quantization in standard operators, in place of a MatMul or a Gemm.
 
     The standard has one scale for a whole batch, which a single outlier would set. So each token
     is first divided by its own peak.
     """
-    values, kernel, *bias = product.input
-    (result,) = product.output
+    values, kernel, *bias = matmul.input
+    (result,) = matmul.output
     nodes: list[onnx.NodeProto] = []
 
     def add(operator: str, *inputs: str, **attributes: Any) -> str:

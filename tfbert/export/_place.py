@@ -1,4 +1,4 @@
-"""Where an export goes. It is made aside, and appears only after its check."""
+"""Where an export goes. It is written to a temporary folder, and moved here after its check."""
 
 import json
 import os
@@ -21,7 +21,7 @@ class Place:
 
     @property
     def parts(self) -> list[Path]:
-        """The model itself is last, so that it never stands without the rest."""
+        """The export's paths. The model is last, so that it never exists without its extras."""
         return [self.target.extras(self.path), self.path] if self.target.suffix else [self.path]
 
     @property
@@ -30,7 +30,7 @@ class Place:
         return sum(file.stat().st_size for file in inside if file.is_file())
 
     def names(self) -> list[str]:
-        """Of all that lies in the export's folder."""
+        """Return the relative paths of everything in the export's folder."""
         folder = self.parts[0]
         return sorted(entry.relative_to(folder).as_posix() for entry in folder.rglob("*"))
 
@@ -40,8 +40,9 @@ class Place:
         folder = self.parts[0]
         names = self.names()
         others = [name for name in names if name not in _recorded(folder)]
-        if is_file and self.path.suffix != self.target.suffix and not names:
-            others += [self.path.name] * self.path.exists()
+        has_other_suffix = is_file and self.path.suffix != self.target.suffix
+        if has_other_suffix and not names and self.path.exists():
+            others.append(self.path.name)
         if self.path.exists() and self.path.is_dir() == is_file:
             kind = f"a file, such as {self.path / 'model'}{self.target.suffix}"
             problem = f"the {self.target.name} export is {kind if is_file else 'a folder'}"
@@ -69,14 +70,14 @@ class Place:
         """Yield a place of the same name, whose parts move here unless there is an error."""
         nearest = next(folder for folder in self.path.parents if folder.exists())
         try:
-            with tempfile.TemporaryDirectory(".partial", ".export-", nearest) as spare:
-                stage = Place(Path(spare, "new", self.path.name), self.target)
+            with tempfile.TemporaryDirectory(".partial", ".export-", nearest) as temporary:
+                stage = Place(Path(temporary, "new", self.path.name), self.target)
                 stage.path.parent.mkdir()
                 yield stage
                 sync(stage.path.parent)
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 old = filter(os.path.lexists, self.parts[::-1])
-                moves = [(part, Path(spare, f"old-{i}")) for i, part in enumerate(old)]
+                moves = [(part, Path(temporary, f"old-{i}")) for i, part in enumerate(old)]
                 _move_all([*moves, *zip(stage.parts, self.parts, strict=True)])
         except OSError as error:
             raise TfbertError(
@@ -86,7 +87,7 @@ class Place:
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Or none of them."""
+    """Rename each source to its target. If one fails, undo the others."""
     with ExitStack() as undo:
         for source, target in moves:
             source.rename(target)
@@ -95,6 +96,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
 
 
 def _recorded(folder: Path) -> list[str]:
+    """Return the files that an earlier export's manifest lists as its own."""
     for name in (MANIFEST, f"assets.extra/{MANIFEST}"):
         try:
             return [name, *json.loads((folder / name).read_bytes())["files"]]

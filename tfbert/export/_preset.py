@@ -75,7 +75,7 @@ def _embedded_their_way(source: Source, steps: TokenizerSteps, has_segments: boo
         arrays[positions] = arrays[positions] + arrays.pop(segments)[0]
     elif has_segments and not (embeddings.reads_segments and embeddings.num_segments > 1):
         arrays[segments] = arrays[segments][[0, 0]]
-    if steps.model["type"] == "Unigram":  # CamemBERT has these elsewhere, and spares their rows
+    if steps.model["type"] == "Unigram":  # CamemBERT has these elsewhere, and rows 0 to 3 unused
         arrays[tokens] = np.array(arrays[tokens])
         arrays[tokens][:4] = arrays[tokens][_special_ids(source)]
     return arrays

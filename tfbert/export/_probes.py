@@ -16,7 +16,7 @@ _PLAIN = (
     "THIS IS THE WORST SERVICE EVER",
     "Thanks so much, that was kind of you.",
 )
-WRITTEN_FOR: list[Example] = [(_PLAIN[5],), (_PLAIN[1],)]
+GENERATION_SOURCES: list[Example] = [(_PLAIN[5],), (_PLAIN[1],)]
 AWKWARD = (
     "",
     " \t\r\n",
@@ -40,7 +40,7 @@ class Probes:
 
     @property
     def examples(self) -> list[Example]:
-        """The user's own come last."""
+        """All of them, with the user's own last."""
         return self.awkward + self.ordinary
 
     def without_empty_second_texts(self) -> "Probes":
@@ -48,13 +48,13 @@ class Probes:
         return Probes(spaced, self.awkward)
 
 
-def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
+def make_probes(pairs: bool, max_length: int, given: list[Example]) -> Probes:
     rng = random.Random(0)
     words = " ".join(_PLAIN).split()
     made = [" ".join(rng.choices(words, k=max_length // part + 1)) for part in (40, 20, 10, 5)]
     overlong = [" ".join(rng.choices(words, k=max_length + extra)) for extra in (1, 9)]
     texts = [*_PLAIN, *made]
-    if columns == 1:
+    if not pairs:
         return Probes([(text,) for text in texts + overlong] + given, [(t,) for t in AWKWARD])
     ordinary: list[Example] = [(text, rng.choice(_PLAIN)) for text in texts]
     # Libraries share out the room in different ways when both texts are cut.
@@ -63,7 +63,7 @@ def make_probes(columns: int, max_length: int, given: list[Example]) -> Probes:
 
 
 def batches_of(lengths: list[int]) -> list[list[int]]:
-    """The examples' numbers in batches of several sizes, and so of several widths."""
+    """Return the examples' numbers in batches of several sizes, and so of several widths."""
     batches: list[list[int]] = [[]]
     for number in sorted(range(len(lengths)), key=lengths.__getitem__):
         count = len(batches[-1])

@@ -44,7 +44,7 @@ class Rows:
     words: tuple[Spans, ...] = ()  # of texts that were given as words
 
 
-def given(model: LoadedModel, data: Data) -> Rows:
+def given_rows(model: LoadedModel, data: Data) -> Rows:
     source = open_data(model, data.source, data.reading, columns=(*data.text, *data.label))
     columns = model.task.columns
     if not model.task.gives_vectors:
@@ -77,8 +77,8 @@ def _sample(source: str, texts: Texts, targets: np.ndarray | None, among: np.nda
     return Rows([(text,) for text in joined], targets, words)
 
 
-def scored_by(run: Path, task: Task) -> Rows | None:
-    """The rows that a run was scored on, if its files are still there."""
+def eval_rows(run: Path, task: Task) -> Rows | None:
+    """Return the rows that a run was scored on, if its files are still there."""
     try:
         config = begun_run(run / "config.yaml", {"download": False})
         first_task, train, scored = read_labelled(config, {}, tell=lambda topic, text: None)

@@ -19,7 +19,7 @@ from tfbert._families.weights import Arrays, to_ours
 
 @dataclass(frozen=True, kw_only=True)
 class FormatOptions:
-    """Those that belong to one format."""
+    """The options that only some formats take."""
 
     opset: int | None = None
     input_names: str = "tfbert"
@@ -96,7 +96,7 @@ class Source:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """Cuts and pads a batch by itself."""
+        """The tokenizer, set to truncate and pad a batch by itself."""
         original = self.checkpoint.tokenizer
         tokenizer = original.cut_at(self.max_length)
         pad = original.pad_id or 0

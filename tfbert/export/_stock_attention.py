@@ -10,12 +10,12 @@ import numpy as np
 from tfbert._models import Tensor
 from tfbert._models.disentangled import distance_rows
 from tfbert._models.kernels import MASKED_SCORE
-from tfbert._models.positions import offset_buckets, rotary_frequencies
+from tfbert._models.positions import offset_buckets, rotary_frequencies, rotate
 from tfbert.export._stock_parts import StockLayers, dropped, layers, ops
 
 
 class Sight(NamedTuple):
-    """What the queries of a stack of blocks know of their keys."""
+    """The attention mask of a stack of blocks, and what attention knows of the positions."""
 
     visible: Tensor  # [B, Q or 1, K]
     positions: Tensor | None = None  # [B, Q], where they are needed
@@ -32,7 +32,7 @@ def offsets(positions: Tensor) -> Tensor:
 def relative_bias(
     stock: StockLayers, name: str, positions: Tensor, is_bidirectional: bool
 ) -> Tensor:
-    """A fixed table marks each offset's bucket, so that training keeps the buckets shared."""
+    """Return the bias. A frozen one-hot table of buckets keeps them shared in later training."""
     relative = stock.architecture.positions.relative
     assert relative
     buckets = offset_buckets(relative, is_bidirectional)
@@ -97,8 +97,8 @@ def self_attention(
     if rotary_base:
         places = ops.expand_dims(ops.expand_dims(ops.cast(sight.positions, "float32"), 2), 3)
         angles = places * rotary_frequencies(rotary_base, attention.head_width)
-        query = _rotated(query, angles)
-        key = _rotated(key, angles)
+        query = rotate(query, angles)
+        key = rotate(key, angles)
     if sight.distances is not None:
         sight = sight._replace(bias=_distance_scores(stock, name, query, key, sight))
     return _attend(stock, name, query, key, value, sight)
@@ -134,10 +134,3 @@ def _attend(
     context = ops.einsum("bhqk,bkhe->bqhe", weights, value)
     context = layers.Reshape((-1, attention.width))(context)
     return dropped(stock.dense(f"{name}.out", context), attention.output_dropout)
-
-
-def _rotated(values: Tensor, angles: Tensor) -> Tensor:
-    first, second = ops.split(values, 2, axis=3)
-    cos = ops.cos(angles)
-    sin = ops.sin(angles)
-    return ops.concatenate([first * cos - second * sin, second * cos + first * sin], axis=3)

@@ -40,12 +40,10 @@ def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> 
         hidden = _encoder(stock, tokens, inputs)
         if architecture.decoder:
             return keras.Model(inputs, _decoder(stock, tokens, inputs, hidden), name="t5")
+        mask = inputs["padding_mask"]
         if architecture.embedder:
-            return keras.Model(
-                inputs, embedded(stock, hidden, inputs["padding_mask"]), name="embedder"
-            )
-        logits = _head(stock, head, tokens, hidden, inputs["padding_mask"])
-        return keras.Model(inputs, logits, name="classifier")
+            return keras.Model(inputs, embedded(stock, hidden, mask), name="embedder")
+        return keras.Model(inputs, _head(stock, head, tokens, hidden, mask), name="classifier")
 
 
 def _token_table(stock: StockLayers, gives_logits: bool) -> keras.Layer:

@@ -16,7 +16,7 @@ ops = keras.ops
 
 @contextmanager
 def in_float32() -> Iterator[None]:
-    """Whatever policy the user's program has set."""
+    """Make layers in float32, whatever dtype policy the user's program has set."""
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy("float32")
     try:

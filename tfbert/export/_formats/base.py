@@ -101,6 +101,7 @@ class Format(ABC):
         return replace(recipe, load=f"import json\n{recipe.load}\n{read}")
 
     def _on_ids(self, path: Path, imports: str, load: str, call: str) -> Recipe:
+        """Return the recipe of a model on token ids. `call` turns `inputs` into `logits`."""
         file = quoted(self.extras(path) / "tokenizer.json")
         lines = [imports, "from tokenizers import Tokenizer", "", load]
         lines.append(f"tokenizer = Tokenizer.from_file({file})")

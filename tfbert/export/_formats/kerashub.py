@@ -50,7 +50,7 @@ class KerasHub(Format):
         return dense.activation if dense else None
 
     @property
-    def _marks_second_text(self) -> bool:
+    def _needs_segment_ids(self) -> bool:
         return self.source.pairs and self.source.architecture.embeddings.reads_segments
 
     @property
@@ -59,7 +59,7 @@ class KerasHub(Format):
         if self._head_activation == "relu":
             return _DISTILBERT
         has_berts_gelu = self.source.architecture.feed_forward.activation == _BERT.activation
-        needs_bert = has_berts_gelu or self.chosen.trainable or self._marks_second_text
+        needs_bert = has_berts_gelu or self.chosen.trainable or self._needs_segment_ids
         if kind == "WordPiece" and needs_bert:
             return _BERT
         return _XLM_ROBERTA if kind == "Unigram" else _ROBERTA
@@ -98,7 +98,7 @@ class KerasHub(Format):
             lacking = f"classifier for {family.model_type}"
         elif not specials or None in map(source.tokenizer.token_to_id, specials):
             lacking = f"{kind} tokenizer for a vocabulary without {listing(specials)}"
-        elif self._marks_second_text and kind != "WordPiece":
+        elif self._needs_segment_ids and kind != "WordPiece":
             lacking = f"{kind} preprocessor that marks a pair's second text"
         else:
             return

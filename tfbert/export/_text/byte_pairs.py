@@ -19,7 +19,7 @@ class BytePairs(tf.Module):
         self.results = np.array([result for *_, result in merges] + [0], np.int32)
         self.of_byte = table({bytes([byte]): ids[sign] for byte, sign in byte_signs().items()}, 0)
         made_at = {result: rank for rank, (*_, result) in enumerate(merges)}
-        # Then a merge opens no earlier one, and all of its places can be done at once.
+        # If so, no merge makes an earlier one possible, so all its places can merge at once.
         self.is_ordered = all(
             made_at.get(part, -1) < rank for rank, merge in enumerate(merges) for part in merge[:2]
         )
@@ -27,19 +27,19 @@ class BytePairs(tf.Module):
     def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
         signs = tf.strings.bytes_split(words).with_row_splits_dtype(tf.int32)
         ids = self.of_byte.lookup(signs.values)
-        sequence_ids = signs.value_rowids()
+        word_ids = signs.value_rowids()
         count = signs.nrows()
 
-        def merge(ids: tf.Tensor, sequence_ids: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        def merge(ids: tf.Tensor, word_ids: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
             here = tf.range(tf.size(ids))
             wide = tf.cast(ids, tf.int64)
             ranks = self.ranks.lookup(wide * self.size + tf.roll(wide, -1, 0))
-            has_next = (sequence_ids == tf.roll(sequence_ids, -1, 0)) & (here + 1 < tf.size(ids))
+            has_next = (word_ids == tf.roll(word_ids, -1, 0)) & (here + 1 < tf.size(ids))
             ranks = tf.where(has_next, ranks, self.never)
-            best = tf.gather(tf.math.unsorted_segment_min(ranks, sequence_ids, count), sequence_ids)
+            best = tf.gather(tf.math.unsorted_segment_min(ranks, word_ids, count), word_ids)
             joins = (ranks == best) & (best < self.never)
             # In a run such as "aaaa", the places overlap and every other one merges.
-            runs = tf.cumsum(tf.cast(~joins, tf.int32)) if self.is_ordered else sequence_ids
+            runs = tf.cumsum(tf.cast(~joins, tf.int32)) if self.is_ordered else word_ids
             firsts = tf.math.unsorted_segment_min(
                 tf.where(joins, here, tf.size(ids)), runs, tf.size(ids) + 1
             )
@@ -47,10 +47,10 @@ class BytePairs(tf.Module):
             joins &= (offsets % 2 if self.is_ordered else offsets) == 0
             ids = tf.where(joins, tf.gather(self.results, ranks), ids)
             stays = ~tf.roll(joins, 1, 0)
-            return ids[stays], sequence_ids[stays], tf.reduce_any(joins)
+            return ids[stays], word_ids[stays], tf.reduce_any(joins)
 
         shapes = tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])
-        ids, sequence_ids, _ = tf.while_loop(
-            lambda *state: state[-1], merge, (ids, sequence_ids, tf.size(ids) > 0), shapes
+        ids, word_ids, _ = tf.while_loop(
+            lambda *state: state[-1], merge, (ids, word_ids, tf.size(ids) > 0), shapes
         )
-        return tf.RaggedTensor.from_value_rowids(ids, sequence_ids, count)
+        return tf.RaggedTensor.from_value_rowids(ids, word_ids, count)

@@ -6,7 +6,7 @@ from typing import Any
 from tfbert._engine import tf
 from tfbert.export._text import characters
 from tfbert.export._text.steps import TokenizerStep
-from tfbert.export._text.strings import CUT, characters_of, cut, marked, table
+from tfbert.export._text.strings import CUT, characters_of, cut, table, with_cuts
 
 
 class _Replacing(tf.Module):
@@ -39,7 +39,7 @@ class _Precompiled(_Replacing):
         super().__init__(characters.replacements(step["precompiled_charsmap"]))
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        graphemes = cut(marked(texts, characters.grapheme(), rb"\0|"))
+        graphemes = cut(with_cuts(texts, characters.grapheme(), rb"\0|"))
         distinct, places = tf.unique(graphemes.values)
         result = self.by_character(distinct)
         is_short = tf.strings.length(distinct) <= characters.SHORT_GRAPHEME

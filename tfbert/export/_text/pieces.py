@@ -80,11 +80,10 @@ class Unigram(tf.Module):
 
 def _places(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """For each value, its index, and where its row starts and ends."""
-    sequence_ids = rows.value_rowids()
-    firsts, ends = (
-        tf.gather(edge, sequence_ids) for edge in (rows.row_starts(), rows.row_limits())
-    )
-    return tf.range(tf.size(sequence_ids)), firsts, ends
+    row_ids = rows.value_rowids()
+    firsts = tf.gather(rows.row_starts(), row_ids)
+    ends = tf.gather(rows.row_limits(), row_ids)
+    return tf.range(tf.size(row_ids)), firsts, ends
 
 
 def _spans(letters: tf.RaggedTensor, most: int, direction: int) -> tf.Tensor:
@@ -123,5 +122,5 @@ def _loop(advance: Callable[..., tuple], *state: tf.Tensor) -> tf.Tensor:
 
 
 def _by_word(letters: tf.RaggedTensor, taken: tf.Tensor, ids: tf.Tensor) -> tf.RaggedTensor:
-    sequence_ids = tf.gather(letters.value_rowids(), taken)
-    return tf.RaggedTensor.from_value_rowids(tf.gather(ids, taken), sequence_ids, letters.nrows())
+    row_ids = tf.gather(letters.value_rowids(), taken)
+    return tf.RaggedTensor.from_value_rowids(tf.gather(ids, taken), row_ids, letters.nrows())

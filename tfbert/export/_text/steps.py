@@ -66,17 +66,18 @@ class TokenizerSteps:
                     found.append(f"{kind} with {name} {step.get(name)}")
         on_bytes = [step["type"] == "ByteLevel" for step in self.splitters]
         if self.model["type"] != "BPE":
-            return found + [f"{self.model['type']} on bytes"] * any(on_bytes)
-        if on_bytes != [True] or not self.model["vocab"].keys() >= set(byte_signs().values()):
+            if any(on_bytes):
+                found.append(f"{self.model['type']} on bytes")
+        elif on_bytes != [True] or not self.model["vocab"].keys() >= set(byte_signs().values()):
             found.append("BPE without a token for each byte")
         return found
 
 
 def byte_signs() -> dict[int, str]:
-    """For the bytes of UTF-8. A printable one stands for itself; others take the signs over 255."""
+    """Return each UTF-8 byte's character: itself if printable, or else the next one over 255."""
     signs = sorted(ByteLevel.alphabet())
-    spare = iter(sign for sign in signs if ord(sign) > 255)
-    every = {byte: chr(byte) if chr(byte) in signs else next(spare) for byte in range(0xF5)}
+    stand_ins = (sign for sign in signs if ord(sign) > 255)
+    every = {byte: chr(byte) if chr(byte) in signs else next(stand_ins) for byte in range(0xF5)}
     return {byte: sign for byte, sign in every.items() if byte not in (0xC0, 0xC1)}
 
 

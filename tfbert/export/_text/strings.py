@@ -8,8 +8,8 @@ from tfbert._engine import tf
 CUT = b"\xff"  # no UTF-8 text holds this byte, and no pattern matches it
 
 
-def marked(texts: tf.Tensor, pattern: str, rewrite: bytes) -> tf.Tensor:
-    """`rewrite` has a `|` wherever a match is to be cut."""
+def with_cuts(texts: tf.Tensor, pattern: str, rewrite: bytes) -> tf.Tensor:
+    """Replace each match by `rewrite`, in which a `|` is a place for `cut` to split at."""
     return tf.strings.regex_replace(texts, pattern, rewrite.replace(b"|", CUT))
 
 

@@ -12,7 +12,7 @@ from tfbert.export._text.byte_pairs import BytePairs
 from tfbert.export._text.normalizers import normalizer
 from tfbert.export._text.pieces import Unigram, WordPiece
 from tfbert.export._text.steps import TokenizerStep, TokenizerSteps
-from tfbert.export._text.strings import CUT, marked, table
+from tfbert.export._text.strings import CUT, table, with_cuts
 from tfbert.export._text.words import split_words
 
 _MODELS: dict[str, type[tf.Module]] = {"WordPiece": WordPiece, "Unigram": Unigram, "BPE": BytePairs}
@@ -36,7 +36,7 @@ class _AddedTokens(tf.Module):
     def __call__(
         self, pieces: tf.RaggedTensor, ids: tf.Tensor
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        parts = tf.strings.split(marked(pieces.values, self.pattern, rb"|\0|"), CUT)
+        parts = tf.strings.split(with_cuts(pieces.values, self.pattern, rb"|\0|"), CUT)
         texts = parts.values
         piece_of_part = parts.value_rowids()
         first_part = tf.gather(parts.row_starts(), piece_of_part)
@@ -87,7 +87,7 @@ class GraphTokenizer(tf.Module):
         }
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # mends invalid bytes
+        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # repairs invalid bytes
         pieces = tf.RaggedTensor.from_row_splits(texts, tf.range(tf.size(texts, tf.int64) + 1))
         whole = tf.fill(tf.shape(texts), _TEXT)
         if self.raw_tokens:

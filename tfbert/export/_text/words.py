@@ -3,7 +3,7 @@
 from tfbert._engine import tf
 from tfbert.export._text import characters
 from tfbert.export._text.steps import TokenizerStep
-from tfbert.export._text.strings import cut, marked
+from tfbert.export._text.strings import cut, with_cuts
 
 
 def split_words(texts: tf.Tensor, steps: list[TokenizerStep]) -> tf.RaggedTensor:
@@ -15,19 +15,19 @@ def split_words(texts: tf.Tensor, steps: list[TokenizerStep]) -> tf.RaggedTensor
 
 
 def _whitespace(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
-    return marked(texts, f"[{characters.whitespace()}]+", b"|")
+    return with_cuts(texts, f"[{characters.whitespace()}]+", b"|")
 
 
 def _bert(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
-    return marked(_whitespace(texts, step), f"[{characters.punctuation()}]", rb"|\0|")
+    return with_cuts(_whitespace(texts, step), f"[{characters.punctuation()}]", rb"|\0|")
 
 
 def _metaspace(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
-    mark = step["replacement"]
-    texts = tf.strings.regex_replace(texts, " ", mark)
+    space = step["replacement"]
+    texts = tf.strings.regex_replace(texts, " ", space)
     if step["prepend_scheme"] == "always":
-        texts = _starting_with(mark, texts)
-    return marked(texts, characters.as_literal(mark), rb"|\0")
+        texts = _starting_with(space, texts)
+    return with_cuts(texts, characters.as_literal(space), rb"|\0")
 
 
 def _byte_level(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
@@ -37,13 +37,13 @@ def _byte_level(texts: tf.Tensor, step: TokenizerStep) -> tf.Tensor:
     if step["add_prefix_space"]:
         texts = _starting_with(" ", texts)
     # GPT-2's pattern looks ahead to leave a run's last space to the next word. RE2 cannot.
-    texts = marked(texts, f"[{space}][^{space}]", rb"|\0")
+    texts = with_cuts(texts, f"[{space}][^{space}]", rb"|\0")
     runs = f" ?[{letter}]+| ?[{number}]+| ?[^{space}{letter}{number}]+|[{space}]+"
-    return marked(texts, f"'(?:s|t|re|ve|m|ll|d)|{runs}", rb"\0|")
+    return with_cuts(texts, f"'(?:s|t|re|ve|m|ll|d)|{runs}", rb"\0|")
 
 
-def _starting_with(mark: str, texts: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.strings.substr(texts, 0, len(mark.encode())) == mark, texts, mark + texts)
+def _starting_with(space: str, texts: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.strings.substr(texts, 0, len(space.encode())) == space, texts, space + texts)
 
 
 _SPLITTERS = {
