@@ -139,7 +139,7 @@ class TaskWriter:
         rows = np.random.default_rng(0).permutation(len(job.train))[:PREDICTED_TEXTS]
         tokens = job.train.tokens.take(rows)
         network = load_network(job.spec, job.spec.tensors(0), RUNTIME.precision)
-        program = Predictor(network, RUNTIME, self.job.preprocessor, PredictorOptions())._program
+        program = Predictor(network, RUNTIME, job.preprocessor, PredictorOptions())._program
         programs = {}
         calls = []
         for step in prediction_steps(tokens.lengths, self._prediction_tokens):
@@ -198,7 +198,8 @@ def main() -> None:
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "scripts/gpu_runner", options.folder, ignore=ignored)
     TaskWriter(prepare(SMALL), options.folder / "tasks/small", prediction_tokens=512).write()
-    for name, (config, settings) in {} if options.small else TASKS.items():
+    tasks = {} if options.small else TASKS
+    for name, (config, settings) in tasks.items():
         job = prepare(make_config(ROOT / f"configs/{config}.yaml", settings))
         TaskWriter(job, options.folder / "tasks" / name, MOST_SCORING_TOKENS_ON_A_GPU).write()
         gc.collect()

@@ -1,7 +1,7 @@
-"""A contender in a process of its own, which can fail or run out of time alone."""
+"""tfbert or a baseline in a process of its own, which can fail or run out of time alone."""
 
 import multiprocessing
-from importlib import import_module
+from pkgutil import resolve_name
 from time import monotonic
 from typing import Any
 
@@ -40,10 +40,11 @@ class Child:
 
 
 def _answer(task: str, name: str, pipe: Any) -> None:
-    contender = import_module("ours" if name == "tfbert" else "rival").Contender(Task(task), name)
+    side_type = resolve_name("ours:JaxSide" if name == "tfbert" else "baseline:TorchSide")
+    side = side_type(Task(task), name)
     while True:
         method, arguments = pipe.recv()
         try:
-            pipe.send((None, getattr(contender, method)(*arguments)))
+            pipe.send((None, getattr(side, method)(*arguments)))
         except Exception as error:  # the results record any failure
             pipe.send((f"{type(error).__name__}: {str(error)[:300]}", None))

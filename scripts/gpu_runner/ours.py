@@ -5,7 +5,7 @@ import os
 from time import perf_counter
 from typing import Any
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the rivals share the card
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the baselines share the card
 
 import jax
 import numpy as np
@@ -57,7 +57,7 @@ class Program:
         return array.astype(jax.numpy.dtype(source["dtype"]), order="C")
 
 
-class Contender:
+class JaxSide:
     def __init__(self, task: Task, name: str) -> None:
         self._task = task
 

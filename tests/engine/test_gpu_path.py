@@ -184,17 +184,17 @@ def test_doctor_names_cuda_libraries_that_overwrite_each_other(monkeypatch, caps
 
 
 def test_pytorch_may_come_from_another_interpreter(monkeypatch, tmp_path):
-    from tfbert.parity._process import ContenderError, ContenderProcess
+    from tfbert.parity._process import SideError, SideProcess
 
     other = tmp_path / "python"
     other.write_text("#!/bin/sh\necho the other interpreter >&2; exit 7\n")
     other.chmod(0o755)
     monkeypatch.setenv("TFBERT_TORCH_PYTHON", str(other))
     with (
-        ContenderProcess("torch-tuned", tmp_path, tmp_path / "log", {}) as rival,
-        pytest.raises(ContenderError, match="the other interpreter"),
+        SideProcess("torch-tuned", tmp_path, tmp_path / "log", {}) as side,
+        pytest.raises(SideError, match="the other interpreter"),
     ):
-        rival.tell("matmul_rate")
+        side.tell("matmul_rate")
 
     monkeypatch.setenv("TFBERT_TORCH_PYTHON", str(tmp_path / "missing"))
     with pytest.raises(TfbertError, match="no program"):

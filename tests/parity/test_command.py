@@ -37,7 +37,7 @@ def probe_the_machine_once():
 
 @pytest.fixture
 def in_children(tmp_path, monkeypatch):
-    """Run some code at the start of one contender's process."""
+    """Run some code at the start of one side's process."""
 
     def plant(name, code):
         (tmp_path / "sitecustomize.py").write_text(
@@ -60,8 +60,8 @@ def test_an_interrupted_run_resumes_to_a_whole_report(
 
     flags = [*flags, "--xla", "off"]
     out = tmp_path / "out"
-    rivals = "torch-posted,torch-default,torch-tuned,keras-stock"
-    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", rivals]
+    baselines = "torch-posted,torch-default,torch-tuned,keras-stock"
+    arguments = [*flags, "--out", str(out), "--seeds", "2", "--contenders", baselines]
     in_children("torch-default", "import os; os.kill(os.getpid(), 9)")
     with monkeypatch.context() as patch:
         patch.setattr(_accuracy, "_fine_tune_both", interrupt)
@@ -75,13 +75,13 @@ def test_an_interrupted_run_resumes_to_a_whole_report(
     whole = report(out)
     assert (whole["verdict"], whole["first_divergence"]) == ("match", None)
     assert whole["stages"]["speed"] == partial["stages"]["speed"]
-    contenders = whole["contenders"]
-    assert "memory" in contenders.pop("torch-default")["failed"]
-    assert contenders.keys() == {"tfbert", "torch-posted", "torch-tuned", "keras-stock"}
-    for entry in contenders.values():
+    sides = whole["contenders"]
+    assert "memory" in sides.pop("torch-default")["failed"]
+    assert sides.keys() == {"tfbert", "torch-posted", "torch-tuned", "keras-stock"}
+    for entry in sides.values():
         rates = (f"{work}_tokens_per_second" for work in ("train", "predict"))
         assert all(entry[key] > 0 for key in (*rates, "peak_memory_bytes", "job_seconds"))
-    assert contenders["tfbert"]["scores"] == contenders["torch-tuned"]["scores"] == [1, 1]
+    assert sides["tfbert"]["scores"] == sides["torch-tuned"]["scores"] == [1, 1]
     for name in ("torch-posted", "torch-tuned"):
         turns = whole["stages"]["speed"]["rivals"][name]["train"]["turns"]
         assert len({sum(turn["tokens"] for turn in side) for side in turns}) == 1
@@ -95,7 +95,7 @@ def test_an_interrupted_run_resumes_to_a_whole_report(
 
 
 def test_a_defect_ends_with_status_1_and_its_stage(flags, in_children, optimized, tmp_path, capsys):
-    code = "import tfbert._engine.optimizer as o; o.AdamW._decays = lambda *_: True"
+    code = "import tfbert._engine.training.optimizer as o; o.AdamW._decays = lambda *_: True"
     in_children("tfbert", code)
 
     assert main([*flags, "--out", str(tmp_path / "out"), "--stages", "numerics"]) == 1

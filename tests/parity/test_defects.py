@@ -13,8 +13,8 @@ from tfbert._engine import tf
 from tfbert._engine.training import optimizer, trainer
 from tfbert._models import attention, layers
 from tfbert._models.kernels import Kernels
-from tfbert.parity._contenders import ours, pytorch
 from tfbert.parity._numerics import trace_request
+from tfbert.parity._sides import ours, pytorch
 from tfbert.parity._tolerances import compare, compare_beside_noise
 from tfbert.parity._workspace import Workspace
 
@@ -31,15 +31,15 @@ def workspace_for(model, folder, **settings):
 
 def our_trace(workspace, precision="float32"):
     path = workspace.work / f"ours-{precision}"
-    contender = ours.Contender("tfbert", workspace.spec, lambda step: None)
-    contender.trace(str(path), trace_request(workspace, precision))
+    side = ours.TfbertSide("tfbert", workspace.spec, lambda step: None)
+    side.trace(str(path), trace_request(workspace, precision))
     return path
 
 
 def their_trace(workspace, precision="float32", perturbed=False):
     path = workspace.work / f"theirs-{precision}-{perturbed}"
-    contender = pytorch.Contender("torch-tuned", workspace.spec, lambda step: None)
-    contender.trace(str(path), trace_request(workspace, precision), perturbed)
+    side = pytorch.TorchSide("torch-tuned", workspace.spec, lambda step: None)
+    side.trace(str(path), trace_request(workspace, precision), perturbed)
     return path
 
 

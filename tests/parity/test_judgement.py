@@ -11,27 +11,27 @@ from scipy import stats
 from tfbert import TfbertError
 from tfbert._data.batching.plan_base import Sizes
 from tfbert._reports.page import Code, Grid, Plot, Text, _svg, to_html, to_markdown
+from tfbert.parity._benchmark import Pace, benchmark, interval
 from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._pages import plots
 from tfbert.parity._pages.page import write_report
 from tfbert.parity._predictions import compare_predictions
-from tfbert.parity._race import Pace, interval, race
 from tfbert.parity._report import About, Hardware, JobFacts, Report
 from tfbert.parity._results import (
+    Ablation,
+    BaselineResult,
     BothSides,
     Failure,
     FineTune,
-    Ladder,
     NumericsPass,
     OurResult,
-    RivalResult,
     Speed,
     StageResults,
     Turn,
 )
 from tfbert.parity._sampling import in_batches, into_rounds, real_share, sample_batches
 from tfbert.parity._store import Store
-from tfbert.parity._summary import Extrapolation, break_even, fastest_rival
+from tfbert.parity._summary import Extrapolation, break_even, fastest_baseline
 from tfbert.parity._tolerances import judge, relative_error
 from tfbert.parity._verdict import judge_scores
 
@@ -101,7 +101,7 @@ def test_the_timed_batches_are_a_fair_sample_of_an_epoch(seed, count):
     assert sorted(batch for turn in into_rounds(sample, 5) for batch in turn) == sorted(sample)
 
 
-def test_a_race_takes_turns_so_that_drift_cancels():
+def test_a_benchmark_takes_turns_so_that_drift_cancels():
     order = []
 
     def runner(name, speed):
@@ -111,7 +111,7 @@ def test_a_race_takes_turns_so_that_drift_cancels():
 
         return turn
 
-    assert race(runner("a", 3), runner("b", 2), Pace(4, 1, 0), "").ratio == pytest.approx(1.5)
+    assert benchmark(runner("a", 3), runner("b", 2), Pace(4, 1, 0), "").ratio == pytest.approx(1.5)
     assert "".join(order) == "abbaabba"
 
 
@@ -120,9 +120,11 @@ def noisy_turns(seed, noise):
     return lambda _: Turn(tokens=100, seconds=float(np.exp(rng.normal(0, noise))))
 
 
-def test_a_race_goes_on_in_whole_series_until_its_ratio_is_known_within_five_percent():
-    steady = race(noisy_turns(0, 0.001), noisy_turns(1, 0.001), Pace(5, 1, 1000), "", examples=7)
-    noisy = race(noisy_turns(0, 0.1), noisy_turns(1, 0.1), Pace(5, 1, 1000), "", examples=7)
+def test_a_benchmark_continues_in_whole_series_until_its_ratio_is_known_within_five_percent():
+    steady = benchmark(
+        noisy_turns(0, 0.001), noisy_turns(1, 0.001), Pace(5, 1, 1000), "", examples=7
+    )
+    noisy = benchmark(noisy_turns(0, 0.1), noisy_turns(1, 0.1), Pace(5, 1, 1000), "", examples=7)
 
     assert len(steady.round_ratios) == 5
     rounds = len(noisy.round_ratios)
@@ -132,42 +134,46 @@ def test_a_race_goes_on_in_whole_series_until_its_ratio_is_known_within_five_per
     assert interval(noisy.ratio, noisy.round_ratios)[1] <= 1.05 * noisy.ratio
 
 
-def test_the_time_limit_ends_a_race_that_is_not_settled():
-    result = race(noisy_turns(0, 0.3), noisy_turns(1, 0.3), Pace(5, 1, 15), "")
+def test_the_time_limit_ends_a_benchmark_that_is_not_settled():
+    result = benchmark(noisy_turns(0, 0.3), noisy_turns(1, 0.3), Pace(5, 1, 15), "")
 
     assert len(result.round_ratios) == 10
     assert interval(result.ratio, result.round_ratios)[1] > 1.05 * result.ratio
 
 
-def test_the_interval_holds_the_true_ratio_in_95_races_of_100():
-    races = [
-        race(noisy_turns(2 * seed, 0.1), noisy_turns(2 * seed + 1, 0.1), Pace(5, 1, 0), "")
+def test_the_interval_holds_the_true_ratio_in_95_benchmarks_of_100():
+    benchmarks = [
+        benchmark(noisy_turns(2 * seed, 0.1), noisy_turns(2 * seed + 1, 0.1), Pace(5, 1, 0), "")
         for seed in range(400)
     ]
-    intervals = [interval(each.ratio, each.round_ratios) for each in races]
+    intervals = [interval(each.ratio, each.round_ratios) for each in benchmarks]
 
     assert 0.92 < np.mean([low < 1 < high for low, high in intervals]) < 0.98
 
 
-def test_a_race_at_another_precision_stays_out_of_the_headline():
-    rivals = {
-        "torch-tuned": rival_at(2),
-        "onnxruntime-int8": replace(rival_at(0.5), train=None, other_precision="int8"),
+def test_a_benchmark_at_another_precision_stays_out_of_the_headline():
+    baselines = {
+        "torch-tuned": baseline_at(2),
+        "onnxruntime-int8": replace(baseline_at(0.5), train=None, other_precision="int8"),
     }
 
-    assert fastest_rival(SimpleNamespace(rivals=rivals), "predict") == "torch-tuned"
+    assert fastest_baseline(SimpleNamespace(baselines=baselines), "predict") == "torch-tuned"
 
 
-def rival_at(ratio):
-    """A rival that takes `ratio` seconds for the nine tokens that tfbert gets through in one."""
+def baseline_at(ratio):
+    """A baseline that takes `ratio` seconds for the nine tokens that tfbert gets through in one."""
     ours = Turn(seconds=1, tokens=9, computed_tokens=9)
     theirs = replace(ours, seconds=ratio)
-    raced = race(lambda _: ours, lambda _: theirs, Pace(2, 1), "", examples=1)
-    return RivalResult(train=raced, predict=raced, startup_seconds=1, compile_seconds=0)
+    timed = benchmark(lambda _: ours, lambda _: theirs, Pace(2, 1), "", examples=1)
+    return BaselineResult(train=timed, predict=timed, startup_seconds=1, compile_seconds=0)
 
 
-def test_the_headline_is_against_the_fastest_rival_and_a_missing_stage_is_no_match():
-    rivals = {"slow": rival_at(8), "fast": rival_at(0.9), "broken": RivalResult(failed="no memory")}
+def test_the_headline_is_against_the_fastest_baseline_and_a_missing_stage_is_no_match():
+    baselines = {
+        "slow": baseline_at(8),
+        "fast": baseline_at(0.9),
+        "broken": BaselineResult(failed="no memory"),
+    }
     ours = OurResult(
         startup_seconds=2,
         compile_seconds=20,
@@ -180,12 +186,12 @@ def test_the_headline_is_against_the_fastest_rival_and_a_missing_stage_is_no_mat
         divergence=None,
         check=judge("predictions", ["logits"], [0.0], [1e-4]),
         rounds=1,
-        product_rate=54,
+        matmul_rate=54,
         forward_flops_per_token=1,
         mean_length=9,
         timed_mean_length=9,
         tfbert=ours,
-        rivals=rivals,
+        baselines=baselines,
     )
 
     report = json.loads(Report(ABOUT, StageResults(speed=speed), unfinished=["accuracy"]).to_json())
@@ -233,7 +239,7 @@ def test_users_text_stays_text_in_a_page():
 
 def test_stages_stored_before_a_setting_existed_are_kept(tmp_path):
     Store(tmp_path, {"seed": 1}, overwrite=False).get_or_measure(
-        "ladder", Ladder, lambda: Ladder([])
+        "ladder", Ablation, lambda: Ablation([])
     )
     job = {"seed": 1, "ragged": "mend", "class_weights": []}
 
@@ -259,4 +265,4 @@ def test_a_stored_result_of_the_wrong_shape_is_named(tmp_path):
     store.get_or_measure("ladder", list[int], lambda: [1])
 
     with pytest.raises(TfbertError, match=r"ladder\.json is damaged"):
-        store.get_or_measure("ladder", Ladder, lambda: Ladder([]))
+        store.get_or_measure("ladder", Ablation, lambda: Ablation([]))

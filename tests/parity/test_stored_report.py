@@ -11,10 +11,10 @@ from tfbert.parity._json import as_stored, from_plain, to_plain
 from tfbert.parity._pages.page import write_report
 from tfbert.parity._report import About, Report
 from tfbert.parity._results import (
+    Ablation,
     Accuracy,
     BothSides,
     FineTune,
-    Ladder,
     Numerics,
     Speed,
     StageResults,
@@ -22,7 +22,12 @@ from tfbert.parity._results import (
 from tfbert.parity._store import Store
 
 FOLDERS = sorted((Path(__file__).parents[1] / "stored").glob("parity-*"))
-STAGE_TYPES = {"numerics": Numerics, "speed": Speed, "ladder": Ladder, "accuracy": Accuracy}
+STAGE_TYPES = {"numerics": Numerics, "speed": Speed, "ladder": Ablation, "accuracy": Accuracy}
+RENAMED_COLUMNS = {
+    "| Rival |": "| Baseline |",
+    "| Contender |": "| Side |",
+    "| Rung |": "| Variant |",
+}
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
@@ -74,6 +79,8 @@ def test_a_stored_report_renders_with_the_same_tables(folder, tmp_path):
     def table_lines(path):
         # The brackets after a ratio held its range in the first release, and now its interval.
         text = re.sub(r"(\dx) \([^)]*\)", r"\1", path.read_text())
+        for old, new in RENAMED_COLUMNS.items():
+            text = text.replace(old, new)
         return [line for line in text.splitlines() if line.startswith("|")]
 
     write_report(Report.read(folder / "report.json"), tmp_path)

@@ -25,7 +25,7 @@ _SECONDS = 3.0  # for each timing, if its steps are short enough
 _MOST_STEPS = 200
 _TRACED_STEPS = 5
 _READ_AHEAD = 8  # the pipeline may have so many steps ready before the clock starts
-_FORWARD_SHARE = 1 / 3  # of a step's arithmetic
+_FORWARD_SHARE = 1 / 3  # of a step's FLOPs
 
 
 def time_job(job: Job, machine: dict[str, Any], profile: Path | None) -> dict[str, Any]:
@@ -118,13 +118,8 @@ def _step_seconds(trainer: Trainer) -> tuple[float, float]:
 
 def _time_step(trainer: Trainer, step: Any) -> float:
     start = perf_counter()
-    _run_step(trainer, step)
+    trainer.step(*step)["loss"].numpy()  # waits for the device
     return perf_counter() - start
-
-
-def _run_step(trainer: Trainer, step: Any) -> None:
-    """Run a training step, and wait for the device to finish it."""
-    trainer.step(*step)["loss"].numpy()
 
 
 def _estimate_scoring_seconds(trainer: Trainer, step_seconds: float) -> float:
@@ -144,4 +139,4 @@ def _trace(trainer: Trainer, folder: Path) -> None:
     with stage("Tracing", f"{len(steps)} steps"), tf.profiler.experimental.Profile(str(folder)):
         for number, step in enumerate(trainer.steps(0, steps)):
             with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
-                _run_step(trainer, step)
+                _time_step(trainer, step)

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 from tfbert._base.errors import listing
@@ -143,11 +144,8 @@ class RunComparison:
         return None
 
     def _scored_pairs(self) -> Iterator[tuple[RunRecord, RunRecord]]:
-        """Yield every pair of runs that have scores, the earlier run first."""
-        scored = [run for run in self.runs if run.scores]
-        for index, later in enumerate(scored):
-            for earlier in scored[:index]:
-                yield earlier, later
+        """Return every pair of runs that have scores, the earlier run first."""
+        return combinations([run for run in self.runs if run.scores], 2)
 
     def as_json(self) -> dict[str, Any]:
         """Return what `tfbert compare --json` prints."""

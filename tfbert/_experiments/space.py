@@ -16,12 +16,12 @@ _SWEEP_OPTIONS = {"trials": whole(least=1), "prune": SWITCH}
 _LARGEST_GRID = 10_000
 _NOT_SWEEPABLE = ("metric", "eval", "holdout")  # trials must be scored alike
 
-Settings = dict[str, Any]
+SettingValues = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Space:
-    fixed: Settings
+    fixed: SettingValues
     choices: dict[str, list[Any]]
     ranges: dict[str, dict[str, Any]]  # each with low, high and log
     seeds: list[int]
@@ -29,7 +29,7 @@ class Space:
     prunes: bool
 
     @property
-    def grid(self) -> list[Settings]:
+    def grid(self) -> list[SettingValues]:
         """Every combination of the choices."""
         combinations = product(*self.choices.values())
         return [dict(zip(self.choices, values, strict=True)) for values in combinations]
@@ -45,7 +45,7 @@ class Space:
         return json.loads(json.dumps(identity))
 
 
-def read_space(file: str, flags: Settings) -> Space:
+def read_space(file: str, flags: SettingValues) -> Space:
     """Read a config with a sweep section. A flag fixes its setting, even one that is swept."""
     in_file = read_settings(file, extra=("sweep",))
     swept = _sweep_section(in_file.pop("sweep", None), file)

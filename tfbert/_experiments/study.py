@@ -11,7 +11,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from tfbert._experiments.space import Settings, Space
+from tfbert._experiments.space import SettingValues, Space
 from tfbert._tasks.registry import is_lower_better
 
 _RANDOM_STARTUP_TRIALS = 5
@@ -27,7 +27,7 @@ _ERROR = "error"
 @dataclass(frozen=True)
 class Trial:
     name: str  # of its folder
-    values: Settings
+    values: SettingValues
     seed: int
     state: str
     score: float | None
@@ -189,7 +189,7 @@ def _as_param(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, tuple) else value
 
 
-def _as_params(settings: Settings) -> dict[str, Any]:
+def _as_params(settings: SettingValues) -> dict[str, Any]:
     return {name: _as_param(value) for name, value in settings.items()}
 
 

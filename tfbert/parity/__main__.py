@@ -10,7 +10,7 @@ from tfbert._config import command_line
 from tfbert._config.config_files import make_config
 from tfbert._config.run_config import RULES
 from tfbert._settings.rules import number, whole
-from tfbert.parity._rivals import DEFAULT_RIVALS, RACE_SECONDS, RIVALS, Rival
+from tfbert.parity._baselines import BASELINES, BENCHMARK_SECONDS, DEFAULT_BASELINES, Baseline
 
 __all__ = ["main"]
 
@@ -28,9 +28,11 @@ def _parity(arguments: list[str]) -> int:
     stages = _chosen(given.stages, _STAGES, "stage")
     if given.ladder:
         stages.append("ladder")
-    rivals = _chosen_rivals(given.contenders)
-    if "speed" in stages and not rivals:
-        raise TfbertError(f"a race needs a rival. Give --contenders one of {listing(RIVALS)}.")
+    baselines = _chosen_baselines(given.contenders)
+    if "speed" in stages and not baselines:
+        raise TfbertError(
+            f"the speed stage needs a baseline. Give --contenders one of {listing(BASELINES)}."
+        )
     config = make_config(given.config, command_line.given(given, RULES))
     if not has_torch():
         raise TfbertError(
@@ -38,14 +40,14 @@ def _parity(arguments: list[str]) -> int:
             'with pip install ".[parity]" in tfbert\'s folder.'
         )
 
+    from tfbert.parity._benchmark import Pace
     from tfbert.parity._harness import ParityOptions, run_parity
     from tfbert.parity._pages.wording import headline
-    from tfbert.parity._race import Pace
 
     options = ParityOptions(
         out=files.user_path(given.out),
         stages=stages,
-        rivals=rivals,
+        baselines=baselines,
         seeds=given.seeds,
         margin=given.margin,
         pace=Pace(given.rounds, given.round_seconds, given.race_seconds),
@@ -68,17 +70,17 @@ def _parser() -> command_line.Parser:
     )
     parser.add_argument(
         "--contenders",
-        default=",".join(rival.name for rival in DEFAULT_RIVALS),
+        default=",".join(baseline.name for baseline in DEFAULT_BASELINES),
         metavar="A,B",
-        help=f"of {listing(RIVALS)} (default: all that train)",
+        help=f"the baselines, of {listing(BASELINES)} (default: all that train)",
     )
-    parser.add_argument("--ladder", action="store_true", help="also time each speed-up by itself")
+    parser.add_argument("--ladder", action="store_true", help="ablation: time each speed-up alone")
     for name, rule, default, purpose in (
         ("seeds", whole(least=1), 5, "fine-tunes on each side, for accuracy"),
         ("margin", number(), None, "how much worse a score may be (default: 0.01)"),
         ("rounds", whole(least=2), 5, "turns that each side takes at the least"),
         ("round_seconds", number(), 4, "length of a turn, if steps are short enough"),
-        ("race_seconds", number(), RACE_SECONDS, "the limit if a ratio is not known to 5 percent"),
+        ("race_seconds", number(), BENCHMARK_SECONDS, "time limit to know a ratio to 5 percent"),
         ("threads", whole(least=1), None, "for every side (default: one per core)"),
     ):
         parser.add_checked(name, rule, purpose, default)
@@ -87,10 +89,10 @@ def _parser() -> command_line.Parser:
     return parser
 
 
-def _chosen_rivals(text: str) -> list[Rival]:
-    """Return the rivals that --contenders names. It may name tfbert too, which always runs."""
-    names = _chosen(text, (*RIVALS, "tfbert"), "contender")
-    return [RIVALS[name] for name in names if name in RIVALS]
+def _chosen_baselines(text: str) -> list[Baseline]:
+    """Return the baselines that --contenders names. It may name tfbert too, which always runs."""
+    names = _chosen(text, (*BASELINES, "tfbert"), "baseline")
+    return [BASELINES[name] for name in names if name in BASELINES]
 
 
 def _chosen(text: str, known: tuple[str, ...], kind: str) -> list[str]:

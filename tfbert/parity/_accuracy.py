@@ -13,11 +13,11 @@ from tfbert._base.errors import TfbertError
 from tfbert._contracts.job import Job
 from tfbert._contracts.scores import Metric
 from tfbert._tasks.registry import all_metrics
+from tfbert.parity._baselines import TORCH_TUNED
 from tfbert.parity._messages import UnscoredFineTune
 from tfbert.parity._predictions import from_outputs
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import Accuracy, BothSides, FineTune
-from tfbert.parity._rivals import TORCH_TUNED
 from tfbert.parity._store import Store
 from tfbert.parity._verdict import judge_scores
 from tfbert.parity._workspace import Workspace, variant_batches

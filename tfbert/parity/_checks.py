@@ -10,7 +10,7 @@ from tfbert._config.run_config import DEFAULTS, RunConfig
 from tfbert._contracts.job import Job
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._settings.shared import Settings
-from tfbert.parity._rivals import KERAS_STOCK, Rival
+from tfbert.parity._baselines import KERAS_STOCK, Baseline
 
 _ONLY_FOR_TRAIN = ("memory_limit", "micro_batches", "recompute", "tune_thresholds", "folds")
 
@@ -52,28 +52,28 @@ def warn_of_early_stopping(config: Settings) -> None:
         )
 
 
-def usable_rivals(job: Job, rivals: list[Rival], needs_one: bool) -> list[Rival]:
-    """Return the rivals that have a model for the job."""
-    for rival in rivals:
-        if not rival.trains:
-            _require_exported_baseline(job, rival)
-    if KERAS_STOCK not in rivals or _keras_hub_can_run(job):
-        return rivals
-    others = [rival for rival in rivals if rival != KERAS_STOCK]
+def usable_baselines(job: Job, baselines: list[Baseline], needs_one: bool) -> list[Baseline]:
+    """Return the baselines that have a model for the job."""
+    for baseline in baselines:
+        if not baseline.trains:
+            _require_exported_baseline(job, baseline)
+    if KERAS_STOCK not in baselines or _keras_hub_can_run(job):
+        return baselines
+    others = [baseline for baseline in baselines if baseline != KERAS_STOCK]
     if needs_one and not others:
         raise TfbertError("keras-stock has no model for this job. Choose other --contenders.")
-    say("Rivals", "keras-stock has no model for this job, and is left out")
+    say("Baselines", "keras-stock has no model for this job, and is left out")
     return others
 
 
-def _require_exported_baseline(job: Job, rival: Rival) -> None:
+def _require_exported_baseline(job: Job, baseline: Baseline) -> None:
     if not job.spec.task.is_labeller:
         raise TfbertError(
-            f"{rival.name} races only encoders that label texts or words. Remove it from "
+            f"{baseline.name} runs only encoders that label texts or words. Remove it from "
             "--contenders."
         )
-    if rival.framework == "onnxruntime":
-        require_onnx_extra(rival.name)
+    if baseline.framework == "onnxruntime":
+        require_onnx_extra(baseline.name)
     elif not find_spec("openvino"):
         raise TfbertError("openvino is not installed. Run pip install openvino.")
 

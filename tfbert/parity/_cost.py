@@ -1,4 +1,4 @@
-"""How much arithmetic a job is, and so roughly how long each stage will take."""
+"""How many FLOPs a job takes, and so roughly how long each stage will take."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from tfbert._contracts.job import Job
 from tfbert.parity import _numerics
-from tfbert.parity._race import Pace
-from tfbert.parity._rivals import TORCH_DEFAULT, TORCH_POSTED, Rival
+from tfbert.parity._baselines import TORCH_DEFAULT, TORCH_POSTED, Baseline
+from tfbert.parity._benchmark import Pace
 from tfbert.parity._sampling import in_batches, real_share
 from tfbert.parity._summary import FORWARD_PASSES
 
@@ -42,14 +42,13 @@ def forward_flops(job: Job) -> float:
     return float(total / sizes.totals.sum())
 
 
-def shuffled_real_share(job: Job, rival: Rival) -> float:
-    """Return the share of real tokens in an epoch of a rival that does not group by length."""
+def shuffled_real_share(job: Job, baseline: Baseline) -> float:
+    """Return the share of real tokens in an epoch of a baseline that does not group by length."""
     rows = np.random.default_rng(0).permutation(len(job.train))[:_SAMPLED_ROWS]
     batches = in_batches(rows, job.plan.batch_size)
-    if rival.pads_to_limit:
-        config = job.config
+    if baseline.pads_to_limit:
         longest_target = job.preprocessor.generation.most_tokens or None
-        return real_share(batches, job.plan.sizes, config.max_length, longest_target)
+        return real_share(batches, job.plan.sizes, job.config.max_length, longest_target)
     return real_share(batches, job.plan.sizes)
 
 
@@ -61,18 +60,18 @@ class Estimate:
     matmul_rate: float  # FLOP/s
     pace: Pace
 
-    def step(self, rival: Rival | None = None) -> float:
-        """Return the time of one training step of a rival, or of tfbert."""
+    def step(self, baseline: Baseline | None = None) -> float:
+        """Return the time of one training step of a baseline, or of tfbert."""
         plan = self.job.plan
         tokens = plan.sizes.totals.mean() * plan.batch_size
-        if rival and not rival.is_tuned:
-            tokens /= shuffled_real_share(self.job, rival)
+        if baseline and not baseline.is_tuned:
+            tokens /= shuffled_real_share(self.job, baseline)
         flops = FORWARD_PASSES["train"] * forward_flops(self.job) * tokens
         return _OVERHEAD_SECONDS_PER_STEP + flops / self.matmul_rate / _SHARE_OF_MATMUL_RATE
 
-    def prediction_step(self, rival: Rival | None = None) -> float:
+    def prediction_step(self, baseline: Baseline | None = None) -> float:
         """Return the time to predict one batch."""
-        return self.step(rival) / FORWARD_PASSES["train"]
+        return self.step(baseline) / FORWARD_PASSES["train"]
 
     def numerics(self) -> float:
         batch_size = self.job.plan.batch_size
@@ -83,33 +82,35 @@ class Estimate:
             return in_float32
         return 3 * in_float32
 
-    def speed(self, rivals: list[Rival]) -> float:
+    def speed(self, baselines: list[Baseline]) -> float:
         rounds = self.pace.rounds + 1  # with the warm-up
         seconds = 3 * self._start()
-        for rival in rivals:
-            least_steps = 2 if rival.is_tuned else 1
-            training = max(self.pace.seconds, least_steps * self.step(rival))
+        for baseline in baselines:
+            least_steps = 2 if baseline.is_tuned else 1
+            training = max(self.pace.seconds, least_steps * self.step(baseline))
             one_round = 1.7 * training + self.step()  # with its prediction, and tfbert's turn
-            if rival.is_tuned:  # tfbert's turns are then about as long as the rival's
+            if baseline.is_tuned:  # tfbert's turns are then about as long as the baseline's
                 one_round *= 2
-            # On a noisy machine, both races go on until their time is up.
-            seconds += self._start(rival) + max(rounds * one_round, 2 * self.pace.race_seconds)
+            # On a noisy machine, both benchmarks run until their time is up.
+            seconds += self._start(baseline) + max(rounds * one_round, 2 * self.pace.race_seconds)
         return seconds
 
     def accuracy(self, seeds: int) -> float:
         training = self.job.steps * self._step_of_both()
         return seeds * (self._start() + _SECONDS_TO_START + 1.05 * training)
 
-    def ladder(self) -> float:
+    def ablation(self) -> float:
         padded_turn = max(self.pace.seconds, self.step(TORCH_POSTED))
         unpadded_turn = max(self.pace.seconds, self.step())
-        one_round = 6 * padded_turn + 6 * unpadded_turn  # over all six races
+        one_round = 6 * padded_turn + 6 * unpadded_turn  # over all six benchmarks
         return 10 * self._start() + max(
             (self.pace.rounds + 0.5) * one_round, 6 * self.pace.race_seconds
         )
 
-    def _start(self, rival: Rival | None = None) -> float:
-        per_layer = rival.compile_seconds_per_layer if rival else _OUR_COMPILE_SECONDS_PER_LAYER
+    def _start(self, baseline: Baseline | None = None) -> float:
+        per_layer = (
+            baseline.compile_seconds_per_layer if baseline else _OUR_COMPILE_SECONDS_PER_LAYER
+        )
         return _SECONDS_TO_START + self.job.spec.checkpoint.architecture.num_layers * per_layer
 
     def _step_of_both(self) -> float:

@@ -15,27 +15,27 @@ from tfbert._base.hardware import usable_cores
 from tfbert._config.run_config import RunConfig
 from tfbert._training.describe import describe_job
 from tfbert._training.prepare import prepare
+from tfbert.parity._ablation import run_ablation
 from tfbert.parity._about import describe
 from tfbert.parity._accuracy import check_accuracy, run_accuracy
-from tfbert.parity._checks import check_config, check_job, usable_rivals, warn_of_early_stopping
+from tfbert.parity._baselines import Baseline
+from tfbert.parity._benchmark import Pace
+from tfbert.parity._checks import check_config, check_job, usable_baselines, warn_of_early_stopping
 from tfbert.parity._cost import Estimate
-from tfbert.parity._ladder import run_ladder
 from tfbert.parity._messages import Machine
 from tfbert.parity._numerics import run_numerics
 from tfbert.parity._pages.page import write_report
-from tfbert.parity._process import ContenderError
-from tfbert.parity._race import Pace
+from tfbert.parity._process import SideError
 from tfbert.parity._report import Report
 from tfbert.parity._results import (
+    Ablation,
     Accuracy,
     Failure,
-    Ladder,
     Numerics,
     Speed,
     StageResult,
     StageResults,
 )
-from tfbert.parity._rivals import Rival
 from tfbert.parity._speed import run_speed
 from tfbert.parity._store import Store, check_folder, job_identity
 from tfbert.parity._workspace import Workspace
@@ -47,7 +47,7 @@ class ParityOptions:
 
     out: Path
     stages: list[str]
-    rivals: list[Rival]
+    baselines: list[Baseline]
     seeds: int
     margin: float | None
     pace: Pace
@@ -70,7 +70,7 @@ def run_parity(config: RunConfig, options: ParityOptions) -> Report:
     check_config(config)
     job = prepare(replace(config, tune_thresholds=bool(config.tune_thresholds)))
     check_job(job)
-    rivals = usable_rivals(job, options.rivals, needs_one="speed" in options.stages)
+    baselines = usable_baselines(job, options.baselines, needs_one="speed" in options.stages)
     if "accuracy" in options.stages:
         check_accuracy(job)
     warn_of_early_stopping(job.config)
@@ -81,7 +81,7 @@ def run_parity(config: RunConfig, options: ParityOptions) -> Report:
         remove(work)
         work.mkdir(parents=True)
         try:
-            return _run_stages(workspace, config, replace(options, rivals=rivals))
+            return _run_stages(workspace, config, replace(options, baselines=baselines))
         finally:
             remove(work)
     except OSError as error:
@@ -107,7 +107,7 @@ def _run_stages(workspace: Workspace, given: RunConfig, options: ParityOptions) 
 
     stages = _chosen_stages(workspace, options, machine, store)
     _announce_wait([stage for stage in stages if not store.has(stage.name, stage.options)])
-    results: dict[str, Any] = {}  # by the fields of Stages
+    results: dict[str, Any] = {}  # by the fields of StageResults
     for stage in stages:
         results[stage.name] = _run_stage(stage, store, workspace.logs)
         unfinished = [other.name for other in stages if other.name not in results]
@@ -124,14 +124,14 @@ def _probe_machine(workspace: Workspace) -> Machine:
     try:
         with scratch.start("tfbert") as process:
             return process.ask("machine", Machine)
-    except ContenderError as error:
+    except SideError as error:
         if error.is_user_error:
             raise TfbertError(error.reason) from None
         raise TfbertError(f"{error}. Reinstall tfbert.") from None
 
 
 def _on_machine(workspace: Workspace, machine: Machine) -> Workspace:
-    """Return the workspace with a definite device and precision, which every contender uses."""
+    """Return the workspace with a definite device and precision, which every side uses."""
     job = workspace.job
     config = replace(job.config, device=machine.device.lower(), precision=machine.precision)
     return replace(workspace, job=replace(job, config=config))
@@ -164,16 +164,16 @@ def _chosen_stages(
         _Stage(
             name="speed",
             result_type=Speed,
-            measure=partial(run_speed, workspace, options.rivals, estimate),
-            options=[[rival.name for rival in options.rivals], options.pace],
-            estimated_seconds=estimate.speed(options.rivals),
+            measure=partial(run_speed, workspace, options.baselines, estimate),
+            options=[[baseline.name for baseline in options.baselines], options.pace],
+            estimated_seconds=estimate.speed(options.baselines),
         ),
         _Stage(
             name="ladder",
-            result_type=Ladder,
-            measure=partial(run_ladder, workspace, options.pace),
+            result_type=Ablation,
+            measure=partial(run_ablation, workspace, options.pace),
             options=options.pace,
-            estimated_seconds=estimate.ladder(),
+            estimated_seconds=estimate.ablation(),
         ),
         _Stage(
             name="accuracy",
@@ -197,9 +197,9 @@ def _announce_wait(stages: list[_Stage]) -> None:
 def _run_stage(stage: _Stage, store: Store, logs: Path) -> StageResult | Failure:
     try:
         result = store.get_or_measure(stage.name, stage.result_type, stage.measure, stage.options)
-    except ContenderError as error:
+    except SideError as error:
         warn(f"in the {stage.name} stage, {error}. Its log is in {logs}.")
         return Failure(str(error))
-    if not isinstance(result, Ladder):  # the ladder compares no results
+    if not isinstance(result, Ablation):  # the ablation compares no results
         say(stage.name.capitalize(), f"results: {result.verdict}")
     return result

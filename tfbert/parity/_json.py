@@ -26,7 +26,7 @@ def to_plain(value: object, kind: Any = None) -> Any:
     """
     if kind is None:
         kind = type(value)
-    return _adapter(kind).dump_python(value)
+    return _adapter(kind).dump_python(value, by_alias=True)
 
 
 def from_plain(kind: type[T], plain: Any) -> T:

@@ -1,4 +1,4 @@
-"""Time a matrix multiplication. Its rate is a limit that no contender can pass."""
+"""Time a matrix multiplication. Its rate is a limit that no side can pass."""
 
 import math
 from collections.abc import Callable

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tfbert.parity._results import LossCurve, Predictions
-from tfbert.parity._spec import Batches, Overrides
+from tfbert.parity._spec import Overrides, RowBatches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +18,12 @@ class Machine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TraceRequest:
-    """A short training run for a contender to record. Both sides get the same request."""
+class TbenchmarkRequest:
+    """A short training run for a side to record. Both sides get the same request."""
 
     settings: Overrides
     rows: list[int]  # to train on
-    batches: Batches  # the steps that tfbert makes of those rows, which PyTorch follows
+    batches: RowBatches  # the steps that tfbert makes of those rows, which PyTorch follows
     tokenized_rows: list[int]  # the rows whose token ids are recorded
     head: str  # the file of the head's first weights
 

@@ -1,4 +1,4 @@
-"""A contender in its own process, as the parent sees it.
+"""One side, tfbert or a baseline, in its own process, as the parent sees it.
 
 The parent writes a request as one line of JSON: a method's name and its arguments. The child
 answers with any number of lines that hold "progress", then one that holds "result" or "error".
@@ -10,21 +10,22 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import NoneType
 from typing import Any, Self, TypeVar
 
 import psutil
 
 from tfbert._base.errors import clip
 from tfbert._base.processes import start_module, torch_python
+from tfbert.parity._baselines import BASELINES
 from tfbert.parity._json import from_plain, to_plain
-from tfbert.parity._rivals import RIVALS
 
 T = TypeVar("T")
 OnProgress = Callable[[int], None]  # is given the number of steps that are done
 
 
-class ContenderError(Exception):
-    """A contender raised an error, or its process ended."""
+class SideError(Exception):
+    """A side raised an error, or its process ended."""
 
     def __init__(self, name: str, reason: str, is_user_error: bool = False) -> None:
         super().__init__(f"{name} failed: {reason}")
@@ -33,15 +34,15 @@ class ContenderError(Exception):
         self.is_user_error = is_user_error  # the child raised a TfbertError
 
 
-class ContenderProcess:
+class SideProcess:
     def __init__(self, name: str, spec: Path, log: Path, environment: Mapping[str, str]) -> None:
         self.name = name
         self._log = log
-        needs_torch = name in RIVALS and RIVALS[name].framework != "keras"
+        needs_torch = name in BASELINES and BASELINES[name].framework != "keras"
         log.parent.mkdir(exist_ok=True)
         with log.open("a") as log_file:
             self._process = start_module(
-                "tfbert.parity._contenders",
+                "tfbert.parity._sides",
                 name,
                 spec,
                 stderr=log_file,
@@ -62,14 +63,15 @@ class ContenderProcess:
     def ask(
         self, method: str, kind: type[T], on_progress: OnProgress | None = None, **arguments: object
     ) -> T:
-        """Call a method of the contender, and return its result, whose type is `kind`."""
-        self._send(method, arguments)
+        """Call a method of the side, and return its result, whose type is `kind`."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `_receive` says why the process ended
+            print(json.dumps([method, to_plain(arguments)]), file=self._process.stdin, flush=True)
         return from_plain(kind, self._receive(on_progress))
 
     def tell(self, method: str, on_progress: OnProgress | None = None, **arguments: object) -> None:
-        """Call a method of the contender that has no result, and wait until it returns."""
-        self._send(method, arguments)
-        self._receive(on_progress)
+        """Call a method of the side that has no result, and wait until it returns."""
+        self.ask(method, NoneType, on_progress, **arguments)
 
     def stop(self) -> None:
         if self._process.returncode is not None:
@@ -81,11 +83,6 @@ class ContenderProcess:
         with suppress(BrokenPipeError):
             self._process.__exit__(None, None, None)  # closes the pipes and waits
 
-    def _send(self, method: str, arguments: Mapping[str, object]) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # `_receive` says why the process ended
-            print(json.dumps([method, to_plain(arguments)]), file=self._process.stdin, flush=True)
-
     def _receive(self, on_progress: OnProgress | None) -> Any:
         assert self._process.stdout
         for line in self._process.stdout:
@@ -93,12 +90,12 @@ class ContenderProcess:
                 continue  # printed while Python started
             reply = json.loads(line)
             if "error" in reply:
-                raise ContenderError(self.name, reply["error"], reply["is_user_error"])
+                raise SideError(self.name, reply["error"], reply["is_user_error"])
             if "result" in reply:
                 return reply["result"]
             if on_progress:
                 on_progress(reply["progress"])
-        raise ContenderError(self.name, self._why_it_ended())
+        raise SideError(self.name, self._why_it_ended())
 
     def _why_it_ended(self) -> str:
         status = self._process.wait()

@@ -16,14 +16,13 @@ from tfbert.parity._results import (
     Accuracy,
     Comparison,
     Failure,
-    Ladder,
     Numerics,
     Speed,
     StageResults,
     Verdict,
     Work,
 )
-from tfbert.parity._summary import ContenderSummary, fastest_rival, summarize_contenders
+from tfbert.parity._summary import SideSummary, fastest_baseline, summarize_sides
 from tfbert.parity._verdict import overall
 
 
@@ -72,16 +71,11 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of the stages' verdicts. The ladder compares nothing, and has none."""
-        verdicts: list[Verdict] = []
-        if set(self.unfinished) - {"ladder"}:
-            verdicts.append("inconclusive")
-        for name, result in self.stages.finished().items():
-            if isinstance(result, Failure):
-                if name != "ladder":
-                    verdicts.append("inconclusive")
-            elif not isinstance(result, Ladder):
-                verdicts.append(result.verdict)
+        """The worst of the stages' verdicts. The ablation compares nothing, and has none."""
+        verdicts: list[Verdict] = ["inconclusive" for name in self.unfinished if name != "ladder"]
+        for result in (self.stages.numerics, self.stages.speed, self.stages.accuracy):
+            if result:
+                verdicts.append("inconclusive" if isinstance(result, Failure) else result.verdict)
         return overall(verdicts)
 
     @property
@@ -102,14 +96,14 @@ class Report:
         return None
 
     @cached_property
-    def contenders(self) -> dict[str, ContenderSummary]:
-        return summarize_contenders(self.stages, self.about.job.real_tokens, self.about.job.steps)
+    def sides(self) -> dict[str, SideSummary]:
+        return summarize_sides(self.stages, self.about.job.real_tokens, self.about.job.steps)
 
-    def fastest_rival(self, work: Work) -> ContenderSummary | None:
-        """Return the rival against which tfbert did worst, or None if no race finished."""
+    def fastest_baseline(self, work: Work) -> SideSummary | None:
+        """Return the baseline against which tfbert did worst, or None if no benchmark finished."""
         speed = self.stages.speed
-        name = fastest_rival(speed, work) if isinstance(speed, Speed) else None
-        return self.contenders[name] if name else None
+        name = fastest_baseline(speed, work) if isinstance(speed, Speed) else None
+        return self.sides[name] if name else None
 
     def to_json(self) -> str:
         content = {
@@ -119,58 +113,58 @@ class Report:
             "divergence": to_plain(self.divergence),
             "unfinished": self.unfinished,
             "headline": {work: self._headline_json(work) for work in WORKS},
-            "contenders": {name: _contender_json(each) for name, each in self.contenders.items()},
+            "contenders": {name: _side_json(each) for name, each in self.sides.items()},
             "stages": to_plain(self.stages),
             **to_plain(self.about),
         }
         return to_json(content, indent=1) + "\n"
 
     def _headline_json(self, work: Work) -> dict[str, object] | None:
-        rival = self.fastest_rival(work)
-        if rival is None:
+        baseline = self.fastest_baseline(work)
+        if baseline is None:
             return None
-        ratio = rival.ratios[work]
+        ratio = baseline.ratios[work]
         return {
-            "rival": rival.name,
+            "rival": baseline.name,
             "ratio": ratio.overall,
             "range": [ratio.lowest, ratio.highest],
             "interval": ratio.interval,
         }
 
 
-def _contender_json(contender: ContenderSummary) -> dict[str, object]:
+def _side_json(side: SideSummary) -> dict[str, object]:
     """Flatten a summary. A few keys are always there, and the others only where measured."""
     entry: dict[str, object] = {
         "train_tokens_per_second": None,
         "predict_tokens_per_second": None,
-        "peak_memory_bytes": contender.peak_memory_bytes,
-        "scores": contender.scores,
+        "peak_memory_bytes": side.peak_memory_bytes,
+        "scores": side.scores,
     }
-    if contender.is_rival:
+    if side.is_baseline:
         entry["train_ratio"] = None
         entry["predict_ratio"] = None
 
     measured: dict[str, object] = {
-        "startup_seconds": contender.startup_seconds,
-        "compile_seconds": contender.compile_seconds,
-        "step_seconds": contender.step_seconds,
-        "epoch_real_token_share": contender.epoch_real_token_share,
-        "timed_real_token_share": contender.timed_real_token_share,
-        "failed": contender.failed,
+        "startup_seconds": side.startup_seconds,
+        "compile_seconds": side.compile_seconds,
+        "step_seconds": side.step_seconds,
+        "epoch_real_token_share": side.epoch_real_token_share,
+        "timed_real_token_share": side.timed_real_token_share,
+        "failed": side.failed,
     }
-    for work, throughput in contender.throughputs.items():
+    for work, throughput in side.throughputs.items():
         measured[f"{work}_tokens_per_second"] = throughput.tokens_per_second
         measured[f"{work}_examples_per_second"] = throughput.examples_per_second
         measured[f"{work}_share_of_limit"] = throughput.share_of_limit
-    for work, ratio in contender.ratios.items():
+    for work, ratio in side.ratios.items():
         measured[f"{work}_ratio"] = ratio.overall
         measured[f"{work}_ratio_range"] = [ratio.lowest, ratio.highest]
         measured[f"{work}_ratio_interval"] = ratio.interval
     entry |= {key: value for key, value in measured.items() if value is not None}
 
-    if contender.projection:
-        entry["step_seconds"] = contender.projection.step_seconds
-        entry["job_seconds"] = contender.projection.job_seconds
-        if contender.is_rival:
-            entry["break_even_step"] = contender.break_even_step
+    if side.projection:
+        entry["step_seconds"] = side.projection.step_seconds
+        entry["job_seconds"] = side.projection.job_seconds
+        if side.is_baseline:
+            entry["break_even_step"] = side.break_even_step
     return entry

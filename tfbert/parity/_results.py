@@ -1,10 +1,12 @@
-"""What the contenders and the stages measure.
+"""What the sides and the stages measure.
 
-The names of the fields are the keys in report.json and in the files of stages/, so they are fixed.
+A field's name, or its alias, is a key in report.json and in the files of stages/, so it is fixed.
 """
 
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import Field
 
 from tfbert.parity._json import Measured, Omitted
 
@@ -26,7 +28,7 @@ class BothSides(Generic[T]):
 
 @dataclass(frozen=True)
 class Failure:
-    """Stands in for the result of a stage in which a contender failed."""
+    """Stands in for the result of a stage in which a side failed."""
 
     failed: str
 
@@ -84,10 +86,10 @@ class Numerics:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """One contender's timed work in one round of a race."""
+    """One side's timed work in one round of a benchmark."""
 
     seconds: float
-    tokens: int | float = 0  # without padding; a rival leaves it to the parent to count them
+    tokens: int | float = 0  # without padding; a baseline leaves it to the parent to count them
     computed_tokens: Omitted[int] = None  # with padding
     compiled: Omitted[bool] = None  # whether the time includes a compilation
     peak_memory_bytes: Omitted[int] = None
@@ -101,8 +103,8 @@ class TurnWithOutputs(Turn):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Race:
-    """The turns of two contenders. In the speed stage tfbert is the first."""
+class BenchmarkResult:
+    """The turns of two sides. In the speed stage tfbert is the first."""
 
     ratio: float  # the first's rate over the second's
     round_ratios: list[float]
@@ -123,26 +125,29 @@ class WarmUp:
 
 @dataclass(frozen=True, kw_only=True)
 class OurResult(WarmUp):
-    """What the speed stage measured of tfbert outside the races."""
+    """What the speed stage measured of tfbert outside the benchmarks."""
 
     epoch_real_token_share: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class RivalResult:
-    """The races against one rival. If it failed, this holds what was measured until then."""
+class BaselineResult:
+    """The benchmarks against one baseline. If it failed, what was measured until then."""
 
     epoch_real_token_share: Omitted[float] = None
     startup_seconds: Omitted[float] = None
-    train: Omitted[Race] = None
+    train: Omitted[BenchmarkResult] = None
     compile_seconds: Omitted[float] = None
     peak_memory_bytes: Omitted[int] = None
-    predict: Omitted[Race] = None
+    predict: Omitted[BenchmarkResult] = None
     failed: Omitted[str] = None
     other_precision: Omitted[str] = None  # of both sides, if it was not the job's
 
-    def race(self, work: Work) -> Race | None:
-        return self.train if work == "train" else self.predict
+    @property
+    def benchmarks(self) -> dict[Work, BenchmarkResult]:
+        """Those that finished."""
+        by_work: dict[Work, BenchmarkResult | None] = {"train": self.train, "predict": self.predict}
+        return {work: result for work, result in by_work.items() if result}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,33 +156,33 @@ class Speed:
     divergence: Comparison | None
     check: Comparison  # of the timed prediction code's outputs
     rounds: int
-    product_rate: float  # the best FLOP/s that a matrix multiplication reached
+    matmul_rate: Annotated[float, Field(alias="product_rate")]  # the best FLOP/s of any library
     forward_flops_per_token: float
     mean_length: float
     timed_mean_length: float
     tfbert: OurResult
-    rivals: dict[str, RivalResult]
+    baselines: Annotated[dict[str, BaselineResult], Field(alias="rivals")]
 
 
-# The ladder
+# The ablation
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rung:
-    """tfbert's training step with one more speed-up than the rung before."""
+class Variant:
+    """tfbert's training step with one more speed-up than the variant before."""
 
     name: str
     gain: Omitted[float] = None
     round_gains: Omitted[list[float]] = None
-    over: Omitted[str] = None  # the rung that it raced
+    over: Omitted[str] = None  # the variant that it was timed against
     tokens_per_second: Omitted[float] = None
     skipped: Omitted[str] = None
     failed: Omitted[str] = None
 
 
 @dataclass(frozen=True)
-class Ladder:
-    rungs: list[Rung]
+class Ablation:
+    variants: Annotated[list[Variant], Field(alias="rungs")]
 
 
 # The accuracy stage
@@ -215,7 +220,7 @@ class Accuracy(PairedTest):
     losses: BothSides[LossCurve]  # with the first seed
 
 
-StageResult = Numerics | Speed | Ladder | Accuracy
+StageResult = Numerics | Speed | Ablation | Accuracy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,7 +229,7 @@ class StageResults:
 
     numerics: Omitted[Numerics | Failure] = None
     speed: Omitted[Speed | Failure] = None
-    ladder: Omitted[Ladder | Failure] = None
+    ladder: Omitted[Ablation | Failure] = None  # named after its flag
     accuracy: Omitted[Accuracy | Failure] = None
 
     def finished(self) -> dict[str, StageResult | Failure]:

@@ -1,12 +1,12 @@
-"""Choose the batches to time. A short race must look like a whole epoch, to every contender."""
+"""Choose the batches to time. They must look like a whole epoch, to every side."""
 
 import numpy as np
 
 from tfbert._data.batching.plan_base import Sizes
-from tfbert.parity._spec import Batches
+from tfbert.parity._spec import RowBatches
 
 
-def sample_batches(batches: Batches, lengths: np.ndarray, count: int) -> Batches:
+def sample_batches(batches: RowBatches, lengths: np.ndarray, count: int) -> RowBatches:
     """Return `count` full batches, one from each band of lengths, shortest first.
 
     Grouping a small sample by length would pad far more than grouping an epoch does. So the
@@ -34,23 +34,23 @@ def sample_rows(lengths: np.ndarray, count: int) -> list[int]:
     return np.random.default_rng(0).permutation(rows).tolist()
 
 
-def into_rounds(batches: Batches, rounds: int) -> list[Batches]:
-    """Deal batches that are sorted by length back and forth, so that the rounds are alike."""
-    dealt: list[Batches] = [[] for _ in range(rounds)]
+def into_rounds(batches: RowBatches, rounds: int) -> list[RowBatches]:
+    """Assign batches, sorted by length, in a zigzag, so that the rounds are alike."""
+    by_round: list[RowBatches] = [[] for _ in range(rounds)]
     for index, batch in enumerate(batches):
         lap, place = divmod(index, rounds)
         if lap % 2 == 1:
             place = rounds - 1 - place
-        dealt[place].append(batch)
-    return dealt
+        by_round[place].append(batch)
+    return by_round
 
 
-def in_batches(rows: np.ndarray, size: int) -> Batches:
+def in_batches(rows: np.ndarray, size: int) -> RowBatches:
     return [rows[start : start + size].tolist() for start in range(0, len(rows), size)]
 
 
 def real_share(
-    batches: Batches, sizes: Sizes, width: int | None = None, target_width: int | None = None
+    batches: RowBatches, sizes: Sizes, width: int | None = None, target_width: int | None = None
 ) -> float:
     """Return the share of tokens that are not padding.
 
@@ -58,18 +58,18 @@ def real_share(
     they are padded to their batch's longest.
     """
     columns = [sizes.lengths] if sizes.parts is None else sizes.parts.T
-    sides = [(lengths, width) for lengths in columns]
+    sequences = [(lengths, width) for lengths in columns]
     if sizes.targets is not None:
-        sides.append((sizes.targets, target_width))
+        sequences.append((sizes.targets, target_width))
     real = 0
     computed = 0
-    for side_lengths, side_width in sides:
+    for all_lengths, fixed_width in sequences:
         for batch in batches:
-            lengths = side_lengths[batch]
+            lengths = all_lengths[batch]
             longest = int(lengths.max())
             if sizes.window:
                 longest = min(longest, sizes.window)
             windows = int(np.ceil(lengths / longest).sum())
             real += int(lengths.sum())
-            computed += windows * (side_width or longest)
+            computed += windows * (fixed_width or longest)
     return real / computed

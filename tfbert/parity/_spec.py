@@ -1,4 +1,4 @@
-"""What a child process is told about the job. The rivals get nothing else of tfbert's."""
+"""What a child process is told about the job. The baselines get nothing else of tfbert's."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from tfbert._base.hardware import cpu_has_bfloat16
 
-Batches = list[list[int]]  # for each step, its rows of the training split
+RowBatches = list[list[int]]  # for each step, its rows of the training split
 Overrides = dict[str, Any]  # some of a RunConfig's settings, to use in place of the job's
 
 

@@ -1,4 +1,4 @@
-"""The speed stage: tfbert races one rival at a time, in training and in prediction."""
+"""The speed stage: tfbert against one baseline at a time, in training and in prediction."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,27 +8,26 @@ import numpy as np
 
 from tfbert._base.console import say, stage, warn
 from tfbert._base.files import remove
-from tfbert._contracts.save import save_model
+from tfbert.parity._baselines import TORCH_TUNED, Baseline
+from tfbert.parity._benchmark import benchmark, computed_tokens, interval, total_seconds
 from tfbert.parity._cost import Estimate, forward_flops, shuffled_real_share
 from tfbert.parity._matmul import numpy_rate
 from tfbert.parity._messages import ReferenceOutputs
 from tfbert.parity._predictions import compare_predictions
-from tfbert.parity._process import ContenderError, ContenderProcess
-from tfbert.parity._race import computed_tokens, interval, race, total_seconds
+from tfbert.parity._process import SideError, SideProcess
 from tfbert.parity._results import (
+    BaselineResult,
+    BenchmarkResult,
     OurResult,
-    Race,
-    RivalResult,
     Speed,
     Turn,
     TurnWithOutputs,
     WarmUp,
 )
-from tfbert.parity._rivals import TORCH_TUNED, Rival
 from tfbert.parity._sampling import real_share, sample_rows
-from tfbert.parity._spec import Batches
+from tfbert.parity._spec import RowBatches
 from tfbert.parity._verdict import CONFIDENCE
-from tfbert.parity._workload import Workload, choose_workload
+from tfbert.parity._workload import Workload
 from tfbert.parity._workspace import Workspace
 
 _TEXTS_CHECKED = 32
@@ -37,7 +36,7 @@ _MOST_SECONDS_OF_A_FULL_WARM_UP = 30
 _POOLED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
 
-def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> Speed:
+def run_speed(workspace: Workspace, baselines: list[Baseline], estimate: Estimate) -> Speed:
     job = workspace.job
     lengths = job.train.tokens.lengths
     head = workspace.write_head(job.config.seed)
@@ -47,16 +46,10 @@ def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> 
     matmul_rates = [estimate.matmul_rate]
 
     with stage("Speed", "choosing the batches"), workspace.start(TORCH_TUNED.name) as pytorch:
-        workload = choose_workload(job, estimate, pytorch.ask("grouped_batches", Batches))
+        workload = Workload(estimate, pytorch.ask("grouped_batches", RowBatches))
         reference = pytorch.ask("reference_outputs", ReferenceOutputs, head=head, rows=checked_rows)
         matmul_rates.append(pytorch.ask("matmul_rate", float))
-        save_model(
-            model,
-            job.spec,
-            job.spec.tensors(job.config.seed),
-            job.preprocessor,
-            job.inference_config,
-        )
+        workspace.save_model(model, job.config.seed)
 
     results = {}
     # Both sides start with empty caches, so that start-up and compilation are a first run's.
@@ -68,14 +61,14 @@ def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> 
             ours.tell("start_predicting", model=str(model), precision=precision)
             rows = workload.predicted_rows + checked_rows
             first_turn = ours.ask("predict", TurnWithOutputs, rows=rows, with_outputs=True)
-        for rival in rivals:
-            wanted = rival.precision or job.config.precision
+        for baseline in baselines:
+            wanted = baseline.precision or job.config.precision
             if wanted != precision:
                 precision = wanted
                 ours.tell("start_predicting", model=str(model), precision=precision)
-            contest = _Contest(workspace, workload, head, ours, rival)
-            results[rival.name] = contest.run()
-            matmul_rates += contest.matmul_rates
+            benchmarks = _BaselineBenchmarks(workspace, workload, head, ours, baseline)
+            results[baseline.name] = benchmarks.run()
+            matmul_rates += benchmarks.matmul_rates
     remove(model)
 
     assert first_turn.logits is not None
@@ -85,50 +78,50 @@ def run_speed(workspace: Workspace, rivals: list[Rival], estimate: Estimate) -> 
         divergence=replace(check, precision=job.config.precision) if check.failed else None,
         check=check,
         rounds=estimate.pace.rounds,
-        product_rate=max(matmul_rates),
+        matmul_rate=max(matmul_rates),
         forward_flops_per_token=forward_flops(job),
         mean_length=float(lengths.mean()),
         timed_mean_length=float(lengths[workload.rows].mean()),
         tfbert=OurResult(**vars(warm_up), epoch_real_token_share=job.plan.real_token_share),
-        rivals=results,
+        baselines=results,
     )
 
 
-class _Contest:
-    """The two races between tfbert and one rival: in training, then in prediction."""
+class _BaselineBenchmarks:
+    """The two benchmarks between tfbert and one baseline: in training, then in prediction."""
 
     def __init__(
         self,
         workspace: Workspace,
         workload: Workload,
         head: str,
-        ours: ContenderProcess,
-        rival: Rival,
+        ours: SideProcess,
+        baseline: Baseline,
     ) -> None:
         self._workspace = workspace
         self._job = workspace.job
         self._workload = workload
         self._head = head
         self._ours = ours
-        self._rival = rival
+        self._baseline = baseline
         self._pace = workload.estimate.pace
-        is_as_job = rival.precision in (None, self._job.config.precision)
+        is_as_job = baseline.precision in (None, self._job.config.precision)
         # It grows, so that a failure keeps what was measured before it.
-        self._result = RivalResult(other_precision=None if is_as_job else rival.precision)
+        self._result = BaselineResult(other_precision=None if is_as_job else baseline.precision)
         self.matmul_rates: list[float] = []
 
-    def run(self) -> RivalResult:
+    def run(self) -> BaselineResult:
         """Return what was measured. Only a failure of tfbert's own process is raised."""
-        name = self._rival.name
+        name = self._baseline.name
         try:
-            with self._start_rival() as theirs:
-                if self._rival.trains:
-                    _announce("trains", self._race_in_training(theirs), name)
-                _announce("predicts", self._race_in_prediction(theirs), name)
+            with self._start_baseline() as theirs:
+                if self._baseline.trains:
+                    _announce("trains", self._time_training(theirs), name)
+                _announce("predicts", self._time_prediction(theirs), name)
                 self.matmul_rates.append(self._ours.ask("matmul_rate", float))
-                if self._rival.is_tuned:
+                if self._baseline.is_tuned:
                     self.matmul_rates.append(theirs.ask("matmul_rate", float))
-        except ContenderError as error:
+        except SideError as error:
             if error.name != name:
                 raise
             warn(str(error))
@@ -137,18 +130,18 @@ class _Contest:
             self.matmul_rates.append(numpy_rate())
         return self._result
 
-    def _start_rival(self) -> ContenderProcess:
+    def _start_baseline(self) -> SideProcess:
         environment = {"TORCHINDUCTOR_CACHE_DIR": str(self._workspace.work / "inductor")}
-        if self._rival.is_tuned:
+        if self._baseline.is_tuned:
             environment |= _POOLED_MEMORY
-        return self._workspace.start(self._rival.name, **environment)
+        return self._workspace.start(self._baseline.name, **environment)
 
     def _record(self, **measured: Any) -> None:
         self._result = replace(self._result, **measured)
 
-    def _race_in_training(self, theirs: ContenderProcess) -> Race:
-        name = self._rival.name
-        rounds = self._workload.training_rounds(self._rival)
+    def _time_training(self, theirs: SideProcess) -> BenchmarkResult:
+        name = self._baseline.name
+        rounds = self._workload.training_rounds(self._baseline)
         timed_batches = [batch for batches in rounds for batch in batches]
         warm_up_batches = self._warm_up_batches(timed_batches)
         self._record(epoch_real_token_share=self._epoch_real_token_share())
@@ -167,9 +160,9 @@ class _Contest:
             return replace(turn, tokens=int(tokens))
 
         examples = sum(len(batch) for batch in timed_batches)
-        result = race(our_turn, their_turn, self._pace, f"training against {name}", examples)
+        result = benchmark(our_turn, their_turn, self._pace, f"training against {name}", examples)
         _, their_turns = result.turns
-        compile_seconds = _extra_seconds(discarded, their_turns) if self._rival.compiles else 0.0
+        compile_seconds = _extra_seconds(discarded, their_turns) if self._baseline.compiles else 0.0
         self._record(
             train=result,
             compile_seconds=compile_seconds,
@@ -178,34 +171,34 @@ class _Contest:
         return result
 
     def _epoch_real_token_share(self) -> float:
-        if self._rival.is_tuned:
+        if self._baseline.is_tuned:
             return real_share(self._workload.grouped_epoch, self._job.plan.sizes)
-        return shuffled_real_share(self._job, self._rival)
+        return shuffled_real_share(self._job, self._baseline)
 
-    def _warm_up_batches(self, timed_batches: Batches) -> Batches:
+    def _warm_up_batches(self, timed_batches: RowBatches) -> RowBatches:
         batches = [timed_batches[0]]
-        if self._rival.is_tuned:
+        if self._baseline.is_tuned:
             # Trainer runs the largest batch first, which sets the peak of memory.
             batches.insert(0, self._workload.largest_batch())
-        seconds = len(timed_batches) * self._workload.estimate.step(self._rival)
+        seconds = len(timed_batches) * self._workload.estimate.step(self._baseline)
         if seconds < _MOST_SECONDS_OF_A_FULL_WARM_UP:
             batches += timed_batches  # kernels may be tuned for each new shape
         return batches
 
-    def _race_in_prediction(self, theirs: ContenderProcess) -> Race:
-        name = self._rival.name
-        rows = self._workload.prediction_rows(self._rival)
+    def _time_prediction(self, theirs: SideProcess) -> BenchmarkResult:
+        name = self._baseline.name
+        rows = self._workload.prediction_rows(self._baseline)
         tokens = int(self._job.train.tokens.lengths[rows].sum())
         with stage("Speed", f"warming up {name} for prediction"):
             theirs.tell("start_predicting", head=self._head)
             theirs.ask("predict", Turn, rows=rows)
             self._ours.ask("predict", Turn, rows=rows)
 
-        def take_turn(process: ContenderProcess, kind: type[Turn]) -> Turn:
+        def take_turn(process: SideProcess, kind: type[Turn]) -> Turn:
             turn = _steady_turn(lambda: process.ask("predict", kind, rows=rows), discarded=[])
             return replace(turn, tokens=tokens)
 
-        result = race(
+        result = benchmark(
             lambda _: take_turn(self._ours, TurnWithOutputs),
             lambda _: take_turn(theirs, Turn),
             self._pace,
@@ -216,11 +209,11 @@ class _Contest:
         return result
 
 
-def _announce(verb: str, result: Race, rival: str) -> None:
+def _announce(verb: str, result: BenchmarkResult, baseline: str) -> None:
     low, high = interval(result.ratio, result.round_ratios)
     say(
         "Speed",
-        f"tfbert {verb} at {result.ratio:.2f}x the rate of {rival} ({CONFIDENCE:.0%} interval "
+        f"tfbert {verb} at {result.ratio:.2f}x the rate of {baseline} ({CONFIDENCE:.0%} interval "
         f"{low:.2f} to {high:.2f}, {len(result.round_ratios)} rounds)",
     )
 

@@ -1,6 +1,6 @@
 """Compare two traces, point by point, in the order in which a fault would spread.
 
-A trace is a safetensors file in which a contender has recorded a short training run:
+A trace is a safetensors file in which a side has recorded a short training run:
 
     ids, segments, lengths    the tokenized texts, end to end
     states/N                  the first step's hidden states, from the embeddings on

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from tfbert.parity._results import PairedTest, Verdict
 
@@ -37,9 +38,9 @@ def judge_scores(
         return replace(test, seeds_needed=2)
 
     deviation = float(gains.std(ddof=1))
-    half_width = float(_half_width(deviation, len(gains)))
-    low = mean - half_width
-    high = mean + half_width
+    uncertainty = float(half_width(deviation, len(gains)))
+    low = mean - uncertainty
+    high = mean + uncertainty
     test = replace(test, interval=(low, high))
     if low >= -margin:
         return replace(test, verdict="match")
@@ -47,12 +48,10 @@ def judge_scores(
         return replace(test, verdict="differs")
 
     seed_counts = np.arange(len(gains) + 1, MOST_SEEDS + 1)
-    enough = seed_counts[_half_width(deviation, seed_counts) < abs(mean + margin)]
+    enough = seed_counts[half_width(deviation, seed_counts) < abs(mean + margin)]
     return replace(test, seeds_needed=int(enough[0]) if enough.size else None)
 
 
-def _half_width(deviation: float, seeds: int | np.ndarray) -> Any:
-    """Return half the width of the t interval around a mean over `seeds` seeds."""
-    from scipy import stats
-
-    return stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * deviation / np.sqrt(seeds)
+def half_width(deviation: float, samples: int | np.ndarray) -> Any:
+    """Return half the width of Student's interval around the mean of so many samples."""
+    return stats.t.ppf((1 + CONFIDENCE) / 2, samples - 1) * deviation / np.sqrt(samples)

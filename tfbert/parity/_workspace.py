@@ -1,4 +1,4 @@
-"""What the stages share: the job, its files, and the way to start a contender on it."""
+"""What the stages share: the job, its files, and the way to start a side on it."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -13,8 +13,8 @@ from tfbert._base.console import warn
 from tfbert._contracts.job import Job
 from tfbert._contracts.save import save_model
 from tfbert._data.batching.batch import FILLER
-from tfbert.parity._process import ContenderProcess
-from tfbert.parity._spec import Batches, Overrides, Spec
+from tfbert.parity._process import SideProcess
+from tfbert.parity._spec import Overrides, RowBatches, Spec
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -27,7 +27,7 @@ _THREAD_VARIABLES = (
 @dataclass(frozen=True)
 class Workspace:
     job: Job
-    logs: Path  # a folder, with a file for each contender
+    logs: Path  # a folder, with a file for each side
     work: Path  # a folder that is removed at the end
     threads: int
 
@@ -52,7 +52,7 @@ class Workspace:
         )
 
     def write_inputs(self) -> None:
-        """Write what the rivals read: texts, targets, and a checkpoint that transformers loads."""
+        """Write what the baselines read: texts, targets, and a checkpoint for transformers."""
         job = self.job
         for name, split in (("train", job.train), ("eval", job.eval)):
             if split:
@@ -67,13 +67,12 @@ class Workspace:
                 f"transformers cannot load {checkpoint.source} as tfbert does, so PyTorch "
                 "gets tfbert's conversion of it, and that conversion is not checked."
             )
-            save_model(
-                self._converted,
-                job.spec,
-                job.spec.tensors(0),
-                job.preprocessor,
-                job.inference_config,
-            )
+            self.save_model(self._converted, seed=0)
+
+    def save_model(self, folder: Path, seed: int) -> None:
+        """Write the model as it is before training, with a head that `seed` draws."""
+        job = self.job
+        save_model(folder, job.spec, job.spec.tensors(seed), job.preprocessor, job.inference_config)
 
     def write_head(self, seed: int) -> str:
         """Write the head's first weights, and return the file's path.
@@ -84,11 +83,11 @@ class Workspace:
         save_file(self.job.spec.tensors(seed, only_head=True), path)
         return str(path)
 
-    def start(self, name: str, **environment: str) -> ContenderProcess:
-        """Start tfbert or a rival in a child process."""
+    def start(self, name: str, **environment: str) -> SideProcess:
+        """Start tfbert or a baseline in a child process."""
         spec_path = self.spec.write(self.work / "spec.json")
         threads = dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
-        return ContenderProcess(name, spec_path, self.logs / f"{name}.log", environment | threads)
+        return SideProcess(name, spec_path, self.logs / f"{name}.log", environment | threads)
 
     @property
     def _converted(self) -> Path:
@@ -106,7 +105,7 @@ def job_variant(job: Job, settings: Overrides, rows: list[int] | None = None) ->
     return replace(job, config=config, spec=spec, train=train.repeatable())
 
 
-def variant_batches(job: Job, settings: Overrides, rows: list[int] | None = None) -> Batches:
+def variant_batches(job: Job, settings: Overrides, rows: list[int] | None = None) -> RowBatches:
     """Return every step of `job_variant(job, settings, rows)`, as rows of `job`."""
     variant = job_variant(job, settings, rows)
     original_rows = np.arange(len(job.train)) if rows is None else np.array(rows)

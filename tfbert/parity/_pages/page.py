@@ -10,13 +10,13 @@ from typing import assert_never
 from tfbert._base.files import write_text
 from tfbert._reports.page import Code, Element, Grid, Heading, Plot, Text, to_html, to_markdown
 from tfbert.parity._pages import plots
-from tfbert.parity._pages.speed import ladder_section, speed_section
+from tfbert.parity._pages.speed import ablation_section, speed_section
 from tfbert.parity._pages.wording import describe_accuracy, format_error, format_settings, headline
 from tfbert.parity._report import About, Report
 from tfbert.parity._results import (
+    Ablation,
     Accuracy,
     Failure,
-    Ladder,
     Numerics,
     NumericsPass,
     Speed,
@@ -38,7 +38,7 @@ def _page(report: Report) -> Iterator[Element]:
     yield Text(headline(report), lead=True)
     yield Text(_describe_job(report.about))
     for name, result in report.stages.finished().items():
-        yield Heading(name.capitalize())
+        yield Heading("Ablation" if name == "ladder" else name.capitalize())
         yield from _stage_section(report, result)
     yield from _repeat_section(report.about)
 
@@ -62,8 +62,8 @@ def _stage_section(report: Report, result: StageResult | Failure) -> Iterator[El
             yield from _numerics_section(result)
         case Speed():
             yield from speed_section(report, result)
-        case Ladder():
-            yield from ladder_section(result)
+        case Ablation():
+            yield from ablation_section(result)
         case Accuracy():
             yield from _accuracy_section(result, report.about.job.eval_rows)
         case _:

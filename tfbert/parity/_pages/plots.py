@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from tfbert._reports.page import legend
-from tfbert.parity._results import Accuracy, BothSides, LossCurve, NumericsPass, Rung, Work
-from tfbert.parity._summary import ContenderSummary, Extrapolation
+from tfbert.parity._results import Accuracy, BothSides, LossCurve, NumericsPass, Variant, Work
+from tfbert.parity._summary import Extrapolation, SideSummary
 
 _OURS = "#d9650b"
 _THEIRS = "#2a66b0"
 _GREY = "#8a939e"
-_OTHER_RIVALS = ("#5b8c5a", "#8d6bb0", _GREY, "#b0566b")
+_OTHER_BASELINES = ("#5b8c5a", "#8d6bb0", _GREY, "#b0566b")
 _LEAST_ERROR = 1e-9  # a log axis has no place for 0
 
 
@@ -63,25 +63,25 @@ def scores(accuracy: Accuracy, axes: Any) -> None:
     legend(axes)
 
 
-def throughput(contenders: list[ContenderSummary], work: Work, axes: Any) -> None:
-    timed = [contender for contender in contenders if work in contender.throughputs]
-    timed.sort(key=lambda contender: contender.throughputs[work].tokens_per_second)
+def throughput(sides: list[SideSummary], work: Work, axes: Any) -> None:
+    timed = [side for side in sides if work in side.throughputs]
+    timed.sort(key=lambda side: side.throughputs[work].tokens_per_second)
     bars = axes.barh(
-        [contender.name for contender in timed],
-        [contender.throughputs[work].tokens_per_second for contender in timed],
-        color=[_GREY if contender.is_rival else _OURS for contender in timed],
+        [side.name for side in timed],
+        [side.throughputs[work].tokens_per_second for side in timed],
+        color=[_GREY if side.is_baseline else _OURS for side in timed],
     )
     axes.bar_label(bars, fmt="{:,.0f}", padding=3)
     axes.set(xlabel="real tokens per second", xmargin=0.1)
 
 
 def time_against_steps(
-    projections: dict[str, Extrapolation], fastest_rival: str, break_even: int | None, axes: Any
+    projections: dict[str, Extrapolation], fastest_baseline: str, break_even: int | None, axes: Any
 ) -> None:
     ours = projections["tfbert"]
     last_step = max(ours.steps, 1.3 * (break_even or 0))
-    highlighted = {"tfbert": _OURS, fastest_rival: _THEIRS}
-    other_colours = iter(_OTHER_RIVALS)
+    highlighted = {"tfbert": _OURS, fastest_baseline: _THEIRS}
+    other_colours = iter(_OTHER_BASELINES)
     for name, projection in projections.items():
         axes.plot(
             [0, last_step],
@@ -98,11 +98,13 @@ def time_against_steps(
     legend(axes)
 
 
-def ladder(rungs: list[Rung], axes: Any) -> None:
-    timed = [rung for rung in rungs if rung.tokens_per_second]
-    total_gains = np.cumprod([rung.gain or 1.0 for rung in timed])
-    bars = axes.barh([rung.name for rung in timed], total_gains, color=_OURS)
-    labels = [f"{rung.gain:.2f}x the rung before" if rung.gain else "" for rung in timed]
+def ablation(variants: list[Variant], axes: Any) -> None:
+    timed = [variant for variant in variants if variant.tokens_per_second]
+    total_gains = np.cumprod([variant.gain or 1.0 for variant in timed])
+    bars = axes.barh([variant.name for variant in timed], total_gains, color=_OURS)
+    labels = [
+        f"{variant.gain:.2f}x the variant before" if variant.gain else "" for variant in timed
+    ]
     axes.bar_label(bars, labels, padding=3)
-    axes.set(xlabel="speed over the first rung", xmargin=0.3)
+    axes.set(xlabel="speed over the first variant", xmargin=0.3)
     axes.invert_yaxis()

@@ -17,9 +17,11 @@ def headline(report: Report) -> str:
     sentence = f"{report.verdict.capitalize()}: {_reason(report)}."
     speeds = []
     for work, verb in _VERBS.items():
-        rival = report.fastest_rival(work)
-        if rival:
-            speeds.append(f"{verb} at {format_ratio(rival.ratios[work])} the rate of {rival.name}")
+        baseline = report.fastest_baseline(work)
+        if baseline:
+            speeds.append(
+                f"{verb} at {format_ratio(baseline.ratios[work])} the rate of {baseline.name}"
+            )
     if speeds:
         sentence += f" Against the fastest of the others, it {' and '.join(speeds)}."
     return sentence

@@ -12,24 +12,24 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from tfbert._base.hardware import peak_memory, process_age
 from tfbert._contracts.reference import Feature, Inputs, TextColumns
 from tfbert.parity import _matmul
-from tfbert.parity._contenders.tf32 import round_like_tf32
-from tfbert.parity._contenders.torch_trace import flip_last_bits, trace_token_ids, trace_training
-from tfbert.parity._contenders.torch_training import Training, device_for, load_model, task_for
-from tfbert.parity._messages import ReferenceOutputs, TraceRequest, UnscoredFineTune
+from tfbert.parity._baselines import BASELINES
+from tfbert.parity._messages import ReferenceOutputs, TbenchmarkRequest, UnscoredFineTune
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import LossCurve, Predictions, Turn
-from tfbert.parity._rivals import RIVALS
-from tfbert.parity._spec import Batches, Spec
+from tfbert.parity._sides.tf32 import round_like_tf32
+from tfbert.parity._sides.torch_trace import flip_last_bits, trace_token_ids, trace_training
+from tfbert.parity._sides.torch_training import Training, device_for, load_model, task_for
+from tfbert.parity._spec import RowBatches, Spec
 
 
-class Contender:
+class TorchSide:
     def __init__(self, name: str, spec: Spec, on_progress: OnProgress) -> None:
         torch.set_num_threads(spec.threads)
         self._spec = spec
         self._on_progress = on_progress
-        self._rival = RIVALS[name]
+        self._baseline = BASELINES[name]
         self._device = device_for(spec)
-        self._task = task_for(spec, self._rival)
+        self._task = task_for(spec, self._baseline)
         self._dtype = getattr(torch, spec.baseline_precision)
         # int16 is judged against float32, and may round about as much as TF32 does.
         self._is_int16 = spec.config["precision"] == "int16"
@@ -39,7 +39,7 @@ class Contender:
         weight = torch.ones(_matmul.COLUMNS, _matmul.INNER, dtype=self._dtype, device=self._device)
         return _matmul.best_rate(lambda: torch.nn.functional.linear(inputs, weight)[0, 0].item())
 
-    def grouped_batches(self) -> Batches:
+    def grouped_batches(self) -> RowBatches:
         """Return an epoch as Trainer's `group_by_length` orders it."""
         size = self._spec.config["batch_size"]
         lengths = [len(self._task.ids(feature)) for feature in self._features]
@@ -47,23 +47,23 @@ class Contender:
         rows = [int(row) for row in get_length_grouped_indices(lengths, size, generator=generator)]
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def trace(self, path: str, request: TraceRequest, perturbed: bool = False) -> None:
+    def trace(self, path: str, request: TbenchmarkRequest, perturbed: bool = False) -> None:
         """Write what the numerics stage compares. `perturbed` first flips weights' last bits."""
         features = self._encode(request.tokenized_rows)
         token_ids = trace_token_ids(self._task, features)
         steps = [self._task.collate(self._encode(rows)) for rows in request.batches]
         is_int16 = request.settings["precision"] == "int16"
         settings = request.settings | ({"precision": "float32"} if is_int16 else {})
-        training = Training(self._spec, self._rival, request.head, settings, len(steps))
+        training = Training(self._spec, self._baseline, request.head, settings, len(steps))
         if is_int16:
             round_like_tf32(training.model)
         if perturbed:
             flip_last_bits(training.model)
         save_file(token_ids | trace_training(training, steps, self._on_progress), path)
 
-    def fine_tune(self, seed: int, head: str, batches: Batches) -> UnscoredFineTune:
+    def fine_tune(self, seed: int, head: str, batches: RowBatches) -> UnscoredFineTune:
         settings = {"seed": seed} | ({"precision": "float32"} if self._is_int16 else {})
-        training = Training(self._spec, self._rival, head, settings, len(batches))
+        training = Training(self._spec, self._baseline, head, settings, len(batches))
         losses: LossCurve = []
         recent_losses = []
         for step, rows in enumerate(batches, start=1):
@@ -91,12 +91,12 @@ class Contender:
 
     def start_training(self, head: str) -> float:
         """Load the model and tokenize, and return the seconds since the process started."""
-        self._training = Training(self._spec, self._rival, head, {}, self._spec.steps)
+        self._training = Training(self._spec, self._baseline, head, {}, self._spec.steps)
         self._training.follows_skips = False
         self._collate([0])  # tokenizes the whole split
         return process_age()
 
-    def train(self, batches: Batches) -> Turn:
+    def train(self, batches: RowBatches) -> Turn:
         graphs_before = _compiled_graphs()
         computed_tokens = 0
         start = perf_counter()
@@ -118,9 +118,9 @@ class Contender:
     def start_predicting(self, head: str) -> None:
         del self._training  # frees its memory
         model = load_model(self._spec, head).eval()
-        if self._rival.is_tuned:
+        if self._baseline.is_tuned:
             model = model.to(self._dtype)
-        if self._rival.compiles:  # in place, so that `generate` calls the compiled form
+        if self._baseline.compiles:  # in place, so that `generate` calls the compiled form
             model.forward = torch.compile(model.forward, dynamic=True)
         self._model = model
 
@@ -150,7 +150,7 @@ class Contender:
         """Return the outputs in the texts' order, and the number of tokens with padding."""
         features = self._task.encode(texts)
         size = self._task.batch_size
-        if self._rival.is_tuned:
+        if self._baseline.is_tuned:
             lengths = np.array([len(self._task.ids(feature)) for feature in features])
             order = np.argsort(-lengths, kind="stable")
             without_gradients = torch.inference_mode

@@ -3,9 +3,9 @@ from itertools import pairwise
 import support
 
 from tfbert._engine import tf
-from tfbert.parity._contenders.ours import Contender
-from tfbert.parity._ladder import run_ladder
-from tfbert.parity._race import Pace
+from tfbert.parity._ablation import run_ablation
+from tfbert.parity._benchmark import Pace
+from tfbert.parity._sides.ours import TfbertSide
 from tfbert.parity._workspace import Workspace
 
 
@@ -13,7 +13,7 @@ class InThisProcess:
     """Stands in for a child process, and keeps the mode in which it was asked to train."""
 
     def __init__(self, spec):
-        self._contender = Contender("tfbert", spec, lambda step: None)
+        self._side = TfbertSide("tfbert", spec, lambda step: None)
         self.mode = {}
 
     def __enter__(self):
@@ -31,12 +31,12 @@ class InThisProcess:
             self.mode |= arguments["settings"]
         tf.config.run_functions_eagerly(self.mode["eager"])
         try:
-            return getattr(self._contender, method)(**arguments)
+            return getattr(self._side, method)(**arguments)
         finally:
             tf.config.run_functions_eagerly(False)
 
 
-def test_each_rung_makes_one_change_and_races_the_one_before(
+def test_each_variant_makes_one_change_and_is_timed_against_the_one_before(
     shallow, reviews, tmp_path, monkeypatch
 ):
     job = support.job_for(shallow, reviews, batch_size=30, max_length=32, precision="float32")
@@ -48,14 +48,14 @@ def test_each_rung_makes_one_change_and_races_the_one_before(
 
     monkeypatch.setattr(Workspace, "start", start)
 
-    first, *rungs = run_ladder(Workspace(job, tmp_path, tmp_path, 2), Pace(2, 0, 0)).rungs
+    first, *variants = run_ablation(Workspace(job, tmp_path, tmp_path, 2), Pace(2, 0, 0)).variants
 
-    mixed_precision = rungs.pop(3)
+    mixed_precision = variants.pop(3)
     assert "float32" in mixed_precision.skipped
-    names = [rung.name for rung in rungs]
+    names = [variant.name for variant in variants]
     assert names == ["graph mode", "prefetch", "bucketing", "XLA", "packing"]
-    assert [rung.over for rung in rungs] == [first.name, *names[:-1]]
+    assert [variant.over for variant in variants] == [first.name, *names[:-1]]
     changes = [upper.mode.items() - lower.mode.items() for lower, upper in pairwise(processes)]
     assert [len(change) for change in changes] == [1] * 5
-    assert all(len(rung.round_gains) == 2 for rung in rungs)
-    assert all(rung.tokens_per_second > 0 for rung in (first, *rungs))
+    assert all(len(variant.round_gains) == 2 for variant in variants)
+    assert all(variant.tokens_per_second > 0 for variant in (first, *variants))

@@ -9,7 +9,7 @@ import transformers
 from safetensors.torch import load_file
 
 from tfbert._contracts.reference import Inputs, Reference, Setup
-from tfbert.parity._rivals import Rival
+from tfbert.parity._baselines import Baseline
 from tfbert.parity._spec import Overrides, Spec
 
 
@@ -43,13 +43,13 @@ def load_model(spec: Spec, head: str, dropout: float | None = None) -> Any:
     return model.to(device_for(spec))
 
 
-def task_for(spec: Spec, rival: Rival) -> Reference:
-    """Return what tokenizes, pads and decodes for the job's task, padding as the rival does."""
+def task_for(spec: Spec, baseline: Baseline) -> Reference:
+    """Return what tokenizes, pads and decodes for the job's task, padding as the baseline does."""
     device = device_for(spec)
     padding = {
-        "padding": "max_length" if rival.pads_to_limit else "longest",
-        "max_length": spec.config["max_length"] if rival.pads_to_limit else None,
-        "pad_to_multiple_of": 8 if rival.is_tuned and device.type == "cuda" else None,
+        "padding": "max_length" if baseline.pads_to_limit else "longest",
+        "max_length": spec.config["max_length"] if baseline.pads_to_limit else None,
+        "pad_to_multiple_of": 8 if baseline.is_tuned and device.type == "cuda" else None,
     }
     setup = Setup(spec.checkpoint, spec.config, device, padding, spec.cls_only)
     return resolve_name(spec.reference).create(setup)
@@ -59,7 +59,7 @@ class Training:
     """A model with its optimizer, schedule and loss scaler."""
 
     def __init__(
-        self, spec: Spec, rival: Rival, head: str, settings: Overrides, steps: int
+        self, spec: Spec, baseline: Baseline, head: str, settings: Overrides, steps: int
     ) -> None:
         config: Overrides = spec.config | {"precision": spec.baseline_precision} | settings
         torch.manual_seed(config["seed"])
@@ -67,16 +67,16 @@ class Training:
         # Asking whether float16 skipped a step waits for the device, which a fast loop avoids.
         self.follows_skips = True
         self.model = load_model(spec, head, config["dropout"]).train()
-        self.task = task_for(spec, rival)
+        self.task = task_for(spec, baseline)
         self._device = self.model.device
-        self._forward = torch.compile(self.model, dynamic=True) if rival.compiles else self.model
-        self._dtype = getattr(torch, config["precision"]) if rival.is_tuned else torch.float32
+        self._forward = torch.compile(self.model, dynamic=True) if baseline.compiles else self.model
+        self._dtype = getattr(torch, config["precision"]) if baseline.is_tuned else torch.float32
         self._weighted_loss = _weighted_loss(spec, self._device)
 
         self._optimizer = torch.optim.AdamW(
             _parameter_groups(self.model, config["weight_decay"]),
             lr=config["learning_rate"],
-            fused=None if rival.pads_to_limit else True,  # torch-posted keeps PyTorch's default
+            fused=None if baseline.pads_to_limit else True,  # torch-posted keeps PyTorch's default
         )
         warmup_steps = math.ceil(config["warmup"] * steps)
         self._schedule = transformers.get_linear_schedule_with_warmup(
@@ -124,13 +124,9 @@ def _parameter_groups(model: Any, weight_decay: float) -> list[dict[str, Any]]:
     """Return the parameters that Trainer decays, and the others."""
     # Trainer's method uses nothing of its instance.
     decayed_names = transformers.Trainer.get_decay_parameter_names(None, model)
-    decayed = []
-    others = []
-    for name, parameter in model.named_parameters():
-        if name in decayed_names:
-            decayed.append(parameter)
-        else:
-            others.append(parameter)
+    parameters = dict(model.named_parameters())
+    decayed = [parameters[name] for name in parameters if name in decayed_names]
+    others = [parameters[name] for name in parameters if name not in decayed_names]
     return [
         {"params": decayed, "weight_decay": weight_decay},
         {"params": others, "weight_decay": 0.0},

@@ -46,7 +46,7 @@ class Training:
         return loss.detach()
 
 
-class Contender:
+class TorchSide:
     def __init__(self, task: Task, name: str) -> None:
         self._task = task
         self._name = name
@@ -58,7 +58,7 @@ class Contender:
         return {"platform": "gpu" if DEVICE.type == "cuda" else "cpu", **versions}
 
     def matrix_rate(self) -> float:
-        """Return the best FLOP/s of a large product in bfloat16."""
+        """Return the best FLOP/s of a large matrix multiplication in bfloat16."""
         square = torch.randn(MATRIX_WIDTH, MATRIX_WIDTH, dtype=torch.bfloat16, device=DEVICE)
         times = []
         for _ in range(20):

@@ -13,7 +13,7 @@ import numpy as np
 from tfbert._base.hardware import peak_memory, process_age
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import Turn
-from tfbert.parity._spec import Batches, Spec
+from tfbert.parity._spec import RowBatches, Spec
 
 # How KerasHub's class names begin, by transformers' model type.
 _CLASS_PREFIXES = {
@@ -33,7 +33,7 @@ _TOKENIZER_FIELDS = {
 }
 
 
-class Contender:
+class KerasSide:
     def __init__(self, name: str, spec: Spec, on_progress: OnProgress) -> None:
         sys.modules["torch"] = None  # type: ignore[assignment]  # transformers would load it
         os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -75,7 +75,7 @@ class Contender:
         self._model.compile(optimizer, losses[str(self._spec.problem_type)], metrics=[])
         return process_age()
 
-    def train(self, batches: Batches) -> Turn:
+    def train(self, batches: RowBatches) -> Turn:
         rows = [row for batch in batches for row in batch]
         inputs = self._tokenize(self._spec.texts("train", rows))
         targets = self._targets[rows].astype("float32")

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from tfbert._contracts.reference import Feature, Inputs, Reference
-from tfbert.parity._contenders.torch_training import Training
 from tfbert.parity._process import OnProgress
+from tfbert.parity._sides.torch_training import Training
 
-TorchTrace = dict[str, np.ndarray]
+TorchTbenchmark = dict[str, np.ndarray]
 
 
-def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTrace:
+def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTbenchmark:
     """Return the token ids of some examples, followed by their labels if those are ids."""
     ids = []
     segments = []
@@ -31,7 +31,9 @@ def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTrace:
     }
 
 
-def trace_training(training: Training, steps: list[Inputs], on_progress: OnProgress) -> TorchTrace:
+def trace_training(
+    training: Training, steps: list[Inputs], on_progress: OnProgress
+) -> TorchTbenchmark:
     """Train to the end, and return the first step's numbers, every loss and the weights' moves."""
     parameters = _compared_parameters(training)
     first_weights = {name: _to_numpy(parameter) for name, parameter in parameters.items()}
@@ -67,7 +69,7 @@ def _compared_parameters(training: Training) -> dict[str, Any]:
     return {name: parameter for parameter, name in names.items() if not name.endswith(inert)}
 
 
-def _trace_first_step(training: Training, inputs: Inputs) -> TorchTrace:
+def _trace_first_step(training: Training, inputs: Inputs) -> TorchTbenchmark:
     outputs = training.backward(inputs, output_hidden_states=True)
     states, logits = training.task.traced(outputs, inputs)
     trace = {f"states/{i}": _to_numpy(state) for i, state in enumerate(states)}

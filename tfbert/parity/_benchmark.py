@@ -1,4 +1,4 @@
-"""Two contenders take turns, so that a machine whose speed drifts treats both alike."""
+"""Two sides take turns, so that a machine whose speed drifts treats both alike."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,12 +7,11 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy import stats
 
 from tfbert._base.console import progress
-from tfbert.parity._results import Race, Turn
-from tfbert.parity._rivals import RACE_SECONDS
-from tfbert.parity._verdict import CONFIDENCE
+from tfbert.parity._baselines import BENCHMARK_SECONDS
+from tfbert.parity._results import BenchmarkResult, Turn
+from tfbert.parity._verdict import half_width
 
 TakeTurn = Callable[[int], Turn]  # is given the round's number within its series
 
@@ -20,7 +19,7 @@ WANTED_MARGIN = 0.05  # of a ratio's interval, on either side
 
 
 def _is_default(race_seconds: float) -> bool:
-    return race_seconds == RACE_SECONDS
+    return race_seconds == BENCHMARK_SECONDS
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,17 @@ class Pace:
     rounds: int  # in a series, which covers the sample of batches once
     seconds: float  # that one turn should take
     # No series begins after this time. It is stored only if set, since older results lack it.
-    race_seconds: Annotated[float, Field(exclude_if=_is_default)] = RACE_SECONDS
+    # Its name is that of its flag, and a key in the stored options.
+    race_seconds: Annotated[float, Field(exclude_if=_is_default)] = BENCHMARK_SECONDS
 
     def steps(self, step_seconds: float, least: int = 1, most: int = 200) -> int:
         """Return how many steps fill one turn."""
         return max(least, min(most, round(self.seconds / step_seconds)))
 
 
-def race(first: TakeTurn, second: TakeTurn, pace: Pace, title: str, examples: int = 0) -> Race:
+def benchmark(
+    first: TakeTurn, second: TakeTurn, pace: Pace, title: str, examples: int = 0
+) -> BenchmarkResult:
     """Run series of rounds until the ratio is known well enough, or the time is up.
 
     The side that begins a round alternates. `examples` are those of one series.
@@ -62,18 +64,17 @@ def race(first: TakeTurn, second: TakeTurn, pace: Pace, title: str, examples: in
 
 
 def interval(ratio: float, round_ratios: Sequence[float]) -> tuple[float, float]:
-    """Return Student's interval around a race's ratio, from the logarithms of its rounds'."""
-    rounds = len(round_ratios)
-    standard_error = np.std(np.log(round_ratios), ddof=1) / math.sqrt(rounds)
-    factor = math.exp(stats.t.ppf((1 + CONFIDENCE) / 2, rounds - 1) * standard_error)
+    """Return Student's interval around a ratio, from the logarithms of its rounds'."""
+    deviation = float(np.std(np.log(round_ratios), ddof=1))
+    factor = math.exp(half_width(deviation, len(round_ratios)))
     return ratio / factor, ratio * factor
 
 
-def _result(first_turns: list[Turn], second_turns: list[Turn], examples: int) -> Race:
+def _result(first_turns: list[Turn], second_turns: list[Turn], examples: int) -> BenchmarkResult:
     first_rate = token_rate(first_turns)
     second_rate = token_rate(second_turns)
     by_round = zip(first_turns, second_turns, strict=True)
-    return Race(
+    return BenchmarkResult(
         ratio=first_rate / second_rate,
         round_ratios=[token_rate([one]) / token_rate([other]) for one, other in by_round],
         rates=(first_rate, second_rate),

@@ -26,20 +26,20 @@ from tfbert._models.kernels import current_kernels, float_type
 from tfbert._training.loop import Loop
 from tfbert._training.prepare import prepare
 from tfbert.parity import _matmul
-from tfbert.parity._contenders.our_trace import (
+from tfbert.parity._messages import Machine, TbenchmarkRequest
+from tfbert.parity._process import OnProgress
+from tfbert.parity._results import FineTune, LossCurve, Turn, TurnWithOutputs, WarmUp
+from tfbert.parity._sides.our_trace import (
     StepInputs,
     endless_steps,
     trace_token_ids,
     trace_training,
 )
-from tfbert.parity._messages import Machine, TraceRequest
-from tfbert.parity._process import OnProgress
-from tfbert.parity._results import FineTune, LossCurve, Turn, TurnWithOutputs, WarmUp
 from tfbert.parity._spec import Overrides, Spec
 from tfbert.parity._workspace import job_variant
 
 
-class Contender:
+class TfbertSide:
     def __init__(self, name: str, spec: Spec, on_progress: OnProgress) -> None:
         config = RunConfig(**spec.config)
         self._spec = spec
@@ -70,7 +70,7 @@ class Contender:
                 multiply = runtime.function(with_kernels(runtime, _times_packed))
             return _matmul.best_rate(lambda: runtime.call(multiply, left, right)[0, 0].numpy())
 
-    def trace(self, path: str, request: TraceRequest) -> None:
+    def trace(self, path: str, request: TbenchmarkRequest) -> None:
         """Write what the numerics stage compares."""
         trainer = self._make_trainer(request.settings, request.rows)
         token_ids = trace_token_ids(self._job, request.tokenized_rows)
@@ -117,7 +117,7 @@ class Contender:
         )
 
     def rewind(self) -> None:
-        """Go back to the first step, so that each race has the same batches."""
+        """Go back to the first step, so that each benchmark has the same batches."""
         if self._prefetch:
             self._steps = endless_steps(self._trainer)
         else:
@@ -174,21 +174,21 @@ class Contender:
         config = self._config
         settings = {"device": config.device, "precision": precision, "xla": config.xla}
         # A short benchmark stands for a large file, on which every full shape is compiled.
-        self._inference = LoadedModel(model, settings, compile_threshold=1)
+        self._model = LoadedModel(model, settings, compile_threshold=1)
 
     def predict(self, rows: list[int], with_outputs: bool = False) -> TurnWithOutputs:
-        inference = self._inference
+        model = self._model
         columns = self._spec.texts_to_predict(rows)
-        column_type = LISTS if inference.task.columns.reads_words else TEXT
-        shapes_before = len(inference.predictor.compiled)
+        column_type = LISTS if model.task.columns.reads_words else TEXT
+        shapes_before = len(model.predictor.compiled)
         start = perf_counter()
         texts = tuple(pa.chunked_array([column], column_type) for column in columns)
-        outputs = np.concatenate(list(inference.outputs(texts)))
-        inference.task.labels.records(outputs, texts)  # a user waits for these too
+        outputs = np.concatenate(list(model.outputs(texts)))
+        model.task.labels.records(outputs, texts)  # a user waits for these too
         return TurnWithOutputs(
             seconds=perf_counter() - start,
-            compiled=len(inference.predictor.compiled) > shapes_before,
-            logits=inference.task.labels.comparable(outputs) if with_outputs else None,
+            compiled=len(model.predictor.compiled) > shapes_before,
+            logits=model.task.labels.comparable(outputs) if with_outputs else None,
         )
 
     @cached_property

@@ -1,35 +1,36 @@
-"""A child process: make one contender, then answer the parent's requests, a JSON line each."""
+"""A child process: make one side, then answer the parent's requests, a JSON line each."""
 
 import json
 import os
 import sys
 import traceback
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TextIO
 
 from pydantic import validate_call
 
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.keras_hook import stop_watching
+from tfbert.parity._baselines import BASELINES
 from tfbert.parity._json import to_plain
 from tfbert.parity._process import OnProgress
-from tfbert.parity._rivals import RIVALS
 from tfbert.parity._spec import Spec
 
-# By a rival's framework.
-_MODULES = {
-    "torch": "pytorch",
-    "keras": "keras_stock",
-    "onnxruntime": "onnx_runtime",
-    "openvino": "open_vino",
+# By framework. Only one of these is imported, so that the process holds only that framework.
+_CLASSES = {
+    "tfbert": "ours:TfbertSide",
+    "torch": "pytorch:TorchSide",
+    "keras": "keras_stock:KerasSide",
+    "onnxruntime": "onnx_runtime:OnnxRuntimeSide",
+    "openvino": "open_vino:OpenVinoSide",
 }
 
 
 def main(name: str, spec_path: str) -> None:
     if name != "tfbert":
-        stop_watching()  # a rival gets none of tfbert's settings
+        stop_watching()  # a baseline gets none of tfbert's settings
     replies = _take_standard_output()
     with suppress(OSError):  # if memory runs out, the system should end this process
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -37,15 +38,15 @@ def main(name: str, spec_path: str) -> None:
     def reply(**content: object) -> None:
         print(json.dumps(content), file=replies, flush=True)
 
-    contender = None
+    side = None
     for line in sys.stdin:
         method_name, arguments = json.loads(line)
         try:
-            if contender is None:  # made here, so that a failure to start is a reply too
+            if side is None:  # made here, so that a failure to start is a reply too
                 spec = Spec.read(Path(spec_path))
-                contender = _make_contender(name, spec, lambda step: reply(progress=step))
+                side = _make_side(name, spec, lambda step: reply(progress=step))
             # validate_call turns the JSON arguments into the types that the method declares.
-            method = validate_call(getattr(contender, method_name))
+            method = validate_call(getattr(side, method_name))
             reply(result=to_plain(method(**arguments)))
         except TfbertError as error:
             traceback.print_exc()
@@ -62,11 +63,9 @@ def _take_standard_output() -> TextIO:
     return pipe
 
 
-def _make_contender(name: str, spec: Spec, on_progress: OnProgress) -> object:
-    """Import only this contender's module, so that the process holds one framework."""
-    module_name = "ours" if name == "tfbert" else _MODULES[RIVALS[name].framework]
-    module = import_module(f"{__package__}.{module_name}")
-    return module.Contender(name, spec, on_progress)
+def _make_side(name: str, spec: Spec, on_progress: OnProgress) -> object:
+    framework = BASELINES[name].framework if name in BASELINES else "tfbert"
+    return resolve_name(f"{__package__}.{_CLASSES[framework]}")(name, spec, on_progress)
 
 
 if __name__ == "__main__":
