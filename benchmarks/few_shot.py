@@ -5,16 +5,16 @@ The time is the processor's, from the start of the process until the model is tr
 not among tfbert's requirements: install `setfit` to run it.
 """
 
-import argparse
 import json
-import os
 import tempfile
+from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.timing import processor_seconds
 from tfbert._config.run_config import RunConfig
 from tfbert._tasks.labelled import read_labelled
 
@@ -101,22 +101,17 @@ def setfit(rows: Rows, task: Task, folder: Path) -> Classify:
 METHODS = {"few-shot": few_shot, "logistic": logistic, "setfit": setfit}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("method", choices=METHODS)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("--draw", type=int, default=0, help="the seed that picks the rows")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     task = TASKS[options.task]
 
     with tempfile.TemporaryDirectory() as folder:
         classify = METHODS[options.method](draw_rows(task, options.draw), task, Path(folder))
-        result = vars(options) | {"seconds": round(sum(os.times()[:4]), 1)}
+        result = vars(options) | {"seconds": round(processor_seconds(), 1)}
         for part, name in task.scored.items():
             texts, labels = map(list, zip(*read(task, name), strict=True))
             result[part] = round(float(np.mean(np.array(classify(texts)) == labels)), 4)
     print(json.dumps(result))
-
-
-if __name__ == "__main__":
-    main()

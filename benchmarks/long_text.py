@@ -1,17 +1,17 @@
-"""Race PyTorch on one text of 8,192 tokens with ModernBERT-base, in float32.
+"""Time tfbert against PyTorch on one text of 8,192 tokens with ModernBERT-base, in float32.
 
 Each side has a process of its own, so that its peak memory is its own.
 """
 
 import csv
-import multiprocessing
-import time
+from argparse import ArgumentParser
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.tables import print_table
+from benchmarks.timing import Stopwatch, describe_ratio, interleaved, own_process
 from tfbert._base.hardware import peak_memory
 
 _MODEL = "answerdotai/ModernBERT-base"
@@ -24,35 +24,39 @@ class _Turn(NamedTuple):
     peak_gib: float
 
 
-def long_text_rows(out: Path, rounds: int) -> list[dict[str, str]]:
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--out", default="runs/benchmark/modernbert", help="for the model's files")
+    options = parser.parse_args(arguments)
     with Path("data/bbc_news/dev.csv").open(encoding="utf-8") as file:
         text = " ".join(row["text"] for row in csv.DictReader(file))[: 10 * _TOKENS]
-    folder = str(out / "modernbert")
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as theirs:
-        theirs.submit(_save_with_a_head, folder).result()
-        rows = []
-        for number in range(1, rounds + 1):
-            our_turn = ours.submit(_turn, _load_tfbert, folder, text).result()
-            their_turn = theirs.submit(_turn, _load_pytorch, folder, text).result()
-            gap = abs(our_turn.probability - their_turn.probability)
-            rows.append(
-                {
-                    "Round": str(number),
-                    "Rate over PyTorch's": f"{their_turn.seconds / our_turn.seconds:.2f}x",
-                    "tfbert's time": f"{our_turn.seconds:.0f} s",
-                    "Peak GiB": f"{our_turn.peak_gib:.1f}, {their_turn.peak_gib:.1f}",
-                    "Gap in probability": f"{gap:.0e}",
-                }
-            )
-    return rows
+    folder = options.out
+    with own_process() as our_process, own_process() as their_process:
+        their_process.submit(_save_with_a_head, folder).result()
+        turns = {
+            "tfbert": lambda _: our_process.submit(_turn, _load_tfbert, folder, text).result(),
+            "PyTorch": lambda _: their_process.submit(_turn, _load_pytorch, folder, text).result(),
+        }
+        ours, theirs = interleaved(turns, options.rounds).values()
+    our_seconds = [turn.seconds for turn in ours]
+    their_seconds = [turn.seconds for turn in theirs]
+    gaps = [
+        abs(one.probability - other.probability) for one, other in zip(ours, theirs, strict=True)
+    ]
+    row = {
+        "Rate over PyTorch's": describe_ratio(their_seconds, our_seconds),
+        "tfbert's time": f"{min(our_seconds):.0f} to {max(our_seconds):.0f} s",
+        "Peak GiB: tfbert, PyTorch": f"{ours[-1].peak_gib:.1f}, {theirs[-1].peak_gib:.1f}",
+        "Gap in probability": f"{max(gaps):.0e}",
+    }
+    print_table([row])
 
 
 def _turn(load: Callable[[str], Callable[[str], float]], folder: str, text: str) -> _Turn:
     predict = load(folder)
-    start = time.perf_counter()
+    stopwatch = Stopwatch()
     probability = predict(text)
-    return _Turn(time.perf_counter() - start, probability, peak_memory() / 2**30)
+    return _Turn(stopwatch.seconds, probability, peak_memory() / 2**30)
 
 
 def _save_with_a_head(folder: str) -> None:

@@ -4,18 +4,23 @@ The real loop runs on the real input pipeline. The step is still a compiled prog
 handed every weight and both of Adam's moments of a 12-layer BERT, but it computes next to nothing.
 """
 
-import argparse
 import statistics
 import tempfile
+from argparse import ArgumentParser
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-import numpy as np
 from huggingface_hub import hf_hub_download
 
+from benchmarks.timing import Stopwatch
 from tfbert._config.run_config import RunConfig
 from tfbert._doctor.random_model import write_random_bert
+from tfbert._engine import tf
+from tfbert._engine.runtime import GpuPathOnCpu
+from tfbert._engine.training.replica import Replica
+from tfbert._engine.training.trainer import Trainer
+from tfbert._models.losses import SummedLoss
+from tfbert._training.loop import Loop
 from tfbert._training.prepare import prepare
 from tfbert._training.run_folder import RunFolder
 
@@ -23,11 +28,8 @@ TOKENIZER = "google/bert_uncased_L-2_H-128_A-2"
 NARROW = {"hidden_size": 2, "num_attention_heads": 1, "intermediate_size": 2}
 
 
-def without_arithmetic() -> None:
+def remove_the_computation() -> None:
     """Replace both halves of a step. Every variable is still passed in and written back."""
-    from tfbert._engine import tf
-    from tfbert._engine.training.replica import Replica
-    from tfbert._models.losses import SummedLoss
 
     def backward(replica: Replica, batch: Any, targets: Any) -> Any:
         inputs = tf.nest.flatten((batch, targets))
@@ -43,14 +45,10 @@ def without_arithmetic() -> None:
     Replica.update = update
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("--train", default="data/sst2/train.tsv")
-    options = parser.parse_args()
-    without_arithmetic()
-    from tfbert._engine.runtime import GpuPathOnCpu
-    from tfbert._engine.training.trainer import Trainer
-    from tfbert._training.loop import Loop
+    options = parser.parse_args(arguments)
+    remove_the_computation()
 
     with tempfile.TemporaryDirectory() as name:
         folder = RunFolder(Path(name))
@@ -59,21 +57,18 @@ def main() -> None:
         folder.history.touch()
         job = prepare(RunConfig(model=name, train=options.train, holdout=0, epochs=6))
         trainer = Trainer(job, GpuPathOnCpu.of("float32"), job.spec.tensors(0))
-        ends = []
+        stopwatch = Stopwatch()
 
         def log(line: dict[str, Any]) -> None:
             folder.log(line)
             if line["step"] % job.plan.steps_per_epoch == 0:
-                ends.append(perf_counter())
+                stopwatch.lap()
 
         Loop(trainer, log).run()
-    times = 1000 * np.diff(ends) / job.plan.steps_per_epoch
+    _, *epochs = stopwatch.laps  # the first one compiles
+    times = [1000 * seconds / job.plan.steps_per_epoch for seconds in epochs]
     print(
         f"{statistics.median(times):.2f} ms a step (from {min(times):.2f} to {max(times):.2f}, "
         f"over {len(times)} epochs of {job.plan.steps_per_epoch:,} steps), "
         f"with {len(trainer.state)} variables"
     )
-
-
-if __name__ == "__main__":
-    main()

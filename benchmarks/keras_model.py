@@ -1,14 +1,11 @@
-"""Race a user's own Keras model on packed PhraseBank against `tfbert train` and KerasHub.
+"""Time a user's own Keras model on packed PhraseBank against `tfbert train` and KerasHub.
 
 The model has tfbert's encoder, two numeric features and a focal loss, and is trained by `fit`.
 KerasHub's classifier has the same sizes and random weights, and pads to 128 tokens. The three take
 turns in one process. A turn's first step is not timed.
 """
 
-import argparse
-from collections.abc import Callable
-from itertools import islice
-from time import perf_counter
+from argparse import ArgumentParser
 
 import tfbert
 
@@ -18,12 +15,12 @@ import keras_hub
 import numpy as np
 from keras import ops
 
+from benchmarks.timing import Stopwatch, describe_ratio, interleaved
+from benchmarks.training_steps import TimeSteps, tfbert_steps
 from tfbert._base.hardware import cpu_has_bfloat16
 from tfbert._contracts.job import Job
 from tfbert._engine.runtime import choose_runtime
-from tfbert._engine.training.trainer import Trainer
 from tfbert._training.prepare import prepare
-from tfbert.parity._contenders.our_trace import endless_steps
 
 DATA = "data/financial_phrasebank/train.txt"
 LENGTH = 128
@@ -31,24 +28,22 @@ BATCH_SIZE = 32
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 COMPILING = 5  # a step that takes so many times the usual one has compiled
 
-Turn = Callable[[int], list[float]]  # trains for so many steps, and gives the seconds of each
-
 
 class StepTimes(keras.callbacks.Callback):
     def on_train_begin(self, logs: dict | None = None) -> None:
-        self.marks = [perf_counter()]
+        self.stopwatch = Stopwatch()
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        self.marks.append(perf_counter())
+        self.stopwatch.lap()
 
 
-def turn_of_fit(net: keras.Model, data: object) -> Turn:
-    def turn(steps: int) -> list[float]:
+def steps_of_fit(net: keras.Model, data: object) -> TimeSteps:
+    def time_steps(steps: int) -> list[float]:
         times = StepTimes()
         net.fit(data, steps_per_epoch=steps, callbacks=[times], verbose=0)
-        return np.diff(times.marks).tolist()
+        return times.stopwatch.laps
 
-    return turn
+    return time_steps
 
 
 def focal_loss(labels: object, logits: object) -> object:
@@ -56,7 +51,7 @@ def focal_loss(labels: object, logits: object) -> object:
     return ops.square(1 - ops.exp(-loss)) * loss
 
 
-def own_model(job: Job, precision: str) -> Turn:
+def own_model(job: Job, precision: str) -> TimeSteps:
     texts = job.train.source[0].to_pylist()
     columns = {
         "text": texts,
@@ -72,24 +67,10 @@ def own_model(job: Job, precision: str) -> Turn:
     logits = keras.layers.Dense(3, dtype="float32")(keras.layers.Concatenate()(parts))
     net = keras.Model(inputs, logits)
     net.compile(tfbert.AdamW(1e-4), focal_loss, jit_compile=True)
-    return turn_of_fit(net, data)
+    return steps_of_fit(net, data)
 
 
-def tfbert_train(job: Job, precision: str) -> Turn:
-    trainer = Trainer(job, choose_runtime("auto", precision, "auto"), job.spec.tensors(seed=0))
-    batches = endless_steps(trainer)
-
-    def turn(steps: int) -> list[float]:
-        marks = [perf_counter()]
-        for batch in islice(batches, steps):
-            trainer.step(batch)["loss"].numpy()
-            marks.append(perf_counter())
-        return np.diff(marks).tolist()
-
-    return turn
-
-
-def kerashub(job: Job) -> Turn:
+def kerashub(job: Job) -> TimeSteps:
     import tensorflow as tf
 
     architecture = job.spec.architecture
@@ -106,15 +87,18 @@ def kerashub(job: Job) -> Turn:
     tokenizer = tfbert.Tokenizer.from_pretrained(job.config.model, max_length=LENGTH)
     inputs = tokenizer(job.train.source[0].to_pylist(), length=LENGTH)
     data = tf.data.Dataset.from_tensor_slices((inputs, job.train.targets))
-    return turn_of_fit(net, data.batch(BATCH_SIZE, drop_remainder=True))
+    return steps_of_fit(net, data.batch(BATCH_SIZE, drop_remainder=True))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def mean_step(time_steps: TimeSteps, steps: int) -> float:
+    return float(np.mean(time_steps(steps)[1:]))
+
+
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--rounds", type=int, default=9)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     precision = choose_runtime("auto", options.precision, "auto").precision
     fastest_float = "bfloat16" if cpu_has_bfloat16() else "float32"  # KerasHub has no int16
     keras.config.set_dtype_policy(POLICIES[fastest_float if precision == "int16" else precision])
@@ -125,22 +109,17 @@ def main() -> None:
     compilations = sum(each > COMPILING * np.median(seconds) for each in seconds)
     print(f"{precision}; steps of the own model that compiled: {compilations} of {len(seconds)}")
 
+    train = tfbert_steps(job, "auto", precision)
+    stock = kerashub(job)
     turns = {
-        "own model": (own, 9),
-        "tfbert train": (tfbert_train(job, precision), 9),
-        "KerasHub": (kerashub(job), 3),
+        "own model": lambda _: mean_step(own, 9),
+        "tfbert train": lambda _: mean_step(train, 9),
+        "KerasHub": lambda _: mean_step(stock, 3),
     }
-    times: dict[str, list[float]] = {name: [] for name in turns}
-    for _ in range(options.rounds):
-        for name, (turn, steps) in turns.items():
-            times[name].append(float(np.mean(turn(steps)[1:])))
+    times = interleaved(turns, options.rounds)
     for name, each in times.items():
-        ratios = np.array(each) / times["own model"]
+        print(f"{name}: {np.median(each) * 1000:.0f} ms a step")
+    for name in ("tfbert train", "KerasHub"):
         print(
-            f"{name}: {np.median(each) * 1000:.0f} ms a step. The own model has "
-            f"{np.median(ratios):.2f}x its speed ({ratios.min():.2f} to {ratios.max():.2f})"
+            f"The own model's speed over {name}: {describe_ratio(times[name], times['own model'])}"
         )
-
-
-if __name__ == "__main__":
-    main()

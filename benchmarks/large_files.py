@@ -3,31 +3,35 @@
 import csv
 import gzip
 import json
-import os
 import shutil
-import subprocess
-import sys
-import time
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tokenizers import Tokenizer
+
+from benchmarks.tables import print_table
+from benchmarks.timing import cost_of_python, seconds_of_each
 
 _FIELDS = ("label", "id", "date", "query", "user", "text")
 _FEW = 2_000
 _SIZES = (160_000, 1_600_000)
-_PEAK = """
-import sys
-from tfbert.__main__ import main
-from tfbert._base.hardware import peak_memory
-status = main(sys.argv[1:])
-print(peak_memory())
-sys.exit(status)
-"""
+_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+_TOKENIZED_AT_ONCE = 10_000
 
 
-def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
+    tables = {"startup": _startup_rows, "reading": _reading_rows}
+    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmark/large-files"))
+    options = parser.parse_args(arguments)
+    for name in options.only:
+        print_table(tables[name](options.out))
+
+
+def _startup_rows(out: Path) -> list[dict[str, str]]:
     """Each size has a cache of its own, which its second run finds full."""
     found = {}
     for rows in (_FEW, _SIZES[-1]):
@@ -35,8 +39,8 @@ def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
         cache = out / "cache"
         for turn in ("First run", "Again"):
             flags = f"--train {data} --holdout {200 / rows} --max-steps 200 --batch-size 64"
-            flags += f" --model {model} --out {out / 'run'} --overwrite"
-            _measure("train", *flags.split(), TFBERT_CACHE=str(cache))
+            flags += f" --model {_MODEL} --out {out / 'run'} --overwrite"
+            cost_of_python("-m", "tfbert", "train", *flags.split(), TFBERT_CACHE=str(cache))
             found[rows, turn] = json.loads((out / "run/metrics.json").read_text())["speed"]
         shutil.rmtree(cache)
     bare = _bare_tokenizer(data, out / "run/model/tokenizer.json")
@@ -62,14 +66,14 @@ def startup_rows(out: Path, model: str) -> list[dict[str, str]]:
     return table
 
 
-def reading_rows(out: Path) -> list[dict[str, str]]:
+def _reading_rows(out: Path) -> list[dict[str, str]]:
     table = []
     for kind in ("csv", "csv.gz", "jsonl", "json", "parquet"):
         table.append({"Format": kind})
         for rows in _SIZES:
             data = _write(out, rows, kind)
-            seconds, peak = _measure("preview", str(data))
-            table[-1][f"{rows:,} rows"] = f"{seconds:.1f} s, {peak / 2**30:.2f} GiB"
+            cost = cost_of_python("-m", "tfbert", "preview", str(data))
+            table[-1][f"{rows:,} rows"] = f"{cost.seconds:.1f} s, {cost.peak_gib:.2f} GiB"
             data.unlink()
     return table
 
@@ -100,22 +104,11 @@ def _write(out: Path, count: int, kind: str) -> Path:
     return path
 
 
-def _measure(*arguments: str, **environment: str) -> tuple[float, int]:
-    """A command's seconds, and its peak memory."""
-    start = time.perf_counter()
-    command = [sys.executable, "-c", _PEAK, *arguments]
-    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
-    return time.perf_counter() - start, int(done.stdout.split()[-1])
-
-
 def _bare_tokenizer(data: Path, file: Path) -> float:
     """Its quickest call, on all cores, with the texts at hand and the ids thrown away."""
-    from tokenizers import Tokenizer
-
     tokenizer = Tokenizer.from_file(str(file))
     texts = pq.read_table(data)["text"].to_pylist()
     tokenizer.no_padding()
-    start = time.perf_counter()
-    for at in range(0, len(texts), 10_000):
-        tokenizer.encode_batch_fast(texts[at : at + 10_000])
-    return time.perf_counter() - start
+    starts = range(0, len(texts), _TOKENIZED_AT_ONCE)
+    chunks = (texts[start : start + _TOKENIZED_AT_ONCE] for start in starts)
+    return sum(seconds_of_each(tokenizer.encode_batch_fast, chunks))

@@ -1,21 +1,39 @@
-"""The soak's second part: how long /health and a short request wait beside a costly request."""
+"""Time how long /health and a short request wait beside a costly one.
+
+It serves the given classifier, then an embedder and a model that answers questions.
+"""
 
 import json
 import socket
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from time import perf_counter, sleep
+from time import sleep
 from typing import Any
 
 import httpx
 import psutil
 
-ROUTE = "/v1/models/model:predict"
+from benchmarks.servers import ROUTE, server
+from benchmarks.timing import seconds_of
+
+OTHER_MODELS = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-cased-distilled-squad",
+)
 MOST_SECONDS = {"/health": 1, "a short request": 2}
 SENTENCE = "The company said that its sales in Finland rose during the quarter. "
+
+
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("model", help="a classifier's folder, such as a run's model/")
+    options = parser.parse_args(arguments)
+    for model in (options.model, *OTHER_MODELS):
+        with server("tfbert.serve", model) as (port, process):
+            beside_costly_requests(port, process)
 
 
 def text_of(size: int) -> str:
@@ -62,8 +80,8 @@ def beside_costly_requests(port: int, process: psutil.Process) -> None:
         task = client.get("/info").json()["task"]
         short = {"instances": [["What rose?", SENTENCE] if task == "qa" else SENTENCE]}
         probes = {
-            "/health": partial(client.get, "/health"),
-            "a short request": partial(client.post, ROUTE, json=short),
+            "/health": lambda: client.get("/health").raise_for_status(),
+            "a short request": lambda: client.post(ROUTE, json=short).raise_for_status(),
         }
         for title, case in cases(url, port, task).items():
             longest = dict.fromkeys(probes, 0.0)
@@ -72,9 +90,7 @@ def beside_costly_requests(port: int, process: psutil.Process) -> None:
                 costly = pool.submit(case)
                 while not (costly.done() and memory):
                     for name, probe in probes.items():
-                        start = perf_counter()
-                        probe().raise_for_status()
-                        longest[name] = max(longest[name], perf_counter() - start)
+                        longest[name] = max(longest[name], seconds_of(probe))
                     memory = max(memory, process.memory_info().rss)
             waits = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in longest.items())
             print(f"{task}, beside {title} ({costly.result()}): {waits}, {memory / 1e6:,.0f} MB")

@@ -6,6 +6,7 @@ The labels alone get the default three epochs, and also as many steps as the stu
 import json
 import logging
 import tempfile
+from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ CONFIG = "configs/distillation.yaml"
 SEEDS = (1, 2, 3)
 
 
-def main() -> None:
+def main(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.parse_args(arguments)
     logging.getLogger("tfbert").setLevel(logging.WARNING)
     lines = Path("data/sst2/train.tsv").read_text(encoding="utf-8").splitlines()[1:]
     rows = [lines[row].split("\t") for row in np.random.default_rng(0).permutation(len(lines))]
@@ -37,7 +39,3 @@ def main() -> None:
         scores = {name: metrics["eval"]["accuracy"] for name, metrics in found.items()}
         print(json.dumps({"seed": seed, **scores, **student["distillation"]["teacher"]}))
         print(json.dumps(student["distillation"]["student"]), flush=True)
-
-
-if __name__ == "__main__":
-    main()

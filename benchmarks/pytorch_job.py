@@ -1,6 +1,6 @@
 """The job that `tfbert train` does on PhraseBank, as an expert would write it in plain PyTorch.
 
-Usage: pytorch_job.py MODEL TRAIN DEV OUT STEPS PRECISION. With 0 steps, it trains one epoch.
+Its arguments are MODEL TRAIN DEV OUT STEPS PRECISION. With 0 steps, it trains one epoch.
 """
 
 import sys
