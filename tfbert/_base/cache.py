@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -58,6 +58,16 @@ def cached(key: str, make: Callable[[Path], None]) -> Path:
     return entry
 
 
+def cached_files(key: str, files: Mapping[str, bytes]) -> Path:
+    """Return the folder for `key`, which holds these files."""
+
+    def write(entry: Path) -> None:
+        for name, content in files.items():
+            (entry / name).write_bytes(content)
+
+    return cached(key, write)
+
+
 def make_private(root: Path) -> None:
     """Make a cache's folders, or close them to other users. Raise OSError if that fails."""
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,7 +82,7 @@ def make_private(root: Path) -> None:
 
 @cache
 def temporary_root() -> Path:
-    """Return a private folder that goes at the exit, or after a kill at the next start."""
+    """Return a private folder that is removed at exit, or by the next run if this one is killed."""
     folder = Path(tempfile.mkdtemp(prefix="tfbert-"))
     _remove_abandoned_folders(folder.stat().st_uid)
     # Locked before it has its name, so that no other process takes it for abandoned.
@@ -85,11 +95,11 @@ def temporary_root() -> Path:
 
 
 def _remove_abandoned_folders(owner: int) -> None:
-    for mark in Path(tempfile.gettempdir()).glob(f"tfbert-*/{_IN_USE}"):
+    for lock_file in Path(tempfile.gettempdir()).glob(f"tfbert-*/{_IN_USE}"):
         with suppress(OSError):  # Timeout is one too
-            if mark.parent.lstat().st_uid == owner:
-                with FileLock(mark, timeout=0):
-                    shutil.rmtree(mark.parent)
+            if lock_file.parent.lstat().st_uid == owner:
+                with FileLock(lock_file, timeout=0):
+                    shutil.rmtree(lock_file.parent)
 
 
 @cache
@@ -119,10 +129,10 @@ def _entry(root: Path, key: str, make: Callable[[Path], None]) -> Path:
     with _lock(entry):
         if not _is_whole(entry):  # another run may have made it meanwhile
             _drop(entry)
-            with atomic(entry) as spare:
-                spare.mkdir()
-                make(spare)
-                (spare / CHECKSUM).write_bytes(_checksums(spare))
+            with atomic(entry) as temporary:
+                temporary.mkdir()
+                make(temporary)
+                (temporary / CHECKSUM).write_bytes(_checksums(temporary))
             os.utime(entry)
     _remove_leftovers(entry.parent)
     _trim(entry.parent, limit)
@@ -161,11 +171,11 @@ def _limit_bytes() -> float:
 
 
 def _remove_leftovers(entries: Path) -> None:
-    for spare in entries.glob(".*.partial"):
+    for temporary in entries.glob(".*.partial"):
         # A held lock means that a live run is writing; a missing file, that one is removing it.
-        entry = entries / spare.name.split(".")[1]
+        entry = entries / temporary.name.split(".")[1]
         with suppress(Timeout, FileNotFoundError), _lock(entry, timeout=0):
-            remove(spare)
+            remove(temporary)
 
 
 def _trim(entries: Path, limit: float) -> None:

@@ -23,7 +23,7 @@ _LINK = "compiled-programs"
 
 
 def keep_compiled_programs() -> None:
-    """Call this before TensorFlow loads. The user's own choice of a folder stands."""
+    """Point XLA at our cache, unless the user has chosen one. Call it before TensorFlow loads."""
     flags = os.environ.get("TF_XLA_FLAGS", "")
     if f'{_LINK}" ' in flags:  # inherited from another tfbert, whose link ends with it
         flags = flags.rpartition(" --tf_xla_persistent_cache_directory=")[0]
@@ -54,7 +54,7 @@ def keep_compiled_programs() -> None:
 
 
 def is_cache_failure(error: Exception) -> bool:
-    """Return whether TensorFlow could not write a program. It calls a full disk exhausted."""
+    """Return whether an error is about writing a program. A full disk has no type of its own."""
     return f"/{_LINK}/" in str(error).replace(os.sep, "/")
 
 
@@ -69,7 +69,7 @@ def leave_the_cache() -> bool:
 
 
 def forget_compiled_programs() -> bool:
-    """Return whether there were any."""
+    """Delete this machine's cached programs, and return whether there were any."""
     files = list((cache_root() / "xla" / _machine()).glob("*"))
     for file in files:
         file.unlink(missing_ok=True)
@@ -98,7 +98,7 @@ def _check_programs(folder: Path) -> None:
 
 
 def _machine() -> str:
-    """A program is machine code, and XLA's own key does not cover what it was made for."""
+    """Return a hash of the hardware and software, which XLA's own cache key leaves out."""
     from importlib.metadata import version
 
     card = nvidia_smi("name,driver_version") if has_nvidia_gpu() else None

@@ -138,12 +138,12 @@ def warn(text: str) -> None:
 
 def caveat(text: str) -> None:
     """Warn of something that qualifies a score, which is then stored beside the score too."""
-    noted = _caveats.get()
-    if noted is None:
+    recorded = _caveats.get()
+    if recorded is None:
         warn(text)
-    elif text not in noted:
+    elif text not in recorded:
         warn(text)
-        noted.append(text)
+        recorded.append(text)
 
 
 @contextmanager

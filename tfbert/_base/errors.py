@@ -11,7 +11,7 @@ class TfbertError(Exception):
 
 
 class Diverged(TfbertError):
-    """Training cannot go on, and would come to the same from any checkpoint."""
+    """Training has diverged, and would do so again if resumed from any checkpoint."""
 
 
 class CheckFailed(TfbertError):

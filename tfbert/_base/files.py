@@ -17,31 +17,31 @@ from tfbert._base.options import option
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a spare path to make a file or folder at. It becomes `path` only on success.
+    """Yield a temporary path for a new file or folder, which becomes `path` only on success.
 
     A link is followed, and a file that is replaced keeps its mode and, where allowed, its owner.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    spare = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     replaced = path.stat() if path.is_file() else None
     try:
         if replaced:
-            spare.touch(0o600)  # the old file may be private
-        yield spare
-        sync(spare)
+            temporary.touch(0o600)  # the old file may be private
+        yield temporary
+        sync(temporary)
         if replaced:
             with suppress(PermissionError):
-                os.chown(spare, replaced.st_uid, replaced.st_gid)
+                os.chown(temporary, replaced.st_uid, replaced.st_gid)
             with suppress(PermissionError):  # some file systems have no modes
-                spare.chmod(stat.S_IMODE(replaced.st_mode))
-        spare.replace(path)
+                temporary.chmod(stat.S_IMODE(replaced.st_mode))
+        temporary.replace(path)
     finally:
-        remove(spare)
+        remove(temporary)
 
 
 def sync(path: Path) -> None:
-    """Without this, a power cut can keep a rename and lose the bytes."""
+    """Flush a file or folder to disk. Otherwise a power cut can keep a rename but not the bytes."""
     for file in path.rglob("*") if path.is_dir() else [path]:
         if file.is_file():
             with file.open("rb+") as handle:
@@ -90,8 +90,8 @@ def page_path(given: str | os.PathLike[str], setting: str) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as spare:
-        spare.write_text(text, encoding="utf-8")
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -56,7 +56,7 @@ def usable_cores() -> int:
 
 
 def has_nvidia_gpu(root: Path = Path("/")) -> bool:
-    """Looks at the bus too, because the driver may be what is missing."""
+    """Return whether there is a card. The PCI bus shows one even if its driver is missing."""
     if any(root.glob("dev/nvidia[0-9]*")) or (root / "usr/lib/wsl/lib/libcuda.so").exists():
         return True
     for device in root.glob("sys/bus/pci/devices/*"):
@@ -92,7 +92,7 @@ def free_host_memory(root: Path = Path("/")) -> int:
 
 
 def _room(group: Path, limit: str, usage: str, *cached: str) -> int:
-    """The system gives up cached files before it kills anything."""
+    """Return a cgroup's free bytes. Cached files count as free, since they are evicted first."""
     stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
     used = int((group / usage).read_text()) - sum(int(stat.get(name, 0)) for name in cached)
     return int((group / limit).read_text()) - used
@@ -100,7 +100,7 @@ def _room(group: Path, limit: str, usage: str, *cached: str) -> int:
 
 @cache
 def _pci_address(card: int) -> str | None:
-    """CUDA numbers the visible cards by speed, and nvidia-smi all cards by their address."""
+    """Return the address of a CUDA device. CUDA and nvidia-smi number the cards differently."""
     with suppress(subprocess.TimeoutExpired):
         child = run_script(Path(__file__).with_name("cuda_worker.py"), str(card), timeout=20)
         if child.returncode == 0:

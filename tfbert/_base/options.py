@@ -21,7 +21,7 @@ def option(name: str, *values: object) -> str:
 
 @contextmanager
 def naming_options(*, as_keywords: bool) -> Iterator[None]:
-    """Around a command or a public function, also as a decorator. The outermost one decides."""
+    """Choose flags or keywords for a block or a decorated function. The outermost choice wins."""
     outer = _as_keywords.get()
     token = _as_keywords.set(as_keywords if outer is None else outer)
     try:

@@ -53,7 +53,7 @@ def _serialized(text: str) -> bytes:
 
 
 def abandon(variables: Iterable[tf.Variable]) -> None:
-    """For those that a program was writing when it ran out of memory.
+    """Leak the variables that a program was writing when it ran out of memory.
 
     XLA has freed their buffers, and TensorFlow does not know. To free them again would damage
     whatever lies there by then, so they are kept for ever, even past the interpreter's end.
@@ -68,7 +68,7 @@ def has_started() -> bool:
 
 
 def limit_waits(leader: str, seconds_to_join: int, seconds_of_silence: int) -> None:
-    """MultiWorkerMirroredStrategy has no options for these, and by default waits for an hour."""
+    """Set the workers' timeouts. MultiWorkerMirroredStrategy has no such options, and waits 1 h."""
     context.context().configure_coordination_service(
         service_type="standalone",
         service_leader=leader,
@@ -79,7 +79,7 @@ def limit_waits(leader: str, seconds_to_join: int, seconds_of_silence: int) -> N
 
 @contextmanager
 def other_threads_running() -> Iterator[None]:
-    """Around joining workers. TensorFlow's binding holds the interpreter's lock while it waits."""
+    """Let other threads run while workers join. TensorFlow's own binding would hold the GIL."""
     own = pywrap_tfe.TFE_EnableCollectiveOps
     pywrap_tfe.TFE_EnableCollectiveOps = _enable_collective_ops
     try:
@@ -89,7 +89,7 @@ def other_threads_running() -> Iterator[None]:
 
 
 def _enable_collective_ops(capsule: Any, server: bytes) -> None:
-    """The same function of the C library, through ctypes, which gives the lock up."""
+    """Call the same function of the C library through ctypes, which releases the GIL."""
     library = ctypes.CDLL(_pywrap_tfe.__file__)
     library.TF_NewStatus.restype = ctypes.c_void_p
     library.TF_Message.restype = ctypes.c_char_p
@@ -124,7 +124,7 @@ def layers_within(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def pass_arguments_as_they_are(layer: keras.Layer) -> None:
-    """Keras would turn a call's arguments into tensors, or refuse them."""
+    """Stop Keras from turning a call's arguments into tensors, or refusing them."""
     layer._convert_input_args = False
     layer._allow_non_tensor_positional_args = True
 
@@ -146,4 +146,4 @@ class OptimizerBase(keras.optimizers.Optimizer):
         return self.clipped(gradients)
 
     def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
-        """Keras would decay them in a further pass."""
+        """Do nothing, since `update_step` decays them. Keras would take a further pass."""

@@ -17,7 +17,7 @@ class Signals:
     received: int | None = None
 
     def as_exception(self) -> BaseException:
-        """What the signal would have been without us, so that a program of several runs ends."""
+        """Return an exception that ends the whole program, as the unhandled signal would have."""
         assert self.received
         is_interrupt = self.received == signal.SIGINT
         return KeyboardInterrupt() if is_interrupt else SystemExit(128 + self.received)
@@ -32,7 +32,7 @@ def deferred() -> Iterator[Signals]:
     signals = Signals()
     received_at = 0.0
 
-    def note(number: int, frame: FrameType | None) -> None:
+    def record(number: int, frame: FrameType | None) -> None:
         nonlocal received_at
         if not signals.received:
             signals.received = number
@@ -40,7 +40,7 @@ def deferred() -> Iterator[Signals]:
         elif number == signal.SIGINT and monotonic() - received_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
-    with _handled(STOP_SIGNALS, note):
+    with _handled(STOP_SIGNALS, record):
         yield signals
 
 

@@ -29,7 +29,7 @@ def admit_only(listener: socket.socket, networks: Iterable[IpNetwork]) -> None:
 
 
 def _admitting(network: IpNetwork) -> list[bytes]:
-    """Return instructions that accept a packet from the network, or else go on past their end."""
+    """Return instructions that accept a packet from the network, and fall through for others."""
     words = struct.Struct(f"!{network.max_prefixlen // 32}I")
     masks = words.unpack(network.netmask.packed)
     values = words.unpack(network.network_address.packed)

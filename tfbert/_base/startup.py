@@ -39,7 +39,7 @@ def _set_environment() -> None:
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    """Some lines are written before any log level applies. They are shown only on failure."""
+    """Hide standard error unless the block fails. TensorFlow logs before any log level applies."""
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
         yield
         return

@@ -1,6 +1,7 @@
 """The versions of all that tfbert stores, and the migrations from each to the next.
 
-Version 2 wrote the number 1. So a migration from 1 only adds keys, which version 2 has already.
+Version 2's files also say `format_version: 1`. So a migration from 1 runs on both, and may only
+supply keys that are missing.
 """
 
 from collections.abc import Callable, Mapping

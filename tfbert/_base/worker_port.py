@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_LOOKUPS = 0.25
 
 @contextmanager
 def closed_to_strangers(cluster: Cluster) -> Iterator[None]:
-    """Around the joining. The filter stays afterwards."""
+    """Filter the port that opens while the workers join in this block. The filter then stays."""
     admitted = _given_networks()
     if admitted >= set(map(ip_network, _EVERYONE)):
         yield
