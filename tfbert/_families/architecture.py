@@ -100,7 +100,7 @@ class Attention:
     dropout: float  # on the attention weights
     output_dropout: float
     is_scaled: bool = True  # by the root of a head's width
-    score_terms: int = 1  # how many products a score sums, each of which adds to that width
+    score_terms: int = 1  # how many dot products a score sums; the scale counts them all
     has_bias: bool = True
     windows: tuple[int | None, ...] = ()  # for each layer, how far a token sees to each side
 

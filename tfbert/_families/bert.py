@@ -23,17 +23,15 @@ from tfbert._families.heads import (
 from tfbert._families.weights import Modules
 
 DROPOUT_FIELDS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout")
-TOKEN_HEAD: Modules = {"head.logits": ("classifier",)}
-ANSWER_HEAD: Modules = {"head.logits": ("qa_outputs",)}
-MASKED_LM_HEAD: Modules = {
-    "head.dense": ("cls.predictions.transform.dense",),
-    "head.norm": ("cls.predictions.transform.LayerNorm",),
-    "head.words": ("cls.predictions",),
-}
-ROBERTA_MASKED_LM_HEAD: Modules = {
-    "head.dense": ("lm_head.dense",),
-    "head.norm": ("lm_head.layer_norm",),
-    "head.words": ("lm_head",),
+BERT_HEAD_MODULES: dict[HeadClass, Modules] = {
+    SEQUENCE_CLASSIFICATION: {"head.dense": ("bert.pooler.dense",), "head.logits": ("classifier",)},
+    TOKEN_CLASSIFICATION: {"head.logits": ("classifier",)},
+    QUESTION_ANSWERING: {"head.logits": ("qa_outputs",)},
+    MASKED_LM: {
+        "head.dense": ("cls.predictions.transform.dense",),
+        "head.norm": ("cls.predictions.transform.LayerNorm",),
+        "head.words": ("cls.predictions",),
+    },
 }
 
 
@@ -127,14 +125,6 @@ BERT = Family(
     read_config=read_bert_config,
     dropout_fields=DROPOUT_FIELDS,
     body=bert_body("bert."),
-    heads={
-        SEQUENCE_CLASSIFICATION: {
-            "head.dense": ("bert.pooler.dense",),
-            "head.logits": ("classifier",),
-        },
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
-        MASKED_LM: MASKED_LM_HEAD,
-    },
+    heads=BERT_HEAD_MODULES,
     kerashub_class="Bert",
 )

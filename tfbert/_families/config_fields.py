@@ -63,6 +63,9 @@ class ConfigFields:
             raise self.refuse(name, f"it must be a whole number from 1 to {most:,}")
         return value
 
+    def optional_count(self, name: str) -> int | None:
+        return None if self.get(name) is None else self.count(name, 0)
+
     def num_heads(self, name: str, width: int) -> int:
         heads = self.count(name, 12)
         if width % heads:
@@ -93,6 +96,7 @@ class ConfigFields:
                 raise self.refuse(name, "tfbert does not support that")
 
     def refuse(self, name: str, reason: str) -> TfbertError:
+        """Return the error for a field's value, which the caller raises."""
         return TfbertError(
             f"the config of {self._source} sets {name} to {listing([self.get(name)])}, "
             f"but {reason}. Correct it, or choose another checkpoint."

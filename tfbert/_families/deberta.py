@@ -9,18 +9,11 @@ from tfbert._families.architecture import (
     HeadDense,
     HeadLayers,
 )
-from tfbert._families.bert import (
-    ANSWER_HEAD,
-    MASKED_LM_HEAD,
-    TOKEN_HEAD,
-    bert_body,
-    read_bert_config,
-)
+from tfbert._families.bert import BERT_HEAD_MODULES, bert_body, read_bert_config
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
 from tfbert._families.heads import (
     MASKED_LM,
-    QUESTION_ANSWERING,
     SEQUENCE_CLASSIFICATION,
     TOKEN_CLASSIFICATION,
     HeadClass,
@@ -149,10 +142,8 @@ DEBERTA = Family(
         "block_0.convolution.norm": ("deberta.encoder.conv.LayerNorm",),
     },
     heads={
+        **BERT_HEAD_MODULES,
         SEQUENCE_CLASSIFICATION: {"head.dense": ("pooler.dense",), "head.logits": ("classifier",)},
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
-        MASKED_LM: MASKED_LM_HEAD,
     },
     learning_rates=DEBERTA_RATES,
 )

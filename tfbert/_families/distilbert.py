@@ -11,7 +11,7 @@ from tfbert._families.architecture import (
     Norm,
     Positions,
 )
-from tfbert._families.bert import ANSWER_HEAD, TOKEN_HEAD, masked_lm_head
+from tfbert._families.bert import BERT_HEAD_MODULES, masked_lm_head
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
 from tfbert._families.heads import (
@@ -93,12 +93,11 @@ DISTILBERT = Family(
         "block_{i}.ffn.norm": ("distilbert.transformer.layer.{i}.output_layer_norm",),
     },
     heads={
+        **BERT_HEAD_MODULES,
         SEQUENCE_CLASSIFICATION: {
             "head.dense": ("pre_classifier",),
             "head.logits": ("classifier",),
         },
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
         MASKED_LM: {
             "head.dense": ("vocab_transform",),
             "head.norm": ("vocab_layer_norm",),

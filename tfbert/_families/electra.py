@@ -4,9 +4,7 @@ from dataclasses import replace
 
 from tfbert._families.architecture import Architecture, HeadDense
 from tfbert._families.bert import (
-    ANSWER_HEAD,
     DROPOUT_FIELDS,
-    TOKEN_HEAD,
     bert_body,
     bert_heads,
     classifier_dropout,
@@ -14,12 +12,8 @@ from tfbert._families.bert import (
 )
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import (
-    MASKED_LM,
-    QUESTION_ANSWERING,
-    SEQUENCE_CLASSIFICATION,
-    TOKEN_CLASSIFICATION,
-)
+from tfbert._families.heads import MASKED_LM
+from tfbert._families.roberta import ROBERTA
 
 _DEFAULTS = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
 
@@ -42,12 +36,7 @@ ELECTRA = Family(
     dropout_fields=DROPOUT_FIELDS,
     body={**bert_body("electra."), "embeddings.project": ("electra.embeddings_project",)},
     heads={
-        SEQUENCE_CLASSIFICATION: {
-            "head.dense": ("classifier.dense",),
-            "head.logits": ("classifier.out_proj",),
-        },
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
+        **ROBERTA.heads,
         MASKED_LM: {
             "head.dense": ("generator_predictions.dense",),
             "head.norm": ("generator_predictions.LayerNorm",),

@@ -25,7 +25,7 @@ class Family:
     tensor_prefix: str  # of the encoder's tensors, in a checkpoint that has a head
     read_config: Callable[[ConfigFields], Architecture]
     dropout_fields: tuple[str, ...]  # of config.json; the `dropout` setting replaces them all
-    # It replaces these too, but only in the model: a paused run's digest covers its config.
+    # `dropout` replaces these in the model but not in config.json, which a paused run has hashed.
     more_dropout_fields: tuple[str, ...] = ()
     body: Modules
     heads: Mapping[HeadClass, Modules]  # for the heads that fine-tuning adds

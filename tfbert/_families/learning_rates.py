@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 ANY_WIDTH = math.inf
-ByWidth = Mapping[float, float]  # from the widest model that a rate is for, in rising order
+ByWidth = Mapping[float, float]  # rates, keyed by the widest model that each is for, rising
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +31,6 @@ BERT_RATES = LearningRates(
     frozen_encoder=_FEW_WEIGHTS,
 )
 # From base size up, RoBERTa's fine-tuning is less stable than BERT's.
-ROBERTA_RATES = LearningRates(
-    full={256: 3e-4, 512: 1e-4, 768: 2e-5, ANY_WIDTH: 1e-5},
-    lora=_FEW_WEIGHTS,
-    frozen_encoder=_FEW_WEIGHTS,
-)
+ROBERTA_RATES = replace(BERT_RATES, full={256: 3e-4, 512: 1e-4, 768: 2e-5, ANY_WIDTH: 1e-5})
 # DeBERTa's fine-tuning is less stable than BERT's at every published size.
-DEBERTA_RATES = LearningRates(
-    full={256: 3e-4, 512: 5e-5, 768: 2e-5, ANY_WIDTH: 8e-6},
-    lora=_FEW_WEIGHTS,
-    frozen_encoder=_FEW_WEIGHTS,
-)
+DEBERTA_RATES = replace(BERT_RATES, full={256: 3e-4, 512: 5e-5, 768: 2e-5, ANY_WIDTH: 8e-6})

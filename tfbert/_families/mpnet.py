@@ -10,23 +10,11 @@ from tfbert._families.architecture import (
     Positions,
     RelativePositions,
 )
-from tfbert._families.bert import (
-    ANSWER_HEAD,
-    ROBERTA_MASKED_LM_HEAD,
-    TOKEN_HEAD,
-    bert_body,
-    bert_heads,
-    read_bert_config,
-)
+from tfbert._families.bert import bert_body, bert_heads, read_bert_config
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import (
-    MASKED_LM,
-    QUESTION_ANSWERING,
-    SEQUENCE_CLASSIFICATION,
-    TOKEN_CLASSIFICATION,
-)
-from tfbert._families.learning_rates import ROBERTA_RATES
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tfbert._families.roberta import ROBERTA
 
 # transformers fixes these in its code, whatever the config says.
 _PADDING_ID = 1
@@ -68,14 +56,6 @@ MPNET = Family(
         "block_{i}.attention.out": (f"{_ATTENTION}.attn.o",),
         "block_{i}.attention.norm": (f"{_ATTENTION}.LayerNorm",),
     },
-    heads={
-        SEQUENCE_CLASSIFICATION: {
-            "head.dense": ("classifier.dense",),
-            "head.logits": ("classifier.out_proj",),
-        },
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
-        MASKED_LM: ROBERTA_MASKED_LM_HEAD,
-    },
-    learning_rates=ROBERTA_RATES,
+    heads=ROBERTA.heads,
+    learning_rates=ROBERTA.learning_rates,
 )

@@ -5,10 +5,8 @@ from functools import partial
 
 from tfbert._families.architecture import Architecture, HeadDense, LearnedPositions, Positions
 from tfbert._families.bert import (
-    ANSWER_HEAD,
+    BERT_HEAD_MODULES,
     DROPOUT_FIELDS,
-    ROBERTA_MASKED_LM_HEAD,
-    TOKEN_HEAD,
     bert_body,
     bert_heads,
     classifier_dropout,
@@ -16,12 +14,7 @@ from tfbert._families.bert import (
 )
 from tfbert._families.config_fields import ConfigFields
 from tfbert._families.family import Family
-from tfbert._families.heads import (
-    MASKED_LM,
-    QUESTION_ANSWERING,
-    SEQUENCE_CLASSIFICATION,
-    TOKEN_CLASSIFICATION,
-)
+from tfbert._families.heads import MASKED_LM, SEQUENCE_CLASSIFICATION
 from tfbert._families.learning_rates import ROBERTA_RATES
 
 
@@ -49,13 +42,16 @@ ROBERTA = Family(
     dropout_fields=DROPOUT_FIELDS,
     body=bert_body("roberta."),
     heads={
+        **BERT_HEAD_MODULES,
         SEQUENCE_CLASSIFICATION: {
             "head.dense": ("classifier.dense",),
             "head.logits": ("classifier.out_proj",),
         },
-        TOKEN_CLASSIFICATION: TOKEN_HEAD,
-        QUESTION_ANSWERING: ANSWER_HEAD,
-        MASKED_LM: ROBERTA_MASKED_LM_HEAD,
+        MASKED_LM: {
+            "head.dense": ("lm_head.dense",),
+            "head.norm": ("lm_head.layer_norm",),
+            "head.words": ("lm_head",),
+        },
     },
     learning_rates=ROBERTA_RATES,
     kerashub_class="Roberta",

@@ -141,6 +141,7 @@ def _rows(layers: _Layers, modules: Modules, block: int | None = None) -> list[W
 
 def _outer_layers(architecture: Architecture) -> _Layers:
     """Return the layers that lie outside the blocks."""
+    width = architecture.width
     embeddings = architecture.embeddings
     positions = architecture.positions
     norm = architecture.norm
@@ -153,32 +154,29 @@ def _outer_layers(architecture: Architecture) -> _Layers:
     if embeddings.has_norm:
         layers["embeddings.norm"] = _norm(embeddings.width, norm.has_bias)
     if architecture.projects_embeddings:
-        layers["embeddings.project"] = _linear(embeddings.width, architecture.width, has_bias=True)
+        layers["embeddings.project"] = _linear(embeddings.width, width, has_bias=True)
     if positions.relative:
         shape = (positions.relative.buckets, architecture.attention.num_heads)
         layers["embeddings.relative"] = [_Parameter("bias", "weight", shape)]
     if positions.disentangled:
-        layers["embeddings.distances"] = _table(
-            2 * positions.disentangled.buckets, architecture.width
-        )
+        layers["embeddings.distances"] = _table(2 * positions.disentangled.buckets, width)
     if positions.disentangled and positions.disentangled.has_norm:
-        layers["embeddings.distances.norm"] = _norm(architecture.width, norm.has_bias)
+        layers["embeddings.distances.norm"] = _norm(width, norm.has_bias)
     if architecture.convolution:
-        width = architecture.width
         layers["block_0.convolution"] = [
             _Parameter("filters", "weight", (width, width, architecture.convolution.size)),
             _Parameter("bias", "bias", (width,)),
         ]
         layers["block_0.convolution.norm"] = _norm(width, norm.has_bias)
     if norm.comes_first:
-        layers["final.norm"] = _norm(architecture.width, norm.has_bias)
+        layers["final.norm"] = _norm(width, norm.has_bias)
     if decoder:
         layers["targets.relative"] = layers["embeddings.relative"]
-        layers["last.norm"] = _norm(architecture.width, norm.has_bias)
+        layers["last.norm"] = _norm(width, norm.has_bias)
     if decoder and not decoder.is_tied:
         # Kept as [out, in], like the token table that it stands in for.
         layers["head.logits"] = _linear(
-            architecture.width, embeddings.vocab_size, has_bias=False, transpose=False
+            width, embeddings.vocab_size, has_bias=False, transpose=False
         )
     return layers
 
