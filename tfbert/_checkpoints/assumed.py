@@ -14,7 +14,7 @@ from tfbert._families.heads import SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 
 def guess_model_type(config: dict[str, Any], families: Mapping[str, Family]) -> str | None:
-    """Configs from before 2020 name none. A wrong guess fails on the tensors' names."""
+    """Guess the type of a config from before 2020. A wrong guess fails on the tensors' names."""
     named = re.match(r"\['(?:TF)?(\w+?)(?:For|Model)", str(config.get("architectures")))
     if named:
         by_prefix = {family.class_prefix: name for name, family in families.items()}

@@ -57,7 +57,7 @@ class Checkpoint:
     stored: StoredTensors
     tokenizer: CheckpointTokenizer
     inference_config: InferenceConfig
-    assumed: tuple[str, ...]  # in place of what the checkpoint lacks
+    assumed: tuple[str, ...]  # in words, what was assumed about the parts that it lacks
     is_native: bool  # whether transformers loads `folder` as tfbert does
     other_head: str | None  # in words, a head that it has and tfbert cannot run
     sentence: SentenceSettings | None = None  # once it is taken as an embedder
@@ -210,9 +210,8 @@ class Checkpoint:
         embedder, tensors = read_modules(
             self.folder, self.source, width, pooling, bool(self.stored)
         )
-        if self.inference_config.task and self.config.get(
-            "id2label"
-        ):  # the last layer gives labels
+        # In a few-shot model, the last layer gives the labels' logits and not the vector.
+        if self.inference_config.task and self.config.get("id2label"):
             embedder = replace(embedder, layers=embedder.layers[:-1])
         sentence = read_sentence_settings(self.folder, self.source)
         tokenizer = self.tokenizer
@@ -235,7 +234,7 @@ class Checkpoint:
 
 
 def open_checkpoint(model: str, revision: str | None = None, weights: bool = True) -> Checkpoint:
-    """Without `weights`, none are downloaded or listed."""
+    """Open a hub id, a folder or a run. Unless `weights`, no weights are downloaded or listed."""
     local = local_folder(model)
     if local and revision:
         raise TfbertError(

@@ -18,7 +18,7 @@ class ModelFolder:
     source: str  # as the user named it
 
     def config(self) -> dict[str, Any]:
-        """In transformers' terms."""
+        """Return the config, with transformers' names for its fields."""
         return read_json(self.folder / "config.json")
 
     def needed(self, names: list[str], weights: bool) -> list[str]:

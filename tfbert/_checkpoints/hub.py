@@ -56,7 +56,7 @@ class Repository:
         self._model = model
         self._revision = revision
         self._cache: Path | None = None  # a temporary one, if the usual one cannot be written
-        with self._asking():
+        with self._explaining_errors():
             self.folder = self._config_file().parent
         self.commit = self.folder.name
 
@@ -64,9 +64,9 @@ class Repository:
         """Download the chosen files. This may change `folder`."""
         import huggingface_hub as hub
 
-        with self._asking():
-            ask = partial(hub.list_repo_files, self._model, revision=self.commit)
-            names = self._answer(ask, is_cached=self._has_files(choose))
+        with self._explaining_errors():
+            request = partial(hub.list_repo_files, self._model, revision=self.commit)
+            names = self._answer(request, is_cached=self._has_files(choose))
             if names is None:
                 return
             # An index names more files, and a move to a temporary cache needs them all again.
@@ -95,18 +95,18 @@ class Repository:
         except TfbertError:
             return False
 
-    def _answer(self, ask: Callable[[], T], is_cached: bool) -> T | None:
+    def _answer(self, request: Callable[[], T], is_cached: bool) -> T | None:
         """Return the hub's answer, or None if there is none and the cache will do."""
         from huggingface_hub import constants
 
         if not is_cached:
-            return _within(constants.HF_HUB_ETAG_TIMEOUT, ask)
+            return _within(constants.HF_HUB_ETAG_TIMEOUT, request)
         last = _unanswered.get(self._model)
         has_just_failed = last and time.monotonic() - last < _SECONDS_BEFORE_ASKING_AGAIN
         if constants.HF_HUB_OFFLINE or has_just_failed:
             return None
         try:
-            return _within(_SECONDS_IF_CACHED, ask)
+            return _within(_SECONDS_IF_CACHED, request)
         except Exception as error:
             _unanswered[self._model] = time.monotonic()
             say("Hub", f"{first_line(error).rstrip('.')}, so the cached {self._model} is used")
@@ -132,7 +132,7 @@ class Repository:
         return self._download(name, revision)
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             with _quiet():
                 yield
@@ -142,13 +142,13 @@ class Repository:
             raise _explained(self._model, self._revision, error) from None
 
 
-def _within(seconds: float, ask: Callable[[], T]) -> T:
-    """The client's own timeouts leave out name look-ups, and some requests have none."""
+def _within(seconds: float, request: Callable[[], T]) -> T:
+    """Time a request out. The client's own timeouts miss DNS look-ups and some requests."""
     answer: Future[T] = Future()
 
     def work() -> None:
         try:
-            answer.set_result(ask())
+            answer.set_result(request())
         except Exception as error:
             answer.set_exception(error)
 
@@ -202,10 +202,10 @@ def _explained(model: str, revision: str | None, error: BaseException) -> Tfbert
             f"is set.{_near_folder(model)} Unset that once, or set HF_HOME to a cache that has it."
         )
     if status in (401, 403, 404) or isinstance(error, ValueError):
+        to_check = "the name and the revision" if revision else "the name"
         return TfbertError(
             f"{model} is neither a folder nor a model that the Hugging Face hub gives out."
-            f"{_near_folder(model)} Check the name{' and the revision' * bool(revision)}; a "
-            "private model needs HF_TOKEN."
+            f"{_near_folder(model)} Check {to_check}; a private model needs HF_TOKEN."
         )
     if _is_write_failure(error):
         return TfbertError(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbert._base.cache import cached
+from tfbert._base.cache import cached_files
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.hdf5 import list_datasets
@@ -29,21 +29,27 @@ _BACKBONES: dict[str, dict[str, Any]] = {
     "XLMRobertaBackbone": {"model_type": "xlm-roberta", **_ROBERTA},
     "DistilBertBackbone": {"model_type": "distilbert"},
 }
-# Their setting to BERT's, and to DistilBERT's.
-_FIELDS = {
-    "vocabulary_size": (["vocab_size"], ["vocab_size"]),
-    "vocab_size": (["vocab_size"], []),
-    "num_layers": (["num_hidden_layers"], ["n_layers"]),
-    "num_heads": (["num_attention_heads"], ["n_heads"]),
-    "hidden_dim": (["hidden_size"], ["dim"]),
-    "embedding_dim": (["embedding_size"], []),
-    "intermediate_dim": (["intermediate_size"], ["hidden_dim"]),
-    "max_sequence_length": (["max_position_embeddings"], ["max_position_embeddings"]),
-    "num_segments": (["type_vocab_size"], []),
-    "dropout": (
-        ["hidden_dropout_prob", "attention_probs_dropout_prob"],
-        ["dropout", "attention_dropout"],
-    ),
+# From each of KerasHub's settings to the fields of transformers' config that it gives.
+_BERT_FIELDS = {
+    "vocabulary_size": ["vocab_size"],
+    "vocab_size": ["vocab_size"],
+    "num_layers": ["num_hidden_layers"],
+    "num_heads": ["num_attention_heads"],
+    "hidden_dim": ["hidden_size"],
+    "embedding_dim": ["embedding_size"],
+    "intermediate_dim": ["intermediate_size"],
+    "max_sequence_length": ["max_position_embeddings"],
+    "num_segments": ["type_vocab_size"],
+    "dropout": ["hidden_dropout_prob", "attention_probs_dropout_prob"],
+}
+_DISTILBERT_FIELDS = {
+    "vocabulary_size": ["vocab_size"],
+    "num_layers": ["n_layers"],
+    "num_heads": ["n_heads"],
+    "hidden_dim": ["dim"],
+    "intermediate_dim": ["hidden_dim"],
+    "max_sequence_length": ["max_position_embeddings"],
+    "dropout": ["dropout", "attention_dropout"],
 }
 _WORD_PIECES = "assets/tokenizer/vocabulary.txt"
 _ASSETS = {
@@ -100,10 +106,10 @@ class Preset(ModelFolder):
         config = dict(_BACKBONES[kind])
         if kind == "RobertaBackbone" and (self.folder / _WORD_PIECES).is_file():
             config["model_type"] = "bert"  # as the export writes one
+        fields = _DISTILBERT_FIELDS if config["model_type"] == "distilbert" else _BERT_FIELDS
         with reading(self.folder / "config.json"):
             for name, value in saved["config"].items():
-                ours = _FIELDS.get(name, ([], []))[config["model_type"] == "distilbert"]
-                config |= dict.fromkeys(ours, value)
+                config |= dict.fromkeys(fields.get(name, []), value)
             if "roberta" in config["model_type"]:
                 config["max_position_embeddings"] += _SKIPPED_POSITIONS
         return config | self._task()
@@ -116,7 +122,7 @@ class Preset(ModelFolder):
         return needed
 
     def tokenizer_folder(self) -> Path:
-        """KerasHub's vocabulary files are transformers', under other names."""
+        """Return a cached copy of the vocabulary files, under transformers' names for them."""
         with reading(self.folder):
             paths = {name: self.folder / asset for asset, name in _ASSETS.items()}
             files = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
@@ -127,12 +133,8 @@ class Preset(ModelFolder):
                 settings["strip_accents"] = bool(saved.get("strip_accents"))
         files["tokenizer_config.json"] = json.dumps(settings).encode()
         files["config.json"] = json.dumps({"model_type": self.config()["model_type"]}).encode()
-
-        def write(entry: Path) -> None:
-            for name, content in files.items():
-                (entry / name).write_bytes(content)
-
-        return cached(f"preset-{hashlib.sha256(repr(files).encode()).hexdigest()[:32]}", write)
+        key = f"preset-{hashlib.sha256(repr(files).encode()).hexdigest()[:32]}"
+        return cached_files(key, files)
 
     def tensors(self, family: Family) -> list[Stored]:
         main = self._main_file([file.name for file in self.folder.iterdir()])

@@ -76,28 +76,28 @@ def read_sentence_settings(folder: Path, source: str) -> SentenceSettings:
     model = _fields(folder / _MODEL_CONFIG, source)
     prompts = model.get("prompts") or {}
     if not isinstance(prompts, dict) or not all(
-        isinstance(p, str | None) for p in prompts.values()
+        isinstance(prompt, str | None) for prompt in prompts.values()
     ):
         raise model.refuse("prompts", "they must be texts, each under a name")
     if model.get("default_prompt_name") not in (None, *prompts):
         raise model.refuse("default_prompt_name", "it has no such prompt")
-    has_length = encoder.get("max_seq_length") is not None
-    has_similarity = model.get("similarity_fn_name") is not None
+    max_length = encoder.optional_count("max_seq_length")
+    similarity = "cosine"
+    if model.get("similarity_fn_name") is not None:
+        similarity = model.choice("similarity_fn_name", *_SIMILARITIES)
     return SentenceSettings(
-        max_length=encoder.count("max_seq_length", 0) if has_length else None,
+        max_length=max_length,
         lower_cases=bool(encoder.get("do_lower_case")),
         prompts={name: prompt or "" for name, prompt in prompts.items()},
         default_prompt_name=model.get("default_prompt_name"),
-        similarity=model.choice("similarity_fn_name", *_SIMILARITIES)
-        if has_similarity
-        else "cosine",
+        similarity=similarity,
     )
 
 
 def read_modules(
     folder: Path, source: str, width: int, pooling: str | None, weights: bool
 ) -> tuple[EmbedderLayers, dict[str, Stored]]:
-    """Return the layers on an encoder of `width`, and their tensors. `pooling` beats their own."""
+    """Return the layers on an encoder of `width`, and their tensors. `pooling` overrides theirs."""
     modules = _modules(folder, source)
     pooler = ConfigFields(read_json(modules[1][1] / "config.json"), source)
     poolings = (pooling,) if pooling else _poolings(pooler)
@@ -118,9 +118,7 @@ def read_modules(
             tensors |= {f"{prefix}.{each.name}": each for each in list_tensors(path, str(path))}
         embedder = replace(embedder, layers=(*embedder.layers, layer))
     model = _fields(folder / _MODEL_CONFIG, source)
-    if model.get("truncate_dim") is not None:
-        embedder = replace(embedder, kept_width=model.count("truncate_dim", 0))
-    return embedder, tensors
+    return replace(embedder, kept_width=model.optional_count("truncate_dim")), tensors
 
 
 def json_files(
@@ -129,7 +127,7 @@ def json_files(
     """Return the contents of the files that describe an embedder, by their paths in its folder."""
     pooling: dict[str, Any] = {key: name in embedder.poolings for key, name in POOLINGS.items()}
     usual_order = tuple(name for name in POOLINGS.values() if name in embedder.poolings)
-    if embedder.poolings != usual_order:  # which only newer versions can say
+    if embedder.poolings != usual_order:  # only the newer form of the config has an order
         pooling = {"pooling_mode": embedder.poolings}
     pooling["word_embedding_dimension"] = embedder.pooled_width // len(embedder.poolings)
     pooling["include_prompt"] = embedder.pools_prompt

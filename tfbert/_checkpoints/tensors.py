@@ -40,7 +40,7 @@ def with_shared_table(stored: StoredTensors) -> StoredTensors:
 
 
 def is_output_tied(stored: StoredTensors) -> bool:
-    """As in transformers, the tensors decide this, and not the config."""
+    """Return whether the token table gives the logits. As in transformers, the tensors decide."""
     if _OUTPUT_TABLE not in stored:
         return True
     return np.array_equal(stored[_OUTPUT_TABLE].read(), stored[_SHARED_TABLE].read())

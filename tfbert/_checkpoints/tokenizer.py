@@ -15,27 +15,15 @@ from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from tfbert._base.cache import CHECKSUM, NoCache, cached
+from tfbert._base.cache import CHECKSUM, NoCache, cached, cached_files
 from tfbert._base.errors import TfbertError, clip, raise_write_failure
 from tfbert._base.files import to_json
 from tfbert._base.processes import run_script
 
-_VOCABULARIES = (
-    *("tokenizer.json", "vocab.txt", "vocab.json"),
-    *("sentencepiece.bpe.model", "spiece.model", "spm.model"),
-)
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.txt",
-    "vocab.json",
-    "merges.txt",
-    "sentencepiece.bpe.model",
-    "spiece.model",
-    "spm.model",
-)
+_SENTENCEPIECE_MODELS = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", *_SENTENCEPIECE_MODELS)
+_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+TOKENIZER_FILES = (*_VOCABULARIES, "merges.txt", *_SETTINGS)
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _FACTS = "facts.json"
 
@@ -49,10 +37,13 @@ class CheckpointTokenizer:
     splits_special_tokens: bool
 
     @cached_property
+    def _config(self) -> dict[str, Any]:
+        return json.loads(self.files["tokenizer_config.json"])
+
+    @property
     def closed_up(self) -> tuple[str, ...]:
-        """What loses its spaces in decoded text, in this order, if the tokenizer asks for that."""
-        config = json.loads(self.files["tokenizer_config.json"])
-        return _SPACED if config.get("clean_up_tokenization_spaces") else ()
+        """The strings whose spaces are removed from decoded text, in this order."""
+        return _SPACED if self._config.get("clean_up_tokenization_spaces") else ()
 
     def cut_at(self, max_length: int | None) -> Tokenizer:
         tokenizer = Tokenizer.from_buffer(self.files["tokenizer.json"])
@@ -65,8 +56,7 @@ class CheckpointTokenizer:
 
     def with_config(self, **settings: Any) -> Self:
         """Return a copy with these entries in its tokenizer_config.json."""
-        config = json.loads(self.files["tokenizer_config.json"]) | settings
-        changed = {"tokenizer_config.json": to_json(config, indent=2).encode()}
+        changed = {"tokenizer_config.json": to_json(self._config | settings, indent=2).encode()}
         return replace(self, files=self.files | changed)
 
     @cached_property
@@ -77,12 +67,12 @@ class CheckpointTokenizer:
 
     @property
     def own_max_length(self) -> int | None:
-        length = json.loads(self.files["tokenizer_config.json"]).get("model_max_length")
+        length = self._config.get("model_max_length")
         return length if type(length) is int else None
 
     @property
     def mask_token(self) -> str | None:
-        token = json.loads(self.files["tokenizer_config.json"]).get("mask_token")
+        token = self._config.get("mask_token")
         return token.get("content") if isinstance(token, dict) else token
 
     def lower_casing(self) -> Self:
@@ -109,26 +99,21 @@ class CheckpointTokenizer:
         for name, content in self.files.items():
             (folder / name).write_bytes(content)
         facts = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "files"}
-
-        def remember(entry: Path) -> None:
-            for name, content in (self.files | {_FACTS: json.dumps(facts).encode()}).items():
-                (entry / name).write_bytes(content)
-
-        with suppress(NoCache):  # this only spares the next command a few seconds
-            cached(_key(folder, config), remember)
+        with suppress(NoCache):  # this only saves the next command a few seconds
+            cached_files(_key(folder, config), self.files | {_FACTS: json.dumps(facts).encode()})
 
 
 def open_tokenizer(
     folder: Path, config: dict[str, Any], source: str, **options: Any
 ) -> CheckpointTokenizer:
-    """`options` beat those in the folder's tokenizer_config.json."""
+    """Return the folder's tokenizer. `options` override those in its tokenizer_config.json."""
     if not any((folder / name).is_file() for name in _VOCABULARIES):
         raise TfbertError(
             f"{source} has no tokenizer. Copy in the tokenizer.json or vocab.txt that its weights "
             "were trained with."
         )
 
-    def ask(entry: Path) -> None:
+    def run_worker(entry: Path) -> None:
         script = Path(__file__).with_name("tokenizer_worker.py")
         child = run_script(script, folder, entry, _FACTS, config["model_type"], json.dumps(options))
         if child.returncode:
@@ -140,7 +125,7 @@ def open_tokenizer(
             )
 
     key = _key(folder, config) + "".join(f"-{name}-{value}" for name, value in options.items())
-    entry = cached(key, ask)
+    entry = cached(key, run_worker)
     files = {file.name: file.read_bytes() for file in entry.iterdir() if file.name != CHECKSUM}
     return CheckpointTokenizer(files=files, **json.loads(files.pop(_FACTS)))
 

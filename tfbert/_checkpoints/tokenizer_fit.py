@@ -9,7 +9,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._families.architecture import Architecture
 
-_SPARE_ROWS = 128  # tables are often rounded up for speed
+_MOST_PADDING_ROWS = 128  # tables are often rounded up for speed
 _CASED_SHARE = 0.02
 _WORDS_TO_JUDGE = 100
 
@@ -32,8 +32,8 @@ def check_fit(
         raise TfbertError(f"{misfit}: {sizes}. {fix}.")
     if not fast.num_special_tokens_to_add(False):
         raise TfbertError(f"{misfit}: it adds no start token, which the head reads. {fix}.")
-    doubt = sizes if rows - size > _SPARE_ROWS else _wrong_case(fast, vocabulary)
-    # BERT only keeps its pad row still, but RoBERTa counts positions from it.
+    doubt = sizes if rows - size > _MOST_PADDING_ROWS else _wrong_case(fast, vocabulary)
+    # The pad id matters only where positions are counted from it, as in RoBERTa.
     learned = architecture.positions.learned
     if learned and learned.padding_id not in (None, tokenizer.pad_id):
         doubt = f"it pads with id {tokenizer.pad_id}, and the config with {learned.padding_id}"
@@ -51,7 +51,7 @@ def lower_cases(tokenizer: Tokenizer) -> bool:
 
 
 def has_capitals(vocabulary: dict[str, int]) -> bool | None:
-    """None if there are too few words to tell."""
+    """Return whether the vocabulary is cased, or None if it has too few words to tell."""
     words = [token for token in vocabulary if token.isascii() and token.isalpha()]
     if len(words) < _WORDS_TO_JUDGE:
         return None

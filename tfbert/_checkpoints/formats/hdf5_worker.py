@@ -10,7 +10,7 @@ def main(path: str) -> None:
 
     found = []
 
-    def note(name: str, item: Any) -> None:
+    def collect(name: str, item: Any) -> None:
         if not isinstance(item, h5py.Dataset) or item.shape is None:
             return
         is_bfloat16 = item.dtype.kind == "V" and item.dtype.itemsize == 2  # as Keras stores it
@@ -19,7 +19,7 @@ def main(path: str) -> None:
             found.append([name, item.shape, code, None if item.external else item.id.get_offset()])
 
     with h5py.File(path, "r", locking=False) as file:
-        file.visititems(note)
+        file.visititems(collect)
     print(json.dumps(found))
 
 

@@ -10,7 +10,7 @@ _LEAVES = {"kernel": "weight", "embeddings": "weight", "gamma": "weight", "beta"
 
 
 def from_tensorflow(tensor: Stored) -> Stored:
-    """A name is like `bert/tf_bert_model/bert/encoder/layer_._0/output/dense/kernel:0`."""
+    """Convert a tensor like `bert/tf_bert_model/bert/encoder/layer_._0/output/dense/kernel:0`."""
     *path, leaf = re.sub(r":\d+$", "", tensor.name).split("/")
     # Before the variable's own scope come its layer's name, and then the model's.
     path = path[1:] if path[0].startswith("tf_") else path

@@ -29,7 +29,7 @@ _TENSOR = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
 _PARAMETER = "torch._utils._rebuild_parameter"
 _ALLOWED = (*_TYPES, *_TENSOR, _PARAMETER)
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
-_LEGACY_MARK = 0x1950A86A20F9469CFC6C
+_LEGACY_MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _LARGEST_PICKLE = 1 << 26
 
 Reader = Callable[[str, int, int], bytes]  # from a storage's key, an offset and a count of bytes
@@ -107,7 +107,7 @@ def _open_legacy(path: Path) -> tuple[Any, Reader]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if data[:1] != b"\x80":
             raise ValueError("it is not a PyTorch file")
-        if InertUnpickler(data, _ALLOWED).load() != _LEGACY_MARK:
+        if InertUnpickler(data, _ALLOWED).load() != _LEGACY_MAGIC_NUMBER:
             raise ValueError("it was not written by torch.save")
         _, system, state, keys = (InertUnpickler(data, _ALLOWED).load() for _ in range(4))
         _require_little_endian(system["little_endian"])

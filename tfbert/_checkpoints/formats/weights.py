@@ -25,13 +25,13 @@ def _list_safetensors(path: Path) -> list[Stored]:
         with safe_open(path, "np") as file:
             return file.get_tensor(name)
 
+    tensors = []
     with safe_open(path, "np") as file:
-        parts = {name: file.get_slice(name) for name in list(file.keys())}
-        return [
-            Stored(path, name, tuple(part.get_shape()), _TYPES.get(kind, kind), partial(load, name))
-            for name, part in parts.items()
-            for kind in [part.get_dtype()]
-        ]
+        for name in list(file.keys()):
+            part = file.get_slice(name)
+            dtype = _TYPES.get(part.get_dtype(), part.get_dtype())
+            tensors.append(Stored(path, name, tuple(part.get_shape()), dtype, partial(load, name)))
+    return tensors
 
 
 _READERS: dict[str, Callable[[Path], list[Stored]]] = {
@@ -48,8 +48,9 @@ def main_file(names: Collection[str], source: str) -> str:
             if file in names:
                 return file
     others = [name for name in names if name.endswith((".msgpack", ".onnx", ".ckpt.index", ".pt"))]
+    only = f" (only {listing(others)})" if others else ""
     raise TfbertError(
-        f"{source} has none of {listing(_READERS)}{f' (only {listing(others)})' * bool(others)}. "
+        f"{source} has none of {listing(_READERS)}{only}. "
         "Write it with transformers' save_pretrained, or choose another checkpoint."
     )
 
