@@ -172,10 +172,10 @@ def test_spans_that_tags_cannot_show_are_counted(tmp_path, capsys):
         "B-PER I-PER O O B-City_Name I-City_Name O",
         "B-PER I-PER O O B-LOC I-LOC O",
     ]
-    notes = capsys.readouterr().err
-    assert "1 of its spans begin or end inside a word, and get the whole word: line 1" in notes
-    assert "2 of its spans overlap a longer or earlier one, and are left out: line 2" in notes
-    assert "skipped 2 with a span whose offsets do not fit its text: lines 3, 4" in notes
+    warnings = capsys.readouterr().err
+    assert "1 of its spans begin or end inside a word, and get the whole word: line 1" in warnings
+    assert "2 of its spans overlap a longer or earlier one, and are left out: line 2" in warnings
+    assert "skipped 2 with a span whose offsets do not fit its text: lines 3, 4" in warnings
 
 
 def test_a_class_beside_spans_stays_the_label_unless_tagging_is_asked_for(tmp_path):

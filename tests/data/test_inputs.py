@@ -126,9 +126,9 @@ def test_targets_that_a_tokenizer_cannot_write_are_counted(checkpoint_of, tmp_pa
 
     assert warning.startswith("3 of 4 targets")
     assert "'\\n', 'A', 'N', '{', '}'" in warning
-    notes = capsys.readouterr().err
-    assert warning in notes
-    assert "encoding" not in notes
+    warnings = capsys.readouterr().err
+    assert warning in warnings
+    assert "encoding" not in warnings
     assert len(job.train) == 4
 
 

@@ -24,6 +24,12 @@ def test_json_lines_keep_numbers_as_spelled_and_count_lines(tmp_path):
     assert table.where([1]) == "line 3"
 
 
+def test_a_json_array_may_hold_nan_and_keeps_numbers_as_spelled(tmp_path):
+    path = tmp_path / "a.json"
+    path.write_text('[{"text": "a b", "label": 1e3}, {"text": "c d", "label": NaN}]')
+    assert rows_of(read(path)) == [["a b", "1e3"], ["c d", None]]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [

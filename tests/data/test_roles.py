@@ -25,14 +25,14 @@ ANSWERS = sentences("The {} is kept in the shed all year.")
 OTHERS = sentences("Nobody has seen the {} since last spring.")
 CLASSES = [("good", "bad", "fair")[row % 3] for row in range(ROWS)]
 SCORES = [round(0.2 * row + 0.1, 1) for row in range(ROWS)]
-FLAGS = [row % 2 for row in range(ROWS)]
+BINARY = [row % 2 for row in range(ROWS)]
 # Each task's texts and then its labels: the names that a column may have, and its cells.
 TABLES = {
     "classification": ([("text sentence review", ANSWERS)], [("label sentiment mood", CLASSES)]),
     "regression": ([("text comment_text", ANSWERS)], [("score target warmth", SCORES)]),
     "multilabel": (
         [("text body", ANSWERS)],
-        [("toxic", FLAGS), ("threat", [int(row % 3 == 0) for row in range(ROWS)])],
+        [("toxic", BINARY), ("threat", [int(row % 3 == 0) for row in range(ROWS)])],
     ),
     "embedding": (
         [
@@ -48,7 +48,7 @@ TABLES = {
     ),
     "ranking": (
         [("query question", QUESTIONS), ("passage document body", ANSWERS)],
-        [("label relevance", FLAGS)],
+        [("label relevance", BINARY)],
     ),
     "qa": (
         [("question query", QUESTIONS), ("context passage", ANSWERS)],
@@ -81,7 +81,7 @@ def bystanders(rng):
     }
 
 
-def rivals(rng):
+def lookalike_columns(rng):
     return {
         "source": [rng.choice(["forum", "shop", "manual"]) for _ in range(ROWS)],
         "remark": sentences("Somebody wrote a remark about the {} here."),
@@ -100,8 +100,10 @@ def test_a_table_gets_the_right_roles_or_a_question(kind, seed, tmp_path, capsys
     others = {name: cells for name, cells in bystanders(rng).items() if rng.random() < 0.5}
     if task == "qa":
         others.pop("start", None)  # there it would be the answers' offsets
-    contenders = {name: cells for name, cells in rivals(rng).items() if rng.random() < 0.3}
-    columns = list((texts | labels | others | contenders).items())
+    lookalikes = {
+        name: cells for name, cells in lookalike_columns(rng).items() if rng.random() < 0.3
+    }
+    columns = list((texts | labels | others | lookalikes).items())
     rng.shuffle(columns)
     names, cells = zip(*columns, strict=True)
     path = write_csv(tmp_path / "a.csv", names, zip(*cells, strict=True))
@@ -112,10 +114,10 @@ def test_a_table_gets_the_right_roles_or_a_question(kind, seed, tmp_path, capsys
         question = str(error)
     else:
         assert (found["text"], sorted(found["label"])) == (list(texts), sorted(labels))
-        assert set(found["unused"]) == {*others, *contenders}
+        assert set(found["unused"]) == {*others, *lookalikes}
         return
 
-    assert contenders, question
+    assert lookalikes, question
     for flags in question.partition("Choose with ")[2].split(" or "):
         assert main(["preview", str(path), "--task", task, "--json", *shlex.split(flags)]) == 0
         found = json.loads(capsys.readouterr().out)
@@ -125,7 +127,7 @@ def test_a_table_gets_the_right_roles_or_a_question(kind, seed, tmp_path, capsys
 @pytest.mark.parametrize(
     ("task", "columns", "options"),
     [
-        ("auto", {"text": ANSWERS, "mood": CLASSES, "stars": FLAGS}, "mood or --label stars"),
+        ("auto", {"text": ANSWERS, "mood": CLASSES, "stars": BINARY}, "mood or --label stars"),
         (
             "embedding",
             {"query": QUESTIONS, "answer": ANSWERS, "other": OTHERS},
@@ -133,7 +135,7 @@ def test_a_table_gets_the_right_roles_or_a_question(kind, seed, tmp_path, capsys
         ),
         (
             "embedding",
-            {"query": QUESTIONS, "answer": ANSWERS, "votes": FLAGS},
+            {"query": QUESTIONS, "answer": ANSWERS, "votes": BINARY},
             "--label votes or --label none",
         ),
     ],

@@ -39,7 +39,7 @@ def test_ids_and_the_truncated_count_are_transformers(family, pairs, checkpoint_
     assert tokens.truncated.tolist() == [len(ids) > limit for ids in reference(*texts)["input_ids"]]
 
 
-def test_the_cache_is_keyed_by_content_and_settings_and_mends_itself(bert, tmp_path, monkeypatch):
+def test_the_cache_is_keyed_by_content_and_settings_and_repairs_itself(bert, tmp_path, monkeypatch):
     tokenizer, calls, pieces = open_checkpoint(str(bert)).tokenizer, [], module._pieces
     monkeypatch.setenv("TFBERT_CACHE", str(tmp_path))
     monkeypatch.setattr(module, "_pieces", lambda *given: calls.append(1) or pieces(*given))
@@ -117,7 +117,7 @@ def test_the_cache_drops_its_oldest_entries_past_the_limit(tmp_path, monkeypatch
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
 def test_huge_texts_are_cut_first_and_give_the_same_ids(family, side, checkpoint_of, monkeypatch):
     monkeypatch.setattr(huge_texts, "_HUGE_CHARACTERS", 400)
-    monkeypatch.setattr(huge_texts, "_SPARE_TOKENS", 8)
+    monkeypatch.setattr(huge_texts, "_MARGIN_TOKENS", 8)
     long, longer = (" ".join(text for text, _ in reviews(n, seed=n)) for n in (12, 24))
     texts = [long, longer, " " * 300 + long[:200], "plot" * 110, "a film", long[:390]]
     pairs = list(zip(*itertools.product(texts, texts), strict=True))

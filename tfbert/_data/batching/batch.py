@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.batching.tokens import Tokens, positions_within, ranges
 
 FILLER = -1  # an empty slot, or the slot of a padding token
 
@@ -55,7 +55,7 @@ class Step:
     starts: np.ndarray  # [B]
     parts: np.ndarray | None = None  # [B]
     target: TargetLayout | None = None
-    seeds: tuple[int, int] = (0, 0)  # the run's seed and the epoch, for what an epoch draws anew
+    seeds: tuple[int, int] = (0, 0)  # the run's seed and the epoch, for random draws such as masks
 
 
 def size(layout: Layout) -> int:
@@ -95,7 +95,7 @@ def in_groups(flat: np.ndarray, layout: Layout) -> tuple[np.ndarray, ...]:
 def assemble(tokens: Tokens, step: Step) -> Batch:
     slots, firsts, lengths = _spans(tokens, step)
     places = ranges(step.starts[slots], lengths)
-    within = ranges(np.zeros_like(firsts), lengths)
+    within = positions_within(lengths)
     token_ids, segment_ids, positions, sequence_ids = np.zeros((4, size(step.layout)), np.int32)
     token_ids[places] = tokens.ids[ranges(firsts, lengths)]
     segment_ids[places] = within >= np.repeat(tokens.first_lengths[step.examples[slots]], lengths)

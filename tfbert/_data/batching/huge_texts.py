@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 _HUGE_CHARACTERS = 1 << 17
 _PAIR_CHARACTERS_A_TOKEN = 64
-_SPARE_TOKENS = 64  # a cut changes the tokens that lie next to it
+_MARGIN_TOKENS = 64  # a cut changes the tokens that lie next to it
 
 
 class Shortener:
@@ -35,24 +35,24 @@ class Shortener:
         )
         return [list(column) for column in zip(*rows, strict=True)]
 
-    def cut(self, text: str, spare_tokens: int = 0) -> str:
+    def cut(self, text: str, extra_tokens: int = 0) -> str:
         """Return a text of any size without most of what truncation will drop."""
         if self._limit is None:
             return text
-        return self._end(text, self._limit + _SPARE_TOKENS + spare_tokens, self._keeps_start)
+        return self._end(text, self._limit + _MARGIN_TOKENS + extra_tokens, self._keeps_start)
 
     def _is_huge(self, texts: tuple[str, ...], most: int) -> bool:
         return max(map(len, texts)) > _HUGE_CHARACTERS or min(map(len, texts)) > most
 
     def _shorten(self, texts: tuple[str, ...], limit: int) -> tuple[str, ...]:
-        tokens = limit + _SPARE_TOKENS
+        tokens = limit + _MARGIN_TOKENS
         if self._keeps_both_ends:
             return tuple(self._ends(text, tokens) for text in texts)
         parts = [self._end(text, tokens, self._keeps_start) for text in texts]
         if len(texts) == 2 and min(map(self._count, parts)) > limit // 2:
             # Truncation gives an odd token to the longer text, so that one must stay the longer.
             longer = 0 if self._count(texts[0]) > self._count(texts[1]) else 1
-            more = self._count(parts[1 - longer]) + _SPARE_TOKENS
+            more = self._count(parts[1 - longer]) + _MARGIN_TOKENS
             parts[longer] = self._end(texts[longer], more, self._keeps_start)
         return tuple(parts)
 

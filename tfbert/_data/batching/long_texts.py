@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfbert._data.batching.packing import ceiling_divide
-from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.batching.tokens import Tokens, positions_within, ranges
 
 _HEAD_SHARE = 4  # a quarter, which did best in Sun et al. (2019)
 # An encoder's text has one special token before it and one after.
@@ -16,9 +16,9 @@ def head_and_tail(whole: Tokens, max_length: int) -> Tokens:
     lengths = np.minimum(whole.lengths, max_length)
     heads = np.minimum(lengths, 1 + (max_length - _FRAME) // _HEAD_SHARE)
     firsts = np.stack([whole.starts, whole.starts + whole.lengths - (lengths - heads)], axis=1)
-    picked = ranges(firsts.ravel(), np.stack([heads, lengths - heads], axis=1).ravel())
-    starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    return Tokens(whole.ids[picked], starts, lengths, lengths, whole.lengths > max_length)
+    indices = ranges(firsts.ravel(), np.stack([heads, lengths - heads], axis=1).ravel())
+    tokens = Tokens.end_to_end(whole.ids[indices], lengths)
+    return replace(tokens, truncated=whole.lengths > max_length)
 
 
 def in_windows(whole: Tokens, max_length: int, overlap: int) -> Tokens:
@@ -34,25 +34,24 @@ def in_windows(whole: Tokens, max_length: int, overlap: int) -> Tokens:
     counts = 1 + np.maximum(0, ceiling_divide(sizes - room, stride))
     # These have an entry for each window.
     examples = np.repeat(np.arange(len(whole)), counts)
-    numbers = _counting(counts)
+    numbers = positions_within(counts)
     offsets = numbers * stride
     widths = np.minimum(sizes[examples] - offsets, room) + _FRAME
     ends = np.cumsum(widths)
 
-    picked = ranges(whole.starts[examples] + offsets, widths)
+    indices = ranges(whole.starts[examples] + offsets, widths)
     # Every window has its text's special tokens around it.
-    picked[ends - widths] = whole.starts[examples]
-    picked[ends - 1] = (whole.starts + whole.lengths - 1)[examples]
+    indices[ends - widths] = whole.starts[examples]
+    indices[ends - 1] = (whole.starts + whole.lengths - 1)[examples]
     words = None
     if whole.words is not None:
-        within = _counting(widths) - 1
+        within = positions_within(widths) - 1
         low = np.where(numbers > 0, overlap // 2, 0)
         high = np.where(numbers < counts[examples] - 1, stride + overlap // 2, room)
         is_own = (within >= np.repeat(low, widths)) & (within < np.repeat(high, widths))
-        words = whole.words[picked] & is_own
-    lengths = np.bincount(examples, widths).astype(np.int32)
-    starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    return Tokens(whole.ids[picked], starts, lengths, lengths, whole.truncated, max_length, words)
+        words = whole.words[indices] & is_own
+    tokens = Tokens.end_to_end(whole.ids[indices], np.bincount(examples, widths).astype(np.int32))
+    return replace(tokens, truncated=whole.truncated, window=max_length, words=words)
 
 
 def windows_apart(tokens: Tokens) -> tuple[Tokens, np.ndarray]:
@@ -61,28 +60,23 @@ def windows_apart(tokens: Tokens) -> tuple[Tokens, np.ndarray]:
         return tokens, np.ones(len(tokens), int)
     counts = ceiling_divide(tokens.lengths, tokens.window)
     apart = tokens.take(np.repeat(np.arange(len(tokens)), counts))
-    passed = _counting(counts) * tokens.window
+    passed = positions_within(counts) * tokens.window
     lengths = np.minimum(apart.lengths - passed, tokens.window)
     return replace(apart, starts=apart.starts + passed, lengths=lengths, window=0), counts
 
 
 def window_slots(steps: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From the lengths of steps' examples to their windows' lengths, falling in each step.
+    """Split the examples' lengths, [steps, slots], into their windows' lengths, longest first.
 
-    Also returns each window's example among its step's, and its number in that example.
+    Also return each window's slot in `steps`, and its number within its example.
     """
     counts = ceiling_divide(steps, window)
     totals = counts.sum(axis=1)
-    at = np.repeat(np.arange(len(steps)), totals), _counting(totals)
+    at = np.repeat(np.arange(len(steps)), totals), positions_within(totals)
     lengths, slots, numbers = np.zeros((3, len(steps), totals.max()), np.int32)
     slots[at] = np.repeat(np.tile(np.arange(steps.shape[1]), len(steps)), counts.ravel())
-    numbers[at] = _counting(counts.ravel())
+    numbers[at] = positions_within(counts.ravel())
     lengths[at] = np.minimum(steps[at[0], slots[at]] - numbers[at] * window, window)
     order = np.argsort(-lengths, axis=1, kind="stable")
     lengths, slots, numbers = (np.take_along_axis(x, order, 1) for x in (lengths, slots, numbers))
     return lengths, slots, numbers
-
-
-def _counting(counts: np.ndarray) -> np.ndarray:
-    """Return 0, 1, 2 and so on up to each count, end to end."""
-    return ranges(np.zeros_like(counts), counts)

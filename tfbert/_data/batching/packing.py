@@ -1,4 +1,4 @@
-"""Deal lengths into steps of nearly equal size, and find one layout that holds every step.
+"""Bin-pack lengths into steps of nearly equal size, and find one layout that holds every step.
 
 Everything here works on all steps at once, so time grows linearly with the examples.
 """
@@ -20,15 +20,15 @@ _COST_OF_A_WIDTH = 0.02
 Count = TypeVar("Count", int, np.ndarray)
 
 
-def deal(lengths: np.ndarray, batch_size: int) -> np.ndarray:
+def bin_pack(lengths: np.ndarray, batch_size: int) -> np.ndarray:
     """Return [steps, batch_size] lengths, falling in each step. Zeros fill the last step."""
     ordered = np.sort(lengths, kind="stable")[::-1].astype(np.int32)
     full_steps, left_over = divmod(len(ordered), batch_size)
     last = np.zeros((1 if left_over else 0, batch_size), np.int32)
     if left_over:  # the short step gets an even spread of the lengths
-        picks = ((np.arange(left_over) + 0.5) * len(ordered) / left_over).astype(int)
-        last[0, :left_over] = ordered[picks]
-        ordered = np.delete(ordered, picks)
+        spread = ((np.arange(left_over) + 0.5) * len(ordered) / left_over).astype(int)
+        last[0, :left_over] = ordered[spread]
+        ordered = np.delete(ordered, spread)
     steps = np.zeros((full_steps, batch_size), np.int32)
     totals = np.zeros(full_steps, np.int64)
     for slot, band in enumerate(ordered.reshape(batch_size, full_steps)):
@@ -101,9 +101,9 @@ def _swap_by_targets(
 
 
 def share_out(steps: np.ndarray, micro_batches: int) -> np.ndarray:
-    """Return [steps, micro-batches, slots]: the slots of each step of `deal`, split evenly.
+    """Return [steps, micro-batches, slots]: the slots of each step of `bin_pack`, split evenly.
 
-    A micro-batch with room to spare names the slot after the step's last.
+    An empty slot holds the batch size, which is one past the step's last slot.
     """
     count, batch_size = steps.shape
     if micro_batches == 1:
@@ -122,12 +122,12 @@ def share_out(steps: np.ndarray, micro_batches: int) -> np.ndarray:
 def by_micro_batch(steps: np.ndarray, slots: np.ndarray, empty: int) -> np.ndarray:
     """Return [micro-batches of all steps, slots]. The slot after a step's last holds `empty`."""
     padded = np.pad(steps, ((0, 0), (0, 1)), constant_values=empty)
-    picked = np.take_along_axis(padded, slots.reshape(len(steps), -1), axis=1)
-    return picked.reshape(-1, slots.shape[2])
+    gathered = np.take_along_axis(padded, slots.reshape(len(steps), -1), axis=1)
+    return gathered.reshape(-1, slots.shape[2])
 
 
 def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarray]:
-    """Return a cheap layout that holds each step of `deal`, and every example's start in it."""
+    """Return a cheap layout that holds each step of `bin_pack`, and every example's start in it."""
     choices = _width_choices(round_up(int(steps.max()), multiple), multiple)
     # The search sees a sample: the hardest steps, and an even spread of the others.
     count = int(np.clip(2**16 // steps.shape[1] ** 2, 2, 64))
@@ -168,7 +168,7 @@ def _cost(layout: Layout) -> float:
 
 
 def _fit(steps: np.ndarray, widths: tuple[int, ...]) -> tuple[Layout, np.ndarray]:
-    """Best fit, longest first. When one step needs a new row, every step gets it."""
+    """Fill rows by best fit, longest first. When one step needs a new row, every step gets it."""
     every = np.arange(len(steps))
     row_widths: list[int] = []
     free = np.zeros(steps.shape, np.int32)

@@ -7,9 +7,9 @@ import numpy as np
 from tfbert._data.batching.batch import FILLER, Step, size
 from tfbert._data.batching.packing import (
     MULTIPLE,
+    bin_pack,
     by_micro_batch,
     ceiling_divide,
-    deal,
     pack,
     share_out,
 )
@@ -83,16 +83,16 @@ class PartsPlan(Plan):
         return Epoch(np.repeat(self._examples[arrangement, order], micro_batches, axis=0), step)
 
     def _arrangements(self) -> np.ndarray:
-        """Examples of about the same length take each other's places."""
+        """Return several bin-packings, between which examples of similar length swap places."""
         rough = ceiling_divide(self.sizes.lengths, MULTIPLE)
-        dealt = deal(rough, self.batch_size)
-        places = np.argsort(dealt.ravel(), kind="stable")[dealt.size - len(rough) :]
+        steps = bin_pack(rough, self.batch_size)
+        places = np.argsort(steps.ravel(), kind="stable")[steps.size - len(rough) :]
         count = int(np.clip(_MOST_PLANNED_EXAMPLES // len(rough), 1, _MOST_ARRANGEMENTS))
-        examples = np.full((count, dealt.size), FILLER, np.int32)
+        examples = np.full((count, steps.size), FILLER, np.int32)
         for number in range(count):
             shuffled = self._rng(number).permutation(len(rough))
             examples[number, places] = shuffled[np.argsort(rough[shuffled], kind="stable")]
-        return examples.reshape(count, *dealt.shape)
+        return examples.reshape(count, *steps.shape)
 
     def _lay_out(self, micro_batches: int) -> None:
         self._micro_batches = micro_batches

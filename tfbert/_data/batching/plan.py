@@ -5,9 +5,9 @@ import numpy as np
 from tfbert._data.batching.batch import FILLER, Step, TargetLayout, padded_step, size
 from tfbert._data.batching.long_texts import window_slots
 from tfbert._data.batching.packing import (
+    bin_pack,
     by_micro_batch,
     ceiling_divide,
-    deal,
     even_out,
     pack,
     round_up,
@@ -28,14 +28,14 @@ class PackPlan(Plan):
     def __init__(self, sizes: Sizes, batch_size: int, seed: int) -> None:
         super().__init__(sizes, batch_size, seed)
         # Both are [steps, batch size].
-        self._step_lengths = deal(sizes.lengths, batch_size)
+        self._step_lengths = bin_pack(sizes.lengths, batch_size)
         self._step_targets = np.zeros_like(self._step_lengths)
         self.steps_per_epoch = len(self._step_lengths)
         # Examples with the same key may take each other's slots.
         self._keys = sizes.lengths
         slot_keys = self._step_lengths
         if sizes.targets is not None:
-            self._deal_targets(sizes.targets)
+            self._place_targets(sizes.targets)
             base = np.int64(sizes.targets.max() + 1)
             self._keys = sizes.lengths * base + sizes.targets
             slot_keys = self._step_lengths * base + self._step_targets
@@ -67,7 +67,7 @@ class PackPlan(Plan):
 
         return Epoch(steps, step)
 
-    def _deal_targets(self, targets: np.ndarray) -> None:
+    def _place_targets(self, targets: np.ndarray) -> None:
         slots = self._filled_slots(self._step_lengths)
         self._step_targets.ravel()[slots] = targets[_rising_order(self.sizes.lengths)]
         full_steps = len(targets) // self.batch_size
@@ -119,8 +119,8 @@ class BucketPlan(Plan):
             filled.append(np.pad(examples, (0, -len(examples) % whole), constant_values=FILLER))
         order = self._order(rng)
         steps = np.concatenate(filled).reshape(-1, whole)[order]
-        spare_slots = self.batch_size * self._micro_batches - whole
-        steps = np.pad(steps, ((0, 0), (0, spare_slots)), constant_values=FILLER)
+        padding_slots = self.batch_size * self._micro_batches - whole
+        steps = np.pad(steps, ((0, 0), (0, padding_slots)), constant_values=FILLER)
         steps = steps.reshape(-1, self.batch_size)
 
         def step(index: int) -> Step:

@@ -34,7 +34,7 @@ def row_width(longest: int) -> int:
 
 
 def source_width(length: int) -> int:
-    """For generation: 16, 24, 32, 48, 64, 96, 128 and so on. Each costs a compilation."""
+    """Round a source's length up to 16, 24, 32, 48, 64, 96 and so on. Each costs a compilation."""
     return max(16, round_up(length, max(8, (1 << (length - 1).bit_length()) // 4)))
 
 

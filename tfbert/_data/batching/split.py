@@ -13,19 +13,19 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
     """
     rng = np.random.default_rng([seed, 0x5B117])
     counts = np.bincount(strata)
-    spare = np.maximum(counts - 1, 0)
-    wanted = min(max(1, round(share * len(strata))), int(spare.sum()))
+    available = np.maximum(counts - 1, 0)
+    wanted = min(max(1, round(share * len(strata))), int(available.sum()))
     if not wanted:
         raise TfbertError(
             f"{len(strata)} rows are too few to hold some out. Give {option('eval')}, or set "
             f"{option('holdout', 0)}."
         )
     # Whole shares first; what is left goes to the strata that rounding shorted most.
-    held = np.minimum(np.floor(share * counts).astype(int), spare)
+    held = np.minimum(np.floor(share * counts).astype(int), available)
     while held.sum() < wanted:
         left = wanted - held.sum()
         order = np.lexsort((rng.random(len(counts)), held - share * counts))
-        held[order[held[order] < spare[order]][:left]] += 1
+        held[order[held[order] < available[order]][:left]] += 1
     order = rng.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     rank = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -35,7 +35,7 @@ def hold_out(strata: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
 
 
 def fold_numbers(strata: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Return each row's fold, from 1. Every stratum is dealt out evenly."""
+    """Return each row's fold, from 1. Every stratum is spread evenly over the folds."""
     order = np.random.default_rng([seed, 0xF01D]).permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     return np.argsort(order) % folds + 1

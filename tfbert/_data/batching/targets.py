@@ -18,7 +18,7 @@ from tfbert._data.batching.batch import (
     size,
 )
 from tfbert._data.batching.packing import round_up
-from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.batching.tokens import Tokens, positions_within, ranges
 from tfbert._data.columns.token_ids import IGNORED
 
 
@@ -36,7 +36,7 @@ class TargetSide(NamedTuple):
 def target_layout(
     layout: Layout, starts: np.ndarray, lengths: np.ndarray, multiple: int
 ) -> TargetLayout:
-    """The least that holds every step. `starts` and the targets' `lengths` are [steps, slots]."""
+    """Return the smallest layout for all steps. `starts` and `lengths` are [steps, slots]."""
     firsts = row_starts(layout)
     rows = np.searchsorted(firsts, starts, "right") - 1
     rows += len(firsts) * np.arange(len(starts))[:, None]
@@ -67,7 +67,7 @@ def assemble_targets(labels: Tokens, step: Step) -> tuple[TargetSide, np.ndarray
     wanted, positions, sequence_ids, places = np.full((4, step.target.tokens), FILLER, np.int32)
     wanted[:count] = labels.ids[ranges(labels.starts[examples], lengths)]
     wanted[count:] = IGNORED
-    positions[:count] = ranges(0 * lengths, lengths)
+    positions[:count] = positions_within(lengths)
     positions[count:] = 0
     sequence_ids[:count] = np.repeat(slots, lengths)
     places[:count] = ranges(starts, lengths)

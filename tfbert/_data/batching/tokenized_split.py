@@ -15,7 +15,7 @@ from tfbert._data.columns.examples import Texts
 
 @dataclass(frozen=True)
 class TokenizedSplit:
-    """With one loss target for each example. A task whose loss counts tokens has a subclass."""
+    """Examples with one loss target each. A task whose loss counts tokens has a subclass."""
 
     tokens: Tokens
     targets: np.ndarray  # one for each example, as its task scores them

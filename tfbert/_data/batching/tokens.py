@@ -34,7 +34,7 @@ class Tokens:
     truncated: np.ndarray
     window: int = 0  # if set, a longer example is several windows of this many tokens, or fewer
     words: np.ndarray | None = None  # for tagging, like `ids`: whether a token begins a word
-    # Like `ids`, with a row for each token that begins with its place in its text.
+    # A row for each of `ids`, whose first columns are the token's offsets in its text.
     offset_mapping: np.ndarray | None = None
     parts: np.ndarray | None = None  # [examples, texts]: the lengths of texts that are read apart
 
@@ -75,6 +75,11 @@ class Tokens:
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(start, start + length)` for each pair, end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def positions_within(lengths: np.ndarray) -> np.ndarray:
+    """`arange(length)` for each length, end to end."""
+    return ranges(np.zeros_like(lengths), lengths)
 
 
 def tokenize(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None = None) -> Tokens:

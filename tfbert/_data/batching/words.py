@@ -21,7 +21,7 @@ _WORD = rf"https?://\S+|(?:\p{{L}}\.){{2,}}|{_CLITIC}|[@#]?{_LETTERS}(?:(?:{_JOI
 
 
 def spelled_out(cell: str | list[str]) -> tuple[str, Spans]:
-    """A text and its words' places. Words that are split already are joined by spaces."""
+    """Return a text and its words' offsets. A list of words is joined by spaces."""
     if isinstance(cell, str):
         return cell, [span for word, span in _splitter().pre_tokenize_str(cell) if word.strip()]
     ends = np.cumsum([len(word) + 1 for word in cell], dtype=int).tolist()
@@ -29,13 +29,13 @@ def spelled_out(cell: str | list[str]) -> tuple[str, Spans]:
 
 
 def tokenize_words(tokenizer: Tokenizer, column: pa.ChunkedArray) -> Tokens:
-    """Whole texts, whatever their length. Each word has at least one piece."""
+    """Tokenize word by word, without truncation. Each word gets at least one piece."""
     # A byte-level vocabulary knows a word by the space before it.
     space = " " if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel) else ""
     unknown = tokenizer.token_to_id("[UNK]") or tokenizer.token_to_id("<unk>") or 0
     first, last = tokenizer.encode("").ids
     ids = []
-    marks = []
+    word_starts = []
     lengths = []
     for (chunk,) in chunks((column,)):
         texts = [
@@ -54,10 +54,10 @@ def tokenize_words(tokenizer: Tokenizer, column: pa.ChunkedArray) -> Tokens:
         special_tokens = np.concatenate([[0], ends[:-1], ends - 1])
         starts_a_word = np.zeros(len(ids[-1]), bool)
         starts_a_word[np.delete(starts, special_tokens)] = True
-        marks.append(starts_a_word)
+        word_starts.append(starts_a_word)
         lengths.append(np.diff(starts[ends - 1] + 1, prepend=0))
     tokens = Tokens.end_to_end(np.concatenate(ids), np.concatenate(lengths))
-    return replace(tokens, words=np.concatenate(marks))
+    return replace(tokens, words=np.concatenate(word_starts))
 
 
 @cache

@@ -1,6 +1,6 @@
 """The one procedure that gives a table's columns their roles.
 
-Flags decide first, then names, then content. Where that leaves a choice, the user is asked.
+Settings decide first, then names, then content. Where that leaves a choice, the user is asked.
 """
 
 import re
@@ -55,7 +55,7 @@ def assign(
 
 
 def assign_by_name(table: Table, roles: Sequence[Role], text: Names, label: Names) -> Assignment:
-    """Fill what the flags and names alone settle, to see whether a table is for these roles."""
+    """Fill what the settings and names alone settle, to see whether a table is for these roles."""
     filling = _Filling(table, roles, text, label, ())
     filling.begin({})
     for role, named in filling.named_columns():
@@ -67,7 +67,7 @@ def assign_by_name(table: Table, roles: Sequence[Role], text: Names, label: Name
 
 
 class _Choice(Exception):
-    """Each option is the columns of one way to fill a role."""
+    """A role can be filled in several ways, each of which is a list of columns."""
 
     def __init__(self, role: Role, options: list[list[Profile]], reason: str = "") -> None:
         self.role = role
@@ -76,6 +76,8 @@ class _Choice(Exception):
 
 
 class _Filling:
+    """The state of an assignment: which roles have columns so far, and which columns are free."""
+
     def __init__(
         self, table: Table, roles: Sequence[Role], text: Names, label: Names | None, reserved: Names
     ) -> None:
@@ -135,7 +137,7 @@ class _Filling:
                 yield role, annotated
         for rank in range(max(len(role.names) for role in self._roles)):
             for role in self.open_roles():
-                if rank >= len(role.names) or (rank > 0 and self._flag_columns(role)):
+                if rank >= len(role.names) or (rank > 0 and self._multi_hot_columns(role)):
                     continue
                 named = [
                     column
@@ -160,29 +162,31 @@ class _Filling:
         if role.most and len(named) > role.most:
             raise _Choice(role, _options(role, named))
         if len(named) == 1 and role.is_required:
-            self._require_no_fuller_rival(role, named[0])
+            self._require_no_fuller_candidate(role, named[0])
         self._fill(role, named, is_by_name=True)
 
-    def _require_no_fuller_rival(self, role: Role, column: Profile) -> None:
+    def _require_no_fuller_candidate(self, role: Role, column: Profile) -> None:
         if column.is_list or column.is_annotation:  # there, an empty cell has a meaning
             return
-        for rival in self._shown_by_content(role):
-            is_plausible = role.setting == TEXT_SETTING or role.is_named(rival)
-            is_other_role = any(other.is_named(rival) for other in self._roles if other is not role)
-            if is_plausible and not is_other_role and rival.filled > 2 * column.filled:
+        for candidate in self._shown_by_content(role):
+            is_plausible = role.setting == TEXT_SETTING or role.is_named(candidate)
+            is_other_role = any(
+                other.is_named(candidate) for other in self._roles if other is not role
+            )
+            if is_plausible and not is_other_role and candidate.filled > 2 * column.filled:
                 name = self.table.name_of(column.index)
                 reason = f"{1 - column.filled:.0%} of the cells of {name} are empty"
-                raise _Choice(role, [[column], [rival]], reason)
+                raise _Choice(role, [[column], [candidate]], reason)
 
     def _fill_by_content(self, role: Role) -> None:
         is_lone_column = len(self.table.names) == 1 and not self._taken()
         if role.setting == TEXT_SETTING and is_lone_column:
             self.filled[role] = [0]
             return
-        flags = self._flag_columns(role)
-        if flags:
-            _require_written_zeros(role, flags)
-            self._fill(role, flags, is_by_name=False)
+        multi_hot = self._multi_hot_columns(role)
+        if multi_hot:
+            _require_written_zeros(role, multi_hot)
+            self._fill(role, multi_hot, is_by_name=False)
             return
         # These roles hold the same kind of content, so only their order can tell them apart.
         alike = [other for other in self.open_roles() if other.contents is role.contents]
@@ -229,15 +233,15 @@ class _Filling:
                     return found
         return []
 
-    def _flag_columns(self, role: Role) -> list[Profile]:
+    def _multi_hot_columns(self, role: Role) -> list[Profile]:
         """Return several columns of 0 and 1, if nothing else could be the labels."""
-        if not role.takes_flag_columns:
+        if not role.takes_multi_hot_columns:
             return []
         shown = self._shown_by_content(role)
         if len(shown) < 2 or not all(column.is_flag for column in shown):
             return []
         # A label that no row has still belongs to the set.
-        never_set = [column for column in self.free() if column.is_unset_flag]
+        never_set = [column for column in self.free() if column.is_all_zeros]
         return sorted([*shown, *never_set], key=lambda column: column.index)
 
     def _fill(self, role: Role, columns: list[Profile], is_by_name: bool) -> None:
@@ -277,7 +281,7 @@ class _Filling:
 
 
 def _given(table: Table, roles: Sequence[Role], text: Names, label: Names | None) -> _Filled:
-    """A flag settles all of its roles. Each takes one column, and the last the rest."""
+    """Return the roles that settings fill. Each takes one column, and a setting's last the rest."""
     filled: _Filled = {}
     can_lack_labels = all(not role.is_required for role in roles if role.setting == LABEL_SETTING)
     if label is None or (label == NO_LABEL and can_lack_labels and table.find(*label) is None):
@@ -302,7 +306,7 @@ def _fits_by_name(role: Role, column: Profile) -> bool:
 
 
 def _belies_its_name(role: Role, column: Profile) -> bool:
-    """Such a column gets its role only if no other could have it."""
+    """Return whether a column's content contradicts its name, which makes it a last resort."""
     parent = column.name.rpartition(".")[0]
     if column.is_nested and not any(re.fullmatch(name, parent) for name in role.names):
         return True
@@ -312,7 +316,7 @@ def _belies_its_name(role: Role, column: Profile) -> bool:
 
 
 def _can_go_in_order(candidates: list[Profile], most: int, required: int) -> bool:
-    """A record's fields have no order that means anything."""
+    """Return whether columns may fill roles from left to right. Nested fields have no order."""
     are_enough = len(candidates) > 1 and required <= len(candidates) <= most
     return are_enough and not any(column.is_nested for column in candidates)
 
@@ -323,14 +327,14 @@ def _first_for(role: Role, candidates: list[Profile]) -> Profile:
     return commonest if role.repeats and is_clear else candidates[0]
 
 
-def _require_written_zeros(role: Role, flags: list[Profile]) -> None:
-    emptiest = min(flags, key=lambda column: column.filled)
+def _require_written_zeros(role: Role, multi_hot: list[Profile]) -> None:
+    emptiest = min(multi_hot, key=lambda column: column.filled)
     if emptiest.filled < 0.5 and len(set(emptiest.cells)) == 1:
         reason = (
             f"{emptiest.table.name_of(emptiest.index)} is mostly empty, and such rows are skipped. "
             "If empty means no, write 0"
         )
-        raise _Choice(role, [flags], reason)
+        raise _Choice(role, [multi_hot], reason)
 
 
 def _options(role: Role, candidates: list[Profile]) -> list[list[Profile]]:

@@ -14,7 +14,7 @@ from tfbert._base.options import option
 from tfbert._data.columns.assignment import Assignment, assign
 from tfbert._data.columns.layouts.cells import printed_list
 from tfbert._data.columns.layouts.spans import holds_spans
-from tfbert._data.columns.missing_labels import missing_flags, missing_spellings
+from tfbert._data.columns.missing_labels import missing_spellings, placeholders
 from tfbert._data.columns.roles import LABEL, LABEL_SETTING, TEXT, TEXT_SETTING
 from tfbert._data.columns.token_ids import are_ids, holds_ids, id_cells
 from tfbert._data.readers.table import SCORING, Table, is_list
@@ -177,7 +177,7 @@ def examples_from(
     rows = RowFilter(table)
     rows.skip("no text", np.flatnonzero(lacks_text(texts)))
     if len(labels) > 1:
-        _skip_missing_flags(rows, labels)
+        _skip_missing_multi_hot(rows, labels)
     elif labels:
         _skip_missing_labels(rows, labels[0], holds_lists, are_labels_texts)
     rows.require_some()
@@ -189,11 +189,11 @@ def examples_from(
     return Examples(table, usable, names, texts, tuple(labels), rows.skipped, unused=found.unused)
 
 
-def _skip_missing_flags(rows: RowFilter, labels: list[LabelColumn]) -> None:
+def _skip_missing_multi_hot(rows: RowFilter, labels: list[LabelColumn]) -> None:
     """Skip the rows that lack a value in several columns of 0 and 1."""
     unscored = [_rows_with(column, ["-1", "-1.0"]) for column in labels]
     rows.skip("-1 for every label", np.flatnonzero(np.all(unscored, axis=0)))
-    missing = [_rows_with(column, ["", None, *missing_flags(rows.table)]) for column in labels]
+    missing = [_rows_with(column, ["", None, *placeholders(rows.table)]) for column in labels]
     rows.skip("no label", np.flatnonzero(np.any(missing, axis=0)))
 
 

@@ -8,17 +8,8 @@ from tfbert._data.readers.header import NUMBER
 from tfbert._data.readers.table import Table
 
 _NOT_A_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N")
-_SPREADSHEET_ERRORS = (
-    "#N/A",
-    "#DIV/0!",
-    "#VALUE!",
-    "#REF!",
-    "#NAME?",
-    "#NUM!",
-    "#NULL!",
-    "#SPILL!",
-)
-_PLACEHOLDERS = (*_NOT_A_NUMBER, "<NA>", "-", "--", "\u2013", "\u2014", "?")
+_EXCEL_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+_PLACEHOLDERS = (*_NOT_A_NUMBER, *_EXCEL_ERRORS, "<NA>", "-", "--", "\u2013", "\u2014", "?")
 _MOST_MISSING = 0.25  # of the rows. A commoner one may be a class, as NA is among relations.
 
 
@@ -27,10 +18,10 @@ def missing_spellings(
 ) -> list[str]:
     """Return those of a column's distinct `values` that mean "no label". `codes` index them."""
     choice = table.reading.missing_labels
+    spellings = placeholders(table)
     texts = [value for value in values if isinstance(value, str) and value]
-    placeholders = _NOT_A_NUMBER if choice == "keep" else (*_PLACEHOLDERS, *_SPREADSHEET_ERRORS)
-    found = [text for text in texts if text in placeholders]
-    others = [text for text in texts if text not in placeholders]
+    found = [text for text in texts if text in spellings]
+    others = [text for text in texts if text not in spellings]
     are_numbers = len(others) > 1 and all(map(NUMBER.fullmatch, others))
     if choice == "keep":
         return found if are_numbers else []
@@ -43,7 +34,7 @@ def missing_spellings(
     has_signs = any(not any(map(str.isalnum, text)) for text in others)  # such as + beside -
 
     def is_class(text: str) -> bool:
-        if text in _SPREADSHEET_ERRORS:
+        if text in _EXCEL_ERRORS:
             return False
         is_sign = has_signs and text not in _NOT_A_NUMBER
         return is_sign or len(others) < 2 or counts[text] > _MOST_MISSING * len(codes)
@@ -59,8 +50,6 @@ def missing_spellings(
     return [text for text in found if text not in classes]
 
 
-def missing_flags(table: Table) -> tuple[str, ...]:
-    """Return the spellings of "no label" in a column of 0 and 1."""
-    if table.reading.missing_labels == "keep":
-        return _NOT_A_NUMBER
-    return (*_PLACEHOLDERS, *_SPREADSHEET_ERRORS)
+def placeholders(table: Table) -> tuple[str, ...]:
+    """Return the spellings that may mean "no label". In a column of numbers, they always do."""
+    return _NOT_A_NUMBER if table.reading.missing_labels == "keep" else _PLACEHOLDERS

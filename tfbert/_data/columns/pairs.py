@@ -16,7 +16,7 @@ _COPIED_WORDS = 0.9
 
 
 def as_pair_or_single(table: Table, first: Profile, second: Profile, are_named: bool) -> list[int]:
-    """If they are no pair, and have no names to go by, the user is asked."""
+    """Return both columns as a pair, or one of them. If neither is clear, refuse with a choice."""
     return settle(table.source, _guesses(table, first, second, are_named))
 
 

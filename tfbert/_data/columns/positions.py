@@ -18,15 +18,16 @@ def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
         if column.is_bookkeeping or column.share(NUMBER) > 0.9:
             return False
         others = (profile(table, index) for index in range(len(table.names)))
-        rivals = [table.name_of(o.index) for o in others if o.is_prose and not o.is_bookkeeping]
-        rivals = [rival for rival in rivals if rival not in names]
-        if not rivals:
+        prose = (other for other in others if other.is_prose and not other.is_bookkeeping)
+        prose_names = (table.name_of(other.index) for other in prose)
+        likelier = [other for other in prose_names if other not in names]
+        if not likelier:
             continue
         if column.could_be_label or set(column.cells) <= set(table.reading.model_labels):
             return False
         raise TfbertError(
-            f"{table.source} could be read as the texts in {name}, but {rivals[0]} has the "
+            f"{table.source} could be read as the texts in {name}, but {likelier[0]} has the "
             f"sentences. Say which you mean with {option('text')} {name} or {option('text')} "
-            f"{rivals[0]}."
+            f"{likelier[0]}."
         )
     return True

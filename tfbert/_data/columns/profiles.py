@@ -46,7 +46,7 @@ _AMOUNT_NAME = re.compile(
     r"|star|vote|like|view)s?(_.*)?"
 )
 _FEW = 20
-_FLAGS = {"true", "false", "yes", "no"}
+_BOOLEAN_WORDS = {"true", "false", "yes", "no"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,11 +179,11 @@ class Profile:
         numbers = {cell for cell in cells if NUMBER.fullmatch(cell)}
         if self.is_list or any("," in n or float(n) not in (-1, 0, 1) for n in numbers):
             return False
-        flags = [cell for cell in cells if cell in numbers or cell in _FLAGS]
-        return len(flags) > 0.9 * len(cells)
+        binary = [cell for cell in cells if cell in numbers or cell in _BOOLEAN_WORDS]
+        return len(binary) > 0.9 * len(cells)
 
     @property
-    def is_unset_flag(self) -> bool:
+    def is_all_zeros(self) -> bool:
         is_unset = self.is_constant and self.cells[0].lower() in ("0", "0.0", "false", "no")
         return is_unset and not self.is_bookkeeping
 

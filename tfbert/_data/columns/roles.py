@@ -20,10 +20,10 @@ class Role:
     names: tuple[str | re.Pattern[str], ...]
     accepts: Content = lambda column: True  # what a column of such a name must hold
     contents: tuple[Content, ...] = ()  # what shows the role without a name, the surest first
-    most: int | None = 1  # columns. Two are a pair of texts, and None is any number
+    most: int | None = 1  # how many columns: 2 allows a pair of texts, and None any number
     is_required: bool = True
-    takes_flag_columns: bool = False  # whether several columns of 0 and 1 may fill it together
-    repeats: bool = False  # whether many rows share a value, which tells it from a like role
+    takes_multi_hot_columns: bool = False  # whether several columns of 0 and 1 may fill it
+    repeats: bool = False  # whether many rows share a value, unlike in a similar role
     unless: "Role | None" = None  # a role that takes its place
 
     def is_named(self, column: Profile) -> bool:
@@ -44,5 +44,5 @@ LABEL = Role(
     names=(LABEL_NAME, LIKELY_LABEL_NAME),
     accepts=lambda column: not column.holds_records,
     contents=(lambda column: column.holds_labels, lambda column: column.holds_few_short_values),
-    takes_flag_columns=True,
+    takes_multi_hot_columns=True,
 )

@@ -14,7 +14,7 @@ from tfbert._base.options import option
 from tfbert._data.readers.header import TOKEN_IDS_NAME
 from tfbert._data.readers.table import LISTS, Table, is_list
 
-IGNORED = -100  # PyTorch's mark for a label that does not count
+IGNORED = -100  # PyTorch's value for a label that the loss leaves out
 IDS = pa.list_(pa.int32())
 _WRITTEN_LIST = r"^\s*\[\s*\d+([\s,]+\d+)+\s*\]\s*$"
 
@@ -57,11 +57,11 @@ def id_cells(table: Table, index: int, are_labels: bool = False) -> pa.ChunkedAr
         if not is_id.all():
             position = int(is_id.argmin())
             row = first_row + _row_of(position, sizes)
-            flag = option("label") if are_labels else option("text")
+            setting = "label" if are_labels else "text"
             raise TfbertError(
                 f"{table.at(row)}: {clip(items[position].as_py())!r} in column "
                 f"{table.names[index]!r} is not a token id. Choose a column of texts or of ids "
-                f"with {flag}."
+                f"with {option(setting)}."
             )
         offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
         chunks.append(pa.ListArray.from_arrays(offsets, items.cast(pa.int32())))

@@ -1,7 +1,7 @@
 """A BEIR folder: queries and a corpus, joined through a file of judgements."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,18 +29,23 @@ def open_beir(folder: Path, reading: Reading) -> Chunks:
     rows = list(zip(judgements.places.tolist(), *ids_and_scores, strict=True))
     queries = _texts(folder / "queries.jsonl", {query for _, query, _, _ in rows})
     documents = _texts(folder / "corpus.jsonl", {document for _, _, document, _ in rows})
-    is_relevant = _relevance(qrels)
+    relevant = []
     negatives = defaultdict(list)
     for line, query, document, score in rows:
-        if not is_relevant(line, score):
+        if not NUMBER.fullmatch(score) or "," in score:
+            raise TfbertError(
+                f"{qrels}, line {line}: the score {score!r} is no number. Correct it."
+            )
+        if float(score) > 0:
+            relevant.append((line, query, document))
+        else:
             negatives[query].append(documents.get(document))
 
     def records() -> Iterator[SourceRecord]:
-        for line, query, document, score in rows:
-            if is_relevant(line, score):
-                record = {"query": queries.get(query), "positive": documents.get(document)}
-                more = {"negatives": negatives.get(query, [])} if negatives else {}
-                yield line, len(record["positive"] or ""), record | more
+        for line, query, document in relevant:
+            record = {"query": queries.get(query), "positive": documents.get(document)}
+            more = {"negatives": negatives.get(query, [])} if negatives else {}
+            yield line, len(record["positive"] or ""), record | more
 
     def chunks() -> Iterator[Table]:
         how = f"BEIR, joined through qrels/{qrels.name}"
@@ -52,17 +57,6 @@ def open_beir(folder: Path, reading: Reading) -> Chunks:
 
 def _opened(path: Path) -> Chunks:
     return open_files(str(path), [path], Reading())
-
-
-def _relevance(qrels: Path) -> Callable[[int, str], bool]:
-    def is_relevant(line: int, score: str) -> bool:
-        if not NUMBER.fullmatch(score) or "," in score:
-            raise TfbertError(
-                f"{qrels}, line {line}: the score {score!r} is no number. Correct it."
-            )
-        return float(score) > 0
-
-    return is_relevant
 
 
 def _texts(path: Path, wanted: set[str]) -> dict[str, str]:

@@ -65,9 +65,8 @@ class _Shape:
     def _is_comment(self, line: str, fields: list[str]) -> bool:
         """Tell a comment from the first row of a sentence that begins with the word `#`."""
         has_words = any(" " in field for field in fields)
-        is_row = (self.has_tabs and "\t" in line and not has_words) or any(
-            map(TAG.fullmatch, fields)
-        )
+        is_tabbed_row = self.has_tabs and "\t" in line and not has_words
+        is_row = is_tabbed_row or any(map(TAG.fullmatch, fields))
         return line.startswith("#") and not (is_row and len(fields) == self.width)
 
 
@@ -75,7 +74,6 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
     """Open a CoNLL file. Return None if the file is of another kind."""
     if reading.delimiter or reading.header == "yes":
         return None
-    file.require_short_lines()
 
     def lines() -> Iterator[tuple[int, str]]:
         with file.text(encoding, newline=None) as text:

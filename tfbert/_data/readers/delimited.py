@@ -34,7 +34,6 @@ _WARNINGS = {
 
 
 def open_delimited(file: File, encoding: str, reading: Reading) -> Chunks:
-    file.require_short_lines()
     if file.suffix in _BY_SUFFIX:
         reading = replace(reading, may_be_lines=False)
     fit = _Chooser(file, encoding, reading).choose()

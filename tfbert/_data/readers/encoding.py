@@ -11,14 +11,8 @@ from tfbert._data.readers.file import BLOCK, File
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _JUDGED_BYTES = 1 << 23
 _LEAST_CONFIDENCE = 0.005
-_WINDOWS = (
-    *(f"cp{page}" for page in range(1250, 1259)),
-    "cp874",
-    "cp932",
-    "gb18030",
-    "cp949",
-    "big5",
-)
+_WINDOWS = tuple(f"cp{page}" for page in range(1250, 1259))
+_ASIAN = ("cp874", "cp932", "gb18030", "cp949", "big5")
 
 
 def find_encoding(file: File, given: str | None) -> str:
@@ -40,7 +34,7 @@ def _detected(file: File) -> str:
         # To chardet, Hive's delimiter makes a file binary.
         file.head(_JUDGED_BYTES + 1).replace(b"\x01", b"\t"),
         max_bytes=_JUDGED_BYTES,
-        include_encodings=(*_UNICODE, *_WINDOWS, "ascii", "latin-1"),
+        include_encodings=(*_UNICODE, *_WINDOWS, *_ASIAN, "ascii", "latin-1"),
         no_match_encoding=None,
         compat_names=False,
     )

@@ -50,9 +50,8 @@ def _columns(element: Any) -> dict[Any, Any]:
         return {"text": element}
     if len(element) == 2:
         features, labels = element
-        return _columns(features) | (
-            dict(labels) if isinstance(labels, Mapping) else {"label": labels}
-        )
+        label_columns = dict(labels) if isinstance(labels, Mapping) else {"label": labels}
+        return _columns(features) | label_columns
     return dict(enumerate(element))
 
 

@@ -62,7 +62,7 @@ def open_json(file: File, encoding: str, reading: Reading) -> Chunks:
 
 
 def _tables(records: Iterator[SourceRecord], file: File, how: str, unit: str) -> Iterator[Table]:
-    """SQuAD's articles and paragraphs give a row for each question, wherever they stand."""
+    """Return the records as tables. SQuAD's articles and paragraphs give a row per question."""
     first = list(islice(records, 1))
     records = chain(first, records)
     if first and is_squad_item(first[0][2]):

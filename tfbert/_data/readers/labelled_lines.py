@@ -24,7 +24,6 @@ def open_labelled_lines(file: File, encoding: str, reading: Reading) -> Chunks |
     """Open a file of labelled lines. Return None if the file is of another kind."""
     if reading.layout == "plain" or reading.header == "yes" or reading.delimiter not in (None, " "):
         return None
-    file.require_short_lines()
 
     def lines() -> Iterator[tuple[int, str]]:
         numbered = enumerate(read_lines(file, encoding), start=1)
@@ -67,7 +66,7 @@ def _fasttext_fields(line: str) -> Fields:
 
 
 def _fields_after_comma(line: str) -> Fields:
-    """fastText's own examples were made from CSV files, and kept the comma after the label."""
+    """Drop the comma after the label, which fastText's own examples kept from their CSV files."""
     fields = _fasttext_fields(line)
     return fields | {"text": fields["text"].removeprefix(",").strip()}
 

@@ -31,7 +31,6 @@ def open_lines(file: File, encoding: str, reading: Reading) -> Chunks | None:
     has_table_settings = reading.delimiter or reading.skip_lines or reading.header == "yes"
     if not reading.wants_lines or has_table_settings or file.suffix in (".csv", ".tsv", ".tab"):
         return None
-    file.require_short_lines()
     sample = list(islice(filter(None, read_lines(file, encoding)), 100))
     if all("\t" in line for line in sample) or is_table_header(sample[0], reading):
         return None

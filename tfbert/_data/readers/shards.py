@@ -73,19 +73,23 @@ def open_one(file: File, reading: Reading) -> Chunks:
     elif head.startswith(ZIP):
         chunks = open_xlsx(file, reading)
     else:
-        encoding = find_encoding(file, reading.encoding)
-        if is_json(file, encoding):
-            chunks = open_json(file, encoding, reading)
-        else:
-            chunks = (
-                open_conll(file, encoding, reading)
-                or open_labelled_lines(file, encoding, reading)
-                or open_lines(file, encoding, reading)
-                or open_delimited(file, encoding, reading)
-            )
+        chunks = _open_text(file, reading)
     if not file.compression:
         return chunks
     return lambda: (replace(table, how=f"{file.compression}, {table.how}") for table in chunks())
+
+
+def _open_text(file: File, reading: Reading) -> Chunks:
+    encoding = find_encoding(file, reading.encoding)
+    if is_json(file, encoding):
+        return open_json(file, encoding, reading)
+    file.require_short_lines()
+    return (
+        open_conll(file, encoding, reading)
+        or open_labelled_lines(file, encoding, reading)
+        or open_lines(file, encoding, reading)
+        or open_delimited(file, encoding, reading)
+    )
 
 
 def _matched(table: Table, first: Table) -> Table:

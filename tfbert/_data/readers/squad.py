@@ -33,7 +33,7 @@ def _paragraphs(item: Any) -> list[Any]:
 
 
 def _listed(value: Any) -> list[Any]:
-    """Some writers leave out the list around a single item."""
+    """Return a value as a list, since some files leave out the list around a single item."""
     return value if type(value) is list else [value]
 
 

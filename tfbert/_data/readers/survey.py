@@ -70,7 +70,7 @@ def survey(dialect: Dialect, reading: Reading, most_irregular: float) -> Fit | N
     Return None if the file does not look delimited in this way, or has over `most_irregular`
     irregular rows. Raise Inconsistent if it does look so, but a line cannot be read.
     """
-    # Prose holds no tabs, so fields past the last column are notes, as in the STS benchmark.
+    # Prose holds no tabs, so fields past the last column are comments, as in the STS benchmark.
     drops_extra_fields = dialect.delimiter == "\t" and reading.layout != "plain"
     fit = _survey(dialect, reading, most_irregular, drops_extra_fields)
     if fit and 0 < fit.irregular[EXTRA] < _LEAST_EXTRA:

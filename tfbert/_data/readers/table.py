@@ -61,7 +61,7 @@ class Table:
     places: np.ndarray  # each row's first line, or its number
     unit: str = "row"  # of `places`
     shards: tuple[tuple[int, str], ...] = ()  # each file's first row, and its name
-    faults: Mapping[str, np.ndarray] = field(default_factory=dict)  # rows that are no data, by why
+    faults: Mapping[str, np.ndarray] = field(default_factory=dict)  # unusable rows, by reason
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
     keeps_numbers: bool = False  # whether a new model's labels are the numbers, and not the names
     annotations: tuple[str, ...] = ()  # the columns that the format itself marks as labels
@@ -168,7 +168,7 @@ class Table:
         return replace(self, faults={**self.faults, reason: np.array(rows)})
 
     def with_few_faults(self, reason: str, rows: list[int], problem: str) -> "Table":
-        """Like `with_fault`, but so many that they are no accident are refused, with `problem`."""
+        """Like `with_fault`, but raise `problem` if the rows are too many to be an accident."""
         if len(rows) > _FEW_FAULTS * len(self):
             raise TfbertError(f"{self.at(rows[0])}: {problem}")
         return self.with_fault(reason, rows)

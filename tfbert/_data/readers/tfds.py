@@ -52,7 +52,7 @@ def open_named(source: str, reading: Reading) -> Chunks:
     found = _find_prepared(root / parts["path"], parts["version"])
     if found is None and reading.download:
         with stage("Data", f"downloading and preparing {name}"):
-            found = Path(_ask_tfds(source, "prepare", name, str(root)))
+            found = Path(_run_worker(source, "prepare", name, str(root)))
     if found is None:
         near = nearest(name, (path.name for path in root.glob("*")))
         raise TfbertError(
@@ -82,7 +82,7 @@ def open_prepared(source: str, folder: Path, split: str | None, reading: Reading
 
     def copy(entry: Path) -> None:
         with stage("Data", f"reading {source} through TFDS"):
-            _ask_tfds(source, "copy", str(folder), split, str(entry / "rows.arrow"))
+            _run_worker(source, "copy", str(folder), split, str(entry / "rows.arrow"))
 
     chunks = open_arrow(open_file(cached(f"tfds-{key}", copy) / "rows.arrow"))
     how = f"TFDS {folder.name}, split {split}"
@@ -115,7 +115,7 @@ def _python_classes(node: Any) -> Iterator[str]:
             yield from _python_classes(value)
 
 
-def _ask_tfds(source: str, *arguments: str) -> str:
+def _run_worker(source: str, *arguments: str) -> str:
     """Run TFDS in a child process, and return the last line that it printed."""
     child = run_script(_SCRIPT, *arguments)
     printed = child.stdout.strip() or child.stderr.strip() or "it crashed"

@@ -15,9 +15,8 @@ from tfbert._data.readers.table import TEXT, Table
 _ANNOTATIONS = ("annotations", "completions")  # the second in its early versions
 _KINDS = ("choices", "taxonomy", "labels", "rating", "number", "textarea")
 
-LabelsByControl = dict[
-    str, list[dict[str, Any]]
-]  # the values of one annotation, by the control's name
+# The values of one annotation, by the name of the form's control that gave them.
+LabelsByControl = dict[str, list[dict[str, Any]]]
 
 
 def read_label_studio(table: Table, label: tuple[str, ...]) -> Table:
