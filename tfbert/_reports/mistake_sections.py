@@ -53,8 +53,8 @@ class LabelCounts(NamedTuple):
     actual: np.ndarray
 
 
-def shown(text: str) -> str:
-    return printable(clip(text, _LONGEST_TEXT))
+def shown(text: str, most: int = _LONGEST_TEXT) -> str:
+    return printable(clip(text, most))
 
 
 def dots_to_plot(count: int) -> np.ndarray:
@@ -102,7 +102,7 @@ def confusion_matrix(names: Sequence[str], targets: np.ndarray, predicted: np.nd
             colour = _text_colour(int(count), shares[row, column])
             axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour)
         ticks = np.arange(len(labels)) + 0.5
-        tick_names = [printable(clip(names[label], 24)) for label in labels]
+        tick_names = [shown(names[label], 24) for label in labels]
         axes.set_xticks(ticks, tick_names, rotation=30, ha="right")
         axes.set_yticks(ticks, tick_names)
         axes.set(xlabel="predicted", ylabel="label", ylim=(len(labels), 0))
@@ -116,7 +116,7 @@ def confusion_matrix(names: Sequence[str], targets: np.ndarray, predicted: np.nd
 def precision_recall_curves(
     names: Sequence[str], ranking: np.ndarray, truth: np.ndarray, counts: LabelCounts
 ) -> list[Element]:
-    """`ranking` and `truth` are [rows, labels]."""
+    """Plot a curve for each of the commonest labels. `ranking` and `truth` are [rows, labels]."""
     labels = [label for label in _commonest(counts.actual, _MOST_CURVES) if counts.actual[label]]
 
     def draw(axes: Any) -> None:
@@ -129,15 +129,13 @@ def precision_recall_curves(
             precision, recall, _ = precision_recall_curve(*own)
             some = np.unique(np.linspace(0, len(recall) - 1, _MOST_DOTS).astype(int))
             lines += axes.step(recall[some], precision[some], where="post", linewidth=1.2)
-            entries.append(
-                f"{printable(clip(names[label], 24))} ({average_precision_score(*own):.3f})"
-            )
+            entries.append(f"{shown(names[label], 24)} ({average_precision_score(*own):.3f})")
             correct, predicted, actual = (column[label] for column in counts)
             if predicted:
                 point = (correct / actual, correct / predicted)
                 axes.plot(*point, "o", color=lines[-1].get_color(), clip_on=False)
         axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.03))
-        axes.legend(lines, entries, loc="upper left", bbox_to_anchor=(1, 1))
+        legend(axes, lines, entries)
 
     if not labels:
         return []

@@ -59,8 +59,8 @@ class Plot:
 Element = Heading | Text | Code | Grid | Plot
 
 
-def legend(axes: Any) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+def legend(axes: Any, *lines_and_names: Any) -> None:
+    axes.legend(*lines_and_names, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def to_html(title: str, blocks: Sequence[Element]) -> str:
@@ -98,8 +98,11 @@ def _html(block: Element) -> str:
 
 
 def _cells(tag: str, cells: Sequence[object]) -> str:
-    opened = ((' class="short"' * (len(text) <= 16), escape(text)) for text in map(str, cells))
-    return "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in opened) + "</tr>\n"
+    html = ""
+    for text in map(str, cells):
+        attribute = ' class="short"' if len(text) <= 16 else ""
+        html += f"<{tag}{attribute}>{escape(text)}</{tag}>"
+    return f"<tr>{html}</tr>\n"
 
 
 def _markdown(block: Element) -> str:

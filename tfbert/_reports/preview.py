@@ -18,10 +18,8 @@ def preview_lines(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if found["labels"]:
         yield from _under("Labels", _label_bars(found["labels"], found["labelled"]))
     if "values" in found:
-        yield (
-            "Values",
-            "from {min:g} to {max:g}, with a mean of {mean:.4g}".format(**found["values"]),
-        )
+        summary = "from {min:g} to {max:g}, with a mean of {mean:.4g}".format(**found["values"])
+        yield "Values", summary
     if "tokens" in found:
         tokens = found["tokens"]
         bins = {f"up to {part['up_to']}": part["rows"] for part in tokens["histogram"]}
