@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its commands use flags that exist."""
+"""The manual's links lead somewhere, and the flags and files that it names exist."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from tfbert._config.run_config import RULES
 ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
 TOPICS = sorted(ROOT.glob("docs/*.md"))
-PAGES = [README, *TOPICS, ROOT / "docs/examples/README.md"]
+PAGES = [README, ROOT / "CHANGELOG.md", *TOPICS, ROOT / "docs/examples/README.md"]
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -93,3 +93,19 @@ def test_the_readmes_commands_are_found():
 def test_the_reference_names_every_setting():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text(encoding="utf-8")))
     assert set(RULES) <= named
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "extending.md"])
+def test_guides_to_the_code_name_paths_that_exist(name):
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    paths = re.findall(r"`((?:_\w+|export|parity|tests)/[\w/.]*)`", text)
+    assert paths
+    for path in paths:
+        folder = ROOT if path.startswith("tests/") else ROOT / "tfbert"
+        assert (folder / path).exists()
+
+
+def test_the_source_names_pages_that_exist():
+    for source in ROOT.glob("tfbert/**/*.py"):
+        for page in re.findall(r"docs/[\w-]+\.md", source.read_text(encoding="utf-8")):
+            assert (ROOT / page).exists(), f"in {source.relative_to(ROOT)}"
