@@ -62,7 +62,7 @@ def test_a_stored_export_runs_and_can_be_replaced(export, tmp_path):
 
     np.testing.assert_allclose(logits, model.keras_model(inputs), atol=1e-5)
     assert replaced.keys() >= manifest.keys()
-    unchanged = manifest.keys() - {"tfbert", "check"}
+    unchanged = manifest.keys() - {"format_version", "tfbert", "check"}
     assert {name: json.loads(json.dumps(replaced[name])) for name in unchanged} == {
         name: manifest[name] for name in unchanged
     }

@@ -163,8 +163,9 @@ def test_a_search_tries_as_many_distinct_settings_as_it_can(choices, count, fake
     assert len(set(tried)) == len(tried) == count
 
 
-def test_a_stored_sweep_resumes(fake_trials, tmp_path):
-    out = shutil.copytree(STORED / "sweep-1", tmp_path / "out")
+@pytest.mark.parametrize("stored", sorted(STORED.glob("sweep-*")), ids=lambda path: path.name)
+def test_a_stored_sweep_resumes(stored, fake_trials, tmp_path):
+    out = shutil.copytree(stored, tmp_path / "out")
     assert main(["sweep", config(tmp_path, {"learning_rate": [0.1, 0.01]}), "--out", str(out)]) == 0
     assert [settings["learning_rate"] for settings in fake_trials.started] == [0.01]
     assert [trial["state"] for trial in trials(out)] == ["complete"] * 2

@@ -188,8 +188,8 @@ def test_int8_on_texts_without_labels_and_with_a_model_that_ignores_them(
     check = model.export(tmp_path / "a.tflite", int8=True, data=texts)["check"]
     assert (check["rows"], "scores" in check) == (9, False)
 
-    logits = _check.Answers.logits
-    monkeypatch.setattr(_check.Answers, "logits", lambda a: 0 * logits(a) + logits(a).mean(0))
+    logits = _check.ExportResults.logits
+    monkeypatch.setattr(_check.ExportResults, "logits", lambda a: 0 * logits(a) + logits(a).mean(0))
     with pytest.raises(tfbert.TfbertError, match="Leave out int8=True"):
         model.export(tmp_path / "b.tflite", int8=True)
 

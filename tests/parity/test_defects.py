@@ -96,7 +96,7 @@ def leaking_attention(patch):
 
 def keras_adam_epsilon(patch):
     patch.setattr(
-        optimizer.AdamW,
+        optimizer.StepOptimizer,
         "_denominator",
         lambda _, square, correction: (tf.sqrt(square) + 1e-7) * correction,
     )
@@ -104,7 +104,7 @@ def keras_adam_epsilon(patch):
 
 def epsilon_before_correction(patch):
     patch.setattr(
-        optimizer.AdamW,
+        optimizer.StepOptimizer,
         "_denominator",
         lambda _, square, correction: (tf.sqrt(square) + 1e-8) * correction,
     )
@@ -112,18 +112,18 @@ def epsilon_before_correction(patch):
 
 def decay_on_biases(patch):
     patch.setattr(
-        optimizer.AdamW, "_decays", lambda _, name: not name.endswith((".gamma", ".beta"))
+        optimizer.StepOptimizer, "_decays", lambda _, name: not name.endswith((".gamma", ".beta"))
     )
 
 
 def clipping_per_tensor(patch):
-    updated = optimizer.AdamW._updated
+    updated = optimizer.StepOptimizer._updated
 
     def clipped(self, factors, gradient, *state):
         gradient = tf.clip_by_norm(gradient, self._clip_norm)
         return updated(self, factors._replace(gradient_scale=1.0), gradient, *state)
 
-    patch.setattr(optimizer.AdamW, "_updated", clipped)
+    patch.setattr(optimizer.StepOptimizer, "_updated", clipped)
 
 
 def cased_tokenizer(patch):

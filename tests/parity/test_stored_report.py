@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tfbert._base.stored_formats import VERSION
 from tfbert.parity._json import as_stored, from_plain, to_plain
 from tfbert.parity._pages.page import write_report
 from tfbert.parity._report import About, Report
@@ -66,12 +67,13 @@ def test_each_stored_result_is_read_and_written_back_the_same(folder):
 
 
 def test_the_stored_stages_give_the_stored_report(folder):
-    stored = read_json(folder / "report.json")
+    stored = json.loads((folder / "report.json").read_bytes(), object_hook=without_ratio_intervals)
     results = {name: kept_result(folder, name, kind) for name, kind in STAGE_TYPES.items()}
 
     report = Report(from_plain(About, stored), StageResults(**results), unfinished=[])
 
-    assert json.loads(report.to_json(), object_hook=without_ratio_intervals) == stored
+    written = json.loads(report.to_json(), object_hook=without_ratio_intervals)
+    assert written == stored | {"format_version": VERSION}
     assert Report.read(folder / "report.json") == report
 
 

@@ -13,15 +13,17 @@ from tfbert._base.errors import TfbertError
 VERSION = 3
 _KEY = "format_version"
 
-Content = dict[str, Any]
-Migrations = Mapping[int, Callable[[Content], Content]]  # by the version that each starts from
+StoredJson = dict[str, Any]
+Migrations = Mapping[
+    int, Callable[[StoredJson], StoredJson]
+]  # by the version that each starts from
 
 
-def stamped(content: Mapping[str, Any]) -> Content:
+def stamped(content: Mapping[str, Any]) -> StoredJson:
     return {_KEY: VERSION, **content}
 
 
-def upgraded(content: Any, path: Path, migrations: Migrations | None = None) -> Content:
+def upgraded(content: Any, path: Path, migrations: Migrations | None = None) -> StoredJson:
     """Return a stored file's content in today's form, without its version."""
     version = content.get(_KEY) if isinstance(content, dict) else None
     if type(version) is not int or not 1 <= version <= VERSION:
@@ -35,11 +37,11 @@ def upgraded(content: Any, path: Path, migrations: Migrations | None = None) -> 
     return content
 
 
-def is_outdated(content: Content) -> bool:
+def is_outdated(content: StoredJson) -> bool:
     return content.get(_KEY, VERSION) != VERSION
 
 
-def _config_from_2(settings: Content) -> Content:
+def _config_from_2(settings: StoredJson) -> StoredJson:
     """Version 2 could limit the detection of encodings to western ones."""
     return settings | {"encoding": None} if settings.get("encoding") == "western" else settings
 
@@ -55,7 +57,7 @@ _ADDED_IN_2 = {
 ADDED_IN_3 = {"holdout_by": "row", "repair_labels": "off", "largest_score": 0}
 
 
-def _begun_run_from_2(settings: Content) -> Content:
+def _begun_run_from_2(settings: StoredJson) -> StoredJson:
     settings = _config_from_2(settings) | ADDED_IN_3
     if settings.get("missing_labels") == "auto":
         settings["missing_labels"] = "keep_common"
@@ -64,7 +66,7 @@ def _begun_run_from_2(settings: Content) -> Content:
     return settings
 
 
-def _inference_config_from_2(entry: Content) -> Content:
+def _inference_config_from_2(entry: StoredJson) -> StoredJson:
     reading = entry.get("reading")
     return entry | {"reading": _config_from_2(reading)} if isinstance(reading, dict) else entry
 

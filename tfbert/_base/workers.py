@@ -15,7 +15,7 @@ from tfbert._base.errors import TfbertError, WorkerLost, listing
 _JOBS = ("chief", "worker")
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 
-Named = Iterable[tuple[str, np.ndarray]]
+NamedArrays = Iterable[tuple[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Workers:
     def from_chief(self, value: Any) -> Any:
         return self.gather(value if self.is_chief else None)[0]
 
-    def arrays_from_chief(self, arrays: Named) -> Named:
+    def arrays_from_chief(self, arrays: NamedArrays) -> NamedArrays:
         return arrays
 
     def needing_all(self) -> AbstractContextManager[None]:

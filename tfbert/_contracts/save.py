@@ -37,15 +37,15 @@ def save_model(
     # So that transformers' truncation=True cuts where training did.
     tokenizer = tokenizer.with_config(model_max_length=preprocessor.max_length)
     tensors = tensors | spec.carried
-    with atomic(folder) as spare:
+    with atomic(folder) as temporary:
         if spec.architecture.embedder:
-            _write_embedder(spare, spec, config, tensors, tokenizer, preprocessor)
+            _write_embedder(temporary, spec, config, tensors, tokenizer, preprocessor)
         else:
-            _write_folder(spare, config, tensors, tokenizer)
+            _write_folder(temporary, config, tensors, tokenizer)
         decoder = spec.architecture.decoder
         if decoder:
             generation = _generation_config(decoder, preprocessor.generation)
-            _write_json(spare / "generation_config.json", generation)
+            _write_json(temporary / "generation_config.json", generation)
 
 
 def save_encoder(
@@ -59,8 +59,8 @@ def save_encoder(
     config = {name: value for name, value in config.items() if name not in (*_OUTDATED, *_OF_HEADS)}
     config |= {"architectures": [f"{family.class_prefix}Model"], "dtype": "float32"}
     tensors = {name.removeprefix(family.tensor_prefix): array for name, array in tensors.items()}
-    with atomic(folder) as spare:
-        _write_folder(spare, config, tensors, tokenizer)
+    with atomic(folder) as temporary:
+        _write_folder(temporary, config, tensors, tokenizer)
 
 
 def new_folder(given: str | os.PathLike[str]) -> Path:

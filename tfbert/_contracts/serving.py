@@ -15,7 +15,7 @@ class ServedModel:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The token of each row of the embeddings, or "" for a spare row."""
+        """The token of each row of the embeddings, or "" for a row that pads it."""
         tokenizer = self.preprocessor.tokenizer
         size = self.preprocessor.checkpoint.architecture.embeddings.vocab_size
         return [tokenizer.id_to_token(token_id) or "" for token_id in range(size)]

@@ -57,8 +57,8 @@ def write_records(chunks: RecordChunks, path: Path | None) -> None:
         if path.exists() and not path.is_file():  # a named pipe or a device
             write(chunks, path)
         else:
-            with atomic(path) as spare:
-                write(chunks, spare)
+            with atomic(path) as temporary:
+                write(chunks, temporary)
     except OSError as error:
         raise TfbertError(
             f"cannot write {path}: {error.strerror}. Choose another {option('out')}."

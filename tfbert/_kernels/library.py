@@ -104,11 +104,12 @@ def on_arrays(call: KernelCall, threads: int | None = None) -> dict[str, np.ndar
 def run_in_place(call: KernelCall, memory: list[np.ndarray], threads: int | None = None) -> None:
     """`memory` has an array for each of the call's inputs, and then for each output."""
     arrays = [
-        _Array(each.ctypes.data, math.prod(each.shape[:-1]), each.shape[-1]) for each in memory
+        _ArrayStruct(each.ctypes.data, math.prod(each.shape[:-1]), each.shape[-1])
+        for each in memory
     ]
     settings = [_Setting(name.encode(), len(name), value) for name, value in call.numbers.items()]
     arguments = _Call(
-        (_Array * len(arrays))(*arrays),
+        (_ArrayStruct * len(arrays))(*arrays),
         (_Setting * len(settings))(*settings),
         len(settings),
         threads or usable_cores(),
@@ -129,7 +130,7 @@ def _empty(output: KernelOutput) -> np.ndarray:
 
 
 # These three mirror native/call.h.
-class _Array(ctypes.Structure):
+class _ArrayStruct(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("rows", ctypes.c_int64), ("columns", ctypes.c_int64))
 
 
@@ -139,7 +140,7 @@ class _Setting(ctypes.Structure):
 
 class _Call(ctypes.Structure):
     _fields_ = (
-        ("arrays", ctypes.POINTER(_Array)),
+        ("arrays", ctypes.POINTER(_ArrayStruct)),
         ("settings", ctypes.POINTER(_Setting)),
         ("setting_count", ctypes.c_int64),
         ("thread_count", ctypes.c_int64),

@@ -24,7 +24,7 @@ class _Truncating(OpenBody):
     truncation_direction: str | None = None
 
 
-class _Embed(_Truncating):
+class _EmbedBody(_Truncating):
     inputs: str | list[str]
     normalize: bool = True
     prompt_name: str | None = None
@@ -36,13 +36,13 @@ class _Parameters(OpenBody):
     function_to_apply: str | None = None
 
 
-class _Predict(_Truncating):
+class _PredictBody(_Truncating):
     inputs: str | list[str] | list[list[str]]
     raw_scores: bool = False
     parameters: _Parameters = _Parameters()  # huggingface_hub's
 
 
-class _Rerank(_Truncating):
+class _RerankBody(_Truncating):
     query: str
     texts: list[str]
     raw_scores: bool = False
@@ -51,7 +51,7 @@ class _Rerank(_Truncating):
 
 async def _embed(service: Service, call: HttpRequest) -> Reply:
     _require(require_embedder, service.model)
-    request = _Embed.model_validate_json(call.body)
+    request = _EmbedBody.model_validate_json(call.body)
     texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
     found = await service.embeddings(
         texts, request.prompt_name, request.dimensions, request.normalize
@@ -66,7 +66,7 @@ async def _predict(service: Service, call: HttpRequest, is_always_a_batch: bool 
         raise Refusal(
             _FAILED_DEPENDENCY, f"this model does {task.name}, and is no classifier. Use {route}."
         )
-    request = _Predict.model_validate_json(call.body)
+    request = _PredictBody.model_validate_json(call.body)
     parameters = request.parameters
     if parameters.function_to_apply not in (None, "none"):
         raise TfbertError('the model decides function_to_apply. Leave it out, or give "none".')
@@ -91,7 +91,7 @@ async def _predict(service: Service, call: HttpRequest, is_always_a_batch: bool 
 
 async def _rerank(service: Service, call: HttpRequest) -> Reply:
     _require(require_ranker, service.model)
-    request = _Rerank.model_validate_json(call.body)
+    request = _RerankBody.model_validate_json(call.body)
     require_texts([(request.query, *request.texts)])
     found = await service.outputs(service.with_each(request.query, request.texts))
     scores = service.model.task.relevance(found.values, service.model.spec.checkpoint)

@@ -12,7 +12,7 @@ from tfbert._server.service import Reply, Service
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 
 
-class _Embeddings(Body):
+class _EmbeddingsBody(Body):
     input: str | list[str] | list[int] | list[list[int]]
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
@@ -21,7 +21,7 @@ class _Embeddings(Body):
 
 
 async def _embeddings(service: Service, call: HttpRequest) -> Reply:
-    request = _Embeddings.model_validate_json(call.body)
+    request = _EmbeddingsBody.model_validate_json(call.body)
     texts: list[Any] = [request.input] if isinstance(request.input, str) else request.input
     if not all(isinstance(text, str) for text in texts):
         raise TfbertError("input holds token ids, which are those of OpenAI's models. Send texts.")

@@ -131,8 +131,8 @@ class Service:
         """Pair a query with texts. What the model would not read of it is dropped first, once."""
         if len(query) > _CHARACTERS_COUNTED_AT_ONCE:
             # Where a pair is cut as one, it matters which of its texts is the longer.
-            spare = 0 if self.embeds else max(map(len, texts), default=0)
-            query = Shortener(self.model.preprocessor.tokenizer, None).cut(query, spare)
+            margin = 0 if self.embeds else max(map(len, texts), default=0)
+            query = Shortener(self.model.preprocessor.tokenizer, None).cut(query, margin)
         return [(query, text) for text in texts]
 
     async def _require_few_tokens(self, rows: list[TextRow]) -> None:

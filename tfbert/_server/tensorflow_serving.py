@@ -14,28 +14,28 @@ class _Bytes(Body):
     b64: str
 
 
-_Text = str | _Bytes | None
+_GivenText = str | _Bytes | None
 
 
-class _Named(Body):
+class _NamedTexts(Body):
     """By the names in the SavedModel's signature."""
 
-    text: _Text
-    text_pair: _Text = None
+    text: _GivenText
+    text_pair: _GivenText = None
 
 
-class _Columns(Body):
-    text: list[_Text]
-    text_pair: list[_Text] | None = None
+class _NamedColumns(Body):
+    text: list[_GivenText]
+    text_pair: list[_GivenText] | None = None
 
 
-_Instance = _Text | list[_Text] | _Named
+_Instance = _GivenText | list[_GivenText] | _NamedTexts
 
 
-class _Predict(Body):
+class _InstancesBody(Body):
     signature_name: str = "serving_default"
     instances: list[_Instance] | None = None
-    inputs: list[_Instance] | _Columns | None = None
+    inputs: list[_Instance] | _NamedColumns | None = None
 
 
 async def _status(service: Service, call: HttpRequest) -> Reply:
@@ -49,13 +49,13 @@ async def _status(service: Service, call: HttpRequest) -> Reply:
 
 async def _predict(service: Service, call: HttpRequest) -> Reply:
     _require_model(service, call)
-    request = _Predict.model_validate_json(call.body)
+    request = _InstancesBody.model_validate_json(call.body)
     if request.signature_name not in ("", "serving_default"):
         raise TfbertError("this server has only the signature serving_default.")
     given = request.inputs if request.instances is None else request.instances
     if given is None or (request.instances is not None and request.inputs is not None):
         raise TfbertError('give either "instances" or "inputs", as in {"instances": ["A text"]}.')
-    rows = _from_columns(given) if isinstance(given, _Columns) else list(map(_row, given))
+    rows = _from_columns(given) if isinstance(given, _NamedColumns) else list(map(_row, given))
 
     outputs = await service.outputs(rows)
     records = service.answerer.records(outputs.values, as_texts(rows))
@@ -73,13 +73,13 @@ def _require_model(service: Service, call: HttpRequest) -> None:
 
 
 def _row(instance: _Instance) -> TextRow:
-    if isinstance(instance, _Named):
+    if isinstance(instance, _NamedTexts):
         pair = [] if instance.text_pair is None else [instance.text_pair]
         instance = [instance.text, *pair]
     return tuple(map(_text, instance if isinstance(instance, list) else [instance]))
 
 
-def _from_columns(columns: _Columns) -> list[TextRow]:
+def _from_columns(columns: _NamedColumns) -> list[TextRow]:
     if columns.text_pair is None:
         return list(map(_row, columns.text))
     if len(columns.text) != len(columns.text_pair):
@@ -87,7 +87,7 @@ def _from_columns(columns: _Columns) -> list[TextRow]:
     return [_row(list(pair)) for pair in zip(columns.text, columns.text_pair, strict=True)]
 
 
-def _text(given: _Text) -> str:
+def _text(given: _GivenText) -> str:
     if not isinstance(given, _Bytes):
         return given or ""
     try:

@@ -101,10 +101,10 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-_Text = Annotated[StrictStr, BeforeValidator(_path_as_text)]
-_Word = Annotated[_Text, BeforeValidator(_number_as_text)]
+_TextOrPath = Annotated[StrictStr, BeforeValidator(_path_as_text)]
+_Word = Annotated[_TextOrPath, BeforeValidator(_number_as_text)]
 
 SWITCH = Rule(StrictBool, "true or false", None, "switch")
-ANY_TEXT = Rule(_Text, "some text", "TEXT")
+ANY_TEXT = Rule(_TextOrPath, "some text", "TEXT")
 COLUMN = Rule(_Word, "a column's name or number", "COL")
 SIZE = Rule(_Word, "", "SIZE").where(parse_size, "a size with its unit, such as 7GiB or 800MB")

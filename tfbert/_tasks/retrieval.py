@@ -68,7 +68,7 @@ SCORE = Role(
         "entailment(_judge?ment)?",
     ),
     accepts=lambda column: not column.holds_records,
-    contents=(lambda column: column.holds_numbers or column.is_flag,),
+    contents=(lambda column: column.holds_numbers or column.is_binary,),
     is_required=False,
     unless=NEGATIVES,
 )

@@ -16,7 +16,7 @@ from tfbert._base.console import warn
 from tfbert._base.errors import first_line
 from tfbert._base.files import atomic
 from tfbert._base.stored_formats import stamped, upgraded
-from tfbert._base.workers import Named, Workers
+from tfbert._base.workers import NamedArrays, Workers
 from tfbert._config.run_config import RunConfig
 from tfbert._training.run_folder import RunFolder
 
@@ -55,7 +55,7 @@ class RelayedCheckpoint:
         state = workers.from_chief(saved and saved.state)
         return cls(state, saved, workers) if state else None
 
-    def arrays(self, group: str) -> Named:
+    def arrays(self, group: str) -> NamedArrays:
         return self.workers.arrays_from_chief(self.saved.arrays(group) if self.saved else ())
 
 
@@ -72,13 +72,13 @@ class Checkpoints:
         seconds = 60 * self._config.checkpoint_minutes
         return seconds > 0 and time.monotonic() - self._last >= seconds
 
-    def save(self, step: int, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
+    def save(self, step: int, state: dict[str, Any], groups: Mapping[str, NamedArrays]) -> None:
         try:
             self._write(self._run.checkpoints / f"step-{step:08d}.zip", state, groups)
         finally:  # after a failure too, or every step would try again
             self._last = time.monotonic()
 
-    def _write(self, path: Path, state: dict[str, Any], groups: Mapping[str, Named]) -> None:
+    def _write(self, path: Path, state: dict[str, Any], groups: Mapping[str, NamedArrays]) -> None:
         with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             archive.writestr(_STATE, json.dumps(stamped(state)))
             archive.write(self._run.history, _HISTORY)

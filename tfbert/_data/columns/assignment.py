@@ -238,7 +238,7 @@ class _Filling:
         if not role.takes_multi_hot_columns:
             return []
         shown = self._shown_by_content(role)
-        if len(shown) < 2 or not all(column.is_flag for column in shown):
+        if len(shown) < 2 or not all(column.is_binary for column in shown):
             return []
         # A label that no row has still belongs to the set.
         never_set = [column for column in self.free() if column.is_all_zeros]

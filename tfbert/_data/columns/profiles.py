@@ -173,7 +173,7 @@ class Profile:
         return len(set(self.cells)) > 1 and (holds_scores or repeats)
 
     @property
-    def is_flag(self) -> bool:
+    def is_binary(self) -> bool:
         """Whether the column holds 0 and 1, or yes and no. A few stray words are refused later."""
         cells = [unicodedata.normalize("NFKC", cell).lower() for cell in self.cells]
         numbers = {cell for cell in cells if NUMBER.fullmatch(cell)}

@@ -33,7 +33,7 @@ Lines = Iterable[tuple[int, str]]  # each with its number
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _LineForm:
     """How the lines of one file split into fields."""
 
     has_tabs: bool
@@ -115,14 +115,14 @@ def open_conll(file: File, encoding: str, reading: Reading) -> Chunks | None:
     return chunks
 
 
-def _find_shape(lines: list[str]) -> _Shape | None:
+def _find_shape(lines: list[str]) -> _LineForm | None:
     """Return the shape that most lines have, or None if it cannot hold words and tags."""
     if not lines:
         return None
     has_tabs = sum("\t" in line for line in lines) > len(lines) / 2
-    splitter = _Shape(has_tabs, width=0)
+    splitter = _LineForm(has_tabs, width=0)
     width = mode(len(splitter.fields(line)) for line in lines)
-    return _Shape(has_tabs, width) if 2 <= width <= limits.COLUMNS else None
+    return _LineForm(has_tabs, width) if 2 <= width <= limits.COLUMNS else None
 
 
 def _wrong_width(file: File, line: int, fields: int, width: int) -> TfbertError:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-_Spans = list[dict[str, Any]]
+_SpanRecords = list[dict[str, Any]]
 
 
-def spans_by_type(cells: list[Any]) -> list[_Spans] | None:
+def spans_by_type(cells: list[Any]) -> list[_SpanRecords] | None:
     """Return each cell as a list of spans, or None unless every cell has that form or is empty."""
     found = []
     for cell in cells:
@@ -16,7 +16,7 @@ def spans_by_type(cells: list[Any]) -> list[_Spans] | None:
     return found if any(found) else None
 
 
-def _spans(cell: Any) -> _Spans | None:
+def _spans(cell: Any) -> _SpanRecords | None:
     if type(cell) is not dict:
         return None
     spans = []

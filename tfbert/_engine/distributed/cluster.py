@@ -18,7 +18,7 @@ from tfbert._base.errors import TfbertError, WorkerLost
 from tfbert._base.options import option
 from tfbert._base.private_names import has_started, limit_waits, other_threads_running
 from tfbert._base.worker_port import VARIABLE, closed_to_strangers
-from tfbert._base.workers import Cluster, Named, Workers
+from tfbert._base.workers import Cluster, NamedArrays, Workers
 from tfbert._engine.distributed.strategy import summed
 
 _SECONDS_TO_JOIN = 600
@@ -68,7 +68,7 @@ class ClusterWorkers(Workers):
     def gather(self, value: Any) -> list[Any]:
         return [json.loads(message) for message in self._exchange(json.dumps(value).encode())]
 
-    def arrays_from_chief(self, arrays: Named) -> Named:
+    def arrays_from_chief(self, arrays: NamedArrays) -> NamedArrays:
         for name, array in arrays if self.is_chief else ():
             file = io.BytesIO()
             np.savez(file, **{name: array}, allow_pickle=False)

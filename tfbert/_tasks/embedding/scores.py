@@ -15,7 +15,7 @@ from tfbert._tasks.similarity import SCALE, similarities, unit_rows
 _QUERIES_AT_ONCE = 256
 
 
-class _Search(NamedTuple):
+class _QueryResult(NamedTuple):
     """One query's result."""
 
     example: int  # the first that has the query
@@ -102,7 +102,7 @@ class CosineScores(_VectorScores):
         ]
 
 
-def _searches(outputs: np.ndarray, targets: np.ndarray) -> list[_Search]:
+def _searches(outputs: np.ndarray, targets: np.ndarray) -> list[_QueryResult]:
     from scipy.special import logsumexp
 
     numbers, places = np.unique(targets[:, 1:], return_index=True)
@@ -124,7 +124,7 @@ def _searches(outputs: np.ndarray, targets: np.ndarray) -> list[_Search]:
             depth = min(DEPTH, len(cosines))
             top = cosines >= np.partition(cosines, -depth)[-depth]
             ranked = relevance_by_rank(cosines[top], relevance[top])[:DEPTH]
-            search = _Search(
+            search = _QueryResult(
                 example=int(example),
                 best=int(places[cosines.argmax()]),
                 ndcg=ndcg(ranked, relevance[own]),

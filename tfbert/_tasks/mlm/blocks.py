@@ -15,7 +15,7 @@ from tfbert._data.readers.table import TEXT
 
 # A tokenizer takes 200 bytes a character, so it gets a huge text in pieces that end before a space.
 _PIECE = re.compile(r"(?s).{1,65536}(?:\Z|(?=\s))|.{65536}")
-_SPARE_TOKENS = 2  # a cut can change the tokens beside it
+_MARGIN_TOKENS = 2  # a cut can change the tokens beside it
 
 
 def in_blocks(examples: Examples, tokenizer: Tokenizer, max_length: int) -> Examples:
@@ -47,7 +47,7 @@ def _blocks(text: str, tokenizer: Tokenizer, room: int) -> Iterator[str]:
     encoding = tokenizer.encode(text, add_special_tokens=False)
     words = encoding.word_ids
     offsets = encoding.offsets
-    most = max(1, room - _SPARE_TOKENS)
+    most = max(1, room - _MARGIN_TOKENS)
     first_token = 0
     first_character = 0
     while len(words) - first_token > (most if first_token else room):

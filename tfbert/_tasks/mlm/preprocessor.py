@@ -46,10 +46,10 @@ class MaskedSplit(TokenizedSplit):
         rows = np.where(slots == FILLER, FILLER, self.rows[step.examples[slots]])
         seeds = _FIXED_SEEDS if self.is_fixed else step.seeds
         ids, masked_positions = self.masking.apply(batch.token_ids, rows, batch.positions, seeds)
-        spare = (0, most_masks(len(ids), len(step.examples)) - len(masked_positions))
-        targets = np.pad(batch.token_ids[masked_positions], spare, constant_values=IGNORED)
+        padding = (0, most_masks(len(ids), len(step.examples)) - len(masked_positions))
+        targets = np.pad(batch.token_ids[masked_positions], padding, constant_values=IGNORED)
         return batch._replace(
-            token_ids=ids, masked_positions=np.pad(masked_positions, spare).astype(np.int32)
+            token_ids=ids, masked_positions=np.pad(masked_positions, padding).astype(np.int32)
         ), targets
 
 

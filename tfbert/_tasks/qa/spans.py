@@ -15,7 +15,7 @@ from tfbert._tasks.qa.preprocessor import (
 )
 
 
-class Choice(NamedTuple):
+class ScoredSpan(NamedTuple):
     logit: float  # of its start plus that of its end
     start: int
     end: int
@@ -23,8 +23,8 @@ class Choice(NamedTuple):
 
 
 class WindowResult(NamedTuple):
-    span: Choice
-    no_answer: Choice
+    span: ScoredSpan
+    no_answer: ScoredSpan
     loss: float  # 0 where there are no labels
 
 
@@ -34,15 +34,15 @@ def window_result(logits: np.ndarray, offsets: np.ndarray, most_tokens: int) -> 
     inside = np.flatnonzero(offsets[:, FIRST] != OUTSIDE)
     # A probability is among the context's tokens and the first, which stands for no answer.
     log_total = np.logaddexp.reduce(logits[[0, *inside]]).sum()
-    no_answer = Choice(logits[0].sum(), 0, 0, np.exp(logits[0].sum() - log_total))
-    span = Choice(-np.inf, 0, 0, 0.0)
+    no_answer = ScoredSpan(logits[0].sum(), 0, 0, np.exp(logits[0].sum() - log_total))
+    span = ScoredSpan(-np.inf, 0, 0, 0.0)
     if inside.size:
         ends = np.pad(logits[inside, 1], (0, most_tokens - 1), constant_values=-np.inf)
         sums = logits[inside, :1] + sliding_window_view(ends, most_tokens)
         first, more = np.unravel_index(sums.argmax(), sums.shape)
         start = offsets[inside[first], FIRST]
         end = max(start, offsets[inside[first + more], AFTER])
-        span = Choice(sums.max(), start, end, np.exp(sums.max() - log_total))
+        span = ScoredSpan(sums.max(), start, end, np.exp(sums.max() - log_total))
     is_target = (offsets[:, ANSWER_POSITION, None] & [STARTS_ANSWER, ENDS_ANSWER]) > 0
     losses = np.logaddexp.reduce(logits) - logits
     return WindowResult(span, no_answer, losses[is_target].sum() / 2)

@@ -22,7 +22,7 @@ from tfbert._tasks.seq2seq.search import Search
 _ENCODED_TOKENS = 512  # in a batch of sources
 
 
-class _Source(NamedTuple):
+class _EncodedSource(NamedTuple):
     example: int
     encoded: Any  # the keys and values of the batch that it was encoded in
     row: int  # in that batch
@@ -97,7 +97,7 @@ class Generator(TwoPassPredictor):
                 else:
                     state.advance(slot, [so_far[-1] for so_far in search.outputs], search.parents)
 
-    def _encoded(self, tokens: Tokens, decoding: Decoding) -> Iterator[_Source]:
+    def _encoded(self, tokens: Tokens, decoding: Decoding) -> Iterator[_EncodedSource]:
         """Encode the sources, the longest first."""
         order = np.argsort(-tokens.lengths, kind="stable")
         widths = np.array([source_width(length) for length in tokens.lengths[order].tolist()])
@@ -112,7 +112,7 @@ class Generator(TwoPassPredictor):
                     mask = (batch.sequence_ids[0] != FILLER).astype(np.int32)
                     encoded = decoding.encode(batch.token_ids.reshape(rows, width), mask)
                 for row, example in enumerate(examples):
-                    yield _Source(example, encoded, row)
+                    yield _EncodedSource(example, encoded, row)
 
     def _first_time(self, what: str) -> AbstractContextManager[None]:
         is_new = what not in self.compiled and self._runtime.compiles
