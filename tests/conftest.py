@@ -7,7 +7,7 @@ import pytest
 import support
 
 pytest.register_assert_rewrite("exports")
-pytest_plugins = ["plugins.caches", "plugins.lazy_tensorflow", "plugins.quick"]
+pytest_plugins = ["plugins.caches", "plugins.full", "plugins.lazy_tensorflow", "plugins.quick"]
 
 os.environ.pop("TF_XLA_FLAGS", None)  # it could name another folder for compiled programs
 # Tiny models take far longer to compile than to run.

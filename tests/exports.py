@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import ENCODERS, edited_copy, in_torch, torch_inputs
+from support import ENCODERS, edited_copy, in_torch, sampled, torch_inputs
 
 import tfbert
 from tfbert.export._formats import FORMATS
@@ -28,6 +28,10 @@ CASES = {
 # litert take, and DistilBERT has BERT's.
 REPEATS = [("camembert", form) for form in ("keras", "onnx", "litert")]
 REPEATS += [("distilbert", "savedmodel")]
+# Without --full, each family and each format is exported once.
+ALWAYS = [("bert", "savedmodel"), ("roberta", "litert"), ("distilbert", "kerashub")]
+ALWAYS += [("camembert", "hf"), ("electra", "keras"), ("mpnet", "kerashub")]
+ALWAYS += [(family, "onnx") for family in ("xlm-roberta", "modernbert", "mpnet", "deberta-v2")]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
 NOT_IN_KERASHUB = ("electra", "modernbert", "mpnet", "deberta-v2")
 CHECKED_IN_A_FRESH_PROCESS = "bert"  # as users' exports are; the others spare those seconds
@@ -35,7 +39,8 @@ CHECKED_IN_A_FRESH_PROCESS = "bert"  # as users' exports are; the others spare t
 
 def cases(*formats):
     every = [(family, form) for form in formats for family in ENCODERS]
-    return [case for case in every if case not in REPEATS]
+    distinct = [case for case in every if case not in REPEATS]
+    return sampled(distinct, *(case for case in ALWAYS if case in distinct))
 
 
 def with_task(checkpoint, folder, task):

@@ -33,6 +33,21 @@ PLAIN = ["the", "a", "film", "plot", "was", "is", "and", "very", "story", "cast"
 needs_kernels = pytest.mark.skipif(not runnable_instruction_sets(), reason="needs x86-64 with AVX2")
 
 
+def in_full(*values):
+    """A case that runs only with --full."""
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+def sampled(cases, *always):
+    """All of `cases` with --full, and otherwise those named."""
+    cases = list(cases)
+    assert all(case in cases for case in always)
+    return [
+        case if case in always else in_full(*case if isinstance(case, tuple) else [case])
+        for case in cases
+    ]
+
+
 def sentence(rng, words=PLAIN, most=12):
     return " ".join(rng.choices(words, k=rng.randint(2, most)))
 

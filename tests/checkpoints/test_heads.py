@@ -180,6 +180,7 @@ def test_a_run_that_the_first_release_paused_resumes_with_its_head(tmp_path, cap
 
     assert "from step 4 of 10" in capsys.readouterr().err
     for ours, released in zip(history(run), history(STORED / "finished"), strict=True):
+        del ours["format_version"], released["format_version"]
         assert ours.pop("eval", {}) == pytest.approx(released.pop("eval", {}), rel=1e-4)
         assert ours == pytest.approx(released, rel=1e-4)
 

@@ -50,7 +50,7 @@ def further(run, data, **settings):
 
 
 def windows_of(job):
-    return [job.preprocessor.settings[name] for name in WINDOWS]
+    return [job.preprocessor.settings.get(name) for name in WINDOWS]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_default_stays_not_given_in_a_copy_of_the_config(run_of, labelled):
     config = RunConfig(model="another", train=data)
     copy = RunConfig(**asdict(replace(config, model=run_of(data, **WINDOWS))))
 
-    assert config.long_texts == yaml.safe_load(to_yaml(config))["long_texts"] == "head"
+    assert config.long_texts is yaml.safe_load(to_yaml(config))["long_texts"] is None
     assert prepare(copy).config.long_texts == "windows"
 
 

@@ -11,6 +11,7 @@ from support import write_csv
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._inference.inputs import labelled_examples, open_data
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 QUICK = {"xla": "off", "precision": "float32", "max_steps": 1, "holdout": 0}
@@ -89,7 +90,7 @@ def test_a_position_carries_over_only_if_what_it_holds_fits(model, tmp_path):
         rows = [[text, other(i)] for i, text in enumerate(texts)]
         assert_predicts(model, write_csv(tmp_path / "a.csv", None, rows), texts)
     names = write_csv(tmp_path / "a.csv", None, [[t, f"user{i}"] for i, t in enumerate(texts)])
-    with pytest.raises(tfbert.TfbertError, match="text=1 or text=0"):
+    with pytest.raises(tfbert.TfbertError, match="text='1' or text='0'"):
         model.predict(names)
 
 
@@ -135,7 +136,8 @@ def test_a_prefix_column_is_used_only_by_a_model_that_was_trained_with_one(
         out = tmp_path / "run"
         run = tfbert.fit(model=t5, train=path, out=out, overwrite=True, **QUICK | settings)
         inference = tfbert.load(run)._model
-        return str(inference.labelled(inference.open(path, {}, True), (), ()).texts[0][0]), run
+        examples = labelled_examples(inference, open_data(inference, path, {}, True), (), ())
+        return str(examples.texts[0][0]), run
 
     source, run = source_read_by()
     assert source.startswith("shout: The kettle")

@@ -67,16 +67,20 @@ def test_train_learns_and_writes_the_run_folder(finished):
 
 def test_train_says_what_it_does_and_nothing_else(finished):
     lines = finished[1].stderr.splitlines()
-    topics = {"Data", "Task", "Eval", "Device", "Model", "Tensors", "Warning", "Truncated", "Plan"}
-    topics |= {"Batches", "Unused"}
-    assert {line.split()[0] for line in lines} - {"Training"} == topics | {
-        "Memory",
-        "Compiling",
-        "Epoch",
-        "Saved",
-    }
+    to_check = {"Data", "Task", "Eval", "Unused", "Device", "Model", "Warning", "Plan"}
+    events = {"Compiling", "Epoch", "Saved"}
+    assert {line.split()[0] for line in lines} - {"Training"} == to_check | events
     assert lines[5].startswith("Device")
     assert re.search(r", XLA with.* kernels.*, batching pack$", lines[5])
+
+
+def test_verbose_adds_the_routine_lines(shallow, reviews, tmp_path, capsys):
+    flags = ["--model", shallow, "--train", reviews, "--out", tmp_path / "run", "--xla", "off"]
+
+    assert main(["train", *map(str, flags), "--max-steps", "1", "--verbose"]) == 0
+
+    topics = {line.split()[0] for line in capsys.readouterr().err.splitlines()}
+    assert topics >= {"Tensors", "Batches", "Memory", "Truncated"}
 
 
 def test_transformers_loads_the_model_and_agrees_with_predict(finished):

@@ -58,6 +58,7 @@ def test_a_data_set_that_names_other_code_is_refused(root, tmp_path):
         read(folder)
 
 
+@pytest.mark.full
 def test_download_has_tfds_prepare_the_data_set(tmp_path, monkeypatch):
     """TFDS builds Newsroom from files that its user supplies, so this needs no network."""
     manual = tmp_path / "downloads" / "manual"

@@ -201,6 +201,7 @@ def test_pytorch_may_come_from_another_interpreter(monkeypatch, tmp_path):
         processes.torch_python()
 
 
+@pytest.mark.full
 def test_the_self_test_passes_and_can_fail(monkeypatch, capsys):
     assert main(["doctor", "--self-test", "--xla", "off", "--precision", "bfloat16"]) == 0
     printed = capsys.readouterr().out
@@ -215,6 +216,7 @@ def test_the_self_test_passes_and_can_fail(monkeypatch, capsys):
     assert "FAILED: InternalError: no kernel image" in capsys.readouterr().out
 
 
+@pytest.mark.full
 def test_the_bundles_programs_match_pytorch_under_jax(tmp_path):
     script = Path(__file__).parents[2] / "scripts/gpu_bundle.py"
     bundle = tmp_path / "bundle"

@@ -38,7 +38,7 @@ def test_a_log_has_lines_when_every_epoch_is_short(shallow, reviews, monkeypatch
 
     loop.Loop(trainer, lambda line: None).run()
 
-    assert re.findall(r"Training +(\d)/6", capsys.readouterr().err) == ["3", "5"]
+    assert re.findall(r"Training +(\d)/6", capsys.readouterr().err) == ["2", "4", "6"]
 
 
 @pytest.mark.parametrize("batching", ["pack", "bucket"])

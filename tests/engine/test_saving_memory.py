@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 import torch
 from support import (
+    in_full,
     in_torch,
     job_for,
     predictor_of,
@@ -45,8 +46,8 @@ def moments(trainer):
     ("batching", "memory", "xla"),
     [
         ("pack", MemoryPlan(3), "off"),
-        ("fixed", MemoryPlan(14), "off"),
-        ("pack", MemoryPlan(1, recompute=True), "off"),
+        in_full("fixed", MemoryPlan(14), "off"),
+        in_full("pack", MemoryPlan(1, recompute=True), "off"),
         ("pack", MemoryPlan(4, recompute=True), "on"),
     ],
 )
@@ -64,9 +65,9 @@ def test_a_split_or_recomputed_step_equals_a_whole_one(batching, memory, xla, be
     ("family", "rows", "settings"),
     [
         ("t5", rewritten(10), {}),
-        ("flan", rewritten(10), {"lora_rank": 2}),
-        ("modernbert", tagged(10), {"max_length": 16}),
-        ("bert", [{"text": t, "label": y} for t, y in labelled(10)], WINDOWS),
+        in_full("flan", rewritten(10), {"lora_rank": 2}),
+        in_full("modernbert", tagged(10), {"max_length": 16}),
+        in_full("bert", [{"text": t, "label": y} for t, y in labelled(10)], WINDOWS),
     ],
 )
 def test_every_task_splits_and_recomputes_alike(family, rows, settings, checkpoint_of, tmp_path):
@@ -96,8 +97,8 @@ def test_a_loss_that_is_not_finite_changes_nothing(bert, reviews):
     ("settings", "frozen"),
     [
         ({"freeze_embeddings": True}, ("embeddings",)),
-        ({"freeze_layers": 1}, ("embeddings", "layer.0")),
-        ({"freeze_layers": 2}, ("embeddings", "layer.")),
+        in_full({"freeze_layers": 1}, ("embeddings", "layer.0")),
+        in_full({"freeze_layers": 2}, ("embeddings", "layer.")),
         ({"lora_rank": 2, "freeze_layers": 1}, ("embeddings", "layer.0", "Norm", "layer.1.*bias")),
     ],
 )

@@ -11,6 +11,7 @@ import yaml
 
 import tfbert
 from tfbert.__main__ import main
+from tfbert._base.stored_formats import stamped
 from tfbert._experiments import sweep
 from tfbert._experiments.trial import run_trial
 from tfbert._training.run_folder import RunFolder
@@ -29,6 +30,7 @@ def trials(out):
     return json.loads((out / "sweep.json").read_text())["trials"]
 
 
+@pytest.mark.full
 def test_a_real_sweep_outlives_a_kill_and_a_failed_trial(shallow, reviews, tmp_path, capsys):
     settings = {"model": str(shallow), "train": str(reviews), "eval": str(reviews), "xla": "off"}
     settings |= {"metric": "loss", "epochs": 30, "learning_rate": 0.01, "precision": "float32"}
@@ -90,7 +92,7 @@ def write_fake_run(folder, settings, scores, should_stop):
     if should_stop():
         return
     folder.log({"step": 2, "epoch": 2, "loss": 1.0, "eval": scores})
-    folder.metrics.write_text(json.dumps({"eval": scores}))
+    folder.metrics.write_text(json.dumps(stamped({"eval": scores})))
 
 
 class FakeTrials:

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 import yaml
 from safetensors.numpy import load_file, save_file
-from support import edited_copy, reviews, run_command, tiny_tokenizer, write_csv
+from support import edited_copy, reviews, run_command, sampled, tiny_tokenizer, write_csv
 
 import tfbert
 from tfbert._base.errors import CheckFailed
@@ -56,7 +56,7 @@ def test_the_fresh_process_cannot_import_tfbert(run, tmp_path, monkeypatch, caps
     assert not everything_in(tmp_path)
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", sampled(FORMATS, "onnx"))
 def test_the_manuals_lines_run(form, run, tmp_path, monkeypatch, in_this_process):
     section = MANUAL.read_text().partition(f"\n## `{form}`")[2].partition("\n## ")[0]
     command = re.search(r"^    tfbert export runs/reviews (.*)", section, re.M)[1].split()
@@ -156,7 +156,7 @@ def test_the_opset_can_be_set(opset, checkpoint_of, tmp_path, in_this_process):
     assert model.opset_import[0].version == opset
 
 
-@pytest.mark.parametrize("suffix", [".keras", ".onnx", ".tflite"])
+@pytest.mark.parametrize("suffix", sampled([".keras", ".onnx", ".tflite"], ".onnx"))
 def test_segments_that_the_tokenizer_does_not_give(suffix, bert, tmp_path, in_this_process):
     folder = edited_copy(bert, tmp_path / "source")
     tiny_tokenizer("distilbert").save_pretrained(folder)
@@ -254,9 +254,9 @@ def test_float32s_own_noise_is_measured_and_said(bert, tmp_path, in_this_process
     [
         ("--format onx --out m", "Did you mean 'onnx'"),
         ("--out m", "Set --format"),
-        ("--out m.keras --int8", "--int8 is for --format onnx or litert"),
+        ("--out m.keras --int8", "--int8 is for onnx or litert"),
         ("--out m.onnx --opset 9", "give 13 to 18"),
-        ("--out m.keras --opset 0", "--opset is for --format onnx"),
+        ("--out m.keras --opset 0", "--opset is for onnx"),
         ("--format keras --out m.h5", "end in .keras"),
         ("--format onnx --out mine", "is a file, such as"),
         ("--format hf --out mine/notes.txt", "is a folder"),

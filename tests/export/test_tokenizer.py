@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from support import sampled
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
 import tfbert
@@ -70,7 +71,7 @@ def edited(original, change):
     return replace(original, files={"tokenizer.json": tokenizer.to_str().encode()})
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", sampled(PUBLISHED, PUBLISHED[0]))
 def test_a_published_tokenizer(name):
     original = open_checkpoint(name, weights=False).tokenizer
     graph, characters = GraphTokenizer(original, 2000), every_character()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from exports import TEXTS, used
-from support import in_torch, tagged, torch_inputs, write_lines
+from support import in_torch, sampled, tagged, torch_inputs, write_lines
 
 import tfbert
 from tfbert.export._formats import FORMATS
@@ -13,7 +13,10 @@ NOT_KERASHUB = [form for form in FORMATS if form != "kerashub"]
 
 @pytest.mark.parametrize(
     ("form", "family"),
-    [*zip(NOT_KERASHUB, ("modernbert", "roberta", "bert", "distilbert", "electra"), strict=True)],
+    sampled(
+        zip(NOT_KERASHUB, ("modernbert", "roberta", "bert", "distilbert", "electra"), strict=True),
+        ("savedmodel", "modernbert"),
+    ),
 )
 def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, in_this_process):
     model = tfbert.load(folder := checkpoint_of(family, "token"), precision="float32")
@@ -39,7 +42,10 @@ def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, i
 
 @pytest.mark.parametrize(
     ("form", "family"),
-    [*zip(NOT_KERASHUB, ("t5", "flan", "t5", "flan", "t5"), strict=True), ("keras", "flan")],
+    sampled(
+        [*zip(NOT_KERASHUB, ("t5", "flan", "t5", "flan", "t5"), strict=True), ("keras", "flan")],
+        ("keras", "flan"),
+    ),
 )
 def test_a_t5_writes_pytorchs_texts(form, family, checkpoint_of, tmp_path, in_this_process):
     settings = {"max_length": 24, "prefix": "a story:", "max_target_length": 5}

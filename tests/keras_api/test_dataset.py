@@ -8,6 +8,7 @@ import tensorflow as tf
 import torch
 import transformers
 from keras import ops
+from support import in_full
 
 import tfbert
 
@@ -163,7 +164,7 @@ def test_packed_losses_are_those_of_padded_batches_and_of_pytorch(bert):
         assert padded.train_on_batch(inputs, labels) == pytest.approx(loss, rel=2e-4)
 
 
-@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("shuffle", [True, in_full(False)])
 @pytest.mark.parametrize("batching", BATCHINGS)
 def test_a_constant_model_gets_its_true_scores(shallow, batching, shuffle):
     data = dataset_of(shallow, batching=batching, shuffle=shuffle, batch_size=20)

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+@pytest.mark.full
 def test_a_script_runs_without_tensorflows_noise(script, shallow):
     child = subprocess.run(
         [sys.executable, script, shallow], capture_output=True, text=True, cwd=ROOT

@@ -164,7 +164,7 @@ def test_every_kind_of_keras_model_reloads(kind, checkpoint_of, tmp_path):
 def test_the_library_logs_and_can_be_silenced(shallow, caplog, capfd):
     tfbert.load(shallow).predict(TEXTS)
     assert {record.name for record in caplog.records} == {"tfbert"}
-    assert "Tensors" in capfd.readouterr().err
+    assert "Device" in capfd.readouterr().err
     with caplog.at_level(logging.ERROR, "tfbert"):
         tfbert.load(shallow).predict(TEXTS)
     assert capfd.readouterr() == ("", "")

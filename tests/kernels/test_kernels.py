@@ -78,6 +78,7 @@ def test_a_sequence_id_out_of_range_is_refused():
         library.on_arrays(call)
 
 
+@pytest.mark.full
 def test_the_sanitizers_find_nothing(tmp_path):
     sanitizing = ["g++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
     for name in properties.INSTRUCTION_SETS:

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from support import (
     ENCODERS,
+    in_full,
     job_for,
     needs_kernels,
     predictor_of,
     relative_error,
     rewritten,
+    sampled,
     write_lines,
 )
 
@@ -39,7 +41,10 @@ def custom_calls(job, runtime):
     return re.findall(r'custom_call_target="tfbert_(\w+)"', program)
 
 
-@pytest.mark.parametrize("family", sorted({*ENCODERS, "t5"} - {"camembert", "xlm-roberta"}))
+@pytest.mark.parametrize(
+    "family",
+    sampled(sorted({*ENCODERS, "t5"} - {"camembert", "xlm-roberta"}), "bert", "modernbert"),
+)
 def test_gradients_under_dropout_are_close_to_plain_float32(
     family, checkpoint_of, reviews, tmp_path
 ):
@@ -53,7 +58,7 @@ def test_gradients_under_dropout_are_close_to_plain_float32(
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"lora_rank": 2}, {"batching": "fixed", "max_length": 32}]
+    "settings", [{}, in_full({"lora_rank": 2}), in_full({"batching": "fixed", "max_length": 32})]
 )
 def test_int16_needs_no_xla_and_float32_stays_exact(settings, bert, reviews):
     job = job_for(bert, reviews, batch_size=8, dropout=0.2, **settings)

@@ -10,13 +10,14 @@ import tfbert
 from tfbert.__main__ import main
 from tfbert._families.int8 import quantize
 from tfbert._inference import loaded_model
+from tfbert._inference.inputs import open_data
 
 TEXTS = [sentence(random.Random(seed)) for seed in range(30)]
 
 
 def logits(model, texts=TEXTS):
     inference = model._model
-    table = next(inference.open(texts, {})())
+    table = next(open_data(inference, texts, {})())
     outputs = inference.outputs(inference.task.columns.cells(table, [0]))
     return np.vstack([row for chunk in outputs for row in chunk])
 
@@ -84,7 +85,7 @@ def test_evaluate_takes_int8(bert, tmp_path, capsys):
 
 
 def test_training_and_generation_refuse_int8(checkpoint_of, reviews, tmp_path):
-    with pytest.raises(tfbert.TfbertError, match="int8 is for encoders"):
+    with pytest.raises(tfbert.TfbertError, match="int8 is not for a model that writes text"):
         tfbert.load(checkpoint_of("t5"), precision="int8")
     with pytest.raises(tfbert.TfbertError, match="int8 is for predict and evaluate"):
         tfbert.fit(model="any", train=reviews, out=tmp_path / "run", precision="int8")

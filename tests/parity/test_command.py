@@ -52,6 +52,7 @@ def report(out):
     return json.loads((out / "report.json").read_text())
 
 
+@pytest.mark.full
 def test_an_interrupted_run_resumes_to_a_whole_report(
     flags, in_children, tmp_path, monkeypatch, capsys
 ):
@@ -95,7 +96,7 @@ def test_an_interrupted_run_resumes_to_a_whole_report(
 
 
 def test_a_defect_ends_with_status_1_and_its_stage(flags, in_children, optimized, tmp_path, capsys):
-    code = "import tfbert._engine.training.optimizer as o; o.AdamW._decays = lambda *_: True"
+    code = "import tfbert._engine.training.optimizer as o; o.is_decayed = lambda *_: True"
     in_children("tfbert", code)
 
     assert main([*flags, "--out", str(tmp_path / "out"), "--stages", "numerics"]) == 1

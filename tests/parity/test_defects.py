@@ -6,6 +6,7 @@ import pytest
 import support
 from keras import ops
 from safetensors.numpy import load_file, save_file
+from support import in_full, sampled
 from tokenizers import normalizers
 
 from tfbert._checkpoints import checkpoint, tokenizer
@@ -204,7 +205,9 @@ def test_int16_is_held_to_the_error_of_tf32(pretrained, reference):
 
 
 # BERT is above, and CamemBERT is XLM-R under another name.
-@pytest.mark.parametrize("family", [f for f in support.ENCODERS if f not in ("bert", "camembert")])
+@pytest.mark.parametrize(
+    "family", sampled([f for f in support.ENCODERS if f not in ("bert", "camembert")], "deberta-v2")
+)
 def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
     workspace = workspace_for(checkpoint_of(family), tmp_path)
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
@@ -214,16 +217,18 @@ def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
     ("family", "task", "settings"),
     [
         ("t5", "seq2seq", {"prefix": "a story:", "max_target_length": 6, "xla": "on"}),
-        ("flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}),
+        in_full(
+            "flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}
+        ),
         ("roberta", "tagging", {}),
-        ("modernbert", "tagging", {}),
-        ("mpnet", "tagging", {}),
+        in_full("modernbert", "tagging", {}),
+        in_full("mpnet", "tagging", {}),
         (
             "bert",
             "regression",
             {"label": ("stars", "words"), "long_texts": "windows", "max_length": 8},
         ),
-        ("bert", "classification", {"long_texts": "windows", "max_length": 8}),
+        in_full("bert", "classification", {"long_texts": "windows", "max_length": 8}),
         ("bert", "classification", {"long_texts": "head_tail", "max_length": 10}),
     ],
 )
@@ -252,7 +257,7 @@ def test_with_no_defect_every_kind_of_task_matches(family, task, settings, check
     ("rows", "settings"),
     [
         (support.searched(60), {"task": "embedding", "xla": "on"}),
-        (support.searched(60, negatives=True), {"task": "embedding", "pooling": "cls"}),
+        in_full(support.searched(60, negatives=True), {"task": "embedding", "pooling": "cls"}),
         (support.ranked(15), {"task": "embedding"}),
         (support.ranked(15), {"task": "ranking"}),
         (
@@ -268,14 +273,18 @@ def test_with_no_defect_each_loss_on_an_embedder_matches(rows, settings, embedde
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
-@pytest.mark.parametrize("family", [f for f in support.ENCODERS if f != "camembert"])
+@pytest.mark.parametrize(
+    "family", sampled([f for f in support.ENCODERS if f != "camembert"], "roberta")
+)
 def test_with_no_defect_masked_language_modelling_matches(family, checkpoint_of, reviews, tmp_path):
     model = checkpoint_of(family, "mlm")
     workspace = workspace_for(model, tmp_path, train=reviews, label_names=(), task="mlm")
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert", "modernbert", "deberta-v2"])
+@pytest.mark.parametrize(
+    "family", sampled(["bert", "distilbert", "modernbert", "deberta-v2"], "distilbert")
+)
 def test_with_no_defect_question_answering_matches(family, checkpoint_of, tmp_path):
     train = support.write_lines(tmp_path / "rows.jsonl", support.questions(60))
     length = 56 if family == "modernbert" else 20  # its tiny vocabulary spells words out

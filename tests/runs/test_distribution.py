@@ -115,6 +115,7 @@ def test_two_workers_give_one_devices_run(together, alone, shallow):
     )
 
 
+@pytest.mark.full
 def test_a_run_outlives_its_workers(settings, together, alone, shallow, tmp_path):
     out = tmp_path / "run"
     command = ["train", *flags(settings), "--out", out, "--resume"]
@@ -136,6 +137,7 @@ def test_a_run_outlives_its_workers(settings, together, alone, shallow, tmp_path
     assert_alike(tfbert.fit(out=fewer, resume=True).path, alone, shallow)
 
 
+@pytest.mark.full
 def test_workers_that_differ_refuse_to_start(settings, tmp_path):
     data = support.write_csv(tmp_path / "other.csv", ["text", "label"], support.reviews(49, 7))
     command = [*PLAIN, "train", *flags(settings), "--out", tmp_path / "run"]
@@ -149,6 +151,7 @@ def test_workers_that_differ_refuse_to_start(settings, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.full
 def test_two_devices_give_one_devices_run(settings, alone, checkpoint_of, embedder, tmp_path):
     shallow, t5, tagger = settings["model"], checkpoint_of("t5"), checkpoint_of("bert", "token")
     short = {"max_steps": 3, "batch_size": 4, "xla": "off", "precision": "float32", "log_every": 1}

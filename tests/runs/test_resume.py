@@ -15,6 +15,7 @@ import tensorflow as tf
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from stopping import assert_same, flags, history, killing_itself
+from support import sampled
 
 import tfbert
 from tfbert.__main__ import main
@@ -70,6 +71,7 @@ def paused(half_done, tmp_path):
     return shutil.copytree(half_done, tmp_path / "run")
 
 
+@pytest.mark.full
 def test_a_real_process_is_killed_again_and_again(settings, unbroken, tmp_path):
     out, seen = tmp_path / "run", []
     for target, calls in [
@@ -310,6 +312,7 @@ def test_running_out_shrinks_the_step_and_goes_back(paused, unbroken, monkeypatc
     assert [line["loss"] for line in history(paused)] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.full
 def test_a_real_lack_of_memory_is_survived_to_the_end(bert, tmp_path):
     data = support.write_csv(tmp_path / "rows.csv", ["text", "label"], support.reviews(512))
     given = {"model": bert, "train": data, "batch_size": 512, "batching": "fixed", "holdout": 0}
@@ -334,7 +337,9 @@ def test_a_run_that_replaces_its_own_starting_model_can_resume(settings, unbroke
     assert tfbert.fit(out=out, resume=True).metrics["steps"] == 6
 
 
-@pytest.mark.parametrize("kind", ["embedding", "mlm", "qa", "few-shot", "student"])
+@pytest.mark.parametrize(
+    "kind", sampled(["embedding", "mlm", "qa", "few-shot", "student"], "embedding")
+)
 def test_other_kinds_of_run_resume_exactly(kind, shallow, embedder, reviews, tmp_path):
     pairs = support.write_lines(tmp_path / "pairs.jsonl", support.searched(20))
     questions = support.write_lines(tmp_path / "questions.jsonl", support.questions(20))

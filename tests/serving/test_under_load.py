@@ -241,7 +241,7 @@ def test_a_warm_model_traces_nothing_more(shallow):
 
     for count in (1, 1, 1, 2, 5, 64, 300):
         texts = ["good " * int(words) for words in rng.geometric(0.05, count)]
-        assert len(model.records(as_texts(zip(texts)), predictor.outputs)) == count
+        assert len(predictor.outputs(model.preprocessor.tokens(as_texts(zip(texts))))) == count
 
     assert predictor.compiled == warm
 

@@ -57,6 +57,7 @@ def test_a_student_learns_labels_and_unlabelled_texts_from_a_teacher_that_runs_o
     assert "Teacher and student" in (run.path / "report.html").read_text()
 
 
+@pytest.mark.full
 def test_a_failed_timing_loses_nothing_and_a_retrained_teacher_is_noticed(
     teacher, shallow, tmp_path, monkeypatch
 ):

@@ -7,7 +7,7 @@ import support
 import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import evaluation, losses
-from support import job_for, relative_error, save_embedder, searched, write_lines
+from support import job_for, relative_error, sampled, save_embedder, searched, write_lines
 
 import tfbert
 from tfbert import predict
@@ -71,7 +71,7 @@ def test_a_bare_encoder_needs_a_pooling(bert):
     vectors = tfbert.load(bert, pooling="cls", **QUICK).embed(TEXTS)
 
     np.testing.assert_allclose(vectors, first_tokens, atol=1e-5)
-    with pytest.raises(tfbert.TfbertError, match='pooling="mean"'):
+    with pytest.raises(tfbert.TfbertError, match="pooling='mean'"):
         tfbert.load(bert).embed(TEXTS)
 
 
@@ -214,7 +214,7 @@ def test_scored_pairs_give_spearman(embedder):
     assert found["spearman"] == pytest.approx(expected["spearman_cosine"], abs=1e-3)
 
 
-@pytest.mark.parametrize("form", ["savedmodel", "keras", "onnx", "litert", "hf"])
+@pytest.mark.parametrize("form", sampled(["savedmodel", "keras", "onnx", "litert", "hf"], "onnx"))
 def test_exports_give_the_vectors(form, shallow, tmp_path):
     from exports import used
 

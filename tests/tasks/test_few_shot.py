@@ -4,6 +4,7 @@ import support
 from scipy.special import expit, softmax
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
+from support import in_full
 from transformers import AutoModelForSequenceClassification, pipeline
 
 import tfbert
@@ -53,7 +54,7 @@ def test_known_classes_keep_their_rows_when_one_is_added(embedder, tmp_path):
     assert new_logits[0].mean() > new_logits[1].mean()
 
 
-@pytest.mark.parametrize("task", ["classification", "multilabel"])
+@pytest.mark.parametrize("task", ["classification", in_full("multilabel")])
 def test_a_run_learns_and_loads_in_sentence_transformers(task, embedder, tmp_path):
     from exports import used
 

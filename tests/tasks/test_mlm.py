@@ -3,7 +3,7 @@ import pytest
 import support
 import transformers
 from safetensors.numpy import load_file
-from support import job_for
+from support import job_for, sampled
 
 import tfbert
 from tfbert._tasks.mlm.masks import Masking, most_masks
@@ -108,7 +108,7 @@ def test_untied_logits_are_refused(filler, reviews, tmp_path):
         job_for(folder, reviews, task="mlm")
 
 
-@pytest.mark.parametrize("form", ["savedmodel", "keras", "onnx", "litert", "hf"])
+@pytest.mark.parametrize("form", sampled(["savedmodel", "keras", "onnx", "litert", "hf"], "keras"))
 def test_exports_give_pytorchs_logits(form, filler, tmp_path):
     from exports import used
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import support
 import torch
-from support import job_for, questions, write_lines
+from support import job_for, questions, sampled, write_lines
 
 import tfbert
 from tfbert._contracts.reference import Setup
@@ -141,7 +141,7 @@ def test_a_run_learns_to_answer_and_to_abstain(shallow, tmp_path):
     assert type(support.in_torch(run.path / "model")[0]).__name__ == "BertForQuestionAnswering"
 
 
-@pytest.mark.parametrize("form", ["savedmodel", "keras", "onnx", "litert", "hf"])
+@pytest.mark.parametrize("form", sampled(["savedmodel", "keras", "onnx", "litert", "hf"], "onnx"))
 def test_exports_give_pytorchs_logits(form, checkpoint_of, tmp_path):
     from exports import used
 

@@ -108,7 +108,7 @@ def test_line_aligned_files_are_the_same_job_as_columns(run, tmp_path, capsys):
         ("t5", {"prefix": "very " * 9, "max_length": 8}, "prefix alone"),
         ("t5", {"task": "classification"}, "only writes text"),
         ("bert", {"task": "seq2seq"}, "T5"),
-        ("bert", {"task": "classification", "beams": 2}, "only for seq2seq"),
+        ("bert", {"task": "classification", "beams": 2}, "beams is not for classification"),
     ],
 )
 def test_a_setting_that_cannot_work_is_refused(family, settings, message, checkpoint_of, tmp_path):

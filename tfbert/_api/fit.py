@@ -44,8 +44,8 @@ def fit(
     `settings` are RunConfig's, and beat those in `config`. `train` and `eval` may be paths,
     DataFrames, dicts of columns, lists of tuples or dicts, tensors, or data sets of tf.data or
     Hugging Face. With `resume`, the run in `out` is resumed, and supplies the settings that are
-    not given. `loss(targets, logits)` gives each row's training loss, in `keras.ops`. Each of `metrics`
-    takes the same two as NumPy arrays for the whole eval set, and gives a number.
+    not given. `loss(targets, logits)` gives each row's training loss, in `keras.ops`. Each of
+    `metrics` takes the same two as NumPy arrays for the whole eval set, and gives a number.
     """
     if isinstance(config, RunConfig):
         settings = asdict(config) | settings
