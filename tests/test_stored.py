@@ -68,6 +68,20 @@ def test_a_stored_export_runs_and_can_be_replaced(export, tmp_path):
     }
 
 
+@pytest.mark.parametrize("path", sorted(STORED.glob("keras-*/*.keras")), ids=lambda path: path.stem)
+def test_a_saved_keras_model_gives_what_it_gave(path):
+    import keras
+
+    model = keras.saving.load_model(path)
+    ids = np.array([[2, 5, 6, 3]])
+    others = {"padding_mask": np.ones_like(ids), "segment_ids": np.zeros_like(ids)}
+
+    outputs = model({name: others.get(name, ids) for name in model.input})
+
+    expected = json.loads(path.with_name("outputs.json").read_text())[path.stem]
+    np.testing.assert_allclose(np.ravel(outputs)[:8], expected, atol=1e-5)
+
+
 def test_a_resumed_run_keeps_its_precision_when_given_auto():
     stored = StoredRun.read(STORED / "paused-2/config.yaml")
     assert stored.under({"precision": "auto"})["precision"] == "float32"
