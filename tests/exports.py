@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import ENCODERS, edited_copy, in_torch, sampled, torch_inputs
+from support import CLASSIFIERS, edited_copy, in_torch, sampled, torch_inputs
 
 import tfbert
 from tfbert.export._formats import FORMATS
@@ -23,22 +23,36 @@ CASES = {
     "camembert": ("regression", True),
     "mpnet": ("several outputs", False),
     "deberta-v2": ("classification", True),
+    "albert": ("classification", True),
+    "nomic_bert": ("classification", False),
+    "gte": ("multilabel", True),
+    "bart": ("classification", True),
 }
 # CamemBERT has XLM-R's network. A SavedModel adds only the tokenizer to the graph that onnx and
 # litert take, and DistilBERT has BERT's.
 REPEATS = [("camembert", form) for form in ("keras", "onnx", "litert")]
-REPEATS += [("distilbert", "savedmodel")]
+REPEATS += [("distilbert", "savedmodel"), ("nomic_bert", "savedmodel"), ("gte", "savedmodel")]
 # Without --full, each family and each format is exported once.
 ALWAYS = [("bert", "savedmodel"), ("roberta", "litert"), ("distilbert", "kerashub")]
 ALWAYS += [("camembert", "hf"), ("electra", "keras"), ("mpnet", "kerashub")]
 ALWAYS += [(family, "onnx") for family in ("xlm-roberta", "modernbert", "mpnet", "deberta-v2")]
+ALWAYS += [("albert", "keras"), ("nomic_bert", "keras"), ("gte", "hf"), ("bart", "onnx")]
 INEXACT_IN_KERASHUB = ("distilbert", "xlm-roberta")  # the tiny ones have unusual activations
-NOT_IN_KERASHUB = ("electra", "modernbert", "mpnet", "deberta-v2")
+NOT_IN_KERASHUB = (
+    "electra",
+    "modernbert",
+    "mpnet",
+    "deberta-v2",
+    "albert",
+    "nomic_bert",
+    "gte",
+    "bart",
+)
 CHECKED_IN_A_FRESH_PROCESS = "bert"  # as users' exports are; the others spare those seconds
 
 
 def cases(*formats):
-    every = [(family, form) for form in formats for family in ENCODERS]
+    every = [(family, form) for form in formats for family in CLASSIFIERS]
     distinct = [case for case in every if case not in REPEATS]
     return sampled(distinct, *(case for case in ALWAYS if case in distinct))
 

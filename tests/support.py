@@ -26,7 +26,8 @@ from tfbert._training.prepare import prepare
 PRETRAINED = "google/bert_uncased_L-2_H-128_A-2"
 LABELS = ("positive", "negative", "neutral")
 TAGS = ("O", "B-BAD", "I-BAD", "B-GOOD", "I-GOOD")
-ENCODERS = [family for family in FAMILIES if family != "t5"]
+ENCODERS = [name for name, family in FAMILIES.items() if not family.pretrained_head]
+CLASSIFIERS = [*ENCODERS, "bart"]
 GOOD, BAD = ["good", "great", "fine"], ["bad", "awful", "poor"]
 PLAIN = ["the", "a", "film", "plot", "was", "is", "and", "very", "story", "cast"]
 
@@ -41,7 +42,7 @@ def in_full(*values):
 def sampled(cases, *always):
     """All of `cases` with --full, and otherwise those named."""
     cases = list(cases)
-    assert all(case in cases for case in always)
+    assert all(case in cases for case in always), always
     return [
         case if case in always else in_full(*case if isinstance(case, tuple) else [case])
         for case in cases
@@ -177,14 +178,14 @@ def _word_pieces(kind, specials):
     return getattr(transformers, kind)(vocab=vocabulary)
 
 
-def _byte_pairs():
+def _byte_pairs(kind="RobertaTokenizer"):
     import transformers
     from tokenizers.pre_tokenizers import ByteLevel
 
     merges = [("Ġ", "t"), ("h", "e"), ("Ġ", "a"), ("o", "o")]
     tokens = [*ROBERTA_SPECIALS, *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
     vocabulary = {token: i for i, token in enumerate(tokens)}
-    return transformers.RobertaTokenizer(vocab=vocabulary, merges=merges)
+    return getattr(transformers, kind)(vocab=vocabulary, merges=merges)
 
 
 def _normalized_byte_pairs():
@@ -307,6 +308,32 @@ TINY = {
             "conv_act": "gelu",
         },
     ),
+    "albert": Tiny(
+        partial(
+            _unigrams, "AlbertTokenizer", ["<pad>", "<unk>", *BERT_SPECIALS[2:], *XLM_PIECES[4:-1]]
+        ),
+        _BERT | {"embedding_size": 10, "num_hidden_layers": 3, "hidden_act": "gelu_new"},
+    ),
+    "nomic_bert": Tiny(
+        _bert_tokenizer,
+        _BERT | {"hidden_act": "silu", "rope_parameters": {"rope_theta": 30.0}},
+    ),
+    "gte": Tiny(
+        partial(_unigrams, "XLMRobertaTokenizer", XLM_PIECES),
+        _ROBERTA | {"rope_parameters": {"rope_type": "linear", "rope_theta": 30.0, "factor": 1.5}},
+    ),
+    "bart": Tiny(
+        partial(_byte_pairs, "BartTokenizer"),
+        {
+            "d_model": 24,
+            "encoder_layers": 2,
+            "decoder_layers": 1,
+            "max_position_embeddings": 130,
+            **{f"{stack}_attention_heads": 3 for stack in ("encoder", "decoder")},
+            **{f"{stack}_ffn_dim": 40 for stack in ("encoder", "decoder")},
+        },
+    ),
+    "mt5": Tiny(_t5_tokenizer, _T5 | {"tie_word_embeddings": False}),
     "t5": Tiny(_t5_tokenizer, _T5 | {"tie_word_embeddings": True, "feed_forward_proj": "relu"}),
     "flan": Tiny(
         _t5_tokenizer,
@@ -329,7 +356,7 @@ def save_tiny_checkpoint(family, folder, head="text", **changes):
     tokenizer = tiny.tokenizer()
     model_type = tiny.model_type or family
     fields = {"vocab_size": len(tokenizer)} | tiny.fields
-    if model_type != "t5" and head in ("text", "token"):
+    if not FAMILIES[model_type].only_head and head in ("text", "token"):
         fields["id2label"] = dict(enumerate(TAGS if head == "token" else LABELS))
     config = transformers.AutoConfig.for_model(model_type, **fields | changes)
     torch.manual_seed(0)
@@ -348,13 +375,16 @@ HEADS = {
     "token": "TokenClassification",
     "qa": "QuestionAnswering",
     "mlm": "MaskedLM",
+    "generation": "ConditionalGeneration",
 }
 
 
 def _auto_class(family, head):
     import transformers
 
-    return getattr(transformers, f"AutoModelFor{'Seq2SeqLM' if family == 't5' else HEADS[head]}")
+    if FAMILIES[family].only_head or head == "generation":
+        return transformers.AutoModelForSeq2SeqLM
+    return getattr(transformers, f"AutoModelFor{HEADS[head]}")
 
 
 def in_torch(folder, **fields):

@@ -29,7 +29,7 @@ def _parser() -> command_line.Parser:
         ("port", whole(below=65536), 8080, "the port to listen at; 0 takes a free one"),
         ("name", _NAME, "model", "the model's name in TensorFlow Serving's routes"),
         ("max_body", SIZE, "2MB", "the largest request"),
-        ("max_batch", whole(least=1), 256, "the most texts in a request"),
+        ("max_batch", whole(least=1), 2048, "the most texts in a request"),
         ("max_queue", whole(least=1), 256, "the most requests that may be waiting or at work"),
     ):
         parser.add_checked(name, rule, f"{purpose} (default: {default})")

@@ -10,7 +10,7 @@ from support import LABELS, edited_copy, in_torch, job_for, write_csv
 
 import tfbert
 from tfbert import TfbertError
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._contracts.model_spec import ModelSpec
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.trained import trained

@@ -17,8 +17,8 @@ from tables import mutations
 
 import tfbert
 from tfbert import TfbertError
-from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.formats.weights import list_tensors
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._tasks.trained import trained
 
 TESTS = Path(__file__).parents[1]

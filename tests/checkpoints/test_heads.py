@@ -13,7 +13,7 @@ from support import TAGS, edited_copy, job_for, reviews, write_csv
 
 import tfbert
 from tfbert import TfbertError
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._contracts.model_spec import ModelSpec
 from tfbert._tasks.classification.task import Classification
 from tfbert._tasks.multilabel.task import Multilabel

@@ -12,7 +12,7 @@ from support import in_torch, reviews
 
 from tfbert._base import cache
 from tfbert._base.cache import cached
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._data.batching import huge_texts
 from tfbert._data.batching import tokens as module
 from tfbert._data.batching.long_texts import head_and_tail

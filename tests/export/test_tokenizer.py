@@ -12,11 +12,12 @@ from support import sampled
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
 import tfbert
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
+from tfbert._data.batching.words import without_outer_spaces
+from tfbert._in_graph.characters import every_character
+from tfbert._in_graph.steps import TokenizerSteps
+from tfbert._in_graph.tokenizer import GraphTokenizer
 from tfbert.export._probes import AWKWARD
-from tfbert.export._text.characters import every_character
-from tfbert.export._text.steps import TokenizerSteps
-from tfbert.export._text.tokenizer import GraphTokenizer
 
 PUBLISHED = (
     "google/bert_uncased_L-2_H-128_A-2",
@@ -25,6 +26,7 @@ PUBLISHED = (
     "FacebookAI/xlm-roberta-base",
     "answerdotai/ModernBERT-base",
     "google-t5/t5-small",
+    "albert/albert-base-v2",
 )
 ROOT = Path(tfbert.__file__).parent
 JIGSAW = ROOT.parent / "data/jigsaw_toxic/dev.csv"  # not shipped; used where it is there
@@ -65,6 +67,22 @@ def assert_same(graph, original, *columns):
         assert found["segment_ids"][row][real].tolist() == encoding.type_ids, examples[row]
 
 
+def assert_same_offsets(graph, original, texts):
+    found = graph.with_offsets(tf.constant(texts))
+    parts = (found.offsets.starts, found.offsets.ends, found.offsets.is_visible)
+    rows = found.ids.with_values(tf.stack([tf.cast(part, tf.int64) for part in parts], 1))
+    (tokenizer := whole(original)).no_truncation()
+    encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
+    unlike = [
+        text
+        for text, row, encoding in zip(texts, rows.to_list(), encodings, strict=True)
+        for (start, end, is_visible), span in zip(row, encoding.offsets, strict=True)
+        if is_visible and (start, end) != without_outer_spaces(text, *span)
+    ]
+    # A character that the normalizer drops, such as an emoji's joiner, may count with either token.
+    assert [text for text in unlike if text.replace("\ufe0f", "\0").isprintable()] == []
+
+
 def edited(original, change):
     tokenizer = Tokenizer.from_buffer(original.files["tokenizer.json"])
     change(tokenizer)
@@ -86,6 +104,7 @@ def test_a_published_tokenizer(name):
     for graph.max_length in (16, 17):  # with an odd token of room, and without
         assert_same(graph, original, texts)
         assert_same(graph, original, texts, texts[::-1])
+    assert_same_offsets(graph, original, real_texts()[:2000])
     assert graph(tf.constant([], tf.string))["token_ids"].shape[0] == 0
     mended = graph(tf.constant([b"a \xff b", "a \ufffd b"]))["token_ids"].numpy()
     assert mended[0].tolist() == mended[1].tolist()

@@ -1,28 +1,26 @@
-"""Taggers and T5 in each format that can hold them."""
+"""Taggers and generators in each format that can hold them."""
 
 import numpy as np
 import pytest
 from exports import TEXTS, used
-from support import in_torch, sampled, tagged, torch_inputs, write_lines
+from support import in_full, in_torch, sampled, tagged, torch_inputs, write_lines
 
 import tfbert
 from tfbert.export._formats import FORMATS
 
-NOT_KERASHUB = [form for form in FORMATS if form != "kerashub"]
+ON_IDS = [form for form in FORMATS if form not in ("kerashub", "savedmodel")]
 
 
 @pytest.mark.parametrize(
     ("form", "family"),
     sampled(
-        zip(NOT_KERASHUB, ("modernbert", "roberta", "bert", "distilbert", "electra"), strict=True),
-        ("savedmodel", "modernbert"),
+        zip(ON_IDS, ("modernbert", "bert", "distilbert", "electra"), strict=True), ("hf", "bert")
     ),
 )
 def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, in_this_process):
     model = tfbert.load(folder := checkpoint_of(family, "token"), precision="float32")
     reference, tokenizer = in_torch(folder)
-    spaced = [" " * (family in ("roberta", "modernbert")) + text for text in TEXTS]
-    inputs = torch_inputs(tokenizer, spaced)
+    inputs = torch_inputs(tokenizer, TEXTS)
     real, expected = inputs["attention_mask"].numpy() > 0, reference(**inputs).logits.detach()
 
     names = used(model.export(tmp_path / f"model{FORMATS[form].suffix}", form), TEXTS)
@@ -31,7 +29,7 @@ def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, i
         ours = [[e["label"] for e in r["entities"]] for r in model.predict(TEXTS)]
         assert [[e["entity_group"] for e in row] for row in names["outputs"]] == ours != [[]] * 3
     else:
-        logits = np.array(names["outputs"]["logits"] if form == "savedmodel" else names["logits"])
+        logits = np.array(names["logits"])
         np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
     if form == "litert":
         data = write_lines(tmp_path / "dev.jsonl", tagged(40))
@@ -42,16 +40,20 @@ def test_a_tagger_gives_pytorchs_logits(form, family, checkpoint_of, tmp_path, i
 
 @pytest.mark.parametrize(
     ("form", "family"),
-    sampled(
-        [*zip(NOT_KERASHUB, ("t5", "flan", "t5", "flan", "t5"), strict=True), ("keras", "flan")],
+    [
         ("keras", "flan"),
-    ),
+        ("savedmodel", "bart"),
+        *(in_full(form, "t5") for form in ("keras", "hf", "litert")),
+        *(in_full(form, "flan") for form in ("savedmodel", "onnx")),
+        *(in_full(form, "bart") for form in ON_IDS),
+        in_full("onnx", "mt5"),
+    ],
 )
-def test_a_t5_writes_pytorchs_texts(form, family, checkpoint_of, tmp_path, in_this_process):
+def test_a_generator_writes_pytorchs_texts(form, family, checkpoint_of, tmp_path, in_this_process):
     settings = {"max_length": 24, "prefix": "a story:", "max_target_length": 5}
-    model = tfbert.load(folder := checkpoint_of(family), **settings)
+    model = tfbert.load(folder := checkpoint_of(family, "generation"), **settings)
     reference, tokenizer = in_torch(folder)
-    inputs = torch_inputs(tokenizer, [f"a story: {text}" for text in TEXTS])
+    inputs = torch_inputs(tokenizer, [f"a story: {text}" for text in TEXTS], max_length=24)
     ids = reference.generate(**inputs, max_new_tokens=5)
 
     names = used(model.export(tmp_path / f"model{FORMATS[form].suffix}", form), TEXTS)

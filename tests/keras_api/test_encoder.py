@@ -21,7 +21,13 @@ TEXTS = [text for text, _ in ROWS]
 def in_pytorch(folder, texts=TEXTS):
     inputs = torch_inputs(transformers.AutoTokenizer.from_pretrained(folder), texts)
     with torch.no_grad():
-        outputs = transformers.AutoModel.from_pretrained(folder).eval()(**inputs)
+        # These two have a pooler only when asked.
+        is_rotary = transformers.AutoConfig.from_pretrained(folder).model_type in (
+            "nomic_bert",
+            "gte",
+        )
+        options = {"add_pooling_layer": True} if is_rotary else {}
+        outputs = transformers.AutoModel.from_pretrained(folder, **options).eval()(**inputs)
     return outputs, inputs["attention_mask"].numpy()
 
 

@@ -6,12 +6,14 @@ import tensorflow as tf
 import torch
 import transformers
 from support import (
+    CLASSIFIERS,
     ENCODERS,
     LABELS,
     edited_copy,
     in_torch,
     job_for,
     relative_error,
+    sampled,
     sentence,
     torch_inputs,
     write_csv,
@@ -24,21 +26,15 @@ from tfbert._engine.runtime import choose_runtime
 from tfbert._engine.training.trainer import Trainer
 from tfbert._models.network import Outputs, run_stages
 
-LOSSES = {
-    "bert": (["label"], lambda rng: [rng.choice(LABELS)]),
+CLASSES = (["label"], lambda rng: [rng.choice(LABELS)])
+OTHER_LOSSES = {
     "roberta": (["x", "y", "z"], lambda rng: rng.choices("01", k=3)),
     "xlm-roberta": (["score"], lambda rng: [round(rng.uniform(0, 5), 2)]),
-    "distilbert": (["label"], lambda rng: [rng.choice(LABELS)]),
-    "electra": (["label"], lambda rng: [rng.choice(LABELS)]),
-    "modernbert": (["label"], lambda rng: [rng.choice(LABELS)]),
-    "mpnet": (["label"], lambda rng: [rng.choice(LABELS)]),
-    "camembert": (["label"], lambda rng: [rng.choice(LABELS)]),
-    "deberta-v2": (["label"], lambda rng: [rng.choice(LABELS)]),
 }
 
 
 def pairs(path, family):
-    rng, (names, draw) = random.Random(1), LOSSES[family]
+    rng, (names, draw) = random.Random(1), OTHER_LOSSES.get(family, CLASSES)
     rows = [[sentence(rng), sentence(rng, most=5), *draw(rng)] for _ in range(22)]
     rows[3][0] = "the <pad> film [PAD] was [MASK] <mask>"
     return write_csv(path, ["sentence1", "sentence2", *names], rows), np.array(rows)[:, :2]
@@ -70,7 +66,9 @@ def test_hidden_states_and_logits_match_on_real_tokens(family, checkpoint_of, tm
             np.testing.assert_allclose(real, theirs[slot, :length], rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", ENCODERS)
+@pytest.mark.parametrize(
+    "family", sampled(CLASSIFIERS, "bert", "roberta", "xlm-roberta", "albert", "gte", "bart")
+)
 def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_path):
     path, texts = pairs(tmp_path / "pairs.csv", family)
     settings = {"learning_rate": 1e-3, "weight_decay": 0.5, "warmup": 0.3, "clip_norm": 0.3}
@@ -82,8 +80,10 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
         problem_type=job.spec.task.problem_type,
         ignore_mismatched_sizes=True,
     )
-    reference.load_state_dict({name: torch.tensor(array) for name, array in first.items()})
     named = dict(reference.named_parameters())
+    assert named.keys() == first.keys()
+    for name, array in first.items():
+        named[name].data = torch.tensor(array)
     decayed = transformers.Trainer.get_decay_parameter_names(None, reference)
     groups = [
         {"params": [named[name] for name in named if name in decayed], "weight_decay": 0.5},
@@ -107,9 +107,8 @@ def test_five_steps_move_each_tensor_as_in_pytorch(family, checkpoint_of, tmp_pa
 
     assert job.steps == 5
     for name, ours in trainer.tensors().items():
-        if not name.endswith(
-            ("key.bias", "k_lin.bias", "attn.k.bias")
-        ):  # its true gradient is zero
+        has_no_gradient = name.endswith(("key.bias", "k_lin.bias", "attn.k.bias", "k_proj.bias"))
+        if family == "gte" or not has_no_gradient:
             theirs = named[name].detach().numpy()
             assert relative_error(ours - first[name], theirs - first[name]) < 0.01, name
 

@@ -6,7 +6,7 @@ import torch
 from support import edited_copy, in_torch, torch_inputs
 
 from tfbert import TfbertError
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._engine.build import load_network
 from tfbert._models.padded import Padded
 from tfbert._tasks.trained import trained

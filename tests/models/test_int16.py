@@ -43,7 +43,7 @@ def custom_calls(job, runtime):
 
 @pytest.mark.parametrize(
     "family",
-    sampled(sorted({*ENCODERS, "t5"} - {"camembert", "xlm-roberta"}), "bert", "modernbert"),
+    sampled(sorted({*ENCODERS, "t5", "bart"} - {"camembert", "xlm-roberta"}), "bert", "modernbert"),
 )
 def test_gradients_under_dropout_are_close_to_plain_float32(
     family, checkpoint_of, reviews, tmp_path

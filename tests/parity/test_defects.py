@@ -206,7 +206,12 @@ def test_int16_is_held_to_the_error_of_tf32(pretrained, reference):
 
 # BERT is above, and CamemBERT is XLM-R under another name.
 @pytest.mark.parametrize(
-    "family", sampled([f for f in support.ENCODERS if f not in ("bert", "camembert")], "deberta-v2")
+    "family",
+    sampled(
+        [f for f in support.CLASSIFIERS if f not in ("bert", "camembert")],
+        "deberta-v2",
+        "nomic_bert",
+    ),
 )
 def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
     workspace = workspace_for(checkpoint_of(family), tmp_path)
@@ -220,6 +225,8 @@ def test_with_no_defect_every_family_matches(family, checkpoint_of, tmp_path):
         in_full(
             "flan", "seq2seq", {"batching": "fixed", "max_length": 16, "max_target_length": 12}
         ),
+        ("bart", "seq2seq", {"max_target_length": 20}),
+        in_full("mt5", "seq2seq", {}),
         ("roberta", "tagging", {}),
         in_full("modernbert", "tagging", {}),
         in_full("mpnet", "tagging", {}),
@@ -245,9 +252,8 @@ def test_with_no_defect_every_kind_of_task_matches(family, task, settings, check
     }
     rows = by_task.get(task, reviews)
     settings = settings | {"train": support.write_lines(tmp_path / "rows.jsonl", rows)}
-    workspace = workspace_for(
-        checkpoint_of(family), tmp_path, label_names=(), batch_size=8, **settings
-    )
+    model = checkpoint_of(family, "generation" if task == "seq2seq" else "text")
+    workspace = workspace_for(model, tmp_path, label_names=(), batch_size=8, **settings)
 
     assert workspace.job.spec.task.name == task
     assert first_divergence(compare(our_trace(workspace), their_trace(workspace))) is None
@@ -283,7 +289,7 @@ def test_with_no_defect_masked_language_modelling_matches(family, checkpoint_of,
 
 
 @pytest.mark.parametrize(
-    "family", sampled(["bert", "distilbert", "modernbert", "deberta-v2"], "distilbert")
+    "family", sampled(["bert", "distilbert", "modernbert", "deberta-v2", "albert"], "distilbert")
 )
 def test_with_no_defect_question_answering_matches(family, checkpoint_of, tmp_path):
     train = support.write_lines(tmp_path / "rows.jsonl", support.questions(60))

@@ -22,8 +22,9 @@ class Served(NamedTuple):
 
 
 @contextmanager
-def serving(folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32):
-    model = LoadedModel(folder, {"max_length": max_length, "precision": "float32", "xla": "off"})
+def serving(folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32, **settings):
+    settings |= {"max_length": max_length, "precision": "float32", "xla": "off"}
+    model = LoadedModel(folder, settings)
     service = Service(model, "model", limits, Request())
     if is_warm:
         list(service.warm_up())

@@ -164,5 +164,5 @@ def test_a_bad_request_is_told_why(route, body, status, message, classifier):
 def test_a_cut_text_is_reported_or_refused(classifier):
     request = {"inputs": "good " * 40}
     assert classifier.client.post("/predict", json=request).headers["X-Truncated"] == "1"
-    assert classifier.client.post("/predict", json=request | {"truncate": False}).status_code == 413
+    assert classifier.client.post("/predict", json=request | {"truncate": False}).status_code == 422
     assert "X-Truncated" not in classifier.client.post("/predict", json={"inputs": "a"}).headers

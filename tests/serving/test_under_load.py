@@ -187,7 +187,7 @@ def test_a_long_query_is_cut_once_and_ranks_as_before(embedder, serve):
 
 def test_many_values_are_refused_before_they_are_validated(shallow, serve, monkeypatch):
     client = serve(shallow, limits=Limits(body_bytes=10**6, batch=80, queue=4)).client
-    monkeypatch.setattr("tfbert._server.tensorflow_serving._Predict", None)
+    monkeypatch.setattr("tfbert._server.tensorflow_serving._InstancesBody", None)
     for value, status in [(1, 400), ([], 400), ("a", 413)]:
         assert client.post(PREDICT, json={"instances": [value] * 100_000}).status_code == status
 

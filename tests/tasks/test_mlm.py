@@ -108,7 +108,7 @@ def test_untied_logits_are_refused(filler, reviews, tmp_path):
         job_for(folder, reviews, task="mlm")
 
 
-@pytest.mark.parametrize("form", sampled(["savedmodel", "keras", "onnx", "litert", "hf"], "keras"))
+@pytest.mark.parametrize("form", sampled(["keras", "onnx", "litert", "hf"], "keras"))
 def test_exports_give_pytorchs_logits(form, filler, tmp_path):
     from exports import used
 
@@ -120,5 +120,5 @@ def test_exports_give_pytorchs_logits(form, filler, tmp_path):
     result = tfbert.load(filler, max_length=24).export(tmp_path / f"a{FORMATS[form].suffix}", form)
 
     names = used(result, TEXTS[:1])
-    logits = names["outputs"]["logits"] if form == "savedmodel" else names["logits"]
+    logits = names["logits"]
     np.testing.assert_allclose(logits, expected, atol=1e-5)

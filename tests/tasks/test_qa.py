@@ -141,7 +141,7 @@ def test_a_run_learns_to_answer_and_to_abstain(shallow, tmp_path):
     assert type(support.in_torch(run.path / "model")[0]).__name__ == "BertForQuestionAnswering"
 
 
-@pytest.mark.parametrize("form", sampled(["savedmodel", "keras", "onnx", "litert", "hf"], "onnx"))
+@pytest.mark.parametrize("form", sampled(["keras", "onnx", "litert", "hf"], "onnx"))
 def test_exports_give_pytorchs_logits(form, checkpoint_of, tmp_path):
     from exports import used
 
@@ -155,6 +155,6 @@ def test_exports_give_pytorchs_logits(form, checkpoint_of, tmp_path):
     result = tfbert.load(folder, max_length=24).export(tmp_path / f"a{FORMATS[form].suffix}", form)
 
     names = used(result, pairs)
-    logits = names["outputs"]["logits"] if form == "savedmodel" else names["logits"]
+    logits = names["logits"]
     expected = torch.stack([outputs.start_logits, outputs.end_logits], 2).detach()
     np.testing.assert_allclose(logits, expected, atol=1e-5)

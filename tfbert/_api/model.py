@@ -100,7 +100,8 @@ class Model:
         if not len(column):
             return []
         queries = search.text_column([query] * len(column), "query")
-        return search.best_first(search.relevance(self._model, (queries, column)).tolist())
+        scores = search.relevance(self._model, (queries, column))
+        return search.best_first(self._model.task.labels.activated(scores).tolist())
 
     @naming_keywords()
     def evaluate(

@@ -9,7 +9,7 @@ import numpy as np
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import naming_keywords
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import checked
 from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import FILLER, assemble, padded_step

@@ -54,6 +54,7 @@ _ADDED_IN_2 = {
     "missing_labels": "keep",
     "thousands": "none",
 }
+_TASKS_ON_PAIRS = ("classification", "multilabel", "regression", "ranking")
 ADDED_IN_3 = {"holdout_by": "row", "repair_labels": "off", "largest_score": 0}
 
 
@@ -61,6 +62,10 @@ def _begun_run_from_2(settings: StoredJson) -> StoredJson:
     settings = _config_from_2(settings) | ADDED_IN_3
     if settings.get("missing_labels") == "auto":
         settings["missing_labels"] = "keep_common"
+    is_plain_head = not settings.get("few_shot") and settings.get("task") in _TASKS_ON_PAIRS
+    texts = settings.get("text")
+    if is_plain_head and isinstance(texts, list) and len(texts) > 1:
+        settings["prefix"] = ""  # a cross-encoder's own prompt was not read
     if settings.get("task") == "embedding" and not settings.get("label"):
         settings["label"] = ["none"]
     return settings

@@ -7,6 +7,7 @@ from typing import Any
 from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.stored import Stored
 from tfbert._checkpoints.preset import Preset
+from tfbert._checkpoints.sentence_files import CROSS_ENCODER, sentence_kind
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.tokenizer_fit import lower_cases
 from tfbert._families.family import Family
@@ -46,5 +47,6 @@ def assumptions(
         case = "is lower-cased" if lower_cases(tokenizer.cut_at(None)) else "keeps its capitals"
         yield f"there is no tokenizer_config.json, so text {case}, with the usual special tokens"
     is_tagger = family.stored_head(config) == TOKEN_CLASSIFICATION
-    if "pooler" in dense and dense not in stored and not is_tagger:
+    has_modules = sentence_kind(model_folder.folder) == CROSS_ENCODER
+    if "pooler" in dense and dense not in stored and not (is_tagger or has_modules):
         yield "there is no pooler, so a head for whole texts gets a new one"

@@ -1,4 +1,4 @@
-"""A checkpoint, opened and checked. One loader serves a hub id, a folder and a run."""
+"""A checkpoint, opened and checked."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,33 +6,31 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
-from tfbert._checkpoints.assumed import assumptions, guess_model_type
-from tfbert._checkpoints.folder import ModelFolder
 from tfbert._checkpoints.formats.stored import AGAIN
-from tfbert._checkpoints.hub import Repository, local_folder
+from tfbert._checkpoints.generation import FRAME_FIELDS, Generation, read_generation
 from tfbert._checkpoints.inference_config import InferenceConfig
-from tfbert._checkpoints.json_files import read_json
-from tfbert._checkpoints.other_heads import other_head
-from tfbert._checkpoints.preset import Preset, is_preset
 from tfbert._checkpoints.sentence_files import (
-    MODULES,
+    CROSS_ENCODER,
+    CROSS_ENCODER_FIELDS,
+    EMBEDDER,
+    MODEL_CONFIG,
     SentenceSettings,
-    read_modules,
+    listed_modules,
+    optional_fields,
     read_sentence_settings,
+    score_activation,
+    sentence_kind,
 )
+from tfbert._checkpoints.sentence_modules import read_modules
 from tfbert._checkpoints.tensors import (
     StoredTensors,
-    by_standard_name,
-    is_output_tied,
-    require_body,
-    with_shared_table,
 )
-from tfbert._checkpoints.tokenizer import CheckpointTokenizer, open_tokenizer
-from tfbert._checkpoints.tokenizer_fit import check_fit, has_capitals, lower_cases
+from tfbert._checkpoints.tokenizer import CheckpointTokenizer
+from tfbert._checkpoints.tokenizer_fit import lower_cases
 from tfbert._data.readers import limits
 from tfbert._families.architecture import Architecture
-from tfbert._families.config_fields import UNSUPPORTED_FIELDS, ConfigFields
-from tfbert._families.embedder import EmbedderLayers, dense_folder
+from tfbert._families.config_fields import ConfigFields
+from tfbert._families.embedder import EmbedderLayers, module_folder
 from tfbert._families.family import Family
 from tfbert._families.heads import (
     EMBEDDING,
@@ -52,6 +50,7 @@ class Checkpoint:
     folder: Path
     commit: str | None  # on the hub
     config: dict[str, Any]
+    generation_config: dict[str, Any]  # the fields that are set
     family: Family
     architecture: Architecture
     stored: StoredTensors
@@ -59,15 +58,42 @@ class Checkpoint:
     inference_config: InferenceConfig
     assumed: tuple[str, ...]  # in words, what was assumed about the parts that it lacks
     is_native: bool  # whether transformers loads `folder` as tfbert does
+    owns_config: bool  # whether `folder` is the user's, with the whole config.json in it
     other_head: str | None  # in words, a head that it has and tfbert cannot run
-    sentence: SentenceSettings | None = None  # once it is taken as an embedder
+    sentence: SentenceSettings | None = None  # once it is taken as an embedder or a cross-encoder
+    dropout: float | None = None  # that replaces all of its own rates
+    # Whether it predicts with a head that another library trained, and so as that library does.
+    is_published: bool = False
 
     @property
     def is_embedder(self) -> bool:
-        """Whether it has sentence-transformers' modules. Its cross-encoders may have some too."""
+        """Whether it has sentence-transformers' modules, for something other than scoring pairs."""
         labelling = (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION)
         is_classifier = self.config.get("architectures") and self.trained_head in labelling
-        return (self.folder / MODULES).is_file() and not is_classifier
+        return sentence_kind(self.folder) not in (None, CROSS_ENCODER) and not is_classifier
+
+    @property
+    def is_cross_encoder(self) -> bool:
+        """Whether sentence-transformers saved it as one, or published it under that name."""
+        if sentence_kind(self.folder) == CROSS_ENCODER:
+            return True
+        is_marked = not self.config.keys().isdisjoint(CROSS_ENCODER_FIELDS)
+        is_classifier = self.trained_head == SEQUENCE_CLASSIFICATION
+        return is_classifier and (is_marked or "cross-encoder" in self.source)
+
+    @property
+    def score_activation(self) -> str:
+        """What is applied to the logits of a cross-encoder, to give its scores."""
+        if "tfbert" in self.config:
+            return self.inference_config.activation
+        if not self.is_cross_encoder:
+            return "linear"
+        outputs = len(self.labels(SEQUENCE_CLASSIFICATION) or ())
+        return score_activation(self.folder, self.config, self.source, outputs)
+
+    @property
+    def generation(self) -> Generation:
+        return read_generation(ConfigFields(self.generation_config, self.source))
 
     @property
     def named_head(self) -> HeadClass | None:
@@ -77,7 +103,10 @@ class Checkpoint:
     @property
     def trained_head(self) -> HeadClass | None:
         """The class of a head that the checkpoint has beside its encoder, if there is one."""
-        if self.architecture.embedder:
+        embedder = self.architecture.embedder
+        if embedder and embedder.scorer:
+            return SEQUENCE_CLASSIFICATION
+        if embedder:
             return EMBEDDING if self._logits_tensor(EMBEDDING) in self.stored else None
         # Pre-training leaves a masked-LM head under several names of classes.
         for head in (self.named_head, MASKED_LM):
@@ -91,7 +120,7 @@ class Checkpoint:
 
     def require_head(self, head: HeadClass, task: str) -> None:
         family = self.family
-        if family.pretrained_head and not self.architecture.decoder and head != EMBEDDING:
+        if family.only_head and not self.architecture.decoder and head != EMBEDDING:
             raise TfbertError(
                 f"{self.source} only embeds texts. Use {option('task', 'embedding')}."
             )
@@ -102,9 +131,9 @@ class Checkpoint:
             )
         if family.has_head(head):
             return
-        if family.pretrained_head:
+        if family.only_head:
             raise TfbertError(
-                f"{self.source} only {family.pretrained_head.purpose}, so it cannot do {task}. Use "
+                f"{self.source} only {family.only_head.purpose}, so it cannot do {task}. Use "
                 f"{option('task', 'auto')}, or an encoder such as BERT."
             )
         able = [other.class_prefix for other in FAMILIES.values() if other.has_head(head)]
@@ -168,6 +197,8 @@ class Checkpoint:
         usual = _USUAL_LENGTH
         if self.sentence:
             usual = self.sentence.max_length or self.tokenizer.own_max_length or most
+        elif self.is_published:
+            usual = self.tokenizer.own_max_length or usual
         length = asked or min(most, usual)
         if length > most:
             raise TfbertError(
@@ -199,29 +230,51 @@ class Checkpoint:
         architecture = architecture.reading_segments(self.architecture.embeddings.reads_segments)
         architecture = replace(architecture, decoder=self.architecture.decoder)
         architecture = architecture.with_embedder(self.architecture.embedder)
-        return replace(self, config=config, architecture=architecture)
+        return replace(self, config=config, architecture=architecture, dropout=rate)
+
+    def with_plain_search(self) -> "Checkpoint":
+        """Return it without its own lengths, beams and penalties."""
+        own = self.generation_config
+        frame = {name: own[name] for name in FRAME_FIELDS if name in own}
+        return replace(self, generation_config=frame)
 
     def as_embedder(self, pooling: str | None) -> "Checkpoint":
         """Put sentence-transformers' modules on the encoder, or on a bare one a pooling alone."""
-        width = self.architecture.width
+        self.require_head(EMBEDDING, "embedding")
         if not self.is_embedder:
+            width = self.architecture.width
             embedder = EmbedderLayers(poolings=(pooling or "mean",), pooled_width=width)
             return replace(self, sentence=SentenceSettings()).with_embedder(embedder)
+        whole = self._with_modules(pooling)
+        optional_fields(self.folder / MODEL_CONFIG, self.source).choice("model_type", EMBEDDER)
+        return whole._with_sentence_settings()
+
+    def as_cross_encoder(self) -> "Checkpoint":
+        """Add the settings, and any modules, with which sentence-transformers scores pairs."""
+        if sentence_kind(self.folder) != CROSS_ENCODER:
+            return replace(self, sentence=SentenceSettings())
+        has_modules = len(listed_modules(self.folder, self.source)) > 1
+        return (self._with_modules(pooling=None) if has_modules else self)._with_sentence_settings()
+
+    def _with_modules(self, pooling: str | None) -> "Checkpoint":
         embedder, tensors = read_modules(
-            self.folder, self.source, width, pooling, bool(self.stored)
+            self.folder, self.source, self.architecture.width, pooling, bool(self.stored)
         )
         # In a few-shot model, the last layer gives the labels' logits and not the vector.
-        if self.inference_config.task and self.config.get("id2label"):
+        if self.inference_config.task and self.config.get("id2label") and not embedder.scorer:
             embedder = replace(embedder, layers=embedder.layers[:-1])
+        config = self.config
+        if embedder.scorer and "tfbert" not in config:  # these were of a head that it once had
+            config = config | {"id2label": None, "problem_type": None}
+        whole = replace(self, config=config, stored=self.stored | tensors, other_head=None)
+        return whole.with_embedder(embedder.with_dropout(self.dropout))
+
+    def _with_sentence_settings(self) -> "Checkpoint":
         sentence = read_sentence_settings(self.folder, self.source)
         tokenizer = self.tokenizer
         if sentence.lower_cases and not lower_cases(tokenizer.cut_at(None)):
             tokenizer = tokenizer.lower_casing()
-        stored = self.stored | tensors
-        whole = replace(
-            self, stored=stored, tokenizer=tokenizer, sentence=sentence, other_head=None
-        )
-        return whole.with_embedder(embedder)
+        return replace(self, tokenizer=tokenizer, sentence=sentence)
 
     def with_embedder(self, embedder: EmbedderLayers) -> "Checkpoint":
         return replace(self, architecture=self.architecture.with_embedder(embedder))
@@ -229,114 +282,5 @@ class Checkpoint:
     def _logits_tensor(self, head: HeadClass) -> str:
         embedder = self.architecture.embedder
         if embedder:
-            return f"{dense_folder(embedder.classifier_number)}.linear.weight"
+            return f"{module_folder(embedder.classifier_number)}.linear.weight"
         return self.family.logits_tensor(head)
-
-
-def open_checkpoint(model: str, revision: str | None = None, weights: bool = True) -> Checkpoint:
-    """Open a hub id, a folder or a run. Unless `weights`, no weights are downloaded or listed."""
-    local = local_folder(model)
-    if local and revision:
-        raise TfbertError(
-            f"{model} is a folder, which has no revisions. Remove {option('revision')}."
-        )
-    commit = None
-    if local:
-        model_folder = _model_folder(local, model)
-        files = {file.name for file in local.glob("*")}
-    else:
-        repository = Repository(model, revision)
-        model_folder, files = _download(repository, model, weights)
-        commit = repository.commit
-
-    config, family, architecture = _read_config(model_folder)
-    stored = by_standard_name(model_folder.tensors(family), family) if weights else {}
-    if "tfbert" in config and MODULES in files:  # a few-shot model has a classifier of no size
-        stored = {name: tensor for name, tensor in stored.items() if tensor.shape != (0,)}
-    if weights and architecture.decoder:
-        stored = with_shared_table(stored)
-        decoder = replace(architecture.decoder, is_tied=is_output_tied(stored))
-        has_decoder = MODULES not in files or any(name.startswith("decoder.") for name in stored)
-        architecture = replace(architecture, decoder=decoder if has_decoder else None)
-    head = other_head(config, stored, files)
-    if weights:
-        require_body(stored, family, architecture, model, head)
-
-    tokenizer, keeps_capitals = _open_tokenizer(model_folder, config)
-    # Published files belong together, and a run's were checked when it was trained.
-    is_trusted = local is None or "tfbert" in config or bool(config.get("trust_tokenizer"))
-    check_fit(tokenizer, architecture, config, model, is_trusted)
-    is_h5 = any(tensor.file.suffix == ".h5" for tensor in stored.values())
-    return Checkpoint(
-        source=model,
-        folder=model_folder.folder,
-        commit=commit,
-        config=config,
-        family=family,
-        architecture=architecture.reading_segments(tokenizer.gives_segments),
-        stored=stored,
-        tokenizer=tokenizer,
-        inference_config=InferenceConfig.read(config, model_folder.folder / "config.json"),
-        assumed=tuple(assumptions(model_folder, config, family, stored, tokenizer)),
-        is_native=not (is_h5 or keeps_capitals) and "model_type" in model_folder.config(),
-        other_head=head,
-    )
-
-
-def named_family(model: str, revision: str | None) -> Family | None:
-    """Return the family that a model's config.json names. Nothing else is downloaded."""
-    folder = local_folder(model) or Repository(model, revision).folder
-    return FAMILIES.get(str(read_json(folder / "config.json").get("model_type")))
-
-
-def _model_folder(folder: Path, source: str) -> ModelFolder:
-    return Preset(folder, source) if is_preset(folder) else ModelFolder(folder, source)
-
-
-def _download(repository: Repository, source: str, weights: bool) -> tuple[ModelFolder, set[str]]:
-    """Return the downloaded folder, and the names of all of the repository's files."""
-    model_folder = _model_folder(repository.folder, source)
-    _read_config(model_folder)  # so that an unusable model is refused before it is downloaded
-    files = {file.name for file in repository.folder.glob("*")}
-
-    def needed(names: list[str]) -> list[str]:
-        files.update(names)  # a file that is not downloaded may still show what the model is
-        return replace(model_folder, folder=repository.folder).needed(names, weights)
-
-    repository.fetch(needed)
-    return replace(model_folder, folder=repository.folder), files
-
-
-def _read_config(model_folder: ModelFolder) -> tuple[dict[str, Any], Family, Architecture]:
-    config = model_folder.config()
-    source = model_folder.source
-    config.setdefault("model_type", guess_model_type(config, FAMILIES))
-    model_type = config["model_type"]
-    if model_type is None:
-        raise TfbertError(
-            f"the config.json of {source} names no model_type. Add one of "
-            f"{listing(FAMILIES, most=len(FAMILIES))}."
-        )
-    if str(model_type) not in FAMILIES:
-        raise TfbertError(
-            f"{source} has the model type {model_type!r}, which tfbert does not support. "
-            f"Choose a model of one of these types: {listing(FAMILIES, most=len(FAMILIES))}."
-        )
-    fields = ConfigFields(config, source)
-    fields.refuse_if_set(*UNSUPPORTED_FIELDS)
-    family = FAMILIES[model_type]
-    return config, family, family.read_config(fields)
-
-
-def _open_tokenizer(
-    model_folder: ModelFolder, config: dict[str, Any]
-) -> tuple[CheckpointTokenizer, bool]:
-    """Return the tokenizer, and whether it keeps capitals that transformers would lower-case."""
-    folder = model_folder.tokenizer_folder()
-    tokenizer = open_tokenizer(folder, config, model_folder.source)
-    if (folder / "tokenizer_config.json").is_file() or config.get("trust_tokenizer"):
-        return tokenizer, False
-    uncut = tokenizer.cut_at(None)
-    if lower_cases(uncut) and has_capitals(uncut.get_vocab()):
-        return open_tokenizer(folder, config, model_folder.source, do_lower_case=False), True
-    return tokenizer, False

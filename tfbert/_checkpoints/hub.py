@@ -17,6 +17,7 @@ from tfbert._base.console import say
 from tfbert._base.errors import TfbertError, first_line, nearest, raise_write_failure
 from tfbert._base.files import user_path
 from tfbert._base.options import option
+from tfbert._checkpoints.folder import MARKERS
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SECONDS_IF_CACHED = 2.0
@@ -34,7 +35,7 @@ def local_folder(model: str) -> Path | None:
     path = user_path(model)
     if path.is_dir():
         for folder in (path, path / "model"):
-            if (folder / "config.json").is_file():
+            if any((folder / name).is_file() for name in MARKERS):
                 return folder
         if (path / "history.jsonl").exists():
             raise TfbertError(f"the run in {model} has not finished, so it has no model. Train it.")
@@ -57,7 +58,7 @@ class Repository:
         self._revision = revision
         self._cache: Path | None = None  # a temporary one, if the usual one cannot be written
         with self._explaining_errors():
-            self.folder = self._config_file().parent
+            self.folder = self._marker().parent
         self.commit = self.folder.name
 
     def fetch(self, choose: Choose) -> None:
@@ -69,23 +70,40 @@ class Repository:
             names = self._answer(request, is_cached=self._has_files(choose))
             if names is None:
                 return
-            # An index names more files, and a move to a temporary cache needs them all again.
-            for _ in range(3):
-                for name in ("config.json", *choose(names)):
+            # Some files name others, and a move to a temporary cache needs them all again.
+            for _ in range(4):
+                for name in (*(name for name in MARKERS if name in names), *choose(names)):
                     self.folder = self._download(name, self.commit).parents[name.count("/")]
 
-    def _config_file(self) -> Path:
+    def _marker(self) -> Path:
+        """Return the config, or in a repository without one, the file that stands in its place."""
+        cached = [name for name in MARKERS if self._cached(name)]
+        *others, last = cached[:1] or MARKERS
+        for name in others:
+            try:
+                return self._current(name)
+            except Exception as error:
+                if _status(error) != 404:
+                    raise
+        return self._current(last)
+
+    def _cached(self, name: str) -> Path | None:
         import huggingface_hub as hub
 
-        found = hub.try_to_load_from_cache(self._model, "config.json", revision=self._revision)
-        cached = Path(found) if isinstance(found, str) else None
+        found = hub.try_to_load_from_cache(self._model, name, revision=self._revision)
+        return Path(found) if isinstance(found, str) else None
+
+    def _current(self, name: str) -> Path:
+        import huggingface_hub as hub
+
+        cached = self._cached(name)
         if cached and cached.parent.name == self._revision:
             return cached
-        url = hub.hf_hub_url(self._model, "config.json", revision=self._revision)
+        url = hub.hf_hub_url(self._model, name, revision=self._revision)
         latest = self._answer(partial(hub.get_hf_file_metadata, url), is_cached=bool(cached))
         if cached and (latest is None or latest.commit_hash == cached.parent.name):
             return cached
-        return self._download("config.json", self._revision)
+        return self._download(name, self._revision)
 
     def _has_files(self, choose: Choose) -> bool:
         files = (file for file in self.folder.rglob("*") if file.is_file())
@@ -182,14 +200,15 @@ def _quiet() -> Iterator[None]:
             logging.set_verbosity(verbosity)
 
 
+def _status(error: BaseException) -> int | None:
+    """Return the HTTP status behind an error, however deep it lies among its causes."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return status or (_status(error.__cause__) if error.__cause__ else None)
+
+
 def _explained(model: str, revision: str | None, error: BaseException) -> TfbertError:
     from huggingface_hub import constants, errors
 
-    cause: BaseException | None = error
-    status = None
-    while cause and not status:
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        cause = cause.__cause__
     if isinstance(error, errors.RevisionNotFoundError):
         return TfbertError(f"{model} has no revision {revision!r}. Check {option('revision')}.")
     if isinstance(error, errors.GatedRepoError):
@@ -201,7 +220,7 @@ def _explained(model: str, revision: str | None, error: BaseException) -> Tfbert
             f"{model} is not a folder, the Hugging Face cache lacks its files, and HF_HUB_OFFLINE "
             f"is set.{_near_folder(model)} Unset that once, or set HF_HOME to a cache that has it."
         )
-    if status in (401, 403, 404) or isinstance(error, ValueError):
+    if _status(error) in (401, 403, 404) or isinstance(error, ValueError):
         to_check = "the name and the revision" if revision else "the name"
         return TfbertError(
             f"{model} is neither a folder nor a model that the Hugging Face hub gives out."

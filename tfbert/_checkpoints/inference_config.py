@@ -22,6 +22,7 @@ class InferenceConfig:
     numbered_labels: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
     thresholds: list[float] = field(default_factory=list)
+    activation: str = "linear"  # on the logit of a published cross-encoder that was saved again
     # A preprocessor's settings, unchecked. In the file, they stand beside the fields above.
     preprocessing: dict[str, Any] = field(default_factory=dict)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfbert._base.errors import listing
+from tfbert._checkpoints.sentence_files import SETFIT_HEAD
 
 _MASKED_WORDS = "masked language modelling"
 _BY_CLASS_ENDING = {
@@ -38,6 +39,8 @@ def other_head(
     if name == "T5WithLMHeadModel":  # the old name of T5ForConditionalGeneration
         return None
     is_classifier = "Sequence" in name or "Token" in name
+    if SETFIT_HEAD in files:
+        return f"SetFit's classifier ({SETFIT_HEAD})"
     if "modules.json" in files and not is_classifier:
         return "a pooling head for sentence embeddings (sentence-transformers)"
     for ending, purpose in _BY_CLASS_ENDING.items():

@@ -91,7 +91,8 @@ _BLOCK = re.compile(r"transformer_encoder(?:_(\d{1,6}))?/(.*)")
 
 
 def is_preset(folder: Path) -> bool:
-    return "class_name" in read_json(folder / "config.json")
+    path = folder / "config.json"
+    return path.is_file() and "class_name" in read_json(path)
 
 
 class Preset(ModelFolder):

@@ -1,5 +1,7 @@
 """A checkpoint's tensors, by the names in its family's weight table, checked against it."""
 
+import re
+
 import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
@@ -10,40 +12,63 @@ from tfbert._families.family import Family
 StoredTensors = dict[str, Stored]
 
 # How names start in a checkpoint that has no head, and so no prefix for its encoder.
-_BARE_STARTS = ("embeddings", "encoder.", "transformer.", "pooler.", "layers.", "final_norm.")
-_SHARED_TABLE = "shared.weight"
+_BARE_STARTS = (
+    "embeddings",
+    "encoder.",
+    "transformer.",
+    "pooler.",
+    "layers.",
+    "final_norm.",
+    "shared.",
+    "decoder.",
+)
 _OUTPUT_TABLE = "lm_head.weight"
-_COPIES_OF_SHARED = ("encoder.embed_tokens.weight", "decoder.embed_tokens.weight", _OUTPUT_TABLE)
+_COPIES_OF_TABLE = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 
 
 def by_standard_name(tensors: list[Stored], family: Family) -> StoredTensors:
     """Undo the ways in which published checkpoints name the same tensor."""
-    # DeBERTa's pooler is part of its head, where BERT's is part of its encoder.
-    in_heads = {name for head in family.heads.values() for names in head.values() for name in names}
     stored = {}
     for tensor in tensors:
-        name = tensor.name.removeprefix("module.").removeprefix("_orig_mod.")  # PyTorch's wrappers
-        name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
-        name = name.replace("LayerNorm.beta", "LayerNorm.bias")
-        if name.startswith(_BARE_STARTS) and name.rpartition(".")[0] not in in_heads:
-            name = family.tensor_prefix + name
-        stored[name] = tensor
+        names = standard_names(tensor.name, family)
+        for number, name in enumerate(names):
+            stored[name] = tensor if len(names) == 1 else _part(tensor, name, number, len(names))
     return stored
 
 
-def with_shared_table(stored: StoredTensors) -> StoredTensors:
+def standard_names(name: str, family: Family) -> list[str]:
+    """Return a published tensor's name in the weight table, or the names of those that it joins."""
+    name = name.removeprefix("module.").removeprefix("_orig_mod.")  # PyTorch's wrappers
+    name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
+    names = [name.replace("LayerNorm.beta", "LayerNorm.bias")]
+    for pattern, replacements in family.published_names.items():
+        if re.search(pattern, names[0]):
+            names = [re.sub(pattern, new, old) for old in names for new in replacements]
+    # DeBERTa's pooler is part of its head, where BERT's is part of its encoder.
+    in_heads = {each for head in family.heads.values() for own in head.values() for each in own}
+    is_bare = names[0].startswith(_BARE_STARTS) and names[0].rpartition(".")[0] not in in_heads
+    return [family.tensor_prefix + name for name in names] if is_bare else names
+
+
+def _part(tensor: Stored, name: str, number: int, count: int) -> Stored:
+    return tensor.changed(name, lambda array: np.split(array, count)[number])
+
+
+def with_shared_table(stored: StoredTensors, family: Family) -> StoredTensors:
     """Let any copy of an encoder-decoder's token table stand for it."""
-    for name in (_SHARED_TABLE, *_COPIES_OF_SHARED):
+    copies = [family.tensor_prefix + name for name in _COPIES_OF_TABLE]
+    for name in (*copies, _OUTPUT_TABLE):
         if name in stored:
-            return stored | {_SHARED_TABLE: stored[name]}
+            return stored | {copies[0]: stored[name]}
     return stored
 
 
-def is_output_tied(stored: StoredTensors) -> bool:
+def is_output_tied(stored: StoredTensors, family: Family) -> bool:
     """Return whether the token table gives the logits. As in transformers, the tensors decide."""
     if _OUTPUT_TABLE not in stored:
         return True
-    return np.array_equal(stored[_OUTPUT_TABLE].read(), stored[_SHARED_TABLE].read())
+    table = stored[family.tensor_prefix + _COPIES_OF_TABLE[0]]
+    return np.array_equal(stored[_OUTPUT_TABLE].read(), table.read())
 
 
 def require_body(
@@ -73,3 +98,9 @@ def require_body(
             f"{list(stored[wrong[0]].shape)}, not {list(shapes[wrong[0]])}. Give the weights their "
             "own config.json."
         )
+    for name in family.zero_tensors:
+        if name in stored and stored[name].read().any():
+            raise TfbertError(
+                f"{name} in {source} is not zero, and tfbert lacks that tensor. Choose another "
+                "checkpoint."
+            )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from tokenizers import Tokenizer
 
@@ -19,13 +19,16 @@ from tfbert._base.cache import CHECKSUM, NoCache, cached, cached_files
 from tfbert._base.errors import TfbertError, clip, raise_write_failure
 from tfbert._base.files import to_json
 from tfbert._base.processes import run_script
+from tfbert._checkpoints.python_tokenizer import PythonTokenizer
 
 _SENTENCEPIECE_MODELS = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", *_SENTENCEPIECE_MODELS)
 _SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
-TOKENIZER_FILES = (*_VOCABULARIES, "merges.txt", *_SETTINGS)
+TOKENIZER_FILES = (*_VOCABULARIES, "merges.txt", "bpe.codes", *_SETTINGS)
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _FACTS = "facts.json"
+_LACKS_A_PACKAGE = 3  # the worker's exit status
+_NO_LIMIT = 1_000_000  # transformers writes a huge number in place of none
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,23 @@ class CheckpointTokenizer:
         """The strings whose spaces are removed from decoded text, in this order."""
         return _SPACED if self._config.get("clean_up_tokenization_spaces") else ()
 
+    @property
+    def is_fast(self) -> bool:
+        """Whether the `tokenizers` library runs it. If not, it has no offsets."""
+        return "tokenizer.json" in self.files
+
+    def require_fast(self, needing: str, fix: str) -> None:
+        if not self.is_fast:
+            raise TfbertError(
+                f"{needing}, and this model's {self._config.get('tokenizer_class')} exists only in "
+                f"Python. {fix}."
+            )
+
     def cut_at(self, max_length: int | None) -> Tokenizer:
-        tokenizer = Tokenizer.from_buffer(self.files["tokenizer.json"])
+        if self.is_fast:
+            tokenizer = Tokenizer.from_buffer(self.files["tokenizer.json"])
+        else:
+            tokenizer = cast(Tokenizer, PythonTokenizer(self.files))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = self.splits_special_tokens
@@ -68,7 +86,7 @@ class CheckpointTokenizer:
     @property
     def own_max_length(self) -> int | None:
         length = self._config.get("model_max_length")
-        return length if type(length) is int else None
+        return length if type(length) is int and length < _NO_LIMIT else None
 
     @property
     def mask_token(self) -> str | None:
@@ -77,6 +95,7 @@ class CheckpointTokenizer:
 
     def lower_casing(self) -> Self:
         """Return a copy that lower-cases each text before all else."""
+        self.require_fast("do_lower_case needs a fast tokenizer", "Choose another model")
         saved = json.loads(self.files["tokenizer.json"])
         steps = [{"type": "Lowercase"}, *filter(None, [saved["normalizer"]])]
         saved["normalizer"] = {"type": "Sequence", "normalizers": steps}
@@ -87,6 +106,8 @@ class CheckpointTokenizer:
 
         Such a tagger is trained with that space before every word, the first too.
         """
+        if not self.is_fast:
+            return self
         saved = json.loads(self.files["tokenizer.json"])
         if (saved["pre_tokenizer"] or {}).get("type") != "ByteLevel":
             return self
@@ -100,14 +121,19 @@ class CheckpointTokenizer:
             (folder / name).write_bytes(content)
         facts = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "files"}
         with suppress(NoCache):  # this only saves the next command a few seconds
-            cached_files(_key(folder, config), self.files | {_FACTS: json.dumps(facts).encode()})
+            files = self.files | {_FACTS: json.dumps(facts).encode()}
+            cached_files(_key(folder, config, options={}), files)
+
+
+def has_vocabulary(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _VOCABULARIES)
 
 
 def open_tokenizer(
     folder: Path, config: dict[str, Any], source: str, **options: Any
 ) -> CheckpointTokenizer:
     """Return the folder's tokenizer. `options` override those in its tokenizer_config.json."""
-    if not any((folder / name).is_file() for name in _VOCABULARIES):
+    if not has_vocabulary(folder):
         raise TfbertError(
             f"{source} has no tokenizer. Copy in the tokenizer.json or vocab.txt that its weights "
             "were trained with."
@@ -116,6 +142,9 @@ def open_tokenizer(
     def run_worker(entry: Path) -> None:
         script = Path(__file__).with_name("tokenizer_worker.py")
         child = run_script(script, folder, entry, _FACTS, config["model_type"], json.dumps(options))
+        if child.returncode == _LACKS_A_PACKAGE:
+            reason = clip(child.stdout.strip().partition(" See http")[0], 300)
+            raise TfbertError(f"the tokenizer of {source} needs another package. {reason}")
         if child.returncode:
             raise_write_failure(child.stdout)
             reason = clip(child.stdout.strip() or child.stderr.strip()[-200:], 200)
@@ -124,14 +153,13 @@ def open_tokenizer(
                 "Download or copy the checkpoint again."
             )
 
-    key = _key(folder, config) + "".join(f"-{name}-{value}" for name, value in options.items())
-    entry = cached(key, run_worker)
+    entry = cached(_key(folder, config, options), run_worker)
     files = {file.name: file.read_bytes() for file in entry.iterdir() if file.name != CHECKSUM}
     return CheckpointTokenizer(files=files, **json.loads(files.pop(_FACTS)))
 
 
-def _key(folder: Path, config: dict[str, Any]) -> str:
-    facts = version("transformers"), config["model_type"], config.get("tokenizer_class")
+def _key(folder: Path, config: dict[str, Any], options: dict[str, Any]) -> str:
+    facts = version("transformers"), config["model_type"], config.get("tokenizer_class"), options
     digest = hashlib.sha256(repr(facts).encode())
     for name in TOKENIZER_FILES:
         file = folder / name

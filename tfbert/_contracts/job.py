@@ -77,6 +77,9 @@ class Job:
             return np.arange(vocab_size)
         is_used = np.zeros(vocab_size, bool)
         is_used[0] = True  # batches are padded with it
+        decoder = self.spec.architecture.decoder
+        if decoder:
+            is_used[decoder.start_id] = True
         for split in filter(None, (self.train, self.eval)):
             for start in range(0, len(split.tokens.ids), _IDS_AT_ONCE):
                 is_used[split.tokens.ids[start : start + _IDS_AT_ONCE]] = True

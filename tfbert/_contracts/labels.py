@@ -25,6 +25,7 @@ class Labels(ABC):
     names: tuple[str, ...]  # one for each output of the head
     numbered: bool = False  # whether files give a label as its index in `names`
     thresholds: tuple[float, ...] = ()  # if tuned, the probability above which each label is on
+    activation: str = "linear"  # or "sigmoid", which some cross-encoders apply to their one logit
 
     def __len__(self) -> int:
         return len(self.names)
@@ -49,6 +50,13 @@ class Labels(ABC):
     @abstractmethod
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
         """Return what `predict` gives for each of the model's outputs."""
+
+    def activated(self, logits: np.ndarray) -> np.ndarray:
+        if self.activation == "linear":
+            return logits
+        from scipy.special import expit
+
+        return expit(logits.astype(np.float64))
 
     def scores_of(self, logits: np.ndarray) -> np.ndarray:
         """Return a score for each label, from the logits of whole texts."""

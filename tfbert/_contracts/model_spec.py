@@ -17,12 +17,11 @@ from tfbert._families.heads import (
     MASKED_LM,
     QUESTION_ANSWERING,
     SEQUENCE_CLASSIFICATION,
-    Axis,
 )
 from tfbert._families.weights import Arrays, WeightRow
 
 # BERT's pooler and ModernBERT's dense layer are not among these, since pre-training made them.
-_CLASSIFIER_LAYERS = ("classifier.", "pre_classifier.")
+_CLASSIFIER_LAYERS = ("classifier.", "pre_classifier.", "classification_head.")
 WITHOUT_LABELS = (QUESTION_ANSWERING, MASKED_LM)
 _HEAD_STREAM = 0x4EAD  # keeps a new head's random numbers apart from others of the same seed
 
@@ -64,9 +63,7 @@ class ModelSpec:
 
     @property
     def cls_only(self) -> bool:
-        """Whether the head reads nothing but each text's first token."""
-        head = self.task.head
-        return head.axis is Axis.EXAMPLE and self.architecture.heads[head].pooling == "first"
+        return self.architecture.reads_first_tokens(self.task.head)
 
     @property
     def takes_float16(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.generation import Generation
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._data.batching.long_texts import head_and_tail, in_windows
 from tfbert._data.batching.tokenized_split import TokenizedSplit
@@ -29,13 +30,6 @@ _BLOCK = 1 << 22  # token ids that are compared at once
 Where = Callable[[int], str]  # names an example's place in its file
 
 
-class Generation(NamedTuple):
-    """How a model with a decoder writes."""
-
-    most_tokens: int = 0
-    beams: int = 1
-
-
 @dataclass(frozen=True)
 class Preprocessor:
     """For a task with one target for each text or pair.
@@ -47,7 +41,7 @@ class Preprocessor:
     fixed_long_texts: ClassVar[str | None] = None  # the task's way with long texts, if it has one
     long_text_choices: ClassVar[tuple[str, ...]] = ("head", "head_tail", "windows")
     usual_long_texts: ClassVar[str] = "head"
-    takes_prefix: ClassVar[bool] = False
+    takes_prefix: ClassVar[bool] = True
 
     checkpoint: Checkpoint
     max_length: int
@@ -71,6 +65,8 @@ class Preprocessor:
             if name not in cls.setting_names():
                 raise TfbertError(f"{name} is not for {task}. Remove it.")
         chosen = {**asked, "max_length": max_length, "long_texts": long_texts}
+        if checkpoint.sentence and cls.takes_prefix:
+            chosen.setdefault("prefix", checkpoint.sentence.default_prompt)
         if long_texts == "windows":
             chosen.setdefault("overlap", max_length // 4)
         elif "overlap" in asked:
@@ -82,6 +78,11 @@ class Preprocessor:
             )
         preprocessor = cls(checkpoint, **chosen)
         preprocessor.require_fit(pairs)
+        prefix = preprocessor.prefix
+        if prefix and len(preprocessor.tokenizer.encode(prefix)) >= max_length:
+            raise TfbertError(
+                f"the prefix alone fills {max_length} tokens. Raise {option('max_length')}."
+            )
         return preprocessor
 
     @classmethod
@@ -89,10 +90,13 @@ class Preprocessor:
         left_out = ("checkpoint",) if cls.takes_prefix else ("checkpoint", "prefix")
         return [each.name for each in fields(cls) if each.name not in left_out]
 
-    @classmethod
-    def saved_tokenizer(cls, tokenizer: CheckpointTokenizer) -> CheckpointTokenizer:
+    def saved_tokenizer(self, tokenizer: CheckpointTokenizer) -> CheckpointTokenizer:
         """Return the tokenizer with which transformers gives the ids that training used."""
         return tokenizer
+
+    def for_records(self, texts: Texts) -> Texts:
+        """Return the texts, with any further columns that the labels need to word their records."""
+        return texts
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -168,7 +172,7 @@ class Preprocessor:
     @cached_property
     def unknown_id(self) -> int:
         """The id of the unknown token, or -1 if every text can be spelled."""
-        for name in (getattr(self.tokenizer.model, "unk_token", None), "<unk>"):
+        for name in (getattr(self.tokenizer.model, "unk_token", None), "<unk>", "[UNK]"):
             if name and self.tokenizer.token_to_id(name) is not None:
                 return self.tokenizer.token_to_id(name)
         return -1
@@ -183,13 +187,10 @@ class Preprocessor:
             f"Raise {option('max_target_length')}, unless they only repeat themselves."
         )
 
-    def _require_room_after(self, prefix: str) -> None:
-        if len(self.tokenizer.encode(prefix)) >= self.max_length:
-            raise TfbertError(
-                f"the prefix alone fills {self.max_length} tokens. Raise {option('max_length')}."
-            )
-
     def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
+        return self._tokenize_as_given((with_prefix(self.prefix, texts[0]), *texts[1:]), use_cache)
+
+    def _tokenize_as_given(self, texts: Texts, use_cache: bool) -> Tokens:
         if are_ids(texts[0]):
             return tokenize(self.tokenizer, texts)
         end_tokens = self.max_length if self.long_texts == "head_tail" else None

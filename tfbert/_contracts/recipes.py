@@ -4,9 +4,9 @@ Labels and thresholds are read from the export's `manifest`, so that users' text
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from tfbert._contracts.labels import Labels
+from tfbert._contracts.labels import Labels, Record
 from tfbert._contracts.preprocessor import Preprocessor
 
 _ON_TORCH_IDS = """
@@ -44,14 +44,19 @@ class Recipes:
 
     labels: Labels
     preprocessor: Preprocessor
+    pairs: bool
 
     def decoded(self, recipe: Recipe) -> Recipe:
         """Add the lines from an encoder's `logits`, and its tokenizer's `rows`, to results."""
         return recipe
 
-    def in_transformers(self, path: str, pairs: bool) -> Recipe:
+    def in_transformers(self, path: str) -> Recipe:
         """Return the lines that use a folder that is no embedder's. `path` is a string literal."""
         raise NotImplementedError
+
+    def is_served(self, row: dict[str, Any], record: Record) -> bool:
+        """Return whether a SavedModel's results for a text are `predict`'s record, scores aside."""
+        return all(row[name] == record[name] for name in record if name != "score")
 
     @property
     def vocabulary_step(self) -> int:
@@ -62,6 +67,8 @@ class Recipes:
     def texts(self) -> str:
         """An expression for the texts as the tokenizer must be given them."""
         prefix = self.preprocessor.prefix
+        if prefix and self.pairs:
+            return f"[({prefix!r} + first, second) for first, second in texts]"
         return f"[{prefix!r} + text for text in texts]" if prefix else "texts"
 
     def collecting(self, logits: str, name: str = "logits") -> str:

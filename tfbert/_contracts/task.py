@@ -90,6 +90,8 @@ class Task:
                 f"pooling is for {option('task', 'embedding')} and {option('few_shot', True)}. "
                 "Remove it."
             )
+        if cls.head == SEQUENCE_CLASSIFICATION and checkpoint.is_cross_encoder:
+            return checkpoint.as_cross_encoder()
         return checkpoint
 
     def for_data(self, examples: Examples) -> "Task":
@@ -148,4 +150,5 @@ class Task:
         self, checkpoint: Checkpoint, asked: Mapping[str, Any], pairs: bool = False
     ) -> Preprocessor:
         checkpoint.require_head(self.head, self.name)
+        checkpoint = replace(checkpoint, architecture=checkpoint.architecture.under(self.head))
         return self.preprocessor_type.choose(checkpoint, self.name, asked, pairs)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, first_line
 from tfbert._base.files import user_path
-from tfbert._base.stored_formats import upgraded
+from tfbert._base.stored_formats import stamped, upgraded
 from tfbert._config.config_files import make_config
 from tfbert._training.run_folder import RunFolder
 
@@ -70,7 +70,7 @@ def _runs_in(path: Path) -> list[Path]:
 def _read_metrics(folder: RunFolder) -> dict[str, Any]:
     if not folder.metrics.exists():
         return {}
-    return upgraded(dict(json.loads(folder.metrics.read_bytes())), folder.metrics)
+    return upgraded(stamped(dict(json.loads(folder.metrics.read_bytes()))), folder.metrics)
 
 
 def _comparable_source(source: str | None, copy: Path) -> str | None:

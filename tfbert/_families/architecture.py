@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tfbert._families.embedder import EmbedderLayers
-from tfbert._families.heads import EMBEDDING, HeadClass
+from tfbert._families.heads import EMBEDDING, SEQUENCE_CLASSIFICATION, Axis, HeadClass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Embeddings:
     has_norm: bool = True
     num_segments: int = 0
     reads_segments: bool = True  # false where the tokenizer passes none to the model
+    is_always_projected: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +30,12 @@ class LearnedPositions:
     rows: int
     # If set, positions are numbered from the row after this one, and padding takes this one.
     padding_id: int | None = None
+    first_row: int = 0  # otherwise they are numbered from this one
 
     @property
     def most_tokens(self) -> int:
         if self.padding_id is None:
-            return self.rows
+            return self.rows - self.first_row
         return self.rows - self.padding_id - 1
 
 
@@ -42,6 +44,7 @@ class RotaryPositions:
     """Queries and keys are rotated by an angle that grows with their position."""
 
     bases: tuple[float, ...]  # for each layer
+    stretch: float = 1.0  # every angle is divided by it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +129,11 @@ class FeedForward:
     inner_dropout: float = 0.0
     is_gated: bool = False
     has_bias: bool = True
+    lacks_up_bias: bool = False  # in the first layer, even if the second has one
+
+    @property
+    def has_up_bias(self) -> bool:
+        return self.has_bias and not self.lacks_up_bias
 
     @property
     def up_width(self) -> int:
@@ -158,7 +166,8 @@ class HeadLayers:
     dropout: float  # before the logits
     logits_spread: float  # the standard deviation of new logits' weights
     dense: HeadDense | None = None
-    pooling: Literal["first", "mean"] = "first"  # of a text's tokens, in a head for whole texts
+    # Of a text's tokens, in a head for whole texts.
+    pooling: Literal["first", "mean", "last"] = "first"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +180,7 @@ class Decoder:
     pad_id: int
     scales_output: bool
     is_tied: bool  # whether the token embeddings also give the logits
+    reads_source: bool = False  # under a classifier, it is shown the source and writes nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,13 +195,23 @@ class Architecture:
     heads: Mapping[HeadClass, HeadLayers]
     initializer_range: float
     final_dropout: float = 0.0  # after the norm that follows the last block
+    shares_layers: bool = False  # whether every block has the first one's weights
     convolution: Convolution | None = None
     decoder: Decoder | None = None
     embedder: EmbedderLayers | None = None
 
     @property
     def projects_embeddings(self) -> bool:
-        return self.embeddings.width != self.width
+        return self.embeddings.is_always_projected or self.embeddings.width != self.width
+
+    @property
+    def generates(self) -> bool:
+        return self.decoder is not None and not self.decoder.reads_source
+
+    @property
+    def attends_in_rows(self) -> bool:
+        """Whether some attention needs rows of tokens, even where tfbert's own kernels run."""
+        return self.positions.bias_scores or self.decoder is not None
 
     def attention_knows_positions(self, layer: int) -> bool:
         """Return whether a layer's scores depend on how far apart two tokens lie."""
@@ -209,12 +229,22 @@ class Architecture:
         names = ["token_ids", "padding_mask"]
         if self.embeddings.num_segments > 1:
             names.append("segment_ids")
-        if self.decoder:
+        if self.generates:
             names.append("decoder_token_ids")
         return tuple(names)
 
     def reading_segments(self, reads_segments: bool) -> "Architecture":
         return replace(self, embeddings=replace(self.embeddings, reads_segments=reads_segments))
+
+    def reads_first_tokens(self, head: HeadClass) -> bool:
+        """Return whether a head reads nothing but each text's first token."""
+        return head.axis is Axis.EXAMPLE and self.heads[head].pooling == "first"
+
+    def under(self, head: HeadClass) -> "Architecture":
+        if self.decoder is None:
+            return self
+        reads_source = head.axis is not Axis.TARGET_TOKEN
+        return replace(self, decoder=replace(self.decoder, reads_source=reads_source))
 
     def with_embedder(self, embedder: EmbedderLayers | None) -> "Architecture":
         if embedder is None:
@@ -225,4 +255,5 @@ class Architecture:
             logits_spread=self.initializer_range,
             pooling="first" if reads_first_token else "mean",
         )
-        return replace(self, embedder=embedder, decoder=None, heads={**self.heads, EMBEDDING: head})
+        kind = SEQUENCE_CLASSIFICATION if embedder.scorer else EMBEDDING
+        return replace(self, embedder=embedder, decoder=None, heads={**self.heads, kind: head})

@@ -97,14 +97,20 @@ def masked_lm_head(fields: ConfigFields, dense: HeadDense) -> dict[HeadClass, He
     return {MASKED_LM: HeadLayers(dropout=0.0, logits_spread=0.0, dense=dense)}
 
 
-def bert_body(prefix: str) -> Modules:
-    """Return the modules of BERT's encoder, which other families hold under their own prefix."""
-    layer = prefix + "encoder.layer.{i}"
+def bert_embeddings(prefix: str) -> Modules:
     return {
         "embeddings.tokens": (f"{prefix}embeddings.word_embeddings",),
         "embeddings.positions": (f"{prefix}embeddings.position_embeddings",),
         "embeddings.segments": (f"{prefix}embeddings.token_type_embeddings",),
         "embeddings.norm": (f"{prefix}embeddings.LayerNorm",),
+    }
+
+
+def bert_body(prefix: str) -> Modules:
+    """Return the modules of BERT's encoder, which other families hold under their own prefix."""
+    layer = prefix + "encoder.layer.{i}"
+    return {
+        **bert_embeddings(prefix),
         "block_{i}.attention.qkv": (
             f"{layer}.attention.self.query",
             f"{layer}.attention.self.key",

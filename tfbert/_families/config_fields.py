@@ -1,12 +1,13 @@
 """A config.json, read with transformers' defaults and checked field by field."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from tfbert._base.errors import TfbertError, listing
 
 # These change the model in every family. A family's own such fields are refused in its file.
-UNSUPPORTED_FIELDS = ("quantization_config", "auto_map", "is_causal", "per_layer_config")
+UNSUPPORTED_FIELDS = ("quantization_config", "is_causal", "per_layer_config")
 # From transformers' names to ours.
 _ACTIVATIONS = {
     "gelu": "gelu",
@@ -32,6 +33,9 @@ class ConfigFields:
     def with_defaults(self, defaults: Mapping[str, Any]) -> "ConfigFields":
         return ConfigFields({**defaults, **self._config}, self._source)
 
+    def overridden(self, fields: Mapping[str, Any]) -> "ConfigFields":
+        return ConfigFields({**self._config, **fields}, self._source)
+
     def without(self, name: str) -> "ConfigFields":
         config = {key: value for key, value in self._config.items() if key != name}
         return ConfigFields(config, self._source)
@@ -43,7 +47,7 @@ class ConfigFields:
     def get(self, name: str, default: Any = None) -> Any:
         return self._config.get(name, default)
 
-    def choice(self, name: str, *known: str) -> str:
+    def choice(self, name: str, *known: Any) -> Any:
         """Return one of the `known` values. The first is the default."""
         value = self.get(name, known[0])
         if value not in known:
@@ -76,6 +80,14 @@ class ConfigFields:
         value = self._unless_null(name, default)
         if type(value) not in (int, float) or not 0 <= value < 1:
             raise self.refuse(name, "it must be a number from 0 up to, but not, 1")
+        return float(value)
+
+    def number(self, name: str, default: float, least: float = -math.inf) -> float:
+        value = self._unless_null(name, default)
+        if type(value) not in (int, float) or not math.isfinite(value):
+            raise self.refuse(name, "it must be a number")
+        if value < least:
+            raise self.refuse(name, f"it must be {least} or more")
         return float(value)
 
     def pad_id(self, default: int) -> int | None:

@@ -1,7 +1,7 @@
 """What sets one family of models apart: its config, its weights' names and its defaults."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tfbert._families.architecture import Architecture
@@ -31,8 +31,15 @@ class Family:
     heads: Mapping[HeadClass, Modules]  # for the heads that fine-tuning adds
     # Modules of the body that have other names in some of the family's architectures.
     body_variants: Callable[[Architecture], Modules] = lambda architecture: {}
-    # The head that is part of the body, in a family that has no other.
-    pretrained_head: HeadClass | None = None
+    # Published names that transformers converts, as patterns. Several replacements mean that a
+    # tensor is split into so many along its first axis.
+    published_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    zero_tensors: tuple[str, ...] = ()  # those that tfbert's model lacks, and no training changes
+    pooler: str = "pooler.dense"  # the module, where the encoder has one
+    # Whether transformers has taken over code that its configs still name in `auto_map`.
+    had_remote_code: bool = False
+    pretrained_head: HeadClass | None = None  # one that is part of the body
+    embeds: bool = True  # whether sentence-transformers pools its encoder's tokens
     # A pattern that its hub ids match, where the family alone decides the task.
     name_pattern: str | None = None
     learning_rates: LearningRates = BERT_RATES
@@ -41,7 +48,14 @@ class Family:
     kerashub_class: str | None = None
 
     def has_head(self, head: HeadClass) -> bool:
-        return head in self.heads or head in (self.pretrained_head, EMBEDDING)
+        if head == EMBEDDING:
+            return self.embeds
+        return head in self.heads or head == self.pretrained_head
+
+    @property
+    def only_head(self) -> HeadClass | None:
+        """The pretrained head, in a family to which fine-tuning adds no other."""
+        return None if self.heads else self.pretrained_head
 
     def class_name(self, head: HeadClass) -> str:
         if head == EMBEDDING and self.pretrained_head:
@@ -50,12 +64,11 @@ class Family:
 
     def stored_head(self, config: Mapping[str, Any]) -> HeadClass | None:
         """Return the head that a config.json names. Several heads have the same tensor names."""
-        if self.pretrained_head:
-            return self.pretrained_head
         classes = config.get("architectures")
         if not classes:
-            return SEQUENCE_CLASSIFICATION
-        return next((head for head in self.heads if head.keyword in str(classes)), None)
+            return self.pretrained_head or SEQUENCE_CLASSIFICATION
+        named = (head for head in self.heads if head.keyword in str(classes))
+        return next(named, self.pretrained_head)
 
     def logits_tensor(self, head: HeadClass) -> str:
         """Return the name of the tensor that has a row for each of an added head's outputs."""

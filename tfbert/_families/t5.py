@@ -1,4 +1,6 @@
-"""T5 1.0, and 1.1 with Flan: an encoder and a decoder, with relative positions and no biases."""
+"""T5 1.0, 1.1, Flan and mT5: an encoder and a decoder, with relative positions and no biases."""
+
+from dataclasses import replace
 
 from tfbert._families.architecture import (
     Architecture,
@@ -20,6 +22,13 @@ _ENCODER = "encoder.block.{i}.layer"
 _DECODER = "decoder.block.{i}.layer"
 _MOST_TOKENS = 8192  # positions are relative, so memory is the only limit
 _RATES = {768: 3e-4, ANY_WIDTH: 1e-4}
+_MULTILINGUAL_DEFAULTS = {
+    "vocab_size": 250112,
+    "d_ff": 1024,
+    "num_layers": 8,
+    "num_heads": 6,
+    "feed_forward_proj": "gated-gelu",
+}
 
 
 def _read_config(fields: ConfigFields) -> Architecture:
@@ -95,6 +104,11 @@ def _decoder(fields: ConfigFields) -> Decoder:
     )
 
 
+def _read_multilingual_config(fields: ConfigFields) -> Architecture:
+    fields = fields.with_defaults(_MULTILINGUAL_DEFAULTS)
+    return _read_config(fields.overridden({"scale_decoder_outputs": False}))
+
+
 def _block(ours: str, attention: str, ffn: str) -> Modules:
     return {
         f"{ours}.attention.norm": (f"{attention}.layer_norm",),
@@ -147,4 +161,11 @@ T5 = Family(
     name_pattern=r"(?i)(^|[^a-z])t5",
     learning_rates=LearningRates(full=_RATES, lora={ANY_WIDTH: 1e-3}, frozen_encoder=_RATES),
     supports_float16=False,  # its activations overflow
+)
+MT5 = replace(
+    T5,
+    model_type="mt5",
+    class_prefix="MT5",
+    read_config=_read_multilingual_config,
+    name_pattern=r"(?i)(^|[^a-z])mt[05]",
 )

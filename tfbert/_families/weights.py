@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._families.architecture import Architecture, HeadLayers
-from tfbert._families.embedder import EmbedderLayers, Projection, dense_folder
+from tfbert._families.embedder import EmbedderLayers, Projection, VectorNorm, module_folder
 
 Arrays = dict[str, np.ndarray]
 # From one of our layers to the modules of transformers that it joins. {i} is a block's number.
@@ -37,8 +37,11 @@ _Layers = dict[str, list[_Parameter]]
 
 def body_rows(modules: Modules, architecture: Architecture) -> list[WeightRow]:
     """Return the rows of every weight that pre-training made and each task needs."""
-    rows = _rows(_outer_layers(architecture), modules)
-    for number in range(architecture.num_layers):
+    outer = _outer_layers(architecture)
+    if architecture.decoder:
+        outer |= _outer_decoder_layers(architecture, outer)
+    rows = _rows(outer, modules)
+    for number in range(1 if architecture.shares_layers else architecture.num_layers):
         layers = _block_layers("block_{i}", architecture)
         if not architecture.has_attention_norm(number):
             del layers["block_{i}.attention.norm"]
@@ -79,21 +82,25 @@ def masked_lm_rows(
 
 
 def embedder_rows(embedder: EmbedderLayers, outputs: int) -> list[WeightRow]:
-    """Return the rows of an embedder's dense layers, and of a last one with `outputs` logits."""
+    """Return the rows of an embedder's layers, and of a last one with `outputs` logits."""
     layers: _Layers = {}
     modules = {}
     for number, layer in embedder.numbered_layers.items():
+        if isinstance(layer, VectorNorm):
+            layers[f"head.norm_{number}"] = _norm(layer.width, has_bias=True)
+            modules[f"head.norm_{number}"] = (f"{module_folder(number, VectorNorm)}.norm",)
         if not isinstance(layer, Projection):
             continue
         name = f"head.dense_{number}"
         layers[name] = _linear(layer.input_width, layer.width, layer.has_bias)
-        modules[name] = (f"{dense_folder(number)}.linear",)
+        modules[name] = (f"{module_folder(number)}.linear",)
         if layer.has_residual and layer.input_width != layer.width:
             layers[f"{name}.residual"] = _linear(layer.input_width, layer.width, has_bias=False)
-            modules[f"{name}.residual"] = (f"{dense_folder(number)}.residual",)
+            modules[f"{name}.residual"] = (f"{module_folder(number)}.residual",)
     if outputs:
-        layers["head.logits"] = _linear(embedder.width, outputs, has_bias=True)
-        modules["head.logits"] = (f"{dense_folder(embedder.classifier_number)}.linear",)
+        has_bias = embedder.classifier(outputs).has_bias
+        layers["head.logits"] = _linear(embedder.width, outputs, has_bias)
+        modules["head.logits"] = (f"{module_folder(embedder.classifier_number)}.linear",)
     return _rows(layers, modules)
 
 
@@ -145,7 +152,6 @@ def _outer_layers(architecture: Architecture) -> _Layers:
     embeddings = architecture.embeddings
     positions = architecture.positions
     norm = architecture.norm
-    decoder = architecture.decoder
     layers = {"embeddings.tokens": _table(embeddings.vocab_size, embeddings.width)}
     if positions.learned:
         layers["embeddings.positions"] = _table(positions.learned.rows, embeddings.width)
@@ -170,13 +176,23 @@ def _outer_layers(architecture: Architecture) -> _Layers:
         layers["block_0.convolution.norm"] = _norm(width, norm.has_bias)
     if norm.comes_first:
         layers["final.norm"] = _norm(width, norm.has_bias)
-    if decoder:
-        layers["targets.relative"] = layers["embeddings.relative"]
-        layers["last.norm"] = _norm(width, norm.has_bias)
-    if decoder and not decoder.is_tied:
+    return layers
+
+
+def _outer_decoder_layers(architecture: Architecture, outer: _Layers) -> _Layers:
+    """A decoder has its own copy of the encoder's `outer` layers for positions and norms."""
+    assert architecture.decoder
+    copies = {
+        "embeddings.positions": "targets.positions",
+        "embeddings.relative": "targets.relative",
+        "embeddings.norm": "targets.norm",
+        "final.norm": "last.norm",
+    }
+    layers = {own: outer[name] for name, own in copies.items() if name in outer}
+    if architecture.generates and not architecture.decoder.is_tied:
         # Kept as [out, in], like the token table that it stands in for.
         layers["head.logits"] = _linear(
-            width, embeddings.vocab_size, has_bias=False, transpose=False
+            architecture.width, architecture.embeddings.vocab_size, has_bias=False, transpose=False
         )
     return layers
 
@@ -189,7 +205,7 @@ def _block_layers(block: str, architecture: Architecture) -> _Layers:
         f"{block}.attention.qkv": _linear(width, 3 * attention.width, attention.has_bias),
         f"{block}.attention.out": _linear(attention.width, width, attention.has_bias),
         f"{block}.attention.norm": _norm(width, architecture.norm.has_bias),
-        f"{block}.ffn.up": _linear(width, ffn.up_width, ffn.has_bias),
+        f"{block}.ffn.up": _linear(width, ffn.up_width, ffn.has_up_bias),
         # The model keeps this kernel as [out, in]. `Linear` says why.
         f"{block}.ffn.down": _linear(ffn.width, width, ffn.has_bias, transpose=False),
         f"{block}.ffn.norm": _norm(width, architecture.norm.has_bias),

@@ -33,4 +33,5 @@ class Answerer:
         return predict(self.model.preprocessor.tokens(texts))
 
     def records(self, outputs: np.ndarray, texts: Texts) -> list[Record]:
-        return nulled(self.task.labels.records(outputs, texts), lacks_text(texts))
+        records = self.task.labels.records(outputs, self.model.preprocessor.for_records(texts))
+        return nulled(records, lacks_text(texts))

@@ -63,10 +63,10 @@ def aim_for(model: LoadedModel, min_precision: Any, min_recall: Any, positive: s
 
 def evaluate(model: LoadedModel, source: Chunks, asked: Evaluation) -> dict[str, Any]:
     checkpoint = model.spec.checkpoint
-    if asked.saves_thresholds and checkpoint.commit:
+    if asked.saves_thresholds and not checkpoint.owns_config:
         raise TfbertError(
-            f"{checkpoint.source} is on the hub, so it cannot keep thresholds. Save a copy with "
-            f"Model.save, or give them to predict with {option('threshold')}."
+            f"{checkpoint.source} is on the hub or has no config.json of its own, so it keeps no "
+            f"thresholds. Save a copy with Model.save, or give them with {option('threshold')}."
         )
     task = _scoring_task(model, asked)
     examples = labelled_examples(model, source, asked.text, asked.label, task)

@@ -14,8 +14,8 @@ from tfbert._base.console import counter, say, warn
 from tfbert._base.errors import TfbertError
 from tfbert._base.imports import while_importing
 from tfbert._base.options import option
-from tfbert._checkpoints.checkpoint import open_checkpoint
 from tfbert._checkpoints.inference_config import InferenceConfig
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import LOADING, PREPROCESSING, checked, checked_among, refuse_unknown
 from tfbert._contracts.model_spec import ModelSpec
 from tfbert._contracts.preprocessor import Where
@@ -24,6 +24,7 @@ from tfbert._data.batching.tokens import Tokens, chunks
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._data.readers.header import TOKEN_IDS_NAME
+from tfbert._families.heads import EMBEDDING
 from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._inference.agreement import report_agreement
 from tfbert._memory.budget import find_budget, require_room_to_load
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from tfbert._engine.runtime import Runtime
 
 _TOKENS_IN_A_FLOAT32_BATCH = 1024  # in the check of int8
-_CROSS_ENCODER_FIELDS = ("sbert_ce_default_activation_function", "sentence_transformers")
 _PROMPTS_KEPT = 4  # each has a tokenizer, and may have compiled programs
 
 Predict = Callable[[Tokens], np.ndarray]
@@ -57,6 +57,7 @@ class LoadedModel:
         checkpoint = open_checkpoint(checked("model", model), given.get("revision"))
         spec = trained(checkpoint, given.get("pooling"))
         self.task = spec.task
+        self._is_saved_as_cross_encoder = checkpoint.is_cross_encoder
         self.trained_as = checkpoint.inference_config
         if "pooling" in given and self.trained_as.task != self.task.name:
             self.trained_as = InferenceConfig()  # its head's settings do not apply
@@ -106,6 +107,17 @@ class LoadedModel:
         self._owes_agreement = False  # the variant now reports it
         return other
 
+    def cutting(self, side: str) -> "LoadedModel":
+        """Return the same model, which drops the "left" or the "right" end of a long text."""
+        checkpoint = self.preprocessor.checkpoint
+        tokenizer = replace(checkpoint.tokenizer, truncation_side=side)
+        other = self.variant(self.task)
+        other.preprocessor = replace(
+            self.preprocessor, checkpoint=replace(checkpoint, tokenizer=tokenizer)
+        )
+        other.spec = replace(self.spec, checkpoint=other.preprocessor.checkpoint)
+        return other
+
     def take_thresholds(self, task: Task) -> None:
         """Decide as `task` does from now on, in predictions, exports and saved copies."""
         self.task = task
@@ -121,7 +133,7 @@ class LoadedModel:
 
     @property
     def reads_single_texts(self) -> bool:
-        return len(self._text_columns) == 1 or bool(self.spec.architecture.embedder)
+        return len(self._text_columns) == 1 or self.task.head == EMBEDDING
 
     @property
     def reads_windows(self) -> bool:
@@ -133,10 +145,8 @@ class LoadedModel:
         """Whether a published classifier shows that it was trained on pairs."""
         if not self.task.labels_whole_texts or self.trained_as.text:
             return False
-        checkpoint = self.spec.checkpoint
-        is_marked = not checkpoint.config.keys().isdisjoint(_CROSS_ENCODER_FIELDS)
         is_nli = any(name.lower().startswith("entail") for name in self.task.labels.names)
-        return is_marked or is_nli or "cross-encoder" in checkpoint.source
+        return is_nli or self._is_saved_as_cross_encoder
 
     def check(self, texts: Texts, where: Where) -> int:
         """Refuse texts that the model cannot read. Return how many rows of ids lack their start."""

@@ -22,6 +22,7 @@ class Request:
     template: str | None = None
     multi_label: bool = False
     threshold: Any = None  # as `given_thresholds` takes it
+    truncation_side: str | None = None  # the end that a long text loses, if not the model's own
 
 
 def answerer_for(model: LoadedModel, request: Request) -> Answerer:
@@ -29,6 +30,9 @@ def answerer_for(model: LoadedModel, request: Request) -> Answerer:
         model = model.with_prompt(checked("prefix", request.prompt))
     elif request.prompt_name is not None:
         model = model.with_prompt(named_prompt(model, request.prompt_name))
+    side = request.truncation_side
+    if side and side != model.spec.checkpoint.tokenizer.truncation_side:
+        model = model.cutting(side)
     if request.labels is not None:
         answerer = zero_shot(model, request.labels, request.template, request.multi_label)
     elif request.template is not None or request.multi_label:

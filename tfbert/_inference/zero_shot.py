@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.label_names import key
-from tfbert._contracts.preprocessor import Where
+from tfbert._contracts.preprocessor import Where, with_prefix
 from tfbert._contracts.task import Task
 from tfbert._data.batching.tokens import tokenize
 from tfbert._data.columns.examples import Texts
@@ -87,7 +87,8 @@ class _ByEntailment(_ZeroShot):
 
     def outputs(self, texts: Texts, predict: Predict) -> np.ndarray:
         count = len(texts[0])
-        premises = texts[0].take(np.repeat(np.arange(count), self.runs))
+        first = with_prefix(self.model.preprocessor.prefix, texts[0])
+        premises = first.take(np.repeat(np.arange(count), self.runs))
         hypotheses = pa.chunked_array([self._sentences * count], TEXT)
         logits = predict(tokenize(self._tokenizer, (premises, hypotheses)))
         logits = logits.reshape(count, self.runs, -1)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import naming_keywords, option
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import RunConfig, refuse_unknown
 from tfbert._contracts.task import Task
 from tfbert._data.batching.plan import make_plan

@@ -13,7 +13,7 @@ from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import naming_keywords
 from tfbert._base.private_names import is_in_xla, layers_within
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._config.run_config import checked
 from tfbert._contracts.save import new_folder, save_encoder
@@ -22,6 +22,7 @@ from tfbert._engine.kernels.native import CompiledNativeKernels
 from tfbert._engine.kernels.shared_blocks import SharedBlocks
 from tfbert._engine.kernels.xla_cpu import XlaCpuKernels
 from tfbert._families.config_fields import ConfigFields
+from tfbert._families.family import Family
 from tfbert._families.registry import FAMILIES
 from tfbert._families.weights import WeightRow, to_ours, to_theirs
 from tfbert._keras.features import PACKED, PADDED, batch_from, is_packed
@@ -36,6 +37,7 @@ from tfbert._models.pooling import own_tokens, weighted_means
 from tfbert._models.slots import token_slots
 
 _POOLINGS = ("pooler", "cls", "mean")
+_ANY_BYTES = "surrogateescape"  # a SentencePiece model is no UTF-8
 _PRECISIONS = ("float32", "bfloat16", "float16")
 
 
@@ -99,7 +101,7 @@ class Encoder(keras.layers.Layer):
         family = checkpoint.family
         if checkpoint.architecture.decoder:
             raise TfbertError(f"{model} has a decoder too. Use tfbert.load(model).keras_model.")
-        pooler = _pooler_rows(family.tensor_prefix, checkpoint.architecture.width)
+        pooler = _pooler_rows(family, checkpoint.architecture.width)
         has_pooler = all(row.theirs[0] in checkpoint.stored for row in pooler)
         able = _POOLINGS if has_pooler else _POOLINGS[1:]
         pooling = pooling or able[0]
@@ -108,7 +110,10 @@ class Encoder(keras.layers.Layer):
 
         rows = family.body_rows(checkpoint.architecture) + (pooler if pooling == "pooler" else [])
         tensors = {name: checkpoint.stored[name].read() for row in rows for name in row.theirs}
-        files = {name: content.decode() for name, content in checkpoint.tokenizer.files.items()}
+        files = {
+            name: content.decode(errors=_ANY_BYTES)
+            for name, content in checkpoint.tokenizer.files.items()
+        }
         tokenizer = asdict(checkpoint.tokenizer) | {"files": files}
         with starting_from(to_ours(rows, tensors)):
             described = json.dumps({"config": checkpoint.config, "tokenizer": tokenizer})
@@ -170,7 +175,7 @@ class Encoder(keras.layers.Layer):
         """Write a new Hugging Face folder, which tfbert and transformers' AutoModel load."""
         rows = self._family.body_rows(self.architecture)
         if self.pooling == "pooler":
-            rows += _pooler_rows(self._family.tensor_prefix, self.width)
+            rows += _pooler_rows(self._family, self.width)
         tensors = to_theirs(rows, {weight.name: weight.numpy() for weight in self.weights})
         config, tokenizer = self._config_and_tokenizer()
         save_encoder(new_folder(folder), self._family, config, tensors, tokenizer)
@@ -179,7 +184,10 @@ class Encoder(keras.layers.Layer):
         described = json.loads(self._checkpoint)
         facts = described["tokenizer"]
         # A saved model's file names must not lead out of the folder that they are written to.
-        files = {os.path.basename(name): text.encode() for name, text in facts["files"].items()}  # noqa: PTH119
+        files = {
+            os.path.basename(name): text.encode(errors=_ANY_BYTES)  # noqa: PTH119
+            for name, text in facts["files"].items()
+        }
         return described["config"], CheckpointTokenizer(**facts | {"files": files})
 
     def _pooled(self, states: dict[str, State], batch: Batch, seeds: Tensor | None) -> Tensor:
@@ -244,12 +252,11 @@ def _check_int16(precision: str, compute_dtype: str) -> None:
         warn(f"the encoder computes in float32 and not in int16, since {reason}.")
 
 
-def _pooler_rows(prefix: str, width: int) -> list[WeightRow]:
+def _pooler_rows(family: Family, width: int) -> list[WeightRow]:
+    module = family.tensor_prefix + family.pooler
     return [
-        WeightRow(
-            "pooler.kernel", (f"{prefix}pooler.dense.weight",), (width, width), transpose=True
-        ),
-        WeightRow("pooler.bias", (f"{prefix}pooler.dense.bias",), (width,)),
+        WeightRow("pooler.kernel", (f"{module}.weight",), (width, width), transpose=True),
+        WeightRow("pooler.bias", (f"{module}.bias",), (width,)),
     ]
 
 

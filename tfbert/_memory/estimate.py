@@ -58,6 +58,8 @@ def training_bytes(
     temporary = 2.0 * gradients if has_replicas else 0.0
     for layout in plan.layouts:
         target = plan.targets.get(layout)
+        if architecture.decoder and architecture.decoder.reads_source:
+            target = TargetLayout(size(layout), tuple(width for _, width in layout))
         if recompute:
             step = (
                 _recomputed(architecture, layout, target, holds_scores)
@@ -76,7 +78,7 @@ def training_bytes(
     if job.eval:
         longest = min(int(job.eval.tokens.lengths.max()), job.preprocessor.max_length)
         temporary = max(temporary, _forward(architecture, longest, scoring_tokens, holds_scores))
-    if job.eval and architecture.decoder:  # generation runs on a copy of the model
+    if job.eval and architecture.generates:  # generation runs on a copy of the model
         held += _caches(job.preprocessor, scoring_tokens) + spec.bytes
     stacks = 2 if architecture.decoder else 1
     total = budget.in_use + held + temporary + stacks * _PROGRAMS
@@ -148,7 +150,9 @@ def _recomputed(
 
 
 def _target_logits(architecture: Architecture, target: TargetLayout | None) -> float:
-    return 2.5 * _FLOAT * target.tokens * architecture.embeddings.vocab_size if target else 0.0
+    if target is None or not architecture.generates:
+        return 0.0
+    return 2.5 * _FLOAT * target.tokens * architecture.embeddings.vocab_size
 
 
 def _layer(
@@ -183,9 +187,10 @@ def _decoder_layer(architecture: Architecture, layout: Layout, target: TargetLay
 def _caches(preprocessor: Preprocessor, tokens: int) -> int:
     """Return the size of generation's keys and values."""
     architecture = preprocessor.checkpoint.architecture
-    if not architecture.decoder:
+    if not (architecture.decoder and architecture.generates):
         return 0
-    most_tokens, beams = preprocessor.generation
+    beams = preprocessor.generation.beams
+    most_tokens = preprocessor.generation.most_tokens
     in_a_row = source_width(preprocessor.max_length) // beams + most_tokens
     for_a_token = 2 * architecture.attention.width * architecture.decoder.num_layers
     return _FLOAT * generation_rows(tokens, beams) * in_a_row * for_a_token
@@ -196,8 +201,8 @@ def _forward(
 ) -> float:
     width = row_width(longest)
     layer = _layer(architecture, ((max(1, tokens // width), width),), holds_scores=holds_scores)
-    logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.decoder else 0
+    logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.generates else 0
     scores = layer.attention
-    if goes_in_chunks(width) and not architecture.positions.bias_scores:
+    if goes_in_chunks(width) and not architecture.attends_in_rows:
         scores *= QUERIES_AT_ONCE / width
     return 2 * layer.dense + 4 * scores + logits

@@ -174,7 +174,7 @@ def prediction_tokens(spec: ModelSpec, preprocessor: Preprocessor, budget: Budge
 
 def _scoring_sizes(spec: ModelSpec, budget: Budget) -> Iterator[int]:
     # A decoder's every step computes all its rows, however few texts there are.
-    wants_more = budget.device == "GPU" and not spec.architecture.decoder
+    wants_more = budget.device == "GPU" and not spec.architecture.generates
     tokens = MOST_SCORING_TOKENS_ON_A_GPU if wants_more else MOST_SCORING_TOKENS
     while tokens >= LEAST_SCORING_TOKENS:
         yield tokens

@@ -17,7 +17,7 @@ from tfbert._models.kernels import current_kernels, float_type
 from tfbert._models.layers import ACTIVATIONS, BuiltLayer, Dtypes, Linear, Normalization
 from tfbert._models.long_rows import self_attention
 from tfbert._models.network import State
-from tfbert._models.positions import with_rotary_positions
+from tfbert._models.positions import rotary_frequencies, with_rotary_positions
 from tfbert._models.slots import token_slots
 
 Sites = dict[str, Tensor]  # dropout's constants, by their place in a block
@@ -27,12 +27,27 @@ class Block(BuiltLayer):
     """The layers that the encoder's blocks and the decoder's share."""
 
     def __init__(
-        self, name: str, architecture: Architecture, dtypes: Dtypes, has_attention_norm: bool
+        self,
+        name: str,
+        architecture: Architecture,
+        dtypes: Dtypes,
+        has_attention_norm: bool,
+        shared: "Block | None" = None,
     ) -> None:
+        """It has the very weights of `shared`, if that is given, and dropout of its own."""
         super().__init__(name)
         self.architecture = architecture
         self.attention_dtype = float_type(dtypes.matmul)
         self.has_attention_norm = has_attention_norm
+        if shared is None:
+            self._add_layers(dtypes)
+            return
+        for layer in ("qkv", "out", "attention_norm", "up", "down", "ffn_norm"):
+            setattr(self, layer, getattr(shared, layer))
+
+    def _add_layers(self, dtypes: Dtypes) -> None:
+        name = self.name
+        architecture = self.architecture
         width = architecture.width
         attention = architecture.attention
         ffn = architecture.feed_forward
@@ -42,9 +57,9 @@ class Block(BuiltLayer):
         self.out = Linear(
             f"{name}.attention.out", attention.width, width, dtypes, attention.has_bias
         )
-        if has_attention_norm:
+        if self.has_attention_norm:
             self.attention_norm = Normalization(f"{name}.attention.norm", width, architecture.norm)
-        self.up = Linear(f"{name}.ffn.up", width, ffn.up_width, dtypes, ffn.has_bias)
+        self.up = Linear(f"{name}.ffn.up", width, ffn.up_width, dtypes, ffn.has_up_bias)
         self.down = Linear(
             f"{name}.ffn.down", ffn.width, width, dtypes, ffn.has_bias, transposed=True
         )
@@ -60,9 +75,9 @@ class Block(BuiltLayer):
         architecture = self.architecture
         return {
             "attention": attention_site(self.name, architecture.attention.num_heads),
-            "out": feature_site(self.out.name, architecture.width),
-            "up": feature_site(self.up.name, architecture.feed_forward.width),
-            "down": feature_site(self.down.name, architecture.width),
+            "out": feature_site(f"{self.name}.attention.out", architecture.width),
+            "up": feature_site(f"{self.name}.ffn.up", architecture.feed_forward.width),
+            "down": feature_site(f"{self.name}.ffn.down", architecture.width),
         }
 
     def run(self, state: State, **inputs: Any) -> State:
@@ -74,7 +89,8 @@ class Block(BuiltLayer):
         ffn = self.architecture.feed_forward
         norm_comes_first = self.architecture.norm.comes_first
         inner = self.up(self.ffn_norm(hidden) if norm_comes_first else hidden)
-        if ffn.activation == "gelu" and not (ffn.is_gated or ffn.inner_dropout):
+        drops_inner = ffn.inner_dropout and dropout_seeds is not None
+        if ffn.activation == "gelu" and not (ffn.is_gated or drops_inner):
             change = self.down(inner, through_gelu=True)
         else:
             inner = drop_at(self._activated(inner), dropout_seeds, ffn.inner_dropout, sites["up"])
@@ -94,11 +110,14 @@ class Block(BuiltLayer):
 
 
 class EncoderBlock(Block):
-    def __init__(self, number: int, architecture: Architecture, dtypes: Dtypes) -> None:
+    def __init__(
+        self, number: int, architecture: Architecture, dtypes: Dtypes, shared: Block | None = None
+    ) -> None:
         has_attention_norm = architecture.has_attention_norm(number)
-        super().__init__(f"block_{number}", architecture, dtypes, has_attention_norm)
+        super().__init__(f"block_{number}", architecture, dtypes, has_attention_norm, shared)
         rotary = architecture.positions.rotary
         self.rotary_base = rotary.bases[number] if rotary else None
+        self.frequencies = rotary_frequencies(architecture, number)
         self.window = architecture.attention.window(number)
         self.knows_positions = architecture.attention_knows_positions(number)
         self.convolution = None
@@ -156,8 +175,8 @@ class EncoderBlock(Block):
     ) -> Tensor:
         attention = self.architecture.attention
         qkv = self.qkv(inputs)
-        if self.rotary_base:
-            qkv = with_rotary_positions(qkv, batch.positions, self.rotary_base, attention)
+        if self.frequencies is not None:
+            qkv = with_rotary_positions(qkv, batch.positions, self.frequencies, attention)
         if current_kernels().has_flat_attention and not self.architecture.positions.bias_scores:
             sequences = _sequences(batch)._replace(window=self.window)
             return attend_flat(qkv, None, sequences, attention, site, dropout_seeds, dropout_seeds)

@@ -55,13 +55,13 @@ class InputEmbeddings(BuiltLayer):
         if architecture.positions.disentangled:
             self.distances = Distances("embeddings.distances", architecture)
 
+    def of_tokens(self, ids: Tensor) -> Tensor:
+        return self.tokens(ids if self.row_of_id is None else ops.take(self.row_of_id, ids))
+
     def call(self, batch: Batch, dropout_seeds: Tensor | None) -> State:
         embeddings = self.architecture.embeddings
         positions = self.architecture.positions
-        rows = batch.token_ids
-        if self.row_of_id is not None:
-            rows = ops.take(self.row_of_id, rows)
-        hidden = self.tokens(rows)
+        hidden = self.of_tokens(batch.token_ids)
         if embeddings.num_segments > 1 and embeddings.reads_segments:
             hidden += self.segments(batch.segment_ids)
         elif embeddings.num_segments:  # LiteRT folds a look-up of zeros to an empty tensor

@@ -21,9 +21,10 @@ class EncoderStack(BuiltLayer):
         super().__init__("encoder")
         self.architecture = architecture
         self.embeddings = InputEmbeddings(architecture, used_ids)
-        self.blocks = [
-            EncoderBlock(number, architecture, dtypes) for number in range(architecture.num_layers)
-        ]
+        first = EncoderBlock(0, architecture, dtypes)
+        shared = first if architecture.shares_layers else None
+        numbers = range(1, architecture.num_layers)
+        self.blocks = [first, *(EncoderBlock(i, architecture, dtypes, shared) for i in numbers)]
         if architecture.norm.comes_first:
             self.norm = Normalization("final.norm", architecture.width, architecture.norm)
 

@@ -26,6 +26,7 @@ ACTIVATIONS = {
     "gelu_tanh": partial(ops.gelu, approximate=True),
     "linear": lambda values: values,
     "relu": ops.relu,
+    "sigmoid": ops.sigmoid,
     "silu": ops.silu,
     "tanh": ops.tanh,
 }

@@ -68,12 +68,16 @@ class Network(BuiltLayer):
     """A task's `head.py` has a subclass, made from (architecture, outputs, dtypes, used_ids)."""
 
     head_class: ClassVar[HeadClass]
-    cls_only = False  # whether the last block gives only each slot's first token
 
     def __init__(self, name: str, architecture: Architecture, outputs: int) -> None:
         super().__init__(name)
         self.architecture = architecture
         self.outputs = outputs
+
+    @property
+    def cls_only(self) -> bool:
+        """Whether the last block gives only each slot's first token."""
+        return self.architecture.reads_first_tokens(self.head_class)
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
         """Return the stages, the last of which is "head". Dropout is on if seeds are given."""

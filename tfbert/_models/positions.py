@@ -7,7 +7,12 @@ import numpy as np
 from keras import ops
 
 from tfbert._data.batching.batch import Batch
-from tfbert._families.architecture import Attention, LearnedPositions, RelativePositions
+from tfbert._families.architecture import (
+    Architecture,
+    Attention,
+    LearnedPositions,
+    RelativePositions,
+)
 from tfbert._models import Tensor
 from tfbert._models.layers import BuiltLayer
 
@@ -15,7 +20,7 @@ from tfbert._models.layers import BuiltLayer
 def position_rows(batch: Batch, positions: LearnedPositions) -> Tensor:
     """Return each token's row in the table of learned positions."""
     if positions.padding_id is None:
-        return batch.positions
+        return batch.positions + positions.first_row if positions.first_row else batch.positions
     # As in RoBERTa, a pad token is not counted, even one that is spelled out in the text.
     is_counted = ops.cast(ops.not_equal(batch.token_ids, positions.padding_id), "int32")
     totals = ops.cumsum(is_counted)
@@ -78,9 +83,14 @@ def offset_buckets(positions: RelativePositions, is_bidirectional: bool) -> np.n
     return (first_bucket + np.where(distance < exact, distance, shared)).astype(np.int32)
 
 
-def rotary_frequencies(base: float, head_width: int) -> np.ndarray:
+def rotary_frequencies(architecture: Architecture, layer: int) -> np.ndarray | None:
+    """Return the angle by which one position turns each pair of a head's features, if any does."""
+    rotary = architecture.positions.rotary
+    if rotary is None:
+        return None
+    head_width = architecture.attention.head_width
     exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
-    return np.float32(1) / np.float32(base) ** exponents
+    return np.float32(1) / np.float32(rotary.bases[layer]) ** exponents / np.float32(rotary.stretch)
 
 
 def rotate(values: Tensor, angles: Tensor) -> Tensor:
@@ -92,10 +102,9 @@ def rotate(values: Tensor, angles: Tensor) -> Tensor:
 
 
 def with_rotary_positions(
-    qkv: Tensor, positions: Tensor, base: float, attention: Attention
+    qkv: Tensor, positions: Tensor, frequencies: np.ndarray, attention: Attention
 ) -> Tensor:
     """Rotate the queries and keys in `qkv`, which is [T, 3 * H * E]."""
-    frequencies = rotary_frequencies(base, attention.head_width)
     angles = ops.reshape(ops.cast(positions, "float32"), (-1, 1, 1)) * frequencies
     queries_and_keys, values = ops.split(qkv, [2 * attention.width], axis=1)
     by_head = ops.reshape(queries_and_keys, (-1, 2 * attention.num_heads, attention.head_width))

@@ -15,7 +15,12 @@ from starlette.routing import Route
 
 from tfbert._base.console import warn
 from tfbert._base.errors import TfbertError
-from tfbert._server import embeddings_inference, openai_embeddings, tensorflow_serving
+from tfbert._server import (
+    embeddings_inference,
+    hosted_inference,
+    openai_embeddings,
+    tensorflow_serving,
+)
 from tfbert._server.endpoint import Endpoint, HttpRequest, Protocol
 from tfbert._server.service import Refusal, Reply, Service
 from tfbert._server.validation import explained, require_few_values
@@ -23,8 +28,10 @@ from tfbert._server.validation import explained, require_few_values
 _PROTOCOLS = (
     tensorflow_serving.PROTOCOL,
     embeddings_inference.PROTOCOL,
+    hosted_inference.PROTOCOL,
     openai_embeddings.PROTOCOL,
 )
+_HEALTH_ROUTES = ("/health", "/", "/ping")  # the last is SageMaker's
 _SECONDS_FOR_A_BODY = 30
 _BYTES_ALWAYS_TAKEN = 1 << 16  # of a body, however many others are arriving
 _CLIENT_LEFT = 499  # nginx's status, which only the metrics see
@@ -44,7 +51,8 @@ class Application:
         service.metrics.queue.set_function(lambda: self._accepted + len(self._arriving))
 
     def build(self) -> Starlette:
-        routes = [Route("/health", self._health), Route("/metrics", self._metrics)]
+        routes = [Route(route, self._health) for route in _HEALTH_ROUTES]
+        routes.append(Route("/metrics", self._metrics))
         for protocol in _PROTOCOLS:
             for endpoint in protocol.endpoints:
                 handler = self._handler(protocol, endpoint)

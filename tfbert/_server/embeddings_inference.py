@@ -1,116 +1,198 @@
 """Hugging Face's text-embeddings-inference."""
 
+import asyncio
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from scipy.special import expit
+import numpy as np
+from pydantic import PositiveInt
+from scipy.special import expit, softmax
+from tokenizers import Encoding
 
 from tfbert import __version__
 from tfbert._base.errors import TfbertError
+from tfbert._contracts.labels import Labels
 from tfbert._families.heads import Axis
 from tfbert._inference.loaded_model import LoadedModel
-from tfbert._inference.search import best_first, require_embedder, require_ranker
+from tfbert._inference.request import Request
+from tfbert._inference.search import best_first, named_prompt, require_embedder, require_ranker
 from tfbert._server.batcher import Computed, TextRow
-from tfbert._server.endpoint import Endpoint, HttpRequest, OpenBody, Protocol
+from tfbert._server.endpoint import Body, Endpoint, HttpRequest, OpenBody, Protocol
 from tfbert._server.service import Refusal, Reply, Service, require_texts
 
 _FAILED_DEPENDENCY = 424  # its status for a model that cannot do what the route is for
 _ERROR_TYPES = {424: "Backend", 429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
+_MOST_TOKENIZED_CHARACTERS = 1 << 18  # each token becomes an object in the answer
 
 
-class _Truncating(OpenBody):
+class Truncating(OpenBody):
     truncate: bool | None = None
-    truncation_direction: str | None = None
+    truncation_direction: Literal["left", "right", "Left", "Right"] | None = None
+
+    def request(self, prompt_name: str | None = None) -> Request:
+        side = self.truncation_direction
+        return Request(prompt_name=prompt_name, truncation_side=side and side.lower())
 
 
-class _EmbedBody(_Truncating):
+class _Prompted(Truncating):
+    prompt_name: str | None = None
+
+
+class _EmbedBody(_Prompted):
     inputs: str | list[str]
     normalize: bool = True
-    prompt_name: str | None = None
     dimensions: int | None = None
 
 
+class _Sentences(OpenBody):
+    source_sentence: str
+    sentences: list[str]
+
+
+class _SimilarityBody(OpenBody):
+    inputs: _Sentences
+    parameters: _Prompted | None = None
+
+
+class _Pair(Body):
+    text: str
+    text_pair: str
+
+
 class _Parameters(OpenBody):
-    top_k: int | None = None
-    function_to_apply: str | None = None
+    top_k: PositiveInt | None = None
+    function_to_apply: Literal["sigmoid", "softmax", "none"] | None = None
 
 
-class _PredictBody(_Truncating):
-    inputs: str | list[str] | list[list[str]]
+class _PredictBody(Truncating):
+    inputs: str | list[str] | list[list[str]] | _Pair
     raw_scores: bool = False
     parameters: _Parameters = _Parameters()  # huggingface_hub's
 
 
-class _RerankBody(_Truncating):
+class _RerankBody(Truncating):
     query: str
     texts: list[str]
     raw_scores: bool = False
     return_text: bool = False
 
 
-async def _embed(service: Service, call: HttpRequest) -> Reply:
+class _TokenizeBody(OpenBody):
+    inputs: str | list[str]
+    add_special_tokens: bool = True
+    prompt_name: str | None = None
+
+
+async def embed(service: Service, call: HttpRequest) -> Reply:
     _require(require_embedder, service.model)
-    request = _EmbedBody.model_validate_json(call.body)
-    texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
-    found = await service.embeddings(
-        texts, request.prompt_name, request.dimensions, request.normalize
-    )
-    return _reply(service, request, found, found.values.tolist())
+    body = _EmbedBody.model_validate_json(call.body)
+    request = body.request(body.prompt_name)
+    found = await service.embeddings(as_list(body.inputs), request, body.dimensions, body.normalize)
+    return reply(service, body, found, found.values.tolist())
 
 
-async def _predict(service: Service, call: HttpRequest, is_always_a_batch: bool = False) -> Reply:
+async def similarity(service: Service, call: HttpRequest) -> Reply:
+    _require(require_embedder, service.model)
+    body = _SimilarityBody.model_validate_json(call.body)
+    if not body.inputs.sentences:
+        raise Refusal(400, "sentences is empty. Give one or more.")
+    options = body.parameters or _Prompted()
+    texts = [body.inputs.source_sentence, *body.inputs.sentences]
+    request = options.request(options.prompt_name)
+    found = await service.embeddings(texts, request, dimensions=None, normalize=True)
+    return reply(service, options, found, (found.values[1:] @ found.values[0]).tolist())
+
+
+async def predict(service: Service, call: HttpRequest, is_always_a_batch: bool = False) -> Reply:
     task = service.model.task
     if task.head.axis is not Axis.EXAMPLE or task.gives_vectors:
         route = f"/v1/models/{service.name}:predict"
         raise Refusal(
             _FAILED_DEPENDENCY, f"this model does {task.name}, and is no classifier. Use {route}."
         )
-    request = _PredictBody.model_validate_json(call.body)
-    parameters = request.parameters
-    if parameters.function_to_apply not in (None, "none"):
-        raise TfbertError('the model decides function_to_apply. Leave it out, or give "none".')
-    inputs: Any = [request.inputs] if isinstance(request.inputs, str) else request.inputs
+    body = _PredictBody.model_validate_json(call.body)
+    inputs: Any = body.inputs
+    inputs = [inputs.text, inputs.text_pair] if isinstance(inputs, _Pair) else as_list(inputs)
     is_batch = not inputs or isinstance(inputs[0], list)
     rows: list[TextRow] = list(map(tuple, inputs if is_batch else [inputs]))
     if not is_batch and len(inputs) > 2:
         raise TfbertError('a list of texts is one pair. For a batch, give [["a"], ["b"], ["c"]].')
     require_texts(rows)
-
-    found = await service.outputs(rows)
-    is_raw = request.raw_scores or parameters.function_to_apply == "none"
-    scores = found.values if is_raw else task.labels.scores_of(found.values)
+    found = await service.outputs(rows, await service.answerer_for(body.request()))
+    function = "none" if body.raw_scores else body.parameters.function_to_apply
     predictions = [
         [{"score": e["score"], "label": task.labels.names[e["index"]]} for e in best_first(row)]
-        for row in scores.tolist()
+        for row in _scores(task.labels, found.values, function).tolist()
     ]
-    predictions = [row[: parameters.top_k] for row in predictions]
-    body = predictions if is_batch or is_always_a_batch else predictions[0]
-    return _reply(service, request, found, body)
+    predictions = [row[: body.parameters.top_k] for row in predictions]
+    answer = predictions if is_batch or is_always_a_batch else predictions[0]
+    return reply(service, body, found, answer)
 
 
-async def _rerank(service: Service, call: HttpRequest) -> Reply:
+def _scores(labels: Labels, logits: np.ndarray, function: str | None) -> np.ndarray:
+    if function == "none":
+        return logits
+    if function == "softmax":
+        return softmax(logits, axis=1)
+    return expit(logits) if function == "sigmoid" or len(labels) == 1 else labels.scores_of(logits)
+
+
+async def rerank(service: Service, call: HttpRequest) -> Reply:
     _require(require_ranker, service.model)
-    request = _RerankBody.model_validate_json(call.body)
-    require_texts([(request.query, *request.texts)])
-    found = await service.outputs(service.with_each(request.query, request.texts))
+    body = _RerankBody.model_validate_json(call.body)
+    answerer = await service.answerer_for(body.request())
+    rows = service.with_each(body.query, body.texts, answerer)
+    require_texts(rows)
+    found = await service.outputs(rows, answerer)
     scores = service.model.task.relevance(found.values, service.model.spec.checkpoint)
     ranks = best_first(scores.tolist())  # before a sigmoid can round them to ties
     for rank in ranks:
-        if not (request.raw_scores or service.embeds):
+        if not (body.raw_scores or service.embeds):
             rank["score"] = float(expit(rank["score"]))
-        if request.return_text:
-            rank["text"] = request.texts[rank["index"]]
-    return _reply(service, request, found, ranks)
+        if body.return_text:
+            rank["text"] = body.texts[rank["index"]]
+    return reply(service, body, found, ranks)
 
 
-async def _by_model(service: Service, call: HttpRequest) -> Reply:
-    """huggingface_hub's client posts to the root, and takes the first of a batch of labels."""
-    if service.embeds:
-        return await _embed(service, call)
-    if _is_reranker(service.model):
-        return await _rerank(service, call)
-    return await _predict(service, call, is_always_a_batch=True)
+async def _tokenize(service: Service, call: HttpRequest) -> Reply:
+    model = service.model
+    model.spec.checkpoint.tokenizer.require_fast("this route gives offsets", "Use transformers")
+    body = _TokenizeBody.model_validate_json(call.body)
+    prompt = model.preprocessor.prefix
+    if body.prompt_name is not None:
+        prompt = named_prompt(model, body.prompt_name)
+    given = as_list(body.inputs)
+    require_texts([(text,) for text in given] or [()])
+    if len(given) > service.limits.batch or sum(map(len, given)) > _MOST_TOKENIZED_CHARACTERS:
+        most = f"{service.limits.batch:,} texts and {_MOST_TOKENIZED_CHARACTERS:,} characters"
+        raise Refusal(413, f"this route takes up to {most}. Send fewer or shorter texts.")
+
+    def tokens() -> list[list[dict[str, Any]]]:
+        texts = [(prompt or "") + text for text in given]
+        encodings = service.uncut_tokenizer.encode_batch(
+            texts, add_special_tokens=body.add_special_tokens
+        )
+        return list(map(_tokens_of, texts, encodings))
+
+    return Reply(await asyncio.to_thread(tokens))
+
+
+def _tokens_of(text: str, encoding: Encoding) -> list[dict[str, Any]]:
+    """Its offsets count the bytes of UTF-8."""
+    in_bytes = list(accumulate((len(character.encode()) for character in text), initial=0))
+    tokens = []
+    for token_id, token, is_special, (start, stop) in zip(
+        encoding.ids, encoding.tokens, encoding.special_tokens_mask, encoding.offsets, strict=True
+    ):
+        if is_special:
+            own = {"text": token, "special": True, "start": None, "stop": None}
+        else:
+            offsets = {"start": in_bytes[start], "stop": in_bytes[stop]}
+            own = {"text": text[start:stop], "special": False, **offsets}
+        tokens.append({"id": token_id, **own})
+    return tokens
 
 
 async def _info(service: Service, call: HttpRequest) -> Reply:
@@ -157,25 +239,26 @@ def _require(check: Callable[[LoadedModel], None], model: LoadedModel) -> None:
         raise Refusal(_FAILED_DEPENDENCY, str(error)) from None
 
 
-def _reply(service: Service, request: _Truncating, found: Computed, body: Any) -> Reply:
-    """Refuse an answer whose texts were cut in a way that the client did not ask for."""
-    model = service.model
-    side = model.spec.checkpoint.tokenizer.truncation_side
-    if found.truncated and request.truncate is False:
-        raise Refusal(
-            413, f"a text has over {model.max_length} tokens. Shorten it, or set truncate to true."
+def as_list(given: str | list[Any]) -> list[Any]:
+    return [given] if isinstance(given, str) else given
+
+
+def reply(service: Service, options: Truncating, found: Computed, body: Any) -> Reply:
+    """Refuse an answer whose texts were cut, if the client has asked for that."""
+    if found.truncated and options.truncate is False:
+        raise TfbertError(
+            f"a text has over {service.model.max_length} tokens. Shorten it, or allow truncate."
         )
-    if found.truncated and (request.truncation_direction or side).lower() != side:
-        raise TfbertError(f"this model cuts texts only on the {side}. Remove truncation_direction.")
     return Reply(body, found.truncated)
 
 
 PROTOCOL = Protocol(
     endpoints=(
-        Endpoint("POST", "/", _by_model),
-        Endpoint("POST", "/embed", _embed),
-        Endpoint("POST", "/predict", _predict),
-        Endpoint("POST", "/rerank", _rerank),
+        Endpoint("POST", "/embed", embed),
+        Endpoint("POST", "/similarity", similarity),
+        Endpoint("POST", "/predict", predict),
+        Endpoint("POST", "/rerank", rerank),
+        Endpoint("POST", "/tokenize", _tokenize),
         Endpoint("GET", "/info", _info),
     ),
     invalid_status=422,

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from tfbert._base.errors import TfbertError
+from tfbert._contracts.labels import Record
 from tfbert._data.batching.huge_texts import Shortener
 from tfbert._inference.answerer import Answerer
 from tfbert._inference.loaded_model import LoadedModel
@@ -20,6 +21,7 @@ from tfbert._server.metrics import Metrics
 from tfbert._tasks.similarity import unit_rows
 
 _CHARACTERS_COUNTED_AT_ONCE = 1 << 13
+_ANSWERERS_KEPT = 16  # each has a tokenizer
 # No user's text has arrived when int8 is compared with float32.
 _SAMPLES = (
     "The parcel came a day early, and everything in it works.",
@@ -63,7 +65,10 @@ class Service:
         self.metrics = Metrics()
         self.batcher = Batcher(self.metrics.batch_texts.observe)
         self.is_ready = False
+        self.sample: Record = {}  # a record, once it is ready
+        self._request = request
         self._by_prompt: dict[str, Answerer] = {}
+        self._answerer_for = lru_cache(_ANSWERERS_KEPT)(self._new_answerer)
 
     def warm_up(self) -> Iterator[None]:
         """Load the model and compile all that a request can need. Yield between the long waits."""
@@ -80,7 +85,8 @@ class Service:
             yield from predictor.warm_up(self.model.max_length)
         texts = as_texts([("a", "b") if self.model.reads_pairs else ("a",)])
         for answerer in answerers:  # the first records and tokens import their libraries
-            answerer.records(answerer.outputs(texts, answerer.model.predictor.outputs), texts)
+            outputs = answerer.outputs(texts, answerer.model.predictor.outputs)
+            [self.sample] = answerer.records(outputs, texts)
         self.is_ready = True
 
     @property
@@ -92,9 +98,23 @@ class Service:
         """In a request: what the most texts have when each is cut to the model's length."""
         return self.limits.batch * self.model.max_length
 
+    async def answerer_for(self, request: Request) -> Answerer:
+        """Requests that are alike get the same one, and so can share a batch."""
+        if request == Request():
+            return self.answerer
+        return await asyncio.to_thread(self._answerer_for, request)
+
+    def _new_answerer(self, request: Request) -> Answerer:
+        model = self.model
+        if request.prompt_name is not None:
+            named_prompt(model, request.prompt_name)  # refuses an unknown one
+            model = self._by_prompt[request.prompt_name].model
+        threshold = self._request.threshold if request.labels is None else None
+        return answerer_for(model, replace(request, prompt_name=None, threshold=threshold))
+
     async def outputs(self, rows: list[TextRow], answerer: Answerer | None = None) -> Computed:
         answerer = answerer or self.answerer
-        self._require_within_limits(rows)
+        self._require_within_limits(rows, answerer.runs)
         answerer.check(as_texts(rows[:1]), "text {}".format)
         if self.model.reads_windows:
             await self._require_few_tokens(rows)
@@ -109,14 +129,16 @@ class Service:
         self.metrics.truncated.inc(sum(truncated))
         return Computed(np.concatenate(values), sum(tokens), sum(truncated))
 
+    async def records(self, rows: list[TextRow]) -> tuple[list[Record], int]:
+        """Return `predict`'s records, and how many of the texts were cut."""
+        found = await self.outputs(rows)
+        return self.answerer.records(found.values, as_texts(rows)), found.truncated
+
     async def embeddings(
-        self, texts: list[str], prompt_name: str | None, dimensions: int | None, normalize: bool
+        self, texts: list[str], request: Request, dimensions: int | None, normalize: bool
     ) -> Computed:
         require_embedder(self.model)
-        answerer = self.answerer
-        if prompt_name is not None:
-            named_prompt(self.model, prompt_name)  # refuses an unknown one
-            answerer = self._by_prompt[prompt_name]
+        answerer = await self.answerer_for(request)
         embedder = self.model.spec.architecture.embedder
         assert embedder
         if dimensions is not None and not 1 <= dimensions <= embedder.width:
@@ -127,12 +149,12 @@ class Service:
         vectors = found.values[:, :dimensions]
         return found._replace(values=unit_rows(vectors) if normalize else vectors)
 
-    def with_each(self, query: str, texts: list[str]) -> list[TextRow]:
+    def with_each(self, query: str, texts: list[str], answerer: Answerer) -> list[TextRow]:
         """Pair a query with texts. What the model would not read of it is dropped first, once."""
         if len(query) > _CHARACTERS_COUNTED_AT_ONCE:
             # Where a pair is cut as one, it matters which of its texts is the longer.
             margin = 0 if self.embeds else max(map(len, texts), default=0)
-            query = Shortener(self.model.preprocessor.tokenizer, None).cut(query, margin)
+            query = Shortener(answerer.model.preprocessor.tokenizer, None).cut(query, margin)
         return [(query, text) for text in texts]
 
     async def _require_few_tokens(self, rows: list[TextRow]) -> None:
@@ -143,7 +165,7 @@ class Service:
         count = 0
         for start in range(0, len(whole), _CHARACTERS_COUNTED_AT_ONCE):
             piece = whole[start : start + _CHARACTERS_COUNTED_AT_ONCE]
-            count += len(self._uncut_tokenizer.encode(piece, add_special_tokens=False))
+            count += len(self.uncut_tokenizer.encode(piece, add_special_tokens=False))
             if count > self.most_tokens:
                 raise Refusal(
                     413,
@@ -153,10 +175,11 @@ class Service:
             await asyncio.sleep(0)
 
     @cached_property
-    def _uncut_tokenizer(self) -> Tokenizer:
+    def uncut_tokenizer(self) -> Tokenizer:
         return self.model.spec.checkpoint.tokenizer.cut_at(None)
 
-    def _require_within_limits(self, rows: list[TextRow]) -> None:
+    def _require_within_limits(self, rows: list[TextRow], runs: int) -> None:
+        """The model runs so many times for each row."""
         if not rows:
             raise Refusal(400, "the request has no texts. Give one or more.")
         if len(rows) > self.limits.batch:
@@ -164,10 +187,15 @@ class Service:
                 413,
                 f"the request has {len(rows):,} texts. Send up to {self.limits.batch:,} at once.",
             )
+        if len(rows) * runs > self.limits.batch:
+            raise Refusal(
+                413, f"texts times labels may be up to {self.limits.batch:,}. Send fewer."
+            )
         if set(map(len, rows)) not in ({1}, {2}):
             raise TfbertError("give only single texts in one request, or only pairs of texts.")
 
 
 def require_texts(rows: list[TextRow]) -> None:
-    if not all(text.strip() for row in rows for text in row):
-        raise Refusal(400, "one of the texts is empty. Leave it out.")
+    """As in text-embeddings-inference, one text of a pair may be empty."""
+    if not all(map(any, rows)):
+        raise Refusal(400, "a text is empty, or both texts of a pair are. Leave it out.")

@@ -3,11 +3,12 @@
 import base64
 
 from tfbert._base.errors import TfbertError
-from tfbert._server.batcher import TextRow, as_texts
+from tfbert._server.batcher import TextRow
 from tfbert._server.endpoint import Body, Endpoint, HttpRequest, Protocol
 from tfbert._server.service import Refusal, Reply, Service
 
 _VERSION = "1"
+_DTYPES = {str: "DT_STRING", float: "DT_FLOAT", int: "DT_INT64", bool: "DT_BOOL"}
 
 
 class _Bytes(Body):
@@ -47,6 +48,32 @@ async def _status(service: Service, call: HttpRequest) -> Reply:
     )
 
 
+async def _metadata(service: Service, call: HttpRequest) -> Reply:
+    _require_model(service, call)
+    if not service.is_ready:
+        raise Refusal(503, "the model is warming up. Wait until /health answers 200.")
+    model = service.model
+    names = ["text", "text_pair"] if model.reads_pairs or model.is_cross_encoder else ["text"]
+    signature = {
+        "inputs": {name: _tensor_info(name, "") for name in names},
+        "outputs": {name: _tensor_info(name, value) for name, value in service.sample.items()},
+        "method_name": "tensorflow/serving/predict",
+    }
+    return Reply(
+        {
+            "model_spec": {"name": service.name, "signature_name": "", "version": _VERSION},
+            "metadata": {"signature_def": {"signature_def": {"serving_default": signature}}},
+        }
+    )
+
+
+def _tensor_info(name: str, sample: object) -> dict[str, object]:
+    """A record's lists and objects are no tensors, so they are variants, one for each text."""
+    shape = {"dim": [{"size": "-1", "name": ""}], "unknown_rank": False}
+    dtype = _DTYPES.get(type(sample), "DT_VARIANT")
+    return {"dtype": dtype, "tensor_shape": shape, "name": f"{name}:0"}
+
+
 async def _predict(service: Service, call: HttpRequest) -> Reply:
     _require_model(service, call)
     request = _InstancesBody.model_validate_json(call.body)
@@ -57,14 +84,13 @@ async def _predict(service: Service, call: HttpRequest) -> Reply:
         raise TfbertError('give either "instances" or "inputs", as in {"instances": ["A text"]}.')
     rows = _from_columns(given) if isinstance(given, _NamedColumns) else list(map(_row, given))
 
-    outputs = await service.outputs(rows)
-    records = service.answerer.records(outputs.values, as_texts(rows))
+    records, truncated = await service.records(rows)
     if request.inputs is None:
-        return Reply({"predictions": records}, outputs.truncated)
+        return Reply({"predictions": records}, truncated)
     columns = {name: [record[name] for record in records] for name in records[0]}
     # A lone output goes without its name.
     named = columns if len(columns) > 1 else next(iter(columns.values()))
-    return Reply({"outputs": named}, outputs.truncated)
+    return Reply({"outputs": named}, truncated)
 
 
 def _require_model(service: Service, call: HttpRequest) -> None:
@@ -102,6 +128,8 @@ PROTOCOL = Protocol(
         Endpoint("POST", "/v1/models/{name}/versions/{version}:predict", _predict),
         Endpoint("GET", "/v1/models/{name}", _status),
         Endpoint("GET", "/v1/models/{name}/versions/{version}", _status),
+        Endpoint("GET", "/v1/models/{name}/metadata", _metadata),
+        Endpoint("GET", "/v1/models/{name}/versions/{version}/metadata", _metadata),
     ),
     invalid_status=400,
     error_body=lambda status, message: {"error": message},

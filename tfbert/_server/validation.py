@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from tfbert._base.errors import TfbertError, clip
 from tfbert._server.service import Refusal
 
+SEND_TEXTS = "Send texts, and not token ids; in LangChain, set check_embedding_ctx_length=False."
 _VALUES_IN_A_ROW = 5  # an object with two texts, each an object with its Base64
 _VALUES_BESIDE_THE_ROWS = 64
 
@@ -27,7 +28,7 @@ def require_few_values(body: bytes, most_rows: int) -> None:
         return
     if sum(isinstance(value, str) for value in values) > most_rows:
         raise Refusal(413, f"the request has too many texts. Send up to {most_rows:,} at once.")
-    raise TfbertError(f"the request has over {most:,} values, of which few are texts. Send texts.")
+    raise TfbertError(f"the request has over {most:,} values, of which few are texts. {SEND_TEXTS}")
 
 
 def _values(value: Any) -> Iterator[Any]:

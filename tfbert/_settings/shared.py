@@ -163,7 +163,7 @@ class TextSettings:
     prefix: str | None = setting(
         None,
         ANY_TEXT,
-        "seq2seq and embedders: words before each text, such as 'summarize:' or 'query: '",
+        "words before each text, such as 'summarize:' or 'query: ' (default: the model's prompt)",
     )
 
 

@@ -1,8 +1,12 @@
 """A checkpoint as the model that it already is."""
 
+from dataclasses import replace
+
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.sentence_files import SETFIT_HEAD
+from tfbert._contracts.head_match import MULTI_LABEL
 from tfbert._contracts.model_spec import WITHOUT_LABELS, ModelSpec
 from tfbert._families.heads import EMBEDDING
 from tfbert._tasks.registry import stored_task
@@ -13,7 +17,16 @@ def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
     source = checkpoint.source
     command = f"tfbert train --model {source} --train FILE."
     fix = f"Embed texts with {option('pooling', 'mean')}, or fine-tune it first: {command}"
-    head = checkpoint.family.pretrained_head or checkpoint.trained_head
+    checkpoint = replace(checkpoint, is_published=not checkpoint.inference_config.text)
+    if checkpoint.is_cross_encoder and not pooling:
+        checkpoint = checkpoint.as_cross_encoder()
+    head = checkpoint.trained_head or checkpoint.family.pretrained_head
+    if not pooling and (checkpoint.folder / SETFIT_HEAD).exists():
+        raise TfbertError(
+            f"{source} is a SetFit model. Its classifier, {SETFIT_HEAD}, is a pickle, which tfbert "
+            f"never opens. Embed texts with {option('pooling', 'mean')}, or train a new one on its "
+            f"embedder: tfbert train --model {source} --train FILE --few-shot."
+        )
     if pooling or checkpoint.is_embedder:
         checkpoint = checkpoint.as_embedder(pooling)
         head = EMBEDDING
@@ -33,9 +46,15 @@ def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
 
     assert head
     names = checkpoint.labels(head) or ()
-    task = stored_task(head, checkpoint.config, len(names)).with_names(
+    config = checkpoint.config
+    activation = checkpoint.score_activation
+    if activation == "sigmoid" and len(names) > 1:
+        config = config | {"problem_type": MULTI_LABEL}
+    task = stored_task(head, config, len(names)).with_names(
         names, checkpoint.inference_config.numbered_labels, checkpoint.thresholds(len(names))
     )
+    if len(names) == 1:
+        task = task.with_labels(activation=activation)
     spec = ModelSpec(checkpoint, task, head_setting="by_name")
     missing = spec.new_names()
     if missing:

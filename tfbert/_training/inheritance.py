@@ -16,7 +16,7 @@ from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
 from tfbert._checkpoints.inference_config import InferenceConfig
 from tfbert._checkpoints.json_files import read_json
-from tfbert._checkpoints.sentence_files import MODULES
+from tfbert._checkpoints.sentence_files import EMBEDDER, sentence_kind
 from tfbert._config.run_config import DEFAULTS, PREPROCESSING, RunConfig, checked_among
 from tfbert._contracts.labels import Labels
 from tfbert._contracts.model_spec import ModelSpec
@@ -86,7 +86,7 @@ def inherit_few_shot(
     if config.few_shot is not None:
         return config
     continues = False
-    if earlier and (earlier.folder / MODULES).is_file() and few_shot_form(task):
+    if earlier and sentence_kind(earlier.folder) == EMBEDDER and few_shot_form(task):
         continues = earlier.trained_as.task == task.name
     if continues:
         tell("Inherited", "the run's few_shot")

@@ -8,8 +8,9 @@ from tfbert._base.console import caveat, say, warn
 from tfbert._base.errors import TfbertError, listing, nearest
 from tfbert._base.files import user_path
 from tfbert._base.options import option
-from tfbert._checkpoints.checkpoint import Checkpoint, named_family, open_checkpoint
+from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
+from tfbert._checkpoints.opening import named_family, open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._contracts.job import Job
 from tfbert._contracts.model_spec import ModelSpec
@@ -143,8 +144,8 @@ def with_models_task(config: RunConfig) -> RunConfig:
         family = named_family(config.model, config.revision)
     except TfbertError:  # a wrong model is named later, after any mistake in the data
         return config
-    if family and family.pretrained_head:
-        return replace(config, task=stored_task(family.pretrained_head, {}, 0).name)
+    if family and family.only_head:
+        return replace(config, task=stored_task(family.only_head, {}, 0).name)
     return config
 
 
@@ -206,6 +207,11 @@ def _open_model(config: RunConfig, task: Task) -> Checkpoint:
     if config.freeze_layers > layers:
         raise TfbertError(
             f"freeze_layers is {config.freeze_layers}, but the model has {layers}. Lower it."
+        )
+    if checkpoint.architecture.shares_layers and 0 < config.freeze_layers < layers:
+        raise TfbertError(
+            f"the layers of {config.model} share their weights. Set {option('freeze_layers')} to "
+            f"0 or {layers}."
         )
     checkpoint.require_precision(config.precision)
     checkpoint.require_head(task.head, task.name)

@@ -6,7 +6,8 @@ import numpy as np
 
 from tfbert._base.console import Tell, warn
 from tfbert._base.errors import TfbertError, clip, listing
-from tfbert._checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tfbert._checkpoints.checkpoint import Checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._contracts.columns import Columns
 from tfbert._contracts.task import Task

@@ -17,7 +17,7 @@ from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._base.processes import start_module
-from tfbert._checkpoints.checkpoint import open_checkpoint
+from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._contracts.model_spec import ModelSpec
 from tfbert._data.batching.tokens import digest_texts

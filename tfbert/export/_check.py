@@ -15,9 +15,9 @@ from tfbert._base.options import option
 from tfbert._base.processes import run_script
 from tfbert._data.columns.examples import objects
 from tfbert._families.heads import Axis
-from tfbert.export._expected import source_logits, source_texts
+from tfbert.export._expected import source_logits, source_records, source_texts
 from tfbert.export._formats.base import FIELDS, Format
-from tfbert.export._probes import GENERATION_SOURCES, Example, batches_of
+from tfbert.export._probes import GENERATION_SOURCES, Example, Probes, batches_of
 from tfbert.export._source import Source
 
 TOLERANCE = 1e-4
@@ -63,7 +63,7 @@ def run_export(target: Format, path: Path, examples: list[Example]) -> ExportRes
     for batch, answer in zip(batches, answers, strict=True):
         for name, rows in answer.items():
             for number, row in zip(batch, rows, strict=True):
-                is_padded = source.axis is Axis.TOKEN
+                is_padded = source.axis is Axis.TOKEN and name != "served"
                 results[name][number] = row[: lengths[number]] if is_padded else row
     widths = sorted({max(lengths[i] for i in batch) for batch in batches})
     return ExportResults(dict(results), sorted(set(map(len, batches))), widths, generated)
@@ -85,7 +85,7 @@ def _in_a_fresh_process(target: Format, request: str) -> str:
 
 
 def _batch(source: Source, examples: list[Example]) -> dict[str, Any]:
-    texts = [e if source.pairs else source.prefixed(e)[0] for e in examples]
+    texts = [row if source.pairs else row[0] for row in map(source.prefixed, examples)]
     rows = source.tokenizer.encode_batch(texts)
     names = FIELDS.keys() & source.inputs
     inputs = {name: [getattr(row, FIELDS[name]) for row in rows] for name in names}
@@ -117,10 +117,12 @@ def require_close(target: Format, gaps: np.ndarray, examples: list[Example]) -> 
     return {"gap": float(gaps.max()), "texts_beyond_float32": len(over)}
 
 
-def require_decoded(target: Format, exported: ExportResults) -> None:
+def require_decoded(target: Format, exported: ExportResults, probes: Probes) -> None:
     """Raise unless an export's labels, tags or texts are the ones that its logits give."""
     if target.source.generates:
         _require_texts(target, exported)
+    elif "served" in exported.results:
+        _require_served(target, exported.results["served"], probes)
     elif target.source.axis is Axis.TOKEN:
         _require_tags(target, exported)
     else:
@@ -128,9 +130,26 @@ def require_decoded(target: Format, exported: ExportResults) -> None:
 
 
 def _require_texts(target: Format, exported: ExportResults) -> None:
-    texts = source_texts(target.source, GENERATION_SOURCES, target.beams)
+    texts = source_texts(target.source, GENERATION_SOURCES, target.searches)
     if exported.generated != texts:
         raise failed(target, f"it writes {exported.generated!r} where it should write {texts!r}")
+
+
+def _require_served(target: Format, served: list[dict[str, Any]], probes: Probes) -> None:
+    """A graph finds offsets in its own way, which may be a character off in unusual text."""
+    source = target.source
+    examples = probes.examples
+    rows = zip(examples, served, source_records(source, examples), strict=True)
+    other = [example for example, row, record in rows if not source.recipes.is_served(row, record)]
+    shown = [repr(clip(" | ".join(example))) for example in other]
+    for example, text in zip(other, shown, strict=True):
+        if example in probes.plain:
+            raise failed(target, f"its results for {text} are not those of predict")
+    if other:
+        warn(
+            f"on {len(other):,} of {len(examples):,} texts, the export's results are not quite "
+            f"those of predict. The first is {shown[0]}."
+        )
 
 
 def _require_tags(target: Format, exported: ExportResults) -> None:
@@ -150,6 +169,8 @@ def _require_records(target: Format, exported: ExportResults) -> None:
                 agrees = all(abs(found[name] - expected[name]) < TOLERANCE for name in expected)
             elif isinstance(expected, list) and field != "embedding":  # padded with empty names
                 agrees = [name for name in found if name] == expected
+            elif isinstance(expected, float):
+                agrees = abs(found - expected) < TOLERANCE
             else:
                 agrees = found == expected
             if not agrees:

@@ -45,7 +45,7 @@ def compare(
     gaps = _check.gaps_between(from_ids, promised)
     gaps[alike] = np.maximum(gaps[alike], _check.gaps_between(found[alike], promised[alike]))
     report |= _check.require_close(target, gaps, examples)
-    _check.require_decoded(target, outputs)
+    _check.require_decoded(target, outputs, probes)
 
     is_awkward = np.arange(len(examples)) < len(probes.awkward)
     odd = ~alike & is_awkward
@@ -137,6 +137,8 @@ def _change(
 
 def _by_word(target: Format, rows: Rows, logits: np.ndarray) -> np.ndarray:
     """Return the logits of each word's first token. A word that is cut off gets the first tag."""
+    fix = f"Give {option('data')} texts without tags"
+    target.source.checkpoint.tokenizer.require_fast("words are found by their offsets", fix)
     found = []
     for example, spans, by_token in zip(rows.examples, rows.words, logits, strict=True):
         encoding = target.source.encode(example)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from tfbert._contracts.labels import Record
 from tfbert._data.batching.batch import TargetLayout, assemble, padded_step
 from tfbert._data.batching.targets import assemble_targets
 from tfbert._data.batching.tokens import Tokens, tokenize
@@ -52,16 +53,31 @@ def source_logits(
     return objects(found)
 
 
-def source_texts(source: Source, examples: list[Example], beams: int) -> list[str]:
+def source_texts(source: Source, examples: list[Example], searches: bool) -> list[str]:
+    """Return what `predict` writes. Unless it `searches`, it takes each likeliest token."""
     from tfbert._engine.prediction.predictor import PredictorOptions
 
     model, runtime = _loaded(source, source.architecture, nudge=None)
-    preprocessor = source.task.preprocessor(
-        source.checkpoint, source.preprocessor.settings | {"beams": beams}
-    )
+    preprocessor = source.preprocessor
+    if not searches:
+        settings = preprocessor.settings | {"beams": 1}
+        preprocessor = source.task.preprocessor(source.checkpoint.with_plain_search(), settings)
     options = PredictorOptions(most_tokens=LEAST_SCORING_TOKENS)
     generator = resolve_name(source.task.predictor)(model, runtime, preprocessor, options)
     return source.task.labels.comparable(generator.outputs(_tokens(source, examples)))
+
+
+def source_records(source: Source, examples: list[Example]) -> list[Record]:
+    from tfbert._engine.prediction.predictor import PredictorOptions
+
+    model, runtime = _loaded(source, source.architecture, nudge=None)
+    preprocessor = source.preprocessor
+    predictor = resolve_name(source.task.predictor)(
+        model, runtime, preprocessor, PredictorOptions()
+    )
+    texts = tuple(pa.chunked_array([column], TEXT) for column in zip(*examples, strict=True))
+    outputs = predictor.outputs(preprocessor.tokens(texts))
+    return source.task.labels.records(outputs, preprocessor.for_records(texts))
 
 
 def _logits_of_shown_target(

@@ -60,7 +60,8 @@ def export(
     _require_same_preprocessing(target, accept_differences)
     place.require_free(overwrite, source.checkpoint.folder)
     rows = _rows(model, target, data)
-    probes = make_probes(source.pairs, source.max_length, rows.examples if rows else [])
+    given = rows.examples if rows else []
+    probes = make_probes(source.pairs, source.max_length, given, source.preprocessor.text_to_fill)
     probes = probes if kind.reads_empty_second_text else probes.without_empty_second_texts()
 
     from tfbert._engine.runtime import hide_gpus
@@ -105,17 +106,21 @@ def export(
 
 def _require_same_preprocessing(target: Format, accepted: bool) -> None:
     preprocessor = target.source.preprocessor
-    beams = preprocessor.generation.beams
+    generation = preprocessor.generation
     if preprocessor.fixed_long_texts not in (None, "head"):
-        say("Note", f"the export cuts a text at {preprocessor.max_length} tokens, unlike predict")
+        if not target.gives_records:
+            cut = f"the export cuts a text at {preprocessor.max_length} tokens"
+            say("Note", f"{cut}, unlike predict and a savedmodel")
         return
     if preprocessor.long_texts not in ("head", "blocks"):  # blocks are for training alone
         difference = f"only the head of a long text, and not its {preprocessor.long_texts}"
         words = (
             f"an export reads {difference}, so those over {preprocessor.max_length} tokens differ."
         )
-    elif beams != target.beams:
-        words = f"the {target.name} export writes greedily, and not with {beams} beams."
+    elif generation.beams > 1 and not target.searches:
+        words = f"the {target.name} export writes greedily, and not with {generation.beams} beams."
+    elif generation.limits_tokens and not target.searches:
+        words = f"the {target.name} export has no least length, and no rule against repeats."
     else:
         return
     if not accepted:

@@ -8,9 +8,9 @@ import numpy as np
 
 from tfbert._families.architecture import Architecture
 from tfbert._families.weights import Arrays
+from tfbert._in_graph.steps import TokenizerSteps
 from tfbert.export._source import Source
 from tfbert.export._stock_parts import assign, in_float32
-from tfbert.export._text.steps import TokenizerSteps
 
 _IN_BLOCKS = {
     "attention": "_self_attention_layer",

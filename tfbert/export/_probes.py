@@ -35,31 +35,35 @@ _MOST_TOKENS_IN_A_BATCH = 4096
 
 @dataclass(frozen=True)
 class Probes:
-    ordinary: list[Example]
+    plain: list[Example]
     awkward: list[Example]
+    given: list[Example]  # by the user
 
     @property
     def examples(self) -> list[Example]:
         """All of them, with the user's own last."""
-        return self.awkward + self.ordinary
+        return self.awkward + self.plain + self.given
 
     def without_empty_second_texts(self) -> "Probes":
-        spaced = [(first, *(text or " " for text in rest)) for first, *rest in self.ordinary]
-        return Probes(spaced, self.awkward)
+        def spaced(examples: list[Example]) -> list[Example]:
+            return [(first, *(text or " " for text in rest)) for first, *rest in examples]
+
+        return Probes(spaced(self.plain), self.awkward, spaced(self.given))
 
 
-def make_probes(pairs: bool, max_length: int, given: list[Example]) -> Probes:
+def make_probes(pairs: bool, max_length: int, given: list[Example], start: str) -> Probes:
+    """Each plain text begins with `start`."""
     rng = random.Random(0)
     words = " ".join(_PLAIN).split()
     made = [" ".join(rng.choices(words, k=max_length // part + 1)) for part in (40, 20, 10, 5)]
     overlong = [" ".join(rng.choices(words, k=max_length + extra)) for extra in (1, 9)]
-    texts = [*_PLAIN, *made]
+    texts = [start + text for text in (*_PLAIN, *made)]
     if not pairs:
-        return Probes([(text,) for text in texts + overlong] + given, [(t,) for t in AWKWARD])
+        return Probes([(text,) for text in texts + overlong], [(t,) for t in AWKWARD], given)
     ordinary: list[Example] = [(text, rng.choice(_PLAIN)) for text in texts]
     # Libraries share out the room in different ways when both texts are cut.
     awkward = [tuple(overlong), tuple(overlong[::-1]), *pairwise(AWKWARD)]
-    return Probes([*ordinary, (overlong[0], ""), *given], awkward)
+    return Probes([*ordinary, (overlong[0], "")], awkward, given)
 
 
 def batches_of(lengths: list[int]) -> list[list[int]]:

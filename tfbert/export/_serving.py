@@ -3,12 +3,12 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
-from tfbert._contracts.serving import ServedModel
 from tfbert._engine import tf
+from tfbert._in_graph.served_model import ServedModel
+from tfbert._in_graph.tokenizer import GraphTokenizer
 from tfbert._models import Tensors
 from tfbert.export._graph import Graph, signature
 from tfbert.export._source import Source
-from tfbert.export._text.tokenizer import GraphTokenizer
 
 
 def save_for_serving(source: Source, path: Path) -> None:
@@ -21,16 +21,23 @@ def save_for_serving(source: Source, path: Path) -> None:
     def tokenize(strings: Tensors) -> Tensors:
         first, *rest = (strings[name] for name in names)
         prefix = source.preprocessor.prefix
-        inputs = graph.tokenizer(prefix + first if prefix else first, *rest)
+        return models_own(graph.tokenizer(prefix + first if prefix else first, *rest))
+
+    def models_own(inputs: Tensors) -> Tensors:
         return {name: inputs[name] for name in source.inputs if name in inputs}
 
     graph.tokenize = signature(tokenize, specs)
-
-    model = ServedModel(source.preprocessor, lambda inputs: graph.on_ids(inputs)["logits"])
+    model = ServedModel(
+        preprocessor=source.preprocessor,
+        tokenizer=graph.tokenizer,
+        network=graph.network(),
+        tokenize=lambda texts: graph.tokenize(dict(zip(names, texts, strict=True))),
+        logits=lambda inputs: graph.on_ids(models_own(inputs))["logits"],
+    )
     results_of = resolve_name(source.task.serving)
 
     def serve(strings: Tensors) -> Tensors:
-        return results_of(model, source.task.labels, graph.tokenize(strings))
+        return results_of(model, source.task.labels, tuple(strings[name] for name in names))
 
     signatures = {
         "serving_default": signature(serve, specs),

@@ -49,7 +49,7 @@ class Source:
 
     @property
     def recipes(self) -> Recipes:
-        return self.task.recipes_type(self.task.labels, self.preprocessor)
+        return self.task.recipes_type(self.task.labels, self.preprocessor, self.pairs)
 
     @property
     def max_length(self) -> int:
@@ -66,7 +66,7 @@ class Source:
         """What a decoder is shown in the check, whatever the source."""
         ids = self.tokenizer.encode("Two dogs play in the snow.").ids[:8]
         decoder = self.architecture.decoder
-        return [decoder.start_id, *ids] if decoder else []
+        return [decoder.start_id, *ids] if decoder and self.generates else []
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -106,7 +106,7 @@ class Source:
     def tokenizer_files(self, padded: bool) -> CheckpointTokenizer:
         original = self.checkpoint.tokenizer
         exported = original.with_config(model_max_length=self.max_length, padding_side="right")
-        if not padded:
+        if not (padded and original.is_fast):
             return exported
         changed = {"tokenizer.json": self.tokenizer.to_str().encode()}
         return replace(exported, files=exported.files | changed)

@@ -10,7 +10,7 @@ import numpy as np
 from tfbert._models import Tensor
 from tfbert._models.disentangled import distance_rows
 from tfbert._models.kernels import MASKED_SCORE
-from tfbert._models.positions import offset_buckets, rotary_frequencies, rotate
+from tfbert._models.positions import offset_buckets, rotate
 from tfbert.export._stock_parts import StockLayers, dropped, layers, ops
 
 
@@ -79,10 +79,15 @@ def _distance_scores(
 
 
 def self_attention(
-    stock: StockLayers, name: str, hidden: Tensor, sight: Sight, rotary_base: float | None = None
+    stock: StockLayers,
+    name: str,
+    hidden: Tensor,
+    sight: Sight,
+    frequencies: np.ndarray | None = None,
 ) -> Tensor:
     attention = stock.architecture.attention
-    is_plain = attention.is_scaled and attention.has_bias and sight.bias is None and not rotary_base
+    knows_positions = sight.bias is not None or frequencies is not None
+    is_plain = attention.is_scaled and attention.has_bias and not knows_positions
     if is_plain and attention.score_terms == 1:  # which is all that Keras's own layer can do
         config = {
             "num_heads": attention.num_heads,
@@ -94,9 +99,9 @@ def self_attention(
         )
         return dropped(context, attention.output_dropout)
     query, key, value = _in_heads(stock, stock.dense(f"{name}.qkv", hidden))
-    if rotary_base:
+    if frequencies is not None:
         places = ops.expand_dims(ops.expand_dims(ops.cast(sight.positions, "float32"), 2), 3)
-        angles = places * rotary_frequencies(rotary_base, attention.head_width)
+        angles = places * frequencies
         query = rotate(query, angles)
         key = rotate(key, angles)
     if sight.distances is not None:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from tfbert._engine import keras
-from tfbert._families.architecture import Architecture
+from tfbert._families.architecture import Architecture, Decoder
+from tfbert._families.embedder import POOLING_OF_HEAD
 from tfbert._families.heads import MASKED_LM, Axis, HeadClass
 from tfbert._families.weights import Arrays
 from tfbert._models import Tensor
+from tfbert._models.positions import rotary_frequencies
 from tfbert.export._stock_attention import (
     Sight,
     cross_attention,
@@ -36,10 +38,12 @@ def stock_model(architecture: Architecture, arrays: Arrays, head: HeadClass) -> 
             name: keras.Input((None,), dtype="int32", name=name) for name in architecture.inputs
         }
         stock = StockLayers(architecture, arrays)
-        tokens = _token_table(stock, gives_logits=bool(architecture.decoder) or head == MASKED_LM)
+        tokens = _token_table(stock, gives_logits=architecture.generates or head == MASKED_LM)
         hidden = _encoder(stock, tokens, inputs)
         if architecture.decoder:
-            return keras.Model(inputs, _decoder(stock, tokens, inputs, hidden), name="t5")
+            hidden = _decoder(stock, tokens, inputs, hidden)
+        if architecture.generates:
+            return keras.Model(inputs, _vocabulary_logits(stock, tokens, hidden), name="generator")
         mask = inputs["padding_mask"]
         if architecture.embedder:
             return keras.Model(inputs, embedded(stock, hidden, mask), name="embedder")
@@ -71,7 +75,8 @@ def _embeddings(stock: StockLayers, tokens: keras.Layer, inputs: StockInputs) ->
         rows = ops.cumsum(counted, axis=1) * counted + learned.padding_id
         terms.append(stock.table("embeddings.positions", rows))
     elif learned:
-        terms.append(stock.table("embeddings.positions", (ops.cumsum(mask, axis=1) - 1) * mask))
+        rows = (ops.cumsum(mask, axis=1) - 1 + learned.first_row) * mask
+        terms.append(stock.table("embeddings.positions", rows))
     hidden = layers.Add()(terms) if len(terms) > 1 else terms[0]
     if embeddings.has_norm:
         hidden = stock.norm("embeddings.norm", hidden)
@@ -90,17 +95,17 @@ def _encoder(stock: StockLayers, tokens: keras.Layer, inputs: StockInputs) -> Te
         everything = everything._replace(bias=bias)
     if architecture.positions.disentangled:
         everything = with_distances(stock, everything)
-    rotary = architecture.positions.rotary
     for number in range(architecture.num_layers):
         sight = everything
         window = architecture.attention.window(number)
         if window is not None:
             is_near = ops.abs(offsets(positions)) <= window
             sight = sight._replace(visible=ops.logical_and(sight.visible, is_near))
-        base = rotary.bases[number] if rotary else None
-        attention = partial(self_attention, sight=sight, rotary_base=base)
-        hidden = _residual(stock, f"block_{number}.attention", attention, hidden)
-        hidden = _residual(stock, f"block_{number}.ffn", _feed_forward, hidden)
+        frequencies = rotary_frequencies(architecture, number)
+        attention = partial(self_attention, sight=sight, frequencies=frequencies)
+        block = "block_0" if architecture.shares_layers else f"block_{number}"
+        hidden = _residual(stock, f"{block}.attention", attention, hidden)
+        hidden = _residual(stock, f"{block}.ffn", _feed_forward, hidden)
         if architecture.convolution and number == 0:
             change = _convolution(stock, embeddings, inputs["padding_mask"])
             hidden = stock.norm("block_0.convolution.norm", hidden + change)
@@ -131,17 +136,43 @@ def _decoder(
     architecture = stock.architecture
     decoder = architecture.decoder
     assert decoder
-    ids = inputs["decoder_token_ids"]
-    hidden = dropped(tokens(ids), architecture.embeddings.dropout)
-    positions = ops.cumsum(ids * 0 + 1, axis=1)
-    bias = relative_bias(stock, "targets.relative", positions, is_bidirectional=False)
-    to_earlier = partial(self_attention, sight=Sight(offsets(positions) < 1, bias=bias))
+    ids = inputs["decoder_token_ids"] if architecture.generates else _shifted(inputs, decoder)
+    positions = ops.cumsum(ids * 0 + 1, axis=1) - 1
+    sight = Sight(offsets(positions) < 1)
+    if decoder.reads_source:  # which may be padded on the left
+        positions = (ops.cumsum(inputs["padding_mask"], axis=1) - 1) * inputs["padding_mask"]
+        sight = Sight(ops.logical_and(sight.visible, _real_keys(inputs)))
+    hidden = tokens(ids)
+    learned = architecture.positions.learned
+    if learned:
+        hidden += stock.table("targets.positions", positions + learned.first_row)
+    if architecture.embeddings.has_norm:
+        hidden = stock.norm("targets.norm", hidden)
+    hidden = dropped(hidden, architecture.embeddings.dropout)
+    if architecture.positions.relative:
+        bias = relative_bias(stock, "targets.relative", positions, is_bidirectional=False)
+        sight = sight._replace(bias=bias)
+    to_earlier = partial(self_attention, sight=sight)
     to_source = partial(cross_attention, memory=memory, sight=Sight(_real_keys(inputs)))
     for number in range(decoder.num_layers):
         hidden = _residual(stock, f"decoder_{number}.attention", to_earlier, hidden)
         hidden = _residual(stock, f"decoder_{number}.cross", to_source, hidden)
         hidden = _residual(stock, f"decoder_{number}.ffn", _feed_forward, hidden)
-    hidden = dropped(stock.norm("last.norm", hidden), architecture.final_dropout)
+    if architecture.norm.comes_first:
+        hidden = dropped(stock.norm("last.norm", hidden), architecture.final_dropout)
+    return hidden
+
+
+def _shifted(inputs: StockInputs, decoder: Decoder) -> Tensor:
+    """Return each source one token late, after the start token."""
+    is_first = ops.equal(ops.cumsum(inputs["padding_mask"], axis=1), 1)
+    return ops.where(is_first, decoder.start_id, ops.roll(inputs["token_ids"], 1, axis=1))
+
+
+def _vocabulary_logits(stock: StockLayers, tokens: keras.Layer, hidden: Tensor) -> Tensor:
+    architecture = stock.architecture
+    decoder = architecture.decoder
+    assert decoder
     if decoder.scales_output:
         hidden *= architecture.width**-0.5
     if decoder.is_tied:
@@ -155,7 +186,7 @@ def _head(
 ) -> Tensor:
     description = stock.architecture.heads[head]
     if head.axis is Axis.EXAMPLE:
-        hidden = pooled(hidden, mask, "cls" if description.pooling == "first" else "mean")
+        hidden = pooled(hidden, mask, POOLING_OF_HEAD[description.pooling])
     if description.dense:
         hidden = dropped(hidden, description.dense.input_dropout)
         hidden = activated(stock.dense("head.dense", hidden), description.dense.activation)

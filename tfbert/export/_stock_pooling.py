@@ -1,9 +1,9 @@
 """From [B, L, D] hidden states to a vector for each text, in Keras's own layers."""
 
-from tfbert._families.embedder import Projection
+from tfbert._families.embedder import VECTOR_NORM_EPSILON, Projection, VectorDropout, VectorNorm
 from tfbert._models import Tensor
 from tfbert._models.kernels import MASKED_SCORE
-from tfbert.export._stock_parts import StockLayers, activated, layers, ops
+from tfbert.export._stock_parts import StockLayers, activated, dropped, layers, ops
 
 
 def pooled(hidden: Tensor, mask: Tensor, pooling: str, skipped_tokens: int = 0) -> Tensor:
@@ -24,7 +24,7 @@ def pooled(hidden: Tensor, mask: Tensor, pooling: str, skipped_tokens: int = 0) 
 
 
 def embedded(stock: StockLayers, hidden: Tensor, mask: Tensor) -> Tensor:
-    """Return each text's vector, or a few-shot model's logits."""
+    """Return each text's vector, or the logits of a few-shot model or a cross-encoder."""
     embedder = stock.architecture.embedder
     assert embedder
     parts = [pooled(hidden, mask, how, embedder.skipped_tokens) for how in embedder.poolings]
@@ -32,10 +32,17 @@ def embedded(stock: StockLayers, hidden: Tensor, mask: Tensor) -> Tensor:
     for number, layer in embedder.numbered_layers.items():
         if isinstance(layer, Projection):
             vectors = _projected(stock, f"head.dense_{number}", layer, vectors)
+        elif isinstance(layer, VectorNorm):
+            config = {"epsilon": VECTOR_NORM_EPSILON}
+            vectors = stock.apply(f"head.norm_{number}", layers.LayerNormalization, config, vectors)
+        elif isinstance(layer, VectorDropout):
+            vectors = dropped(vectors, layer.rate)
         else:
             vectors = layers.UnitNormalization()(vectors)
     if embedder.kept_width:
         vectors = vectors[:, : embedder.width]
+    if embedder.scorer:
+        return _projected(stock, "head.logits", embedder.scorer, vectors)
     has_labels = "head.logits.kernel" in stock.arrays
     return stock.dense("head.logits", vectors) if has_labels else vectors
 

@@ -33,11 +33,12 @@ def forward_flops(job: Job) -> float:
     encoder_layer = sources * (dense + 4 * attention_width * attended)
     total = architecture.num_layers * encoder_layer.sum()
 
-    targets = sizes.targets
+    targets = sizes.targets if architecture.generates else sources
     if architecture.decoder and targets is not None:
         decoder_layer = targets * (dense + 4 * attention_width * (targets + sources))
         cross_projections = 4 * architecture.width * attention_width * (targets + sources)
         total += architecture.decoder.num_layers * (decoder_layer + cross_projections).sum()
+    if architecture.generates and targets is not None:
         total += 2.0 * architecture.width * architecture.embeddings.vocab_size * targets.sum()
     return float(total / sizes.totals.sum())
 

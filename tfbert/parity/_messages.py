@@ -18,7 +18,7 @@ class Machine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TbenchmarkRequest:
+class TraceRequest:
     """A short training run for a side to record. Both sides get the same request."""
 
     settings: Overrides

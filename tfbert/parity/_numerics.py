@@ -9,7 +9,7 @@ from safetensors import safe_open
 from tfbert._base.console import progress
 from tfbert._contracts.job import Job
 from tfbert.parity._baselines import TORCH_TUNED
-from tfbert.parity._messages import TbenchmarkRequest
+from tfbert.parity._messages import TraceRequest
 from tfbert.parity._results import BothSides, Comparison, Numerics, NumericsPass, NumericsSettings
 from tfbert.parity._tolerances import compare, compare_beside_noise
 from tfbert.parity._verdict import overall
@@ -47,7 +47,7 @@ def run_numerics(workspace: Workspace) -> Numerics:
     )
 
 
-def trace_request(workspace: Workspace, precision: str) -> TbenchmarkRequest:
+def trace_request(workspace: Workspace, precision: str) -> TraceRequest:
     """Return the short training run that both sides record."""
     job = workspace.job
     settings = _settings(job)
@@ -55,7 +55,7 @@ def trace_request(workspace: Workspace, precision: str) -> TbenchmarkRequest:
     shuffled = np.random.default_rng(job.config.seed).permutation(len(job.train)).tolist()
     # The last step is short, as an epoch's often is.
     rows = shuffled[: STEPS * settings.batch_size - settings.batch_size // 2]
-    return TbenchmarkRequest(
+    return TraceRequest(
         settings=overrides,
         rows=rows,
         batches=variant_batches(job, overrides, rows),
@@ -78,7 +78,7 @@ def _settings(job: Job) -> NumericsSettings:
     )
 
 
-def _record_both(workspace: Workspace, request: TbenchmarkRequest, label: str) -> tuple[Path, Path]:
+def _record_both(workspace: Workspace, request: TraceRequest, label: str) -> tuple[Path, Path]:
     """Return the paths of tfbert's trace and PyTorch's."""
     ours = _record(workspace, "tfbert", request, label)
     theirs = _record(workspace, TORCH_TUNED.name, request, label)
@@ -86,7 +86,7 @@ def _record_both(workspace: Workspace, request: TbenchmarkRequest, label: str) -
 
 
 def _record(
-    workspace: Workspace, name: str, request: TbenchmarkRequest, label: str, **options: bool
+    workspace: Workspace, name: str, request: TraceRequest, label: str, **options: bool
 ) -> Path:
     """Have one side write a trace, and return its path."""
     path = workspace.work / f"{name}-{label}{_TRACE_SUFFIX}"

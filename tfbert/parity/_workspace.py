@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
 from tfbert._base.console import warn
+from tfbert._base.errors import TfbertError
 from tfbert._contracts.job import Job
 from tfbert._contracts.save import save_model
 from tfbert._data.batching.batch import FILLER
@@ -54,6 +55,11 @@ class Workspace:
     def write_inputs(self) -> None:
         """Write what the baselines read: texts, targets, and a checkpoint for transformers."""
         job = self.job
+        if job.spec.task.labels_whole_texts and job.spec.architecture.embedder:
+            raise TfbertError(
+                f"{job.config.model} is a cross-encoder made of modules, for which parity has no "
+                "PyTorch side. Choose another model."
+            )
         for name, split in (("train", job.train), ("eval", job.eval)):
             if split:
                 columns = {str(i): column.take(split.rows) for i, column in enumerate(split.source)}

@@ -11,7 +11,7 @@ from safetensors import safe_open
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.formats.hdf5 import list_datasets
-from tfbert._checkpoints.formats.stored import Stored, reading
+from tfbert._checkpoints.formats.stored import AGAIN, Stored, reading
 from tfbert._checkpoints.formats.tensorflow_names import from_tensorflow
 from tfbert._checkpoints.formats.torch_file import list_torch
 
@@ -39,6 +39,22 @@ _READERS: dict[str, Callable[[Path], list[Stored]]] = {
     "pytorch_model.bin": list_torch,
     "tf_model.h5": list_datasets,
 }
+
+
+_ADAPTER_READERS = {"adapter_model.safetensors": _list_safetensors, "adapter_model.bin": list_torch}
+ADAPTER_WEIGHTS = tuple(_ADAPTER_READERS)
+
+
+def has_weights(names: Collection[str]) -> bool:
+    return any(name.removesuffix(_INDEX) in _READERS for name in names)
+
+
+def list_adapter_tensors(folder: Path, source: str) -> list[Stored]:
+    for name, read in _ADAPTER_READERS.items():
+        if (folder / name).is_file():
+            with reading(folder / name):
+                return read(folder / name)
+    raise TfbertError(f"the adapter {source} has none of {listing(ADAPTER_WEIGHTS)}. {AGAIN}")
 
 
 def main_file(names: Collection[str], source: str) -> str:

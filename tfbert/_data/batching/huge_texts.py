@@ -3,6 +3,7 @@
 Far more is kept than the model reads, so the ids are those that the whole text would give.
 """
 
+from copy import copy
 from functools import cached_property
 
 from tokenizers import Tokenizer
@@ -77,7 +78,7 @@ class Shortener:
 
     @cached_property
     def _uncut(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
+        tokenizer = copy(self._tokenizer)
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = self._tokenizer.encode_special_tokens
         return tokenizer

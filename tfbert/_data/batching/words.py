@@ -12,8 +12,9 @@ from tfbert._data.batching.tokens import Tokens, chunks
 
 Spans = list[tuple[int, int]]
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_LETTERS = rf"[\p{{L}}\p{{M}}\p{{N}}_&&[^{_UNSPACED}]]+"
+# Scripts with no spaces between words. Each of their characters is taken as a word.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"[\p{{L}}\p{{M}}\p{{N}}_&&[^{UNSPACED}]]+"
 _CLITIC = r"['\u2019](?i:s|re|ve|ll|d|m)\b"
 _JOINT = rf"[-&]|\.(?=[\p{{Ll}}\d])|(?<=\d)[,:/](?=\d)|(?!{_CLITIC})['\u2019]"
 # Near the way that tagged corpora are split, since a model learns only their words' first pieces.
@@ -26,6 +27,12 @@ def spelled_out(cell: str | list[str]) -> tuple[str, Spans]:
         return cell, [span for word, span in _splitter().pre_tokenize_str(cell) if word.strip()]
     ends = np.cumsum([len(word) + 1 for word in cell], dtype=int).tolist()
     return " ".join(cell), [(end - 1 - len(w), end - 1) for w, end in zip(cell, ends, strict=True)]
+
+
+def without_outer_spaces(text: str, start: int, end: int) -> tuple[int, int]:
+    """Return a span's offsets without the spaces that some tokens begin or end with."""
+    start = end - len(text[start:end].lstrip())
+    return start, start + len(text[start:end].rstrip())
 
 
 def tokenize_words(tokenizer: Tokenizer, column: pa.ChunkedArray) -> Tokens:

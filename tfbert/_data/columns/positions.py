@@ -27,7 +27,7 @@ def positions_hold_text(table: Table, names: tuple[str, ...]) -> bool:
             return False
         raise TfbertError(
             f"{table.source} could be read as the texts in {name}, but {likelier[0]} has the "
-            f"sentences. Say which you mean with {option('text')} {name} or {option('text')} "
-            f"{likelier[0]}."
+            f"sentences. Say which you mean with {option('text', name)} or "
+            f"{option('text', likelier[0])}."
         )
     return True

@@ -89,7 +89,7 @@ class Predictor:
         self._options = options
         self._most_tokens = options.most_tokens  # it is halved when memory runs out
         self._program = runtime.function(with_kernels(runtime, self._forward))
-        self._in_one_row = bool(runtime.kernels) and not model.architecture.positions.bias_scores
+        self._in_one_row = bool(runtime.kernels) and not model.architecture.attends_in_rows
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self._small_calls = 0

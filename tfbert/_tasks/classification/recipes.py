@@ -25,14 +25,14 @@ class ClassRecipes(Recipes):
         lines = _BY_THRESHOLD if self.labels.thresholds else _LIKELIEST
         return recipe.then(lines, 'results["label"] = labels')
 
-    def in_transformers(self, path: str, pairs: bool) -> Recipe:
-        examples = "pairs" if pairs else "texts"
+    def in_transformers(self, path: str) -> Recipe:
+        examples = "pairs" if self.pairs else self.texts
         arguments = [examples, "truncation=True"]
         if self.labels.thresholds or (len(self.labels) > 1 and not self.labels.are_exclusive):
             arguments.append("top_k=None")
         run = f"outputs = classify({', '.join(arguments)})"
-        if pairs:
-            run = f'pairs = [{{"text": a, "text_pair": b}} for a, b in texts]\n{run}'
+        if self.pairs:
+            run = f'pairs = [{{"text": a, "text_pair": b}} for a, b in {self.texts}]\n{run}'
         recipe = Recipe(
             "from transformers import pipeline\n\n"
             f'classify = pipeline("text-classification", {path})',

@@ -20,6 +20,11 @@ class ClassifierReference(Reference):
             return _InWindows(setup, cls)
         return cls(setup)
 
+    def encode(self, columns: TextColumns, targets: list[Any] | None = None) -> list[Feature]:
+        prefix = self.settings["prefix"]
+        first = [prefix + text for text in columns[0]] if prefix else columns[0]
+        return super().encode([first, *columns[1:]], targets)
+
     def tokenize(self, columns: TextColumns) -> list[Feature]:
         if self.settings["long_texts"] == "head_tail":
             whole = by_example(self.tokenizer(*columns, verbose=False))
@@ -40,7 +45,11 @@ class ClassifierReference(Reference):
         return outputs
 
     def traced(self, outputs: Any, inputs: Inputs) -> tuple[list[torch.Tensor], torch.Tensor]:
-        states = [state[inputs["attention_mask"].bool()] for state in outputs.hidden_states]
+        if "decoder_hidden_states" in outputs:
+            by_layer = (*outputs.encoder_hidden_states, *outputs.decoder_hidden_states)
+        else:
+            by_layer = outputs.hidden_states
+        states = [state[inputs["attention_mask"].bool()] for state in by_layer]
         if self.setup.cls_only:
             states[-1] = outputs.hidden_states[-1][:, 0]
         return states, outputs.logits

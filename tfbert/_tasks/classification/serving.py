@@ -2,14 +2,14 @@
 
 import tensorflow as tf
 
-from tfbert._contracts.serving import ServedModel
 from tfbert._contracts.thresholds import as_logits
+from tfbert._in_graph.served_model import ServedModel, Strings
 from tfbert._models import Tensors
 from tfbert._tasks.classification.labels import ClassLabels
 
 
-def serve(model: ServedModel, labels: ClassLabels, inputs: Tensors) -> Tensors:
-    logits = model.logits(inputs)
+def serve(model: ServedModel, labels: ClassLabels, texts: Strings) -> Tensors:
+    logits = model.logits(model.tokenize(texts))
     chosen = tf.argmax(logits, 1)
     if labels.thresholds:
         chosen = tf.where(logits[:, 1] - logits[:, 0] > as_logits(labels.thresholds)[1], 1, 0)

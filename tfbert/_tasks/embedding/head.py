@@ -1,42 +1,23 @@
 """The encoder under sentence-transformers' modules. A step has S slots, each with one text."""
 
-from typing import Self
-
 import numpy as np
 from keras import ops
 
 from tfbert._data.batching.batch import FILLER, Batch
 from tfbert._families.architecture import Architecture
-from tfbert._families.embedder import Projection
 from tfbert._families.heads import EMBEDDING
 from tfbert._models import Tensor
 from tfbert._models.encoder import EncoderStack
 from tfbert._models.kernels import MASKED_SCORE
-from tfbert._models.layers import ACTIVATIONS, FLOAT32, BuiltLayer, Dtypes, Linear
+from tfbert._models.layers import Dtypes
 from tfbert._models.losses import PLAIN_LOSS, LossOptions, RowLosses, SummedLoss, sum_losses
-from tfbert._models.network import Network, Stages, State
-from tfbert._models.pooling import pooled, unit_length
+from tfbert._models.network import Stages, State
+from tfbert._models.pooling import unit_length
+from tfbert._models.sentence_modules import SentenceNetwork
 from tfbert._tasks.similarity import SCALE
 
 
-class Dense(BuiltLayer):
-    def __init__(self, name: str, projection: Projection) -> None:
-        super().__init__(name)
-        self.projection = projection
-        widths = (projection.input_width, projection.width)
-        self.linear = Linear(name, *widths, FLOAT32, projection.has_bias)
-        self.residual = None
-        if projection.has_residual and projection.input_width != projection.width:
-            self.residual = Linear(f"{name}.residual", *widths, FLOAT32, has_bias=False)
-
-    def call(self, vectors: Tensor) -> Tensor:
-        outputs = ACTIVATIONS[self.projection.activation](self.linear(vectors))
-        if self.residual:
-            return outputs + self.residual(vectors)
-        return outputs + vectors if self.projection.has_residual else outputs
-
-
-class Embedder(Network):
+class Embedder(SentenceNetwork):
     """Its logits are each slot's vector."""
 
     head_class = EMBEDDING
@@ -46,40 +27,16 @@ class Embedder(Network):
     ) -> None:
         assert architecture.embedder
         super().__init__("embedder", architecture, architecture.embedder.width)
-        self._pool_as(architecture)
         self.encoder = EncoderStack(architecture, dtypes, used_ids)
-        self.dense_layers = {
-            str(number): Dense(f"head.dense_{number}", layer)
-            for number, layer in self.embedder.numbered_layers.items()
-            if isinstance(layer, Projection)
-        }
-
-    def variant(self, architecture: Architecture) -> Self:
-        other = super().variant(architecture)
-        other._pool_as(architecture)
-        return other
-
-    def _pool_as(self, architecture: Architecture) -> None:
-        assert architecture.embedder
-        self.embedder = architecture.embedder
-        self.cls_only = architecture.heads[EMBEDDING].pooling == "first"
+        self.add_modules()
 
     def stages(self, batch: Batch, dropout_seeds: Tensor | None) -> Stages:
         stages = self.encoder.stages(batch, dropout_seeds, self.cls_only)
-        stages["head"] = lambda state: State(self._logits(state.hidden, batch))
+        stages["head"] = lambda state: State(self._logits(state.hidden, batch, dropout_seeds))
         return stages
 
-    def _logits(self, hidden: Tensor, batch: Batch) -> Tensor:
-        embedder = self.embedder
-        vectors = hidden
-        if not self.cls_only:
-            parts = [
-                pooled(hidden, batch, how, embedder.skipped_tokens) for how in embedder.poolings
-            ]
-            vectors = ops.concatenate(parts, axis=1)
-        for number in embedder.numbered_layers:
-            vectors = self.dense_layers.get(str(number), unit_length)(vectors)
-        return vectors[:, : embedder.width] if embedder.kept_width else vectors
+    def _logits(self, hidden: Tensor, batch: Batch, dropout_seeds: Tensor | None) -> Tensor:
+        return self.vectors(hidden, batch, dropout_seeds)
 
 
 class MatchingEmbedder(Embedder):

@@ -23,23 +23,20 @@ class PromptPreprocessor(Preprocessor):
 
     takes_pairs = False
     fixed_long_texts = "head"
-    takes_prefix = True
 
     @classmethod
     def choose(
         cls, checkpoint: Checkpoint, task: str, asked: Mapping[str, Any], pairs: bool
     ) -> Self:
         chosen = super().choose(checkpoint, task, asked, pairs)
-        prefix = chosen.sentence.default_prompt if chosen.prefix is None else chosen.prefix
+        prefix = chosen.prefix
         embedder = checkpoint.architecture.embedder
         assert embedder
         skipped = 0
-        if prefix:
-            chosen._require_room_after(prefix)
         if prefix and not embedder.pools_prompt:
             skipped = len(chosen.tokenizer.encode(prefix)) - 1  # all but the end token
         checkpoint = checkpoint.with_embedder(replace(embedder, skipped_tokens=skipped))
-        return replace(chosen, checkpoint=checkpoint, prefix=prefix)
+        return replace(chosen, checkpoint=checkpoint)
 
     @property
     def sentence(self) -> SentenceSettings:
@@ -49,7 +46,7 @@ class PromptPreprocessor(Preprocessor):
     def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
         columns = []
         for prompt, column in zip(self._prompts(len(texts)), texts, strict=True):
-            columns.append(super()._tokenize((with_prefix(prompt, column),), use_cache))
+            columns.append(self._tokenize_as_given((with_prefix(prompt, column),), use_cache))
         return columns[0] if len(columns) == 1 else as_parts(columns)
 
     def _prompts(self, columns: int) -> list[str | None]:

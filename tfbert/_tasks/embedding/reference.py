@@ -23,7 +23,7 @@ class SentenceModules(torch.nn.Module):
         encoder = whole[0].auto_model
         if getattr(encoder, "pooler", None):  # it would get no gradient
             encoder.pooler = None
-        is_t5 = encoder.config.model_type == "t5"
+        is_t5 = hasattr(encoder, "shared")
         children = encoder.named_children() if is_t5 else [(encoder.base_model_prefix, encoder)]
         for name, child in children:
             self.add_module(name, child)
@@ -77,6 +77,9 @@ class EmbedderReference(Reference):
         rates = {name: rate for name, rate in config.to_dict().items() if "dropout" in name}
         whole = load_embedder(checkpoint, settings["pooling"], **rates)
         layers = cls.layers(whole, config.num_labels)
+        for layer in layers:
+            if isinstance(layer, modules.Dropout) and settings["dropout"] is not None:
+                layer.dropout_layer.p = settings["dropout"]
         return SentenceModules(whole, layers)
 
     @classmethod

@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from tfbert._contracts.serving import ServedModel
+from tfbert._in_graph.served_model import ServedModel, Strings
 from tfbert._models import Tensors
 from tfbert._tasks.embedding.labels import MatchingTexts
 
 
-def serve(model: ServedModel, labels: MatchingTexts, inputs: Tensors) -> Tensors:
-    vectors = model.logits(inputs)
+def serve(model: ServedModel, labels: MatchingTexts, texts: Strings) -> Tensors:
+    vectors = model.logits(model.tokenize(texts))
     return {"logits": vectors, "embedding": tf.identity(vectors)}

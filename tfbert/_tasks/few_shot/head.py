@@ -19,11 +19,12 @@ class FewShotClassifier(Embedder):
         self, architecture: Architecture, outputs: int, dtypes: Dtypes, used_ids: np.ndarray | None
     ) -> None:
         super().__init__(architecture, outputs, dtypes, used_ids)
-        self.logits = Linear("head.logits", self.embedder.width, outputs, FLOAT32, has_bias=True)
+        width = self.outputs
+        self.logits = Linear("head.logits", width, outputs, FLOAT32, has_bias=True)
         self.outputs = outputs
 
-    def _logits(self, hidden: Tensor, batch: Batch) -> Tensor:
-        return self.logits(super()._logits(hidden, batch))
+    def _logits(self, hidden: Tensor, batch: Batch, dropout_seeds: Tensor | None) -> Tensor:
+        return self.logits(self.vectors(hidden, batch, dropout_seeds))
 
 
 class FewShotTagger(FewShotClassifier):

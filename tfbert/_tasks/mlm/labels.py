@@ -8,10 +8,14 @@ import numpy as np
 from tfbert._contracts.labels import Record, Unlabelled
 from tfbert._data.columns.examples import Examples, Texts, objects
 
+FILLS_IN_A_RECORD = 5
+
 
 @dataclass(frozen=True)
 class Fills:
     by_mask: list[list[dict[str, Any]]]  # the likeliest tokens, each with its score
+    ids: tuple[np.ndarray, ...] = ()  # for each mask, those of many more, for a client that asks
+    scores: tuple[np.ndarray, ...] = ()
 
 
 class MaskedTokens(Unlabelled):

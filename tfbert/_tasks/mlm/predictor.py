@@ -11,10 +11,10 @@ from tfbert._data.columns.examples import objects
 from tfbert._engine.kernels.choice import uncompiled
 from tfbert._engine.prediction.predictor import Advance, Finished
 from tfbert._engine.prediction.two_passes import TwoPassPredictor
-from tfbert._tasks.mlm.labels import Fills
+from tfbert._tasks.mlm.labels import FILLS_IN_A_RECORD, Fills
 from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
 
-_BEST = 5
+_CANDIDATES = 100
 
 
 class FillPredictor(TwoPassPredictor):
@@ -47,16 +47,22 @@ class FillPredictor(TwoPassPredictor):
                 start + np.flatnonzero(tokens.of(example) == mask_id)
                 for example, start in zip(examples, step.starts[is_real], strict=True)
             ]
-            fills = iter(self._best_tokens(hidden[np.concatenate(places)]))
-            yield examples, objects([Fills([next(fills) for _ in own]) for own in places])
+            ids, scores = self._best_tokens(hidden[np.concatenate(places)])
+            ends = np.cumsum(list(map(len, places)))[:-1]
+            by_text = zip(np.split(ids, ends), np.split(scores, ends), strict=True)
+            yield examples, objects([self._fills(*own) for own in by_text])
 
-    def _best_tokens(self, hidden: np.ndarray) -> list[list[dict[str, Any]]]:
+    def _best_tokens(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with self._runtime.scope():
             logits = uncompiled(self._runtime, self._model.logits_of)(tf.constant(hidden))
-            scores, ids = (each.numpy() for each in tf.math.top_k(tf.nn.softmax(logits), _BEST))
-        self._require_finite(scores)
-        return [list(map(self._fill, *own)) for own in zip(ids, scores, strict=True)]
+            scores, ids = tf.math.top_k(tf.nn.softmax(logits), min(_CANDIDATES, logits.shape[1]))
+        self._require_finite(scores.numpy())
+        return ids.numpy(), scores.numpy()
 
-    def _fill(self, token_id: np.integer, score: np.floating) -> dict[str, Any]:
-        token = self._preprocessor.tokenizer.decode([int(token_id)], skip_special_tokens=False)
-        return {"token": token.strip(), "score": float(score)}
+    def _fills(self, ids: np.ndarray, scores: np.ndarray) -> Fills:
+        best = slice(FILLS_IN_A_RECORD)
+        by_mask = zip(ids[:, best].tolist(), scores[:, best].tolist(), strict=True)
+        return Fills([list(map(self._fill, *own)) for own in by_mask], tuple(ids), tuple(scores))
+
+    def _fill(self, token_id: int, score: float) -> dict[str, Any]:
+        return {"token": self._preprocessor.spelled(token_id).strip(), "score": score}

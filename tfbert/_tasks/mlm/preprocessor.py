@@ -55,13 +55,22 @@ class MaskedSplit(TokenizedSplit):
 
 class MaskingPreprocessor(Preprocessor):
     takes_pairs = False
+    takes_prefix = False
     long_text_choices = ("blocks", "head")
     usual_long_texts = "blocks"
 
     def in_blocks(self, examples: Examples) -> Examples:
         if self.long_texts != "blocks" or are_ids(examples.texts[0]):
             return examples
-        return in_blocks(examples, self.checkpoint.tokenizer.cut_at(None), self.max_length)
+        tokenizer = self.checkpoint.tokenizer
+        if (
+            not tokenizer.is_fast
+            and not self.tokens(examples.texts, use_cache=True).truncated.any()
+        ):
+            return examples
+        fix = f"Give shorter texts, or {option('long_texts', 'head')}"
+        tokenizer.require_fast("a long text is cut into blocks by its tokens' offsets", fix)
+        return in_blocks(examples, tokenizer.cut_at(None), self.max_length)
 
     @cached_property
     def masking(self) -> Masking:
@@ -72,6 +81,9 @@ class MaskingPreprocessor(Preprocessor):
         added = tokenizer.get_added_tokens_decoder()
         special_ids = [*tokenizer.encode("").ids, *(i for i in added if added[i].special)]
         return Masking(mask_id, np.array(special_ids), tokenizer.get_vocab_size())
+
+    def spelled(self, token_id: int) -> str:
+        return self.tokenizer.decode([token_id], skip_special_tokens=False)
 
     @property
     def text_to_fill(self) -> str:

@@ -1,5 +1,8 @@
 """An export's lines for the tokens that fill masks."""
 
+from typing import Any
+
+from tfbert._contracts.labels import Record
 from tfbert._contracts.recipes import Recipe, Recipes
 from tfbert._tasks.mlm.preprocessor import MaskingPreprocessor
 
@@ -14,9 +17,15 @@ class FillRecipes(Recipes):
     preprocessor: MaskingPreprocessor
 
     def decoded(self, recipe: Recipe) -> Recipe:
+        if not self.preprocessor.checkpoint.tokenizer.is_fast:
+            return recipe
         return recipe.then(_FILLS.format(mask_id=self.preprocessor.masking.mask_id))
 
-    def in_transformers(self, path: str, pairs: bool) -> Recipe:
+    def is_served(self, row: dict[str, Any], record: Record) -> bool:
+        expected = [fills[0]["token"] for fills in record["fills"]]
+        return [fills[0] for fills in row["fills"][: len(expected)]] == expected
+
+    def in_transformers(self, path: str) -> Recipe:
         recipe = self._with_model("AutoModelForMaskedLM", path)
         return recipe.then("logits = model(**batch).logits.detach().numpy()")
 

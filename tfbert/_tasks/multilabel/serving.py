@@ -2,13 +2,13 @@
 
 import tensorflow as tf
 
-from tfbert._contracts.serving import ServedModel
+from tfbert._in_graph.served_model import ServedModel, Strings
 from tfbert._models import Tensors
 from tfbert._tasks.multilabel.labels import LabelSets
 
 
-def serve(model: ServedModel, labels: LabelSets, inputs: Tensors) -> Tensors:
-    logits = model.logits(inputs)
+def serve(model: ServedModel, labels: LabelSets, texts: Strings) -> Tensors:
+    logits = model.logits(model.tokenize(texts))
     names = tf.broadcast_to(labels.names, tf.shape(logits))
     return {
         "logits": logits,

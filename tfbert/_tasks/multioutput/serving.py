@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tfbert._contracts.serving import ServedModel
+from tfbert._in_graph.served_model import ServedModel, Strings
 from tfbert._models import Tensors
 from tfbert._tasks.multioutput.labels import NamedNumbers
 
 
-def serve(model: ServedModel, labels: NamedNumbers, inputs: Tensors) -> Tensors:
-    logits = model.logits(inputs)
+def serve(model: ServedModel, labels: NamedNumbers, texts: Strings) -> Tensors:
+    logits = model.logits(model.tokenize(texts))
     names = tf.broadcast_to(labels.names, tf.shape(logits))
     return {"logits": logits, "values": tf.identity(logits), "label_names": names}

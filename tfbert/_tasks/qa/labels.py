@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict
 import numpy as np
 
 from tfbert._contracts.labels import Record, Unlabelled, refuse_label_names
+from tfbert._data.batching.words import without_outer_spaces
 from tfbert._data.columns.examples import Examples, Texts, objects
 
 START, END, SCORE, LOSS = range(4)
@@ -52,8 +53,7 @@ class AnswerSpans(Unlabelled):
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
         records = []
         for context, output in zip(texts[1].to_pylist(), outputs.tolist(), strict=True):
-            start = int(output[START])
-            end = int(output[END])
+            start, end = without_outer_spaces(context, int(output[START]), int(output[END]))
             records.append(
                 {"answer": context[start:end], "start": start, "end": end, "score": output[SCORE]}
             )

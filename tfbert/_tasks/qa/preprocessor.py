@@ -42,7 +42,7 @@ class AnswerSplit(TokenizedSplit):
 @dataclass(frozen=True)
 class QuestionPreprocessor(Preprocessor):
     fixed_long_texts = "windows"
-
+    takes_prefix = False
     max_answer_length: int = 30
     allow_no_answer: bool = False
 
@@ -50,6 +50,9 @@ class QuestionPreprocessor(Preprocessor):
     def choose(
         cls, checkpoint: Checkpoint, task: str, asked: Mapping[str, Any], pairs: bool
     ) -> Self:
+        checkpoint.tokenizer.require_fast(
+            "an answer is found by its tokens' offsets", "Choose another model"
+        )
         asked = dict(asked)
         most = checkpoint.architecture.positions.most_tokens
         asked.setdefault("max_length", min(most, _USUAL_LENGTH))

@@ -23,5 +23,5 @@ class AnswerRecipes(Recipes):
         most_tokens = self.preprocessor.max_answer_length
         return recipe.then(_ANSWERS.format(most_tokens=most_tokens, no_answer=no_answer))
 
-    def in_transformers(self, path: str, pairs: bool) -> Recipe:
+    def in_transformers(self, path: str) -> Recipe:
         return self._with_model("AutoModelForQuestionAnswering", path).then(_LOGITS)

@@ -54,7 +54,7 @@ class NumberLabels(Labels):
         return targets.mean(axis=0, dtype=np.float64)
 
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
-        return [{"value": value} for value in outputs[:, 0].tolist()]
+        return [{"value": value} for value in self.activated(outputs[:, 0]).tolist()]
 
     def fits(self, examples: Examples) -> bool:
         numbers = set(map(number, self.spellings(examples)))

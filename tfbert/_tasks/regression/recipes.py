@@ -8,4 +8,6 @@ _BY_NAME = 'values = [dict(zip(manifest["labels"], row)) for row in logits.tolis
 
 class NumberRecipes(ClassRecipes):
     def decoded(self, recipe: Recipe) -> Recipe:
+        if self.labels.activation == "sigmoid":
+            return recipe.then("values = np.exp(-np.logaddexp(0, -logits[:, 0]))")
         return recipe.then("values = logits[:, 0]" if len(self.labels) == 1 else _BY_NAME)

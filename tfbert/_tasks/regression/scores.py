@@ -15,7 +15,7 @@ class RegressionScores(Scores[NumberLabels]):
     metrics = (Metric("pearson"), Metric("spearman"), Metric("rmse", is_lower_better=True))
 
     def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-        return column_scores(outputs[:, 0], targets[:, 0])
+        return column_scores(self.labels.activated(outputs[:, 0]), targets[:, 0])
 
     def against_guessing(
         self, outputs: np.ndarray, targets: np.ndarray, training_targets: np.ndarray
@@ -27,11 +27,11 @@ class RegressionScores(Scores[NumberLabels]):
         return no_better_than("the mean label", "rmse", ours, guessed)
 
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> dict[str, float]:
-        return {"correlation": self.compute(outputs, reference)["pearson"]}
+        return {"correlation": self.compute(outputs, self.labels.activated(reference))["pearson"]}
 
     def report(self, scored: Scored) -> list[Element]:
         targets = scored.targets[:, 0]
-        values = scored.outputs[:, 0]
+        values = self.labels.activated(scored.outputs[:, 0])
         errors = values - targets
         bands = quantile_bands(targets)
         by_band = []

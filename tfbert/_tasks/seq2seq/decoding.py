@@ -1,4 +1,4 @@
-"""T5's decoder, a token at a time, over caches of keys and values.
+"""The decoder, a token at a time, over caches of keys and values.
 
 N rows, which are `beams` for each of the slots; C cached tokens in a chunk; H heads of width E.
 Attention loops over as many chunks as are in use, so one compiled step serves every length and
@@ -8,17 +8,21 @@ one shape whatever the batch, so a text's logits do not depend on its neighbours
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
+from tfbert._checkpoints.generation import Generation
 from tfbert._data.batching.packing import round_up
 from tfbert._engine.kernels.choice import with_kernels
 from tfbert._engine.runtime import Runtime
 from tfbert._models import Tensor
-from tfbert._models.encoder_decoder import EncoderDecoder
+from tfbert._models.encoder_decoder import DecoderBlock
 from tfbert._models.kernels import float_type
 from tfbert._models.padded import as_batch
+from tfbert._tasks.seq2seq.head import TextGenerator
+from tfbert._tasks.seq2seq.search import candidates_needed
 
 CHUNK = 16
 _UNSEEN = -1e9
@@ -58,19 +62,20 @@ class BeamState:
 class Decoding:
     def __init__(
         self,
-        model: EncoderDecoder,
+        model: TextGenerator,
         runtime: Runtime,
         slots: int,
-        beams: int,
-        longest: tuple[int, int],
+        widest_source: int,
+        generation: Generation,
     ) -> None:
-        """`longest` are the widest source and the longest output."""
         self._model = model
         self._runtime = runtime
         self._cache_dtype = float_type(runtime.precision)
         self.slots = slots
-        self.beams = beams
-        self._source_room, self.room = (round_up(length, CHUNK) for length in longest)
+        self.beams = generation.beams
+        self._candidates = min(candidates_needed(generation), model.outputs)
+        self._source_room = round_up(widest_source, CHUNK)
+        self.room = round_up(generation.most_tokens, CHUNK)
         attention = model.architecture.attention
         self._heads = (attention.num_heads, attention.head_width)
 
@@ -83,7 +88,7 @@ class Decoding:
 
         with runtime.scope():
             self._sources = caches(slots * self._source_room)
-            self._written = caches(slots * beams * self.room)
+            self._written = caches(slots * self.beams * self.room)
         self._programs = {
             body.__name__: runtime.function(with_kernels(runtime, body))
             for body in (self._encode, self._admit, self._step)
@@ -106,7 +111,10 @@ class Decoding:
         return state
 
     def step(self, state: BeamState) -> tuple[np.ndarray, np.ndarray]:
-        """Return each slot's and beam's likeliest next tokens, and their log-probabilities."""
+        """Return each slot's and beam's likeliest next tokens, with their log-probabilities.
+
+        With one beam those are the logits, which transformers' greedy search takes.
+        """
         by_row = state.array.reshape(self.slots * self.beams, -1)
         ids, scores = self._runtime.call(self._programs["_step"], by_row)
         shape = (self.slots, self.beams, -1)
@@ -133,28 +141,40 @@ class Decoding:
 
         def own(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             offsets = columns - positions[:, None]
-            gains = tf.where(offsets[..., None] <= 0, model.relative.at(offsets), _UNSEEN)
+            bias = model.relative.at(offsets) if model.architecture.positions.relative else 0.0
+            gains = tf.where(offsets[..., None] <= 0, bias, _UNSEEN)
             return tf.gather(state.beam_indices, columns, axis=1) * self.room + columns, gains
 
         def source(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             gains = tf.where(columns < lengths[:: self.beams, None], 0.0, _UNSEEN)
             return tf.range(self.slots)[:, None] * self._source_room + columns, gains[..., None]
 
-        hidden = model.embed(state.tokens)
-        inner = model.architecture.attention.width
-        for block, written, sources in zip(model.blocks, self._written, self._sources, strict=True):
-            query, kv = tf.split(block.qkv(block.attention_norm(hidden)), [inner, 2 * inner], 1)
+        def to_earlier(block: DecoderBlock, written: list[tf.Variable], inputs: Tensor) -> Tensor:
+            inner = model.architecture.attention.width
+            query, kv = tf.split(block.qkv(inputs), [inner, 2 * inner], 1)
             _write(written, rows * self.room + positions, kv)
-            hidden += block.out(self._attend(query, 1, written, own, positions + 1))
-            query = block.query(block.cross_norm(hidden))
-            hidden += block.cross_out(self._attend(query, self.beams, sources, source, lengths))
+            return block.out(self._attend(query, 1, written, own, positions + 1))
+
+        def to_source(block: DecoderBlock, sources: list[tf.Variable], inputs: Tensor) -> Tensor:
+            query = block.query(inputs)
+            return block.cross_out(self._attend(query, self.beams, sources, source, lengths))
+
+        hidden = model.embed(state.tokens, positions)
+        for block, written, sources in zip(model.blocks, self._written, self._sources, strict=True):
+            attentions = partial(to_earlier, block, written), partial(to_source, block, sources)
+            hidden = block.attended(hidden, *attentions)
             hidden = block.feed_forward(hidden, None, block.dropout_sites())
-        logits = model.project(model.norm(hidden))
-        if self.beams > 1:
-            scores, ids = tf.math.top_k(logits, min(2 * self.beams, model.outputs))
-            return ids, scores - tf.reduce_logsumexp(logits, 1, True)
+        if model.architecture.norm.comes_first:
+            hidden = model.norm(hidden)
+        return self._likeliest(model.project(hidden))
+
+    def _likeliest(self, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if self._candidates > 1:
+            scores, ids = tf.math.top_k(logits, self._candidates)
+            return ids, scores - tf.reduce_logsumexp(logits, 1, True) if self.beams > 1 else scores
+        outputs = self._model.outputs
         best = tf.reduce_max(logits, 1, True)  # XLA's argmax is several times slower on a CPU
-        ids = tf.where(logits == best, tf.range(model.outputs), model.outputs)
+        ids = tf.where(logits == best, tf.range(outputs), outputs)
         return tf.reduce_min(ids, 1, True), best
 
     def _attend(
@@ -166,6 +186,9 @@ class Decoding:
         lengths: tf.Tensor,
     ) -> tf.Tensor:
         """A softmax that is summed a chunk at a time. `sharing` rows read the same tokens."""
+        attention = self._model.architecture.attention
+        if attention.is_scaled:
+            query *= attention.scale
         query = tf.reshape(query, (-1, sharing, 1, *self._heads))
 
         def scores_and_values(columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -13,8 +13,8 @@ from tfbert._data.batching.rows import generation_rows, source_width
 from tfbert._data.batching.tokens import Tokens
 from tfbert._engine.prediction.predictor import Advance, Finished
 from tfbert._engine.prediction.two_passes import TwoPassPredictor
-from tfbert._models.encoder_decoder import EncoderDecoder
 from tfbert._tasks.seq2seq.decoding import Decoding
+from tfbert._tasks.seq2seq.head import TextGenerator
 from tfbert._tasks.seq2seq.labels import GeneratedText
 from tfbert._tasks.seq2seq.preprocessor import Seq2SeqPreprocessor
 from tfbert._tasks.seq2seq.search import Search
@@ -33,14 +33,16 @@ class Generator(TwoPassPredictor):
 
     wants_cast_kernels = True
 
-    _model: EncoderDecoder
+    _model: TextGenerator
     _preprocessor: Seq2SeqPreprocessor
     _decoding: Decoding | None = None
 
     def _outputs(self, tokens: Tokens, advance: Advance) -> np.ndarray:
         outputs = np.empty(len(tokens), object)
+        generation = self._preprocessor.generation
         for (example,), (ids,) in self._retrying(tokens, self._generate):
-            hit_limit = bool(ids[-1] != self._model.decoder.end_id)
+            is_forced = generation.last_id is not None and len(ids) == generation.most_tokens
+            hit_limit = is_forced or bool(ids[-1] != self._model.decoder.end_id)
             outputs[example] = GeneratedText(self._preprocessor.decode(ids), hit_limit)
             advance(1)
         return outputs
@@ -58,11 +60,9 @@ class Generator(TwoPassPredictor):
     def _start_decoding(self) -> Decoding:
         beams = self._preprocessor.beams
         slots = generation_rows(self._most_tokens, beams) // beams
-        longest = (
-            source_width(self._preprocessor.max_length),
-            self._preprocessor.max_target_length,
-        )
-        self._decoding = Decoding(self._model, self._runtime, slots, beams, longest)
+        widest = source_width(self._preprocessor.max_length)
+        generation = self._preprocessor.generation
+        self._decoding = Decoding(self._model, self._runtime, slots, widest, generation)
         return self._decoding
 
     def _shrink(self) -> None:
@@ -72,7 +72,7 @@ class Generator(TwoPassPredictor):
 
     def _generate(self, tokens: Tokens) -> Finished:
         decoder = self._model.decoder
-        limit = self._preprocessor.max_target_length
+        generation = self._preprocessor.generation
         decoding = self._decoding or self._start_decoding()
         state = decoding.idle_state()
         waiting = self._encoded(tokens, decoding)
@@ -81,7 +81,7 @@ class Generator(TwoPassPredictor):
             idle = [slot for slot in range(decoding.slots) if slot not in searches]
             for slot, source in zip(idle, waiting, strict=False):
                 decoding.admit(source.encoded, source.row, slot)
-                searches[slot] = (source.example, Search(decoding.beams, decoder.end_id, limit))
+                searches[slot] = (source.example, Search(generation, decoder))
                 state.start(slot, decoder.start_id, tokens.lengths[source.example])
             if not searches:
                 return

@@ -7,15 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from tfbert._base.errors import listing
+from tfbert._base.console import say
+from tfbert._base.errors import TfbertError, listing
+from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
-from tfbert._contracts.preprocessor import Generation, Preprocessor, with_prefix
+from tfbert._checkpoints.generation import Generation, unsupported_fields
+from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import Batch, Step, assemble
 from tfbert._data.batching.plan_base import Sizes
 from tfbert._data.batching.targets import assemble_targets
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens, tokenize, tokenize_cached
-from tfbert._data.columns.examples import Examples, Texts, objects
+from tfbert._data.columns.examples import Examples, objects
 from tfbert._data.columns.token_ids import IDS, check_ids, warn_of_bare_ids
 from tfbert._data.readers.table import TEXT
 
@@ -40,25 +43,33 @@ class Seq2SeqSplit(TokenizedSplit):
 class Seq2SeqPreprocessor(Preprocessor):
     takes_pairs = False
     fixed_long_texts = "head"
-    takes_prefix = True
-
-    max_target_length: int = 256
-    beams: int = 1
+    # The checkpoint's generation config has their defaults.
+    max_target_length: int = 0
+    beams: int = 0
 
     @classmethod
     def choose(
         cls, checkpoint: Checkpoint, task: str, asked: Mapping[str, Any], pairs: bool
     ) -> Self:
-        chosen = super().choose(checkpoint, task, asked, pairs)
+        _require_known_search(checkpoint, has_own_search="beams" in asked)
+        own = checkpoint.generation
+        most = checkpoint.architecture.positions.most_tokens
+        defaults = {"max_target_length": min(own.most_tokens, most), "beams": own.beams}
+        chosen = super().choose(checkpoint, task, {**defaults, **asked}, pairs)
+        if chosen.max_target_length > most:
+            raise TfbertError(
+                f"{checkpoint.source} has positions for {most} tokens. Set "
+                f"{option('max_target_length')} to {most} or less."
+            )
         if not chosen.prefix:
             return replace(chosen, prefix=None)
         prefix = chosen.prefix if chosen.prefix[-1].isspace() else f"{chosen.prefix} "
-        chosen._require_room_after(prefix)
         return replace(chosen, prefix=prefix)
 
     @property
     def generation(self) -> Generation:
-        return Generation(self.max_target_length, self.beams)
+        own = self.checkpoint.generation
+        return replace(own, most_tokens=self.max_target_length, beams=self.beams)
 
     def decode(self, ids: Iterable[int]) -> str:
         real_ids = [int(token_id) for token_id in ids if token_id >= 0]
@@ -99,9 +110,6 @@ class Seq2SeqPreprocessor(Preprocessor):
             lost.add("\n")
         return lost
 
-    def _tokenize(self, texts: Texts, use_cache: bool) -> Tokens:
-        return super()._tokenize((with_prefix(self.prefix, texts[0]),), use_cache)
-
     def _split(
         self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
     ) -> TokenizedSplit:
@@ -116,3 +124,14 @@ class Seq2SeqPreprocessor(Preprocessor):
             targets = objects([self.decode(ids) for ids in targets])  # scores compare texts
         rows = np.arange(len(examples))
         return Seq2SeqSplit(tokens, targets, examples.texts, rows, target_tokens)
+
+
+def _require_known_search(checkpoint: Checkpoint, has_own_search: bool) -> None:
+    names = listing(unsupported_fields(checkpoint.generation_config))
+    if names and not has_own_search:
+        raise TfbertError(
+            f"{checkpoint.source} generates with {names}, which tfbert lacks. To search without, "
+            f"give {option('beams', 1)} or more."
+        )
+    if names:
+        say("Dropped", f"the checkpoint's {names}, since {option('beams')} is given")

@@ -10,6 +10,6 @@ _GENERATE = "outputs = tokenizer.batch_decode(model.generate(**batch), skip_spec
 class GenerationRecipes(Recipes):
     vocabulary_step = 16
 
-    def in_transformers(self, path: str, pairs: bool) -> Recipe:
+    def in_transformers(self, path: str) -> Recipe:
         recipe = self._with_model("AutoModelForSeq2SeqLM", path).then(_GENERATE)
         return replace(recipe, collect=self._on_torch_ids("model", "tokenizer"))

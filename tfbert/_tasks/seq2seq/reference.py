@@ -60,6 +60,13 @@ class GeneratorReference(Reference):
             decoder_start_token_id=getattr(model.config, "decoder_start_token_id", 0),
             eos_token_id=model.config.eos_token_id,
             pad_token_id=model.config.pad_token_id,
+            # Fine-tuning drops the checkpoint's own values of these.
+            min_length=0,
+            length_penalty=1.0,
+            early_stopping=False,
+            no_repeat_ngram_size=0,
+            repetition_penalty=1.0,
+            do_sample=False,
         )
         ids = model.generate(**inputs, generation_config=config)
         return self.tokenizer.batch_decode(ids, skip_special_tokens=True)

@@ -10,8 +10,12 @@ class OwnSettings:
     topics = ("seq2seq",)
 
     max_target_length: int | None = setting(
-        None, whole(2, below=8193), "seq2seq: tokens in a target or an output (default: 256)"
+        None,
+        whole(2, below=8193),
+        "seq2seq: tokens in a target or an output (default: the model's own, or 256)",
     )
     beams: int | None = setting(
-        None, whole(1, below=33), "seq2seq: width of the beam search (default: 1, greedy)"
+        None,
+        whole(1, below=33),
+        "seq2seq: width of the beam search (default: the model's own, or 1)",
     )

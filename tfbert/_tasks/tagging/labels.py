@@ -10,7 +10,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.label_names import distinct, locate, unknown
 from tfbert._contracts.labels import Labels, Record
-from tfbert._data.batching.words import spelled_out
+from tfbert._data.batching.words import Spans, spelled_out, without_outer_spaces
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.readers.conll import TAG
 from tfbert._tasks.tagging.spellings import usual_spellings
@@ -115,26 +115,29 @@ class TagLabels(Labels):
         return [Entity(*entity) for entity in get_entities(self.for_seqeval(target))]
 
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
+        """A second column, if there is one, has the offsets of each text's words."""
         cells = texts[0].to_pylist()
-        return [self._record(cell, logits) for cell, logits in zip(cells, outputs, strict=True)]
+        if len(texts) == 2:
+            split = list(zip(cells, texts[1].to_pylist(), strict=True))
+        else:
+            split = list(map(spelled_out, cells))
+        return [self._record(*own, logits) for own, logits in zip(split, outputs, strict=True)]
 
-    def _record(self, cell: Any, logits: np.ndarray) -> Record:
+    def _record(self, text: str, spans: Spans, logits: np.ndarray) -> Record:
         from scipy.special import softmax
 
-        text, spans = spelled_out(cell)
         if not spans:
             return {"entities": [], "words": [], "tags": []}
         best = logits.argmax(axis=1)
         confidence = softmax(logits.astype(np.float64), axis=1).max(axis=1)
         entities = []
         for kind, first, last in self.entities(best):
-            start = spans[first][0]
-            end = spans[last][1]
+            start, end = without_outer_spaces(text, spans[first][0], spans[last][1])
             score = float(confidence[first : last + 1].mean())
-            entities.append(
-                {"label": kind, "start": start, "end": end, "text": text[start:end], "score": score}
-            )
-        words = [text[start:end] for start, end in spans]
+            entity = {"label": kind, "start": start, "end": end, "text": text[start:end]}
+            if start < end:
+                entities.append(entity | {"score": score})
+        words = [text[slice(*without_outer_spaces(text, *span))] for span in spans]
         return {"entities": entities, "words": words, "tags": self.spelled(best)}
 
 

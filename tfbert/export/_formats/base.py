@@ -23,11 +23,11 @@ TRANSFORMERS_NAMES = {
     "decoder_token_ids": "decoder_input_ids",
 }
 _GREEDY = """\
-ids, ended = np.full((len(texts), 1), {start_id}, np.{dtype}), False
+ids, ended = np.full((len(texts), 1), {start_id}, np.{dtype}), np.full(len(texts), False)
 while ids.shape[1] <= {limit} and not np.all(ended):
     inputs["{decoder_input}"] = ids
     {call}
-    best = np.where(ended, {pad_id}, logits[:, -1].argmax(-1))
+    best = np.where(ended, {pad_id}, {likeliest})
     ids, ended = np.{dtype}(np.c_[ids, best]), ended | (best == {end_id})
 outputs = tokenizer.decode_batch(ids[:, 1:].tolist())"""
 _LARGEST_MESSAGE = 2**31 - 2**24  # protobuf and FlatBuffers stop at 2 GiB
@@ -40,7 +40,8 @@ class Format(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     has_own_tokenizer: ClassVar[bool] = False  # whose rules are not the checkpoint's
     reads_empty_second_text: ClassVar[bool] = True
-
+    # Whether it gives `predict`'s records for the tasks that read tokens, on texts of any length.
+    gives_records: ClassVar[bool] = False
     source: Source
     chosen: FormatOptions
 
@@ -63,8 +64,9 @@ class Format(ABC):
         return sys.executable
 
     @property
-    def beams(self) -> int:
-        return 1
+    def searches(self) -> bool:
+        """Whether it generates as `predict` does, and not just greedily."""
+        return False
 
     @property
     def notes(self) -> list[str]:
@@ -102,30 +104,30 @@ class Format(ABC):
 
     def _on_ids(self, path: Path, imports: str, load: str, call: str) -> Recipe:
         """Return the recipe of a model on token ids. `call` turns `inputs` into `logits`."""
-        file = quoted(self.extras(path) / "tokenizer.json")
-        lines = [imports, "from tokenizers import Tokenizer", "", load]
-        lines.append(f"tokenizer = Tokenizer.from_file({file})")
-        if self.source.checkpoint.tokenizer.splits_special_tokens:
-            lines.append("tokenizer.encode_special_tokens = True")
         recipes = self.source.recipes
         names = self.input_names
         dtype = "int32" if self.chosen.input_names == "tfbert" else "int64"
-        arrays = (
-            f'    "{name}": np.{dtype}([row.{FIELDS[ours]} for row in rows]),'
-            for ours, name in names.items()
-            if ours in FIELDS
-        )
-        run = [f"rows = tokenizer.encode_batch({recipes.texts})", "inputs = {", *arrays, "}"]
+        tokenizing = self._tokenizing(self.extras(path), dtype)
+        import_line, _, make_tokenizer = tokenizing.load.partition("\n")
+        lines = [imports, import_line, "", load, make_tokenizer]
+        run = [tokenizing.run]
         decoder = self.source.architecture.decoder
-        if not decoder:
+        if not (decoder and self.source.generates):
             run.append(call.replace("logits", recipes.result_name, 1))
             recipe = Recipe(
                 "\n".join(lines), "\n".join(run), recipes.collecting(recipes.result_name)
             )
             return self._decoded(path, recipe)
-        limit = self.source.preprocessor.generation.most_tokens
+        generation = self.source.preprocessor.generation
+        limit = generation.most_tokens
+        likeliest = "logits[:, -1].argmax(-1)"
+        forced = {place: generation.forced_id(place) for place in (1, limit)}
+        forced = {place: token_id for place, token_id in forced.items() if token_id is not None}
+        if forced:
+            run.append(f"forced = {forced}  # the tokens that these places must have")
+            likeliest = f"forced.get(ids.shape[1], {likeliest})"
         fields = {"dtype": dtype, "decoder_input": names["decoder_token_ids"], **vars(decoder)}
-        run.append(_GREEDY.format(call=call, limit=limit, **fields))
+        run.append(_GREEDY.format(call=call, limit=limit, likeliest=likeliest, **fields))
         closed_up = self.source.checkpoint.tokenizer.closed_up
         if closed_up:
             run.append(f"for spaced in {closed_up}:")
@@ -133,6 +135,30 @@ class Format(ABC):
         renamed = f"inputs = {{its: np.{dtype}(inputs[ours]) for ours, its in {names}.items()}}"
         collect = "\n".join([renamed, call, recipes.collecting("logits")])
         return Recipe("\n".join(lines), "\n".join(run), collect)
+
+    def _tokenizing(self, folder: Path, dtype: str) -> Recipe:
+        """Return the lines from `texts` to `inputs`. Those that load begin with one import."""
+        tokenizer = self.source.checkpoint.tokenizer
+        texts = self.source.recipes.texts
+        if tokenizer.is_fast:
+            load = "from tokenizers import Tokenizer\n"
+            load += f"tokenizer = Tokenizer.from_file({quoted(folder / 'tokenizer.json')})"
+            if tokenizer.splits_special_tokens:
+                load += "\ntokenizer.encode_special_tokens = True"
+            encode = f"rows = tokenizer.encode_batch({texts})"
+            values = {ours: f"[row.{field} for row in rows]" for ours, field in FIELDS.items()}
+        else:
+            load = "from transformers import AutoTokenizer\n"
+            load += f"tokenizer = AutoTokenizer.from_pretrained({quoted(folder)})"
+            options = "padding=True, truncation=True, return_token_type_ids=True"
+            encode = f"batch = tokenizer({texts}, {options})"
+            values = {ours: f'batch["{TRANSFORMERS_NAMES[ours]}"]' for ours in FIELDS}
+        arrays = (
+            f'    "{name}": np.{dtype}({values[ours]}),'
+            for ours, name in self.input_names.items()
+            if ours in values
+        )
+        return Recipe(load, "\n".join([encode, "inputs = {", *arrays, "}"]))
 
     def _require(self, extra: str, *packages: str) -> None:
         missing = [name for name in packages if not find_spec(name)]
@@ -155,6 +181,11 @@ class Format(ABC):
                 f"this model has {size / 2**30:.1f} GiB of weights, and one {self.name} file holds "
                 f"under 2. Use {option('format', 'savedmodel')}, or a smaller model."
             )
+
+
+def other_formats() -> str:
+    """Return the fix for a tokenizer that no graph can hold."""
+    return f"Use {option('format', 'keras')}, onnx or litert, which take token ids"
 
 
 def quoted(path: Path) -> str:

@@ -10,6 +10,8 @@ from tfbert._contracts.save import save_model
 from tfbert.export._card import model_card
 from tfbert.export._formats.base import Format, quoted
 
+_UNACTIVATED = "logits = model.predict(texts, activation_fn=lambda logits: logits)\n"
+
 
 class HuggingFace(Format):
     name = "hf"
@@ -25,8 +27,8 @@ class HuggingFace(Format):
         ]
 
     @property
-    def beams(self) -> int:
-        return self.source.preprocessor.generation.beams
+    def searches(self) -> bool:
+        return True
 
     @classmethod
     def extras(cls, path: Path) -> Path:
@@ -57,7 +59,14 @@ class HuggingFace(Format):
     def recipe(self, path: Path) -> Recipe:
         recipes = self.source.recipes
         if not self.source.architecture.embedder:
-            return recipes.in_transformers(quoted(path), self.source.pairs)
+            return recipes.in_transformers(quoted(path))
+        if self.source.task.labels_whole_texts:
+            return Recipe(
+                "from sentence_transformers import CrossEncoder\n\n"
+                f"model = CrossEncoder({quoted(path)})",
+                "scores = model.predict(texts)",
+                _UNACTIVATED + recipes.collecting("logits.reshape(len(texts), -1)"),
+            )
         return Recipe(
             "from sentence_transformers import SentenceTransformer\n\n"
             f"model = SentenceTransformer({quoted(path)})",

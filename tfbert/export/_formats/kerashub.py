@@ -9,8 +9,8 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.recipes import Recipe
 from tfbert._families.architecture import Architecture
-from tfbert.export._formats.base import Format, quoted
-from tfbert.export._text.steps import TokenizerSteps
+from tfbert._in_graph.steps import TokenizerSteps
+from tfbert.export._formats.base import Format, other_formats, quoted
 
 
 class Backbone(NamedTuple):
@@ -90,10 +90,15 @@ class KerasHub(Format):
     def refuse_impossible(self, path: Path) -> None:
         source = self.source
         family = source.checkpoint.family
+        source.checkpoint.tokenizer.require_fast(
+            "KerasHub needs a tokenizer in its graph", other_formats()
+        )
         kind = self._tokenizer.model["type"]
         specials = _SPECIAL_TOKENS.get(kind, ())
         if not source.task.labels_whole_texts:
             lacking = f"exact model for {source.task.name}"
+        elif source.architecture.embedder or source.preprocessor.prefix:
+            lacking = "classifier with a prompt, or with sentence-transformers' modules"
         elif not family.kerashub_class or self._head_activation not in ("tanh", "relu"):
             lacking = f"classifier for {family.model_type}"
         elif not specials or None in map(source.tokenizer.token_to_id, specials):

@@ -5,8 +5,9 @@ from pathlib import Path
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.recipes import Recipe
-from tfbert.export._formats.base import Format, quoted
-from tfbert.export._text.steps import TokenizerSteps
+from tfbert._families.heads import Axis
+from tfbert._in_graph.steps import TokenizerSteps
+from tfbert.export._formats.base import Format, other_formats, quoted
 
 _ON_IDS = """
 results["token_ids"] = model.signatures["tokenize"](strings)["token_ids"]
@@ -16,19 +17,28 @@ logits = model.signatures["serving_ids"](**ids)["logits"]
 _SERVED = "\nresults |= {name: value.numpy() for name, value in outputs.items()}\n"
 
 
+_SERVED_BY_TEXT = """
+columns = {name: value.numpy() for name, value in outputs.items()}
+results["served"] = [dict(zip(columns, row)) for row in zip(*columns.values())]
+"""
+
+
 class SavedModel(Format):
     name = "savedmodel"
+    gives_records = True
 
     def refuse_impossible(self, path: Path) -> None:
         if set(str(path.absolute())) & set("*?[]"):
             raise TfbertError(
                 f"TensorFlow reads *, ? and [] in a path as a pattern. Rename {option('out')}."
             )
-        parts = TokenizerSteps.of(self.source.checkpoint.tokenizer).unsupported()
+        tokenizer = self.source.checkpoint.tokenizer
+        tokenizer.require_fast("a SavedModel has its tokenizer in its graph", other_formats())
+        parts = TokenizerSteps.of(tokenizer).unsupported()
         if parts:
             raise TfbertError(
                 f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
-                f"Use {option('format', 'keras')}, onnx or litert, which take token ids."
+                f"{other_formats()}."
             )
 
     def write(self, path: Path) -> None:
@@ -50,6 +60,8 @@ class SavedModel(Format):
         if self.source.generates:
             run += '["output"].numpy()'
             collect += self.source.recipes.collecting("logits")
+        elif self.source.axis is Axis.TOKEN:
+            collect += self.source.recipes.collecting("logits") + _SERVED_BY_TEXT
         else:
             collect += self.source.recipes.collecting("logits", "logits_from_ids") + _SERVED
             collect += self.source.recipes.collecting('results["logits"]')

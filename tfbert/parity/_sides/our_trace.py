@@ -14,10 +14,10 @@ from tfbert._families.heads import Axis
 from tfbert.parity._process import OnProgress
 
 StepInputs = tuple[Batch, Any]  # one step's model inputs and loss targets
-OurTbenchmark = dict[str, np.ndarray]
+OurTrace = dict[str, np.ndarray]
 
 
-def trace_token_ids(job: Job, rows: list[int]) -> OurTbenchmark:
+def trace_token_ids(job: Job, rows: list[int]) -> OurTrace:
     """Return the token ids of some training rows, followed by their labels if those are ids."""
     tokens = job.train.tokens
     ids = [tokens.of(row) for row in rows]
@@ -39,7 +39,7 @@ def trace_token_ids(job: Job, rows: list[int]) -> OurTbenchmark:
     }
 
 
-def trace_training(trainer: Trainer, on_progress: OnProgress) -> OurTbenchmark:
+def trace_training(trainer: Trainer, on_progress: OnProgress) -> OurTrace:
     """Train to the end, and return the first step's numbers, every loss and the weights' moves."""
     first_weights = trainer.tensors()
     trace = _trace_first_step(trainer)
@@ -59,7 +59,7 @@ def endless_steps(trainer: Trainer) -> Iterator[StepInputs]:
         yield from trainer.batches(epoch)
 
 
-def _trace_first_step(trainer: Trainer) -> OurTbenchmark:
+def _trace_first_step(trainer: Trainer) -> OurTrace:
     batch, targets = next(trainer.batches(0))
     backward = trainer.runtime.function(trainer.replica.backward)
     loss, outputs, scaled_gradients = trainer.runtime.call(backward, batch, targets)
@@ -75,7 +75,7 @@ def _trace_first_step(trainer: Trainer) -> OurTbenchmark:
     return trace
 
 
-def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> OurTbenchmark:
+def _states_and_logits(trainer: Trainer, batch: Batch, targets: Any, outputs: Any) -> OurTrace:
     """Return the hidden states and logits without padding, in the order that PyTorch has them."""
     model = trainer.model
     states = [state.numpy() for state in outputs.hidden_states]

@@ -26,7 +26,7 @@ from tfbert._models.kernels import current_kernels, float_type
 from tfbert._training.loop import Loop
 from tfbert._training.prepare import prepare
 from tfbert.parity import _matmul
-from tfbert.parity._messages import Machine, TbenchmarkRequest
+from tfbert.parity._messages import Machine, TraceRequest
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import FineTune, LossCurve, Turn, TurnWithOutputs, WarmUp
 from tfbert.parity._sides.our_trace import (
@@ -70,7 +70,7 @@ class TfbertSide:
                 multiply = runtime.function(with_kernels(runtime, _times_packed))
             return _matmul.best_rate(lambda: runtime.call(multiply, left, right)[0, 0].numpy())
 
-    def trace(self, path: str, request: TbenchmarkRequest) -> None:
+    def trace(self, path: str, request: TraceRequest) -> None:
         """Write what the numerics stage compares."""
         trainer = self._make_trainer(request.settings, request.rows)
         token_ids = trace_token_ids(self._job, request.tokenized_rows)

@@ -13,7 +13,7 @@ from tfbert._base.hardware import peak_memory, process_age
 from tfbert._contracts.reference import Feature, Inputs, TextColumns
 from tfbert.parity import _matmul
 from tfbert.parity._baselines import BASELINES
-from tfbert.parity._messages import ReferenceOutputs, TbenchmarkRequest, UnscoredFineTune
+from tfbert.parity._messages import ReferenceOutputs, TraceRequest, UnscoredFineTune
 from tfbert.parity._process import OnProgress
 from tfbert.parity._results import LossCurve, Predictions, Turn
 from tfbert.parity._sides.tf32 import round_like_tf32
@@ -47,7 +47,7 @@ class TorchSide:
         rows = [int(row) for row in get_length_grouped_indices(lengths, size, generator=generator)]
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def trace(self, path: str, request: TbenchmarkRequest, perturbed: bool = False) -> None:
+    def trace(self, path: str, request: TraceRequest, perturbed: bool = False) -> None:
         """Write what the numerics stage compares. `perturbed` first flips weights' last bits."""
         features = self._encode(request.tokenized_rows)
         token_ids = trace_token_ids(self._task, features)

@@ -9,10 +9,10 @@ from tfbert._contracts.reference import Feature, Inputs, Reference
 from tfbert.parity._process import OnProgress
 from tfbert.parity._sides.torch_training import Training
 
-TorchTbenchmark = dict[str, np.ndarray]
+TorchTrace = dict[str, np.ndarray]
 
 
-def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTbenchmark:
+def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTrace:
     """Return the token ids of some examples, followed by their labels if those are ids."""
     ids = []
     segments = []
@@ -31,9 +31,7 @@ def trace_token_ids(task: Reference, features: list[Feature]) -> TorchTbenchmark
     }
 
 
-def trace_training(
-    training: Training, steps: list[Inputs], on_progress: OnProgress
-) -> TorchTbenchmark:
+def trace_training(training: Training, steps: list[Inputs], on_progress: OnProgress) -> TorchTrace:
     """Train to the end, and return the first step's numbers, every loss and the weights' moves."""
     parameters = _compared_parameters(training)
     first_weights = {name: _to_numpy(parameter) for name, parameter in parameters.items()}
@@ -69,7 +67,7 @@ def _compared_parameters(training: Training) -> dict[str, Any]:
     return {name: parameter for parameter, name in names.items() if not name.endswith(inert)}
 
 
-def _trace_first_step(training: Training, inputs: Inputs) -> TorchTbenchmark:
+def _trace_first_step(training: Training, inputs: Inputs) -> TorchTrace:
     outputs = training.backward(inputs, output_hidden_states=True)
     states, logits = training.task.traced(outputs, inputs)
     trace = {f"states/{i}": _to_numpy(state) for i, state in enumerate(states)}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfbert._engine import tf
-from tfbert.export._text import characters
-from tfbert.export._text.steps import TokenizerStep
-from tfbert.export._text.strings import CUT, characters_of, cut, table, with_cuts
+from tfbert._in_graph import characters
+from tfbert._in_graph.steps import TokenizerStep
+from tfbert._in_graph.strings import CUT, characters_of, cut, table, with_cuts
 
 
 class _Replacing(tf.Module):
@@ -69,7 +69,8 @@ def normalizer(step: TokenizerStep) -> tf.Module:
     if step["type"] == "NFC":
         return _Composed()
     if step["type"] == "Replace":
-        return _Substitution(step["pattern"]["Regex"], step["content"])
+        pattern = step["pattern"].get("Regex") or characters.as_literal(step["pattern"]["String"])
+        return _Substitution(pattern, step["content"])
     if step["type"] == "Strip":
         ends = {"strip_left": r"^\s+", "strip_right": r"\s+$"}
         return _Substitution("|".join(ends[side] for side in ends if step[side]) or "^", "")

@@ -10,14 +10,18 @@ from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 
 TokenizerStep = dict[str, Any]
 
+_SPACES = ({"Regex": " {2,}"}, {"Regex": r"\s{2,}|[\n\r\t]"})
+_QUOTES = ({"String": "``"}, {"String": "''"})
 # Each known step, with the values that its options may have.
 _KNOWN: dict[str, dict[str, tuple[Any, ...]]] = {
     "BertNormalizer": {},
     "Lowercase": {},
     "NFC": {},
+    "NFKD": {},
+    "StripAccents": {},
     "Precompiled": {},
     "Strip": {},
-    "Replace": {"pattern": ({"Regex": " {2,}"}, {"Regex": r"\s{2,}|[\n\r\t]"}), "content": (" ",)},
+    "Replace": {"pattern": (*_SPACES, *_QUOTES), "content": (" ", '"')},
     "BertPreTokenizer": {},
     "WhitespaceSplit": {},
     "Metaspace": {"prepend_scheme": ("always", "never"), "split": (True,)},
@@ -64,6 +68,9 @@ class TokenizerSteps:
             for name, values in _KNOWN.get(kind, {}).items():
                 if step.get(name) not in values:
                     found.append(f"{kind} with {name} {step.get(name)}")
+        kinds = [step["type"] for step in self.normalizers]
+        if "NFKD" in kinds and "StripAccents" not in kinds:  # the marks would need reordering
+            found.append("NFKD without StripAccents")
         on_bytes = [step["type"] == "ByteLevel" for step in self.splitters]
         if self.model["type"] != "BPE":
             if any(on_bytes):

@@ -1,9 +1,9 @@
 """From a vector of normalized texts to each one's words."""
 
 from tfbert._engine import tf
-from tfbert.export._text import characters
-from tfbert.export._text.steps import TokenizerStep
-from tfbert.export._text.strings import cut, with_cuts
+from tfbert._in_graph import characters
+from tfbert._in_graph.steps import TokenizerStep
+from tfbert._in_graph.strings import cut, with_cuts
 
 
 def split_words(texts: tf.Tensor, steps: list[TokenizerStep]) -> tf.RaggedTensor:

@@ -6,6 +6,7 @@ from typing import Any
 from tfbert._engine import tf
 
 CUT = b"\xff"  # no UTF-8 text holds this byte, and no pattern matches it
+WORD_START = "\u2581"  # SentencePiece's mark for a space
 
 
 def with_cuts(texts: tf.Tensor, pattern: str, rewrite: bytes) -> tf.Tensor:
@@ -25,3 +26,8 @@ def table(entries: Mapping[Any, Any], default: Any) -> tf.lookup.StaticHashTable
 
 def characters_of(texts: tf.Tensor) -> tf.RaggedTensor:
     return tf.strings.unicode_split(texts, "UTF-8")
+
+
+def valid_utf8(texts: tf.Tensor) -> tf.Tensor:
+    """Replace invalid bytes by U+FFFD."""
+    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")

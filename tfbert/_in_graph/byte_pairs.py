@@ -3,8 +3,9 @@
 import numpy as np
 
 from tfbert._engine import tf
-from tfbert.export._text.steps import TokenizerStep, byte_signs
-from tfbert.export._text.strings import table
+from tfbert._in_graph.pieces import Pieces
+from tfbert._in_graph.steps import TokenizerStep, byte_signs
+from tfbert._in_graph.strings import table
 
 
 class BytePairs(tf.Module):
@@ -18,13 +19,15 @@ class BytePairs(tf.Module):
         self.ranks = tf.lookup.StaticHashTable(pairs, self.never)
         self.results = np.array([result for *_, result in merges] + [0], np.int32)
         self.of_byte = table({bytes([byte]): ids[sign] for byte, sign in byte_signs().items()}, 0)
+        self.sizes = np.zeros(self.size, np.int32)
+        self.sizes[list(ids.values())] = list(map(len, ids))
         made_at = {result: rank for rank, (*_, result) in enumerate(merges)}
         # If so, no merge makes an earlier one possible, so all its places can merge at once.
         self.is_ordered = all(
             made_at.get(part, -1) < rank for rank, merge in enumerate(merges) for part in merge[:2]
         )
 
-    def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
+    def __call__(self, words: tf.Tensor) -> Pieces:
         signs = tf.strings.bytes_split(words).with_row_splits_dtype(tf.int32)
         ids = self.of_byte.lookup(signs.values)
         word_ids = signs.value_rowids()
@@ -53,4 +56,5 @@ class BytePairs(tf.Module):
         ids, word_ids, _ = tf.while_loop(
             lambda *state: state[-1], merge, (ids, word_ids, tf.size(ids) > 0), shapes
         )
-        return tf.RaggedTensor.from_value_rowids(ids, word_ids, count)
+        by_word = tf.RaggedTensor.from_value_rowids(ids, word_ids, count)
+        return Pieces(by_word, tf.gather(self.sizes, ids))

@@ -1,19 +1,21 @@
 """From texts, or pairs of them, to the model's padded inputs."""
 
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding
 
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._engine import tf
-from tfbert.export._text import characters
-from tfbert.export._text.byte_pairs import BytePairs
-from tfbert.export._text.normalizers import normalizer
-from tfbert.export._text.pieces import Unigram, WordPiece
-from tfbert.export._text.steps import TokenizerStep, TokenizerSteps
-from tfbert.export._text.strings import CUT, table, with_cuts
-from tfbert.export._text.words import split_words
+from tfbert._in_graph import characters
+from tfbert._in_graph.byte_pairs import BytePairs
+from tfbert._in_graph.normalizers import normalizer
+from tfbert._in_graph.offsets import Offsets, Spelled, offsets_in
+from tfbert._in_graph.pieces import Unigram, WordPiece
+from tfbert._in_graph.steps import TokenizerStep, TokenizerSteps
+from tfbert._in_graph.strings import CUT, table, valid_utf8, with_cuts
+from tfbert._in_graph.words import split_words
 
 _MODELS: dict[str, type[tf.Module]] = {"WordPiece": WordPiece, "Unigram": Unigram, "BPE": BytePairs}
 _TEXT = -1  # in place of an id, for a piece that is still to be tokenized
@@ -36,7 +38,8 @@ class _AddedTokens(tf.Module):
     def __call__(
         self, pieces: tf.RaggedTensor, ids: tf.Tensor
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        parts = tf.strings.split(with_cuts(pieces.values, self.pattern, rb"|\0|"), CUT)
+        marked = with_cuts(pieces.values, self.pattern, rb"|\0|")
+        parts = tf.strings.split(tf.where(ids == _TEXT, marked, pieces.values), CUT)
         texts = parts.values
         piece_of_part = parts.value_rowids()
         first_part = tf.gather(parts.row_starts(), piece_of_part)
@@ -46,8 +49,14 @@ class _AddedTokens(tf.Module):
         found = self.ids.lookup(texts)
         found = tf.where(found == _TEXT, self.ids.lookup(bare), found)
         ids = tf.where(is_token, found, tf.gather(ids, piece_of_part))
-        parts = parts.with_values(tf.where(is_token, "", texts))
         return pieces.with_values(parts).merge_dims(1, 2), ids
+
+
+class GraphTokens(NamedTuple):
+    """The tokens of whole texts, without special ones."""
+
+    ids: tf.RaggedTensor
+    offsets: Offsets
 
 
 class GraphTokenizer(tf.Module):
@@ -62,17 +71,30 @@ class GraphTokenizer(tf.Module):
         self.normalizers = [normalizer(step) for step in steps.normalizers]
         self.splitters = steps.splitters
         self.model = _MODELS[steps.model["type"]](steps.model)
+        self.reads_bytes = steps.model["type"] == "BPE"
         self.max_length = max_length
         self.pad_id = tokenizer.pad_id or 0
         self.keeps_start = tokenizer.truncation_side == "right"
         self.templates = _template(original.encode("a")), _template(original.encode("a", "a"))
 
     def __call__(self, *columns: tf.Tensor) -> dict[str, tf.Tensor]:
-        template = self.templates[len(columns) - 1]
         rows = tf.size(columns[0])
-        ids = self._ids(tf.concat(columns, 0))
+        ids = self.ids(tf.concat(columns, 0))
         texts = [ids[:rows], ids[rows:]][: len(columns)]
-        texts = self._truncated(texts, self.max_length - len(template) + len(columns))
+        return self.framed(*self._truncated(texts, self.room(len(columns))))
+
+    def room(self, texts: int) -> int:
+        """Return how many tokens one text or two may have, beside the special ones."""
+        return self.max_length - len(self.templates[texts - 1]) + texts
+
+    def specials_before(self, texts: int) -> int:
+        """Return how many special tokens come before the last of one text or two."""
+        return [text for text, *_ in self.templates[texts - 1]].index(texts - 1) - (texts - 1)
+
+    def framed(self, *texts: tf.RaggedTensor) -> dict[str, tf.Tensor]:
+        """Return padded inputs, with the special tokens around one text's ids or between two."""
+        template = self.templates[len(texts) - 1]
+        rows = texts[0].nrows()
         parts = [
             tf.RaggedTensor.from_tensor(tf.fill([rows, 1], token)) if text is None else texts[text]
             for text, token, _ in template
@@ -86,21 +108,50 @@ class GraphTokenizer(tf.Module):
             "segment_ids": tf.concat(segments, 1).to_tensor(shape=shape),
         }
 
-    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # repairs invalid bytes
+    def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._tokens(valid_utf8(texts))[0]
+
+    def with_offsets(self, texts: tf.Tensor) -> GraphTokens:
+        texts = valid_utf8(texts)
+        ids, spelled = self._tokens(texts)
+        offsets = offsets_in(texts, spelled, self._normalized)
+        if any(step["type"] == "WhitespaceSplit" for step in self.splitters):
+            # The mark that is then put before each word lies at that word's first character.
+            ends = tf.where(offsets.is_visible, offsets.ends, offsets.starts + 1)
+            offsets = offsets._replace(ends=ends)
+        return GraphTokens(ids, offsets)
+
+    def _normalized(self, texts: tf.Tensor) -> tf.Tensor:
+        for normalize in self.normalizers:
+            texts = normalize(texts)
+        return texts
+
+    def _tokens(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, Spelled]:
         pieces = tf.RaggedTensor.from_row_splits(texts, tf.range(tf.size(texts, tf.int64) + 1))
         whole = tf.fill(tf.shape(texts), _TEXT)
         if self.raw_tokens:
             pieces, whole = self.raw_tokens(pieces, whole)
-        for normalize in self.normalizers:
-            pieces = pieces.with_values(normalize(pieces.values))
+        pieces = pieces.with_values(self._normalized(pieces.values))
         if self.normalized_tokens:
             pieces, whole = self.normalized_tokens(pieces, whole)
-        words = split_words(pieces.values, self.splitters)
+        words = split_words(tf.where(whole == _TEXT, pieces.values, ""), self.splitters)
         distinct, places = tf.unique(words.values)
-        found = tf.gather(self.model(distinct).with_row_splits_dtype(tf.int64), places)
-        ids = tf.concat([whole[:, None], words.with_values(found).merge_dims(1, 2)], 1)
-        return pieces.with_values(tf.ragged.boolean_mask(ids, ids != _TEXT)).merge_dims(1, 2)
+        found = self.model(distinct)
+        of_distinct = found.ids.with_row_splits_dtype(tf.int64)
+
+        def by_text(of_added: tf.Tensor, of_words: tf.RaggedTensor) -> tf.RaggedTensor:
+            """A piece is an added token, or else words."""
+            added = tf.ragged.boolean_mask(of_added[:, None], (whole != _TEXT)[:, None])
+            return pieces.with_values(tf.concat([added, of_words], 1)).merge_dims(1, 2)
+
+        def by_piece(values: tf.Tensor) -> tf.RaggedTensor:
+            by_word = tf.gather(of_distinct.with_values(values), places)
+            return words.with_values(by_word).merge_dims(1, 2)
+
+        added_sizes = tf.strings.length(pieces.values, "BYTE" if self.reads_bytes else "UTF8_CHAR")
+        sizes = by_text(added_sizes, by_piece(found.sizes))
+        spelled = Spelled(by_text(pieces.values, words).values, sizes, self.reads_bytes)
+        return by_text(whole, by_piece(of_distinct.values)), spelled
 
     def _truncated(self, texts: list[tf.RaggedTensor], room: int) -> list[tf.RaggedTensor]:
         """The shorter text of a pair keeps up to half of the room, and the longer has the rest."""

@@ -1,17 +1,23 @@
-"""WordPiece and SentencePiece's Unigram: from a vector of words to each one's ids.
+"""WordPiece and SentencePiece's Unigram: from a vector of words to each one's tokens.
 
 All words go through a loop together. W words, N characters in all, K in the longest piece.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tfbert._engine import tf
-from tfbert.export._text.steps import TokenizerStep
-from tfbert.export._text.strings import CUT, characters_of, table
+from tfbert._in_graph.steps import TokenizerStep
+from tfbert._in_graph.strings import CUT, characters_of, table
 
 _NONE = -1
 _UNKNOWN_PENALTY = 10
+
+
+class Pieces(NamedTuple):
+    ids: tf.RaggedTensor  # [W, None]
+    sizes: tf.Tensor  # how many characters or bytes each covers, for all words end to end
 
 
 class WordPiece(tf.Module):
@@ -22,7 +28,7 @@ class WordPiece(tf.Module):
         self.longest_word = model["max_input_chars_per_word"]
         self.longest = min(max(map(len, model["vocab"])), self.longest_word)
 
-    def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
+    def __call__(self, words: tf.Tensor) -> Pieces:
         is_short = tf.strings.length(words, "UTF8_CHAR") <= self.longest_word
         letters = characters_of(tf.where(is_short, words, "")).with_row_splits_dtype(tf.int32)
         here, firsts, ends = _places(letters)
@@ -32,10 +38,12 @@ class WordPiece(tf.Module):
         taken = _walk(here[here == firsts], tf.where(here + sizes < ends, here + sizes, _NONE))
         found = _by_word(letters, taken, _chosen(ids, sizes))
         is_known = is_short & (tf.reduce_min(found, 1) != _NONE)
+        whole = tf.strings.length(words, "UTF8_CHAR")[:, None]
+        sizes = tf.concat([_by_word(letters, taken, sizes), whole], 1)
         found = tf.concat([found, tf.fill([tf.size(words), 1], self.unknown)], 1)
         is_last = tf.range(tf.size(found.values)) + 1 == _places(found)[2]
         keep = is_last != tf.gather(is_known, found.value_rowids())
-        return tf.ragged.boolean_mask(found, found.with_values(keep))
+        return Pieces(tf.ragged.boolean_mask(found, found.with_values(keep)), sizes.values[keep])
 
 
 class Unigram(tf.Module):
@@ -47,7 +55,7 @@ class Unigram(tf.Module):
         self.unknown_score = min(scores) - _UNKNOWN_PENALTY
         self.longest = max(map(len, pieces))
 
-    def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
+    def __call__(self, words: tf.Tensor) -> Pieces:
         letters = characters_of(words).with_row_splits_dtype(tf.int32)
         here, firsts, ends = _places(letters)
         ids = self.ids.lookup(_spans(letters, self.longest, -1))  # [K, N]
@@ -59,7 +67,9 @@ class Unigram(tf.Module):
         flat = tf.where(found.values == _NONE, self.unknown, found.values)
         here, firsts, _ = _places(found)
         repeats = (flat == self.unknown) & (flat == tf.roll(flat, 1, 0)) & (here > firsts)
-        return tf.ragged.boolean_mask(found.with_values(flat), found.with_values(~repeats))
+        ids = tf.ragged.boolean_mask(found.with_values(flat), found.with_values(~repeats))
+        fused = tf.cumsum(tf.cast(~repeats, tf.int32)) - 1
+        return Pieces(ids, tf.math.segment_sum(tf.gather(sizes, taken), fused))
 
     def _best_sizes(self, scores: tf.Tensor, firsts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         """Viterbi: the size of the last piece on the best way to each character."""
