@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import transformers
 from safetensors.numpy import load_file, save_file
 from scipy.special import expit, softmax
 from stopping import history
-from support import TAGS, edited_copy, job_for, reviews, write_csv
+from support import TAGS, edited_copy, in_torch, job_for, reviews, write_csv
 
 import tfbert
 from tfbert import TfbertError
@@ -212,3 +213,27 @@ def test_a_sentence_embedder_is_named_and_a_cross_encoder_is_not_one(bert, tmp_p
     with pytest.raises(TfbertError, match="lists no encoder and pooling"):
         tfbert.load(embedder)
     assert tfbert.load(cross_encoder).task == "classification"
+
+
+def test_the_decoders_own_bias_fills_masks_and_its_own_table_is_refused(checkpoint_of, tmp_path):
+    folder = shutil.copytree(checkpoint_of("albert", "mlm"), tmp_path / "model")
+    tensors = load_file(folder / "model.safetensors")
+    tensors["predictions.decoder.bias"] = -5 * tensors["predictions.bias"]
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    expected = transformers.pipeline("fill-mask", str(folder))("a [MASK] film")
+
+    [record] = tfbert.load(folder, precision="float32", xla="off").predict(["a [MASK] film"])
+
+    scores = [fill["score"] for fill in record["fills"][0]]
+    assert scores == pytest.approx([fill["score"] for fill in expected], abs=1e-5)
+    table = tensors["albert.embeddings.word_embeddings.weight"]
+    save_file(tensors | {"predictions.decoder.weight": -table}, folder / "model.safetensors")
+    with pytest.raises(tfbert.TfbertError, match="tie_word_embeddings"):
+        tfbert.load(folder)
+
+
+def test_a_mask_with_no_embedding_is_plain_text(checkpoint_of):
+    rows = len(in_torch(checkpoint_of("bart"))[1]) - 1
+    tokenizer = tfbert.Tokenizer.from_pretrained(checkpoint_of("bart", vocab_size=rows))
+    ids = tokenizer("a <mask>")["token_ids"]
+    assert (ids.max() < rows, tokenizer.decode(ids[0])) == (True, "a <mask>")

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,8 +80,9 @@ def assert_same_offsets(graph, original, texts):
         for (start, end, is_visible), span in zip(row, encoding.offsets, strict=True)
         if is_visible and (start, end) != without_outer_spaces(text, *span)
     ]
-    # A character that the normalizer drops, such as an emoji's joiner, may count with either token.
-    assert [text for text in unlike if text.replace("\ufe0f", "\0").isprintable()] == []
+    # Where the normalizer drops or joins characters, they may count with either token.
+    joined = re.compile("\ufe0f|''|``")
+    assert [text for text in unlike if text.isprintable() and not joined.search(text)] == []
 
 
 def edited(original, change):

@@ -24,6 +24,7 @@ from tfbert._checkpoints.sentence_files import (
 from tfbert._checkpoints.sentence_modules import read_modules
 from tfbert._checkpoints.tensors import (
     StoredTensors,
+    has_own_word_table,
 )
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 from tfbert._checkpoints.tokenizer_fit import lower_cases
@@ -124,7 +125,10 @@ class Checkpoint:
             raise TfbertError(
                 f"{self.source} only embeds texts. Use {option('task', 'embedding')}."
             )
-        if head in family.heads and head not in self.architecture.heads:
+        is_untied = (
+            head == MASKED_LM and head in family.heads and has_own_word_table(self.stored, family)
+        )
+        if head in family.heads and (is_untied or head not in self.architecture.heads):
             raise TfbertError(
                 f"the config of {self.source} asks for a head that {head.purpose} in a way that "
                 "tfbert lacks (tie_word_embeddings, decoder_bias or legacy). Use another model."

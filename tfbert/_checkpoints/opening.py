@@ -56,6 +56,8 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         require_body(stored, family, architecture, model, head)
 
     tokenizer, keeps_capitals = _open_tokenizer(model_folder, config)
+    if architecture.decoder:  # the summarizing BARTs have dropped the mask's row
+        tokenizer = tokenizer.without_mask_at(architecture.embeddings.vocab_size)
     # Published files belong together, and a run's were checked when it was trained.
     is_trusted = bool(commit or "tfbert" in config or config.get("trust_tokenizer"))
     check_fit(tokenizer, architecture, config, model, is_trusted)

@@ -8,6 +8,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.formats.stored import Stored
 from tfbert._families.architecture import Architecture
 from tfbert._families.family import Family
+from tfbert._families.heads import MASKED_LM
 
 StoredTensors = dict[str, Stored]
 
@@ -33,7 +34,20 @@ def by_standard_name(tensors: list[Stored], family: Family) -> StoredTensors:
         names = standard_names(tensor.name, family)
         for number, name in enumerate(names):
             stored[name] = tensor if len(names) == 1 else _part(tensor, name, number, len(names))
+    if MASKED_LM in family.heads:
+        # Where a checkpoint has two biases for its words, transformers' logits take the decoder's.
+        words = family.heads[MASKED_LM]["head.words"][0]
+        if f"{words}.decoder.bias" in stored:
+            stored[f"{words}.bias"] = stored[f"{words}.decoder.bias"]
     return stored
+
+
+def has_own_word_table(stored: StoredTensors, family: Family) -> bool:
+    """Return whether a masked-LM head's logits come from other weights than the embeddings."""
+    words = family.heads[MASKED_LM]["head.words"][0]
+    own = stored.get(f"{words}.decoder.weight") or stored.get(f"{words}.weight")
+    table = stored.get(family.body["embeddings.tokens"][0] + ".weight")
+    return bool(own and table and not np.array_equal(own.read(), table.read()))
 
 
 def standard_names(name: str, family: Family) -> list[str]:

@@ -101,6 +101,16 @@ class CheckpointTokenizer:
         saved["normalizer"] = {"type": "Sequence", "normalizers": steps}
         return replace(self, files=self.files | {"tokenizer.json": to_json(saved).encode()})
 
+    def without_mask_at(self, rows: int) -> Self:
+        """Return a copy to which the mask is plain text, if its id is just past the embeddings."""
+        if not self.is_fast or self.cut_at(None).token_to_id(self.mask_token or "") != rows:
+            return self
+        saved = json.loads(self.files["tokenizer.json"])
+        saved["added_tokens"] = [each for each in saved["added_tokens"] if each["id"] != rows]
+        if isinstance(saved["model"]["vocab"], dict):
+            saved["model"]["vocab"].pop(self.mask_token, None)
+        return replace(self, files=self.files | {"tokenizer.json": to_json(saved).encode()})
+
     def for_tagging(self) -> Self:
         """Return a copy that puts a space before each word, if the vocabulary is byte-level.
 

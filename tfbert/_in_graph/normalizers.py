@@ -23,7 +23,8 @@ class _EachCharacter(_Replacing):
     def __init__(self, step: TokenizerStep) -> None:
         options = {name: value for name, value in step.items() if name != "type"}
         changed = characters.changed_characters(step["type"], **options)
-        super().__init__({old: new for old, new in changed.items() if new})
+        replaced = {old: new for old, new in changed.items() if new}
+        super().__init__(replaced or {"a": "a"})  # a table cannot be empty
         self.dropped = characters.as_class(old for old, new in changed.items() if not new)
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:

@@ -115,9 +115,11 @@ class GraphTokenizer(tf.Module):
         texts = valid_utf8(texts)
         ids, spelled = self._tokens(texts)
         offsets = offsets_in(texts, spelled, self._normalized)
-        if any(step["type"] == "WhitespaceSplit" for step in self.splitters):
-            # The mark that is then put before each word lies at that word's first character.
-            ends = tf.where(offsets.is_visible, offsets.ends, offsets.starts + 1)
+        kinds = [step["type"] for step in self.splitters]
+        if "Metaspace" in kinds:
+            # A mark that stands for no space lies at the first character of the word after it.
+            is_added = ~offsets.is_visible & ((offsets.starts == 0) | ("WhitespaceSplit" in kinds))
+            ends = tf.where(is_added, offsets.starts + 1, offsets.ends)
             offsets = offsets._replace(ends=ends)
         return GraphTokens(ids, offsets)
 

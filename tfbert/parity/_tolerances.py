@@ -34,8 +34,8 @@ TOLERANCES = {
 # In reduced precision, a tolerance grows by this many times PyTorch's own error against float32.
 NOISE_FACTOR = 3.0
 # These tensors are not compared. Softmax ignores the key bias, so its true gradient is zero and
-# Adam only amplifies its rounding.
-_KEY_BIAS = re.compile(r"\.(key|k|k_lin)\.bias$")
+# Adam only amplifies its rounding. gte's is compared, since rotary positions give it a gradient.
+_KEY_BIAS = re.compile(r"(\.key|\.k|\.k_lin|coder\.layers\..*\.k_proj)\.bias$")
 
 ReadTensor = Callable[[str], np.ndarray]
 
