@@ -85,6 +85,7 @@ def logistic(rows: Rows, task: Task, folder: Path) -> Classify:
 
 
 def setfit(rows: Rows, task: Task, folder: Path) -> Classify:
+    import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -94,7 +95,9 @@ def setfit(rows: Rows, task: Task, folder: Path) -> Classify:
         output_dir=str(folder), num_iterations=task.pair_iterations, save_strategy="no"
     )
     data = Dataset.from_dict({"text": texts, "label": labels})
-    Trainer(model=model, args=arguments, train_dataset=data).train()
+    # The fastest that PyTorch has on such a processor.
+    with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
+        Trainer(model=model, args=arguments, train_dataset=data).train()
     return lambda texts: list(model.predict(texts))
 
 

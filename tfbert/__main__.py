@@ -20,11 +20,12 @@ _COMMANDS = {
     "train": _Command("tfbert.train", "fine-tune a model on a labelled file"),
     "evaluate": _Command("tfbert.evaluate", "score a trained model on a labelled file"),
     "predict": _Command("tfbert.predict", "label texts with a trained model"),
+    "review": _Command("tfbert.review", "find wrong labels, or the rows to label next"),
     "serve": _Command("tfbert.serve", "answer requests over HTTP with a trained model"),
     "preview": _Command("tfbert.preview", "show how data will be read"),
     "doctor": _Command("tfbert.doctor", "check this machine, and say what limits a run"),
     "sweep": _Command("tfbert.sweep", "train with many settings, and name the best"),
-    "compare": _Command("tfbert.compare", "show runs side by side"),
+    "compare": _Command("tfbert.compare", "show runs side by side, or score them on one file"),
     "export": _Command("tfbert.export.__main__", "write a model that runs without tfbert"),
     "parity": _Command("tfbert.parity.__main__", "compare results and speed with PyTorch"),
 }

@@ -17,6 +17,9 @@ _OWN = (
     "min_precision",
     "min_recall",
     "positive",
+    "calibrate",
+    "min_accuracy",
+    "min_confidence",
     "save_thresholds",
 )
 
@@ -48,7 +51,17 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     )
     parser.add_argument("--positive", metavar="LABEL", help="which of two classes to tune for")
     parser.add_argument(
-        "--save-thresholds", action="store_true", help="store the tuned thresholds in the model"
+        "--calibrate", action="store_true", help="fit a temperature, for honest probabilities"
+    )
+    parser.add_argument(
+        "--min-accuracy",
+        type=float,
+        metavar="X",
+        help="find the confidence above which the model is this accurate",
+    )
+    parser.add_min_confidence()
+    parser.add_argument(
+        "--save-thresholds", action="store_true", help="store all that was tuned in the model"
     )
     parser.add_settings(_DATA_SETTINGS)
     parser.add_loading_settings()

@@ -54,7 +54,7 @@ def _parser() -> command_line.Parser:
     )
     parser.add_argument("--multi-label", action="store_true", help="judge each label by itself")
     parser.add_argument("--prompt", metavar="NAME", help="one of an embedder's own prompts")
-    parser.add_threshold()
+    parser.add_record_options()
     parser.add_settings(("text", *FILE_READING))
     parser.add_loading_settings()
     return parser
@@ -80,7 +80,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
         labels=options.labels,
         template=options.template,
         multi_label=options.multi_label,
-        threshold=options.threshold,
+        **command_line.given(options, command_line.RECORD_OPTIONS),
     )
     answerer = answerer_for(model, request)
     gives_only_vectors = answerer.task.gives_vectors and not options.id

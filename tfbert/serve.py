@@ -34,7 +34,7 @@ def _parser() -> command_line.Parser:
     ):
         parser.add_checked(name, rule, f"{purpose} (default: {default})")
         parser.set_defaults(**{name: default})
-    parser.add_threshold()
+    parser.add_record_options()
     parser.add_loading_settings()
     return parser
 
@@ -55,7 +55,8 @@ def _serve(arguments: Sequence[str] | None) -> None:
     body_bytes = parse_size(options.max_body)
     assert body_bytes
     limits = Limits(body_bytes, options.max_batch, options.max_queue)
-    service = Service(model, options.name, limits, Request(threshold=options.threshold))
+    request = Request(**command_line.given(options, command_line.RECORD_OPTIONS))
+    service = Service(model, options.name, limits, request)
     run_server(service, options.host, options.port, os.environ.get("TFBERT_API_KEY") or None)
 
 

@@ -4,10 +4,12 @@ import support
 from scipy.special import expit, softmax
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from support import in_full
 from transformers import AutoModelForSequenceClassification, pipeline
 
 import tfbert
+from tfbert._tasks.confidence import fitted_temperature
 from tfbert._training.describe import describe_job
 
 ROWS = support.reviews(24)
@@ -19,7 +21,12 @@ def probabilities(run):
     return [list(record["scores"].values()) for record in records]
 
 
-def test_the_head_starts_as_a_logistic_regression(embedder, reviews, tmp_path):
+def folds_of(labels):
+    """The rows of each class are dealt to five folds in turn."""
+    return PredefinedSplit(np.argsort(np.argsort(labels, kind="stable")) % 5)
+
+
+def test_the_head_starts_as_a_calibrated_logistic_regression(embedder, reviews, tmp_path):
     settings = {"max_steps": 1, "learning_rate": 1e-9, "precision": "float32", "xla": "off"}
     run = tfbert.fit(model=embedder, train=ROWS, few_shot=True, out=tmp_path / "run", **settings)
 
@@ -27,9 +34,12 @@ def test_the_head_starts_as_a_logistic_regression(embedder, reviews, tmp_path):
     texts, labels = map(list, zip(*ROWS, strict=True))
     head = LogisticRegression(C=10).fit(reference.encode(texts), labels)
     assert run.metrics["train_rows"] == len(ROWS)
-    np.testing.assert_allclose(
-        probabilities(run), head.predict_proba(reference.encode(TEXTS)), atol=5e-3
+    held_out = cross_val_predict(
+        head, reference.encode(texts), labels, cv=folds_of(labels), method="predict_log_proba"
     )
+    temperature = fitted_temperature(held_out, head.classes_.searchsorted(labels))
+    logits = head.predict_log_proba(reference.encode(TEXTS))
+    np.testing.assert_allclose(probabilities(run), softmax(logits / temperature, axis=1), atol=5e-3)
     again = support.job_for(run.path, reviews, few_shot=True).spec.architecture.embedder
     assert again.classifier_number == 4, "the old head must not stay under the new one"
     with pytest.raises(RuntimeError, match="mismatch"):

@@ -57,6 +57,9 @@ class Model:
         template: str | None = None,
         multi_label: bool = False,
         threshold: float | Mapping[str, float] | None = None,
+        min_confidence: float | None = None,
+        top_k: int | None = None,
+        explain: bool = False,
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """A record for each row of a file, a DataFrame, or a list of texts, pairs or dicts.
@@ -64,9 +67,17 @@ class Model:
         The `id` columns are copied into the records. `shard` (K, N) takes block K, from 0, of N.
         With `labels`, an NLI model or an embedder chooses among those, each set in `template`.
         `threshold` replaces the model's own, for every label or for those that it names.
+        Below `min_confidence` a class is None. `top_k` keeps so many scores, and `explain` adds
+        each word's share in the decision.
         """
         request = Request(
-            labels=labels, template=template, multi_label=multi_label, threshold=threshold
+            labels=labels,
+            template=template,
+            multi_label=multi_label,
+            threshold=threshold,
+            min_confidence=min_confidence,
+            top_k=top_k,
+            explain=explain,
         )
         answerer = answerer_for(self._model, request)
         if isinstance(data, str):
@@ -75,7 +86,7 @@ class Model:
             return []
         columns = checked("text", text), _id_columns(id)
         chunks = predict_rows(answerer, data, _reading(reading), *columns, require_shard(shard))
-        return list(map(dict, chain.from_iterable(chunks)))
+        return list(map(_plain, chain.from_iterable(chunks)))
 
     @naming_keywords()
     def embed(
@@ -115,6 +126,9 @@ class Model:
         min_precision: float | None = None,
         min_recall: float | None = None,
         positive: str | None = None,
+        calibrate: bool = False,
+        min_accuracy: float | None = None,
+        min_confidence: float | None = None,
         save_thresholds: bool = False,
         report: str | os.PathLike[str] | None = None,
         id: ColumnNames | None = None,
@@ -123,15 +137,21 @@ class Model:
         """The scores on a labelled file, DataFrame or list.
 
         With `task="ranking"` or a `group` column, rows are ranked within each query. Thresholds
-        are tuned for the best F1 or a least precision or recall, and the model keeps them only
+        are tuned for the best F1 or a least precision or recall. `calibrate` fits a temperature,
+        and `min_accuracy` the confidence below which the model abstains. It keeps all those only
         with `save_thresholds`. `report` is an HTML file, which names rows by their `id` columns.
         """
         model = self._model
         aims = (min_precision, min_recall, positive)
-        if not tune_thresholds and (save_thresholds or aims != (None, None, None)):
+        if not tune_thresholds and aims != (None, None, None):
             raise TfbertError(
-                f"a least precision or recall, or saving, needs {option('tune_thresholds', True)} "
-                "too."
+                f"a least precision or recall needs {option('tune_thresholds', True)} too."
+            )
+        abstains = (min_accuracy, min_confidence) != (None, None)
+        if save_thresholds and not (tune_thresholds or calibrate or abstains):
+            raise TfbertError(
+                f"saving needs {option('tune_thresholds', True)}, {option('calibrate', True)} or "
+                f"{option('min_accuracy')} too."
             )
         if id is not None and report is None:
             raise TfbertError(
@@ -142,11 +162,34 @@ class Model:
             label=checked("label", label),
             task="ranking" if reading.get("group") is not None else checked("task", task),
             aim=aim_for(model, *aims) if tune_thresholds else None,
+            calibrates=calibrate,
+            min_accuracy=min_accuracy,
+            min_confidence=min_confidence,
             saves_thresholds=save_thresholds,
             report=None if report is None else page_path(report, "report"),
             id_columns=_id_columns(id),
         )
         return evaluate(model, open_data(model, data, _reading(reading), is_labelled=True), asked)
+
+    @naming_keywords()
+    def review(
+        self,
+        data: Any = None,
+        *,
+        count: int | None = None,
+        text: ColumnNames = (),
+        id: ColumnNames | None = None,
+        **reading: Any,
+    ) -> list[dict[str, Any]]:
+        """The rows that a person should look at, the most useful first.
+
+        Those are the rows of `data` to label next, or without that, the run's own that are probably
+        mislabelled.
+        """
+        from tfbert._review.review import ReviewOptions, review
+
+        asked = ReviewOptions(count, checked("text", text), _id_columns(id), _reading(reading))
+        return review(self._model, data, asked).records
 
     @naming_keywords()
     def export(
@@ -251,6 +294,10 @@ def load(model: str | os.PathLike[str], **settings: Any) -> Model:
     own. An embedder needs no head, and `pooling` makes one of any encoder.
     """
     return Model(LoadedModel(model, settings))
+
+
+def _plain(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: dict(own) if isinstance(own, dict) else own for name, own in record.items()}
 
 
 def _id_columns(given: ColumnNames | None) -> tuple[str, ...]:

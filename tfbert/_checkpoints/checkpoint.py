@@ -67,6 +67,13 @@ class Checkpoint:
     is_published: bool = False
 
     @property
+    def run(self) -> Path | None:
+        """The run folder that the model lies in."""
+        folder = self.folder.resolve()
+        is_run = all((folder.parent / name).is_file() for name in ("config.yaml", "metrics.json"))
+        return folder.parent if is_run and folder.name == "model" else None
+
+    @property
     def is_embedder(self) -> bool:
         """Whether it has sentence-transformers' modules, for something other than scoring pairs."""
         labelling = (SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION)

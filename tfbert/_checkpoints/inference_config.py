@@ -1,6 +1,6 @@
 """The `tfbert` entry of a trained model's config.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,9 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.files import to_json, write_text
 from tfbert._base.stored_formats import INFERENCE_CONFIG, stamped, upgraded
 from tfbert._checkpoints.json_files import read_json
+from tfbert._families.config_fields import ConfigFields
+
+_LEAST_TEMPERATURE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class InferenceConfig:
     numbered_labels: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
     thresholds: list[float] = field(default_factory=list)
+    temperature: float = 1.0  # the head's weights are divided by it as they are loaded
+    min_confidence: float | None = None
     activation: str = "linear"  # on the logit of a published cross-encoder that was saved again
     # A preprocessor's settings, unchecked. In the file, they stand beside the fields above.
     preprocessing: dict[str, Any] = field(default_factory=dict)
@@ -32,7 +37,11 @@ class InferenceConfig:
         entry = upgraded(config.get("tfbert", stamped({})), path, INFERENCE_CONFIG)
         known = {each.name for each in fields(cls)} - {"preprocessing"}
         others = {name: value for name, value in entry.items() if name not in known}
-        return cls(**{name: entry[name] for name in known & entry.keys()}, preprocessing=others)
+        own = cls(**{name: entry[name] for name in known & entry.keys()}, preprocessing=others)
+        checks = ConfigFields(entry, str(path))
+        checks.number("temperature", 1, least=_LEAST_TEMPERATURE)
+        checks.number("min_confidence", 0, least=0)
+        return own
 
     def as_entry(self) -> dict[str, Any]:
         entry = asdict(self)
@@ -46,11 +55,13 @@ def trained_task(config: Mapping[str, Any]) -> str | None:
     return entry.get("task") if isinstance(entry, dict) else None
 
 
-def save_thresholds(folder: Path, thresholds: Sequence[float]) -> None:
-    """Change them in a model's config.json, and nothing else."""
+def save_decisions(folder: Path, trained_as: InferenceConfig) -> None:
+    """Change the thresholds, the temperature and the cut in a model's config.json."""
     path = folder / "config.json"
     config = read_json(path)
-    config.setdefault("tfbert", stamped({}))["thresholds"] = list(thresholds)
+    entry = config.setdefault("tfbert", stamped({}))
+    for name in ("thresholds", "temperature", "min_confidence", "activation"):
+        entry[name] = getattr(trained_as, name)
     try:
         write_text(path, to_json(config, indent=2) + "\n")
     except OSError as error:

@@ -24,6 +24,7 @@ from tfbert._settings.rules import Rule
 from tfbert._settings.shared import PREDICTION_PRECISION
 
 MODEL_HELP = "a run folder, a checkpoint folder or a Hugging Face id"
+RECORD_OPTIONS = ("threshold", "min_confidence", "top_k", "explain")
 # Help texts for the commands that load a trained model, whose own settings are the defaults.
 AS_IN_TRAINING = {
     name: f"{HELP[name].partition(' (default')[0]} (default: as in training)"
@@ -71,7 +72,21 @@ class Parser(argparse.ArgumentParser):
         self.add_settings(LOADING, **AS_IN_TRAINING)
         self.add_checked("precision", PREDICTION_PRECISION, HELP["precision"])
 
-    def add_threshold(self) -> None:
+    def add_min_confidence(self) -> None:
+        self.add_argument(
+            "--min-confidence",
+            type=float,
+            metavar="X",
+            help="the confidence below which there is no label (default: the model's own)",
+        )
+
+    def add_record_options(self) -> None:
+        """Add the flags of RECORD_OPTIONS."""
+        self.add_min_confidence()
+        self.add_argument("--top-k", type=int, metavar="K", help="keep only the K highest scores")
+        self.add_argument(
+            "--explain", action="store_true", help="add each word's share in the decision"
+        )
         self.add_argument(
             "--threshold",
             nargs="+",

@@ -1,17 +1,27 @@
 """A model's labels: from examples to targets, and from the model's outputs to records."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from tfbert._base.console import silenced
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
-from tfbert._contracts.label_names import by_name, key
+from tfbert._contracts.label_names import by_name, distinct, key, locate
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
 
 Record = dict[str, Any]
+
+
+class Choices(NamedTuple):
+    """One example's decisions: its class, each label's presence, or each word's tag."""
+
+    probabilities: np.ndarray  # [decisions, options]
+    options: Sequence[str]  # as a reason names them
+    subjects: Sequence[str]  # what each decision is about, or "" for the whole text
 
 
 @dataclass(frozen=True)
@@ -20,12 +30,15 @@ class Labels(ABC):
     has_one_right_target: ClassVar[bool] = True  # for each text
     has_probabilities: ClassVar[bool] = False  # whether `scores_of` gives those, for whole texts
     are_exclusive: ClassVar[bool] = False  # whether an example has exactly one of them
+    makes_choices: ClassVar[bool] = False  # whether it has `predicted` and `choices`
+    has_evidence: ClassVar[bool] = False
     groups_are: ClassVar[str] = "queries"  # what `groups` numbers
 
     names: tuple[str, ...]  # one for each output of the head
     numbered: bool = False  # whether files give a label as its index in `names`
     thresholds: tuple[float, ...] = ()  # if tuned, the probability above which each label is on
     activation: str = "linear"  # or "sigmoid", which some cross-encoders apply to their one logit
+    min_confidence: float | None = None  # below which a classifier gives no label
 
     def __len__(self) -> int:
         return len(self.names)
@@ -61,6 +74,30 @@ class Labels(ABC):
     def scores_of(self, logits: np.ndarray) -> np.ndarray:
         """Return a score for each label, from the logits of whole texts."""
         return logits
+
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the model's decisions in the form of `targets`."""
+        raise NotImplementedError
+
+    def choices(self, output: np.ndarray, cell: Any) -> Choices:
+        """Return one example's. Its target has the number of an option for each decision."""
+        raise NotImplementedError
+
+    def evidence(self, outputs: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """Return how strongly each row of outputs speaks for the decision of the one `decided`."""
+        raise NotImplementedError
+
+    def lacking(self, examples: Examples) -> tuple[str, ...]:
+        """Return the examples' labels that are not among these, unless none of them is."""
+        return ()
+
+    def _lacking_among(self, found: Sequence[str]) -> tuple[str, ...]:
+        with silenced():  # `targets` says how numbers are read
+            outputs = locate(self.names, self.numbered, list(found))
+            lacking = distinct(name for name, at in zip(found, outputs, strict=True) if at is None)
+        # As many numbers as there are outputs may just be counted from 1.
+        may_be_shifted = len(found) == len(self) and all(map(str.isdecimal, found))
+        return () if set(outputs) == {None} or may_be_shifted else lacking
 
     def positive_class(self) -> int | None:
         """Return which of two classes a higher score stands for, if their names or order say."""

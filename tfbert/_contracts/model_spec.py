@@ -32,6 +32,7 @@ class ModelSpec:
     task: Task
     new_bias: np.ndarray | None = None  # for new outputs, in place of zeros
     head_setting: str = "auto"  # RunConfig's `head`
+    temperature: float = 1.0  # which divides the logits
 
     @property
     def architecture(self) -> Architecture:
@@ -105,9 +106,21 @@ class ModelSpec:
                     tensors[name] = self._initial(row, rng)
                 elif self._has_row_per_label(row):
                     tensors[name] = self._with_kept_outputs(name, self._initial(row, rng))
+                    tensors[name] /= np.float32(self.temperature)
                 elif not only_head:
                     tensors[name] = self.checkpoint.stored[name].read()
         return tensors
+
+    @property
+    def is_trained_for_task(self) -> bool:
+        """Whether the checkpoint can do the task as it is."""
+        if self.task.gives_vectors:
+            return self.checkpoint.is_embedder
+        keeps_all = all(self.match.outputs) and not self.new_names()
+        return keeps_all and self.task.head in (
+            self.checkpoint.trained_head,
+            self.checkpoint.family.pretrained_head,
+        )
 
     def new_names(self) -> list[str]:
         return [name for row in self.rows for name in row.theirs if self._is_new(row, name)]

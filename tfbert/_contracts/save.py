@@ -50,7 +50,10 @@ def save_model(
     trained_as: InferenceConfig,
 ) -> None:
     activation = spec.task.labels.activation
-    trained_as = replace(trained_as, preprocessing=preprocessor.settings, activation=activation)
+    # The tensors have been divided by any temperature already.
+    trained_as = replace(
+        trained_as, preprocessing=preprocessor.settings, activation=activation, temperature=1.0
+    )
     config = _config(spec, trained_as)
     tokenizer = preprocessor.saved_tokenizer(spec.checkpoint.tokenizer)
     # So that transformers' truncation=True cuts where training did.

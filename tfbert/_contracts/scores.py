@@ -77,6 +77,10 @@ class Scores(ABC, Generic[OwnLabels]):
         """Like `agreement`, for an export's logits where the outputs are not those."""
         return self.agreement(logits, reference)
 
+    def confidence(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's confidence, and whether it is right. Only for exclusive labels."""
+        raise NotImplementedError
+
     def from_loss(self, loss: float) -> dict[str, float]:
         """Return the metrics that follow from the mean loss."""
         return {}

@@ -10,7 +10,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.label_names import by_name, number
 
-_LARGEST_LOGIT = 30  # of a threshold, whose probability must stay between 0 and 1
+LARGEST_LOGIT = 30  # of a threshold, whose probability must stay between 0 and 1
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def best_threshold(logits: np.ndarray, truth: np.ndarray, aim: Aim) -> tuple[flo
     else:
         best = (precision * recall / np.maximum(precision + recall, 1e-12)).argmax()
     highest_off = lowest_on[best - 1] if best else lowest_on[0] - 2
-    logit = np.clip((lowest_on[best] + highest_off) / 2, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    logit = np.clip((lowest_on[best] + highest_off) / 2, -LARGEST_LOGIT, LARGEST_LOGIT)
     return float(expit(logit)), is_reached
 
 

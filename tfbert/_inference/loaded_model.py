@@ -118,14 +118,21 @@ class LoadedModel:
         other.spec = replace(self.spec, checkpoint=other.preprocessor.checkpoint)
         return other
 
-    def take_thresholds(self, task: Task) -> None:
-        """Decide as `task` does from now on, in predictions, exports and saved copies."""
+    def decide_as(self, task: Task, temperature: float) -> None:
+        """Follow these from now on, in predictions, exports and saved copies."""
+        if temperature != self.spec.temperature:
+            vars(self).pop("predictor", None)
+        self.with_prompt.cache_clear()
         self.task = task
-        checkpoint = self.spec.checkpoint
-        trained_as = replace(checkpoint.inference_config, thresholds=list(task.labels.thresholds))
-        self.spec = replace(
-            self.spec, task=task, checkpoint=replace(checkpoint, inference_config=trained_as)
+        trained_as = replace(
+            self.spec.checkpoint.inference_config,
+            thresholds=list(task.labels.thresholds),
+            temperature=temperature,
+            min_confidence=task.labels.min_confidence,
+            activation=task.labels.activation,
         )
+        checkpoint = replace(self.spec.checkpoint, inference_config=trained_as)
+        self.spec = replace(self.spec, task=task, checkpoint=checkpoint, temperature=temperature)
 
     @property
     def reads_pairs(self) -> bool:

@@ -8,10 +8,12 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._config.run_config import checked
 from tfbert._inference.answerer import Answerer
+from tfbert._inference.explanation import Explainer
 from tfbert._inference.loaded_model import LoadedModel
 from tfbert._inference.search import named_prompt
 from tfbert._inference.zero_shot import zero_shot
-from tfbert._tasks.decisions import with_thresholds
+from tfbert._settings.rules import whole
+from tfbert._tasks.decisions import with_min_confidence, with_thresholds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,9 @@ class Request:
     template: str | None = None
     multi_label: bool = False
     threshold: Any = None  # as `given_thresholds` takes it
+    min_confidence: float | None = None
+    top_k: int | None = None
+    explain: bool = False
     truncation_side: str | None = None  # the end that a long text loses, if not the model's own
 
 
@@ -44,4 +49,12 @@ def answerer_for(model: LoadedModel, request: Request) -> Answerer:
         answerer = Answerer(model, model.task)
     if request.threshold is not None:
         answerer.task = with_thresholds(answerer.task, request.threshold)
-    return answerer
+    if request.min_confidence is not None:
+        answerer.task = with_min_confidence(answerer.task, request.min_confidence)
+    if request.top_k is not None:
+        if not answerer.task.labels.has_probabilities:
+            raise TfbertError(
+                f"{answerer.task.name} has no scores to cut. Remove {option('top_k')}."
+            )
+        answerer.top_k = whole(least=1).check("top_k", request.top_k)
+    return Explainer(answerer) if request.explain else answerer

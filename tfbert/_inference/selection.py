@@ -16,7 +16,7 @@ from tfbert._inference.null_records import after, nulled
 # A copied column of one of these names is renamed, whatever the model's own fields are.
 _RESERVED = (
     *("label", "labels", "scores", "sentiment", "value", "values"),
-    *("entities", "words", "tags", "output", "hit_limit"),
+    *("entities", "words", "words_pair", "tags", "output", "hit_limit"),
 )
 
 

@@ -14,6 +14,7 @@ from tfbert._base.console import output, say
 from tfbert._base.errors import TfbertError
 from tfbert._base.files import atomic, require_writable, to_json
 from tfbert._base.options import option
+from tfbert._inference.answerer import TopScores
 from tfbert._inference.null_records import shape_of
 
 RecordChunks = Iterable[list[dict[str, Any]]]
@@ -28,6 +29,7 @@ _ITEMS = {
     "embedding": np.float32(0),
     "embedding_pair": np.float32(0),
 }
+_WEIGHTED_WORD = {"start": 0, "end": 0, "text": "", "weight": 0.0}
 _FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
 
 
@@ -66,6 +68,20 @@ def write_records(chunks: RecordChunks, path: Path | None) -> None:
     say("Saved", str(path))
 
 
+def write_no_records(shape: dict[str, Any], path: Path) -> None:
+    """Write a file that has the columns of the record `shape`, and no rows."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with atomic(path) as temporary:
+        if path.suffix.lower() == ".parquet":
+            pq.write_table(pa.Table.from_pylist([_typed_sample(shape)]).slice(0, 0), temporary)
+            return
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            if path.suffix.lower() == ".csv":
+                csv.writer(file).writerow(map(_as_text, _flat(shape)))
+
+
 def _write_json_lines(chunks: RecordChunks, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         for chunk in chunks:
@@ -87,7 +103,10 @@ def _write_csv(chunks: RecordChunks, path: Path) -> None:
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in record.items():
-        if isinstance(value, dict):  # "scores" becomes a column score_LABEL for each label
+        if isinstance(value, TopScores):
+            for place, (label, score) in enumerate(value.items(), start=1):
+                row |= {f"label_{place}": label, f"score_{place}": score}
+        elif isinstance(value, dict):  # "scores" becomes a column score_LABEL for each label
             row |= {f"{name.removesuffix('s')}_{label}": each for label, each in value.items()}
         elif isinstance(value, list):  # a word may hold any separator
             row[name] = "|".join(value) if name == "labels" else to_json(value)
@@ -109,17 +128,24 @@ def _write_parquet(chunks: RecordChunks, path: Path) -> None:
         writer = None
         for chunk in chunks:
             if writer is None:
-                schema = pa.Table.from_pylist([_typed_sample(shape_of(chunk[0]))]).schema
+                shape = shape_of(chunk[0])
+                schema = pa.Table.from_pylist([_typed_sample(shape)]).schema
+                if isinstance(shape.get("scores"), TopScores):
+                    by_label = pa.field("scores", pa.map_(pa.string(), pa.float64()))
+                    schema = schema.set(schema.get_field_index("scores"), by_label)
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
             writer.write_table(pa.Table.from_pylist(chunk, schema))
 
 
 def _typed_sample(record: dict[str, Any]) -> dict[str, Any]:
-    """Return a record whose lists each have an item, since an empty list shows no type."""
+    """Return a record without nulls and empty lists, which show no type."""
     sample = dict(record)
     for name, value in record.items():
-        if isinstance(value, list):
-            sample[name] = [_ITEMS.get(name, "")]
+        if value is None:  # a label that is withheld
+            sample[name] = ""
+        elif isinstance(value, list):
+            is_explanation = name.startswith("words") and "tags" not in record
+            sample[name] = [_WEIGHTED_WORD if is_explanation else _ITEMS.get(name, "")]
     return sample
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tfbert._base.console import printable
 from tfbert._base.errors import clip
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._reports.page import Element, Grid, Heading, Plot, Text, legend
+from tfbert._reports.page import Element, Grid, Heading, Highlighted, Plot, Text, legend
 
 WORST_ROWS = 20
 BINS = 10
@@ -20,6 +20,12 @@ _MOST_DOTS = 1500
 _LONGEST_TEXT = 400
 
 
+class WeightedSpan(NamedTuple):
+    start: int
+    end: int
+    weight: float
+
+
 @dataclass(frozen=True)
 class Scored:
     """An eval set with a model's outputs for it."""
@@ -28,6 +34,8 @@ class Scored:
     outputs: np.ndarray
     as_text: Callable[[Any], str]  # for one cell of the split's texts
     ids: Callable[[int], str] | None = None  # by which a user finds each of the split's `rows`
+    # For some examples, the weights of the words in each of their texts. It may leave some out.
+    explain: Callable[[np.ndarray], dict[int, list[list[WeightedSpan]]]] | None = None
 
     @property
     def targets(self) -> np.ndarray:
@@ -40,6 +48,28 @@ class Scored:
         """Return an example's text, or both texts of a pair, cut to a length that can be shown."""
         texts = " \u2016 ".join(shown(self.as_text(cell)) for cell in self.cells(example))
         return self.with_id(example, texts)
+
+    def highlighted(self, examples: np.ndarray) -> list[str | Highlighted]:
+        """Like `text`, with the words marked that decided, where that is known."""
+        explained = self.explain(examples) if self.explain else {}
+        return [
+            self._marked(example, explained[example])
+            if example in explained
+            else self.text(example)
+            for example in examples.tolist()
+        ]
+
+    def _marked(self, example: int, weights: list[list[WeightedSpan]]) -> Highlighted:
+        parts = [(self.with_id(example, ""), 0.0)]
+        for number, (text, words) in enumerate(zip(self.cells(example), weights, strict=True)):
+            parts.append((" \u2016 " if number else "", 0.0))
+            done = 0
+            for start, end, weight in words:
+                if end <= _LONGEST_TEXT:
+                    parts += [(text[done:start], 0.0), (text[start:end], weight)]
+                    done = end
+            parts.append((clip(text[done:], max(3, _LONGEST_TEXT - done)), 0.0))
+        return Highlighted([(printable(part), weight) for part, weight in parts])
 
     def with_id(self, example: int, text: str) -> str:
         return f"[{shown(self.ids(self.split.rows[example]))}] {text}" if self.ids else text
@@ -150,13 +180,24 @@ def precision_recall_curves(
     ]
 
 
-def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -> list[Element]:
-    """Set probabilities against how often they came true. `meaning` labels the horizontal axis."""
+def calibration_error(probabilities: np.ndarray, is_right: np.ndarray) -> float:
+    """Return the expected calibration error, over bins of equal width."""
+    counts, claimed, right = _by_bin(probabilities, is_right)
+    return float(np.average(np.abs(claimed - right), weights=counts))
+
+
+def _by_bin(probabilities: np.ndarray, is_right: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each used bin's count, its mean probability, and its share that came true."""
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
     is_used = np.bincount(bins) > 0
     counts = np.bincount(bins)[is_used]
     claimed = np.bincount(bins, probabilities)[is_used] / counts
-    right = np.bincount(bins, is_right)[is_used] / counts
+    return counts, claimed, np.bincount(bins, is_right)[is_used] / counts
+
+
+def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -> list[Element]:
+    """Set probabilities against how often they came true. `meaning` labels the horizontal axis."""
+    counts, claimed, right = _by_bin(probabilities, is_right)
 
     def draw(axes: Any) -> None:
         axes.plot([0, 1], [0, 1], ":", color="grey", label="perfect")
@@ -166,7 +207,7 @@ def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -
         axes.set(xlabel=meaning, ylabel="share that is right", xlim=(0, 1.02), ylim=(0, 1.12))
         legend(axes)
 
-    error = np.average(np.abs(claimed - right), weights=counts)
+    error = calibration_error(probabilities, is_right)
     return [
         Heading("Calibration"),
         Text(
@@ -177,11 +218,21 @@ def calibration(probabilities: np.ndarray, is_right: np.ndarray, meaning: str) -
     ]
 
 
-def confident_mistakes(header: list[str], rows: list[list[str]]) -> list[Element]:
+def confident_mistakes(header: list[str], rows: list[list[Any]]) -> list[Element]:
     heading = Heading("The most confident mistakes")
     if not rows:
         return [heading, Text("The model made no mistake.")]
-    return [heading, Text("Such rows often have a wrong label."), Grid(header, rows)]
+    return [heading, Text("Such rows often have a wrong label."), *with_key(Grid(header, rows))]
+
+
+def with_key(grid: Grid) -> list[Element]:
+    """Say what the colours mean, if a table has any."""
+    if not any(isinstance(cell, Highlighted) for row in grid.rows for cell in row):
+        return [grid]
+    return [
+        Text("Orange words raised the model's score for its answer, and blue ones lowered it."),
+        grid,
+    ]
 
 
 def _commonest(counts: np.ndarray, most: int) -> np.ndarray:

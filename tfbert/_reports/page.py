@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from tfbert._base.errors import clip
+
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 60rem; margin: 2rem auto;
        padding: 0 1rem; background: #fff }
@@ -22,8 +24,12 @@ td, p { overflow-wrap: break-word }
 td { max-width: 34rem; vertical-align: top }
 .short { white-space: nowrap }
 pre { background: #f1f4f8; padding: .8rem 1rem; white-space: pre-wrap; overflow-wrap: anywhere }
+mark { color: inherit; border-radius: 3px }
 img { max-width: 100% }
 """
+_FOR = "245 140 30"
+_AGAINST = "60 140 230"
+_FAINTEST = 0.15  # of the weights that are coloured, as a share of the heaviest
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -47,6 +53,16 @@ class Code:
 class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Highlighted:
+    """A table's cell, whose parts are coloured by their weights."""
+
+    parts: Sequence[tuple[str, float]]
+
+    def __str__(self) -> str:
+        return "".join(text for text, _ in self.parts)
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,20 @@ def to_markdown(title: str, blocks: Sequence[Element]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def to_text(blocks: Sequence[Element]) -> str:
+    """For a terminal. Plots are left out, and long cells are cut."""
+    parts = [_aligned(b) if isinstance(b, Grid) else getattr(b, "text", "") for b in blocks]
+    return "\n\n".join(filter(None, parts))
+
+
+def _aligned(grid: Grid) -> str:
+    rows = [
+        [clip(" ".join(str(cell).split())) for cell in row] for row in (grid.header, *grid.rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def _html(block: Element) -> str:
     match block:
         case Heading(text):
@@ -99,10 +129,23 @@ def _html(block: Element) -> str:
 
 def _cells(tag: str, cells: Sequence[object]) -> str:
     html = ""
-    for text in map(str, cells):
-        attribute = ' class="short"' if len(text) <= 16 else ""
-        html += f"<{tag}{attribute}>{escape(text)}</{tag}>"
+    for cell in cells:
+        attribute = ' class="short"' if len(str(cell)) <= 16 else ""
+        content = _marked(cell) if isinstance(cell, Highlighted) else escape(str(cell))
+        html += f"<{tag}{attribute}>{content}</{tag}>"
     return f"<tr>{html}</tr>\n"
+
+
+def _marked(cell: Highlighted) -> str:
+    heaviest = max(abs(weight) for _, weight in cell.parts)
+    html = ""
+    for text, weight in cell.parts:
+        if abs(weight) <= _FAINTEST * heaviest:
+            html += escape(text)
+            continue
+        colour = f"rgb({_FOR if weight > 0 else _AGAINST} / {0.7 * abs(weight) / heaviest:.2f})"
+        html += f'<mark style="background: {colour}" title="{weight:+.2f}">{escape(text)}</mark>'
+    return html
 
 
 def _markdown(block: Element) -> str:

@@ -56,7 +56,7 @@ def in_parts(answerer: Answerer, rows: list[TextRow]) -> list[Part]:
     """A part fits one step of the model, unless it is a single long text."""
     parts = [Part(answerer)]
     for row in rows:
-        tokens = _estimated_tokens(answerer.model, row) * answerer.runs
+        tokens = _estimated_tokens(answerer.model, row) * answerer.cost(row)
         last = parts[-1]
         is_too_long = last.rows and last.tokens + tokens > answerer.model.predictor.tokens_in_a_step
         if is_too_long or len(last.rows) == _TEXTS_IN_A_PART:

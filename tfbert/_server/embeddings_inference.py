@@ -126,7 +126,7 @@ async def predict(service: Service, call: HttpRequest, is_always_a_batch: bool =
         [{"score": e["score"], "label": task.labels.names[e["index"]]} for e in best_first(row)]
         for row in _scores(task.labels, found.values, function).tolist()
     ]
-    predictions = [row[: body.parameters.top_k] for row in predictions]
+    predictions = [row[: body.parameters.top_k or service.answerer.top_k] for row in predictions]
     answer = predictions if is_batch or is_always_a_batch else predictions[0]
     return reply(service, body, found, answer)
 

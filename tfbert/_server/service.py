@@ -21,6 +21,7 @@ from tfbert._server.metrics import Metrics
 from tfbert._tasks.similarity import unit_rows
 
 _CHARACTERS_COUNTED_AT_ONCE = 1 << 13
+_RUNS_FOR_A_TEXT = 16  # on average in the largest request, where words are explained
 _ANSWERERS_KEPT = 16  # each has a tokenizer
 # No user's text has arrived when int8 is compared with float32.
 _SAMPLES = (
@@ -59,7 +60,8 @@ class Service:
     def __init__(self, model: LoadedModel, name: str, limits: Limits, request: Request) -> None:
         """`request` holds for every client."""
         self.model = model
-        self.answerer = answerer_for(model, request)
+        self.answerer = answerer_for(model, replace(request, explain=False))
+        self._for_records = answerer_for(model, request) if request.explain else self.answerer
         self.name = name
         self.limits = limits
         self.metrics = Metrics()
@@ -79,7 +81,7 @@ class Service:
         if sentence and self.embeds:
             for name in sentence.prompts:
                 self._by_prompt[name] = answerer_for(self.model, Request(prompt_name=name))
-        answerers = [self.answerer, *self._by_prompt.values()]
+        answerers = [*self._by_prompt.values(), self._for_records]
         for predictor in dict.fromkeys(answerer.model.predictor for answerer in answerers):
             yield
             yield from predictor.warm_up(self.model.max_length)
@@ -116,6 +118,8 @@ class Service:
         answerer = answerer or self.answerer
         self._require_within_limits(rows, answerer.runs)
         answerer.check(as_texts(rows[:1]), "text {}".format)
+        if sum(map(answerer.cost, rows)) > self.limits.batch * _RUNS_FOR_A_TEXT:
+            raise Refusal(413, "the request has too many words to explain. Send fewer texts.")
         if self.model.reads_windows:
             await self._require_few_tokens(rows)
         parts = in_parts(answerer, rows)
@@ -131,8 +135,8 @@ class Service:
 
     async def records(self, rows: list[TextRow]) -> tuple[list[Record], int]:
         """Return `predict`'s records, and how many of the texts were cut."""
-        found = await self.outputs(rows)
-        return self.answerer.records(found.values, as_texts(rows)), found.truncated
+        found = await self.outputs(rows, self._for_records)
+        return self._for_records.records(found.values, as_texts(rows)), found.truncated
 
     async def embeddings(
         self, texts: list[str], request: Request, dimensions: int | None, normalize: bool

@@ -1,13 +1,25 @@
-"""A task with other thresholds: tuned to an aim, or given by the user."""
+"""A task that decides otherwise: by thresholds or a minimum confidence, tuned or given."""
 
 from typing import Any
+
+import numpy as np
 
 from tfbert._base.console import caveat, say
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.task import Task
-from tfbert._contracts.thresholds import Aim, given_thresholds, of_two_classes
+from tfbert._contracts.thresholds import (
+    LARGEST_LOGIT,
+    Aim,
+    as_logits,
+    given_thresholds,
+    of_two_classes,
+)
 from tfbert._reports.mistake_sections import Scored
+from tfbert._settings.rules import number
+from tfbert._tasks.confidence import cut_for
+
+SHARE = number().where(lambda share: share <= 1, "a number from 0 to 1")
 
 
 def require_thresholds(task: Task) -> None:
@@ -68,3 +80,41 @@ def tuned(
             "that comes closest, or 0.5 if all or none of the rows have it."
         )
     return task, scores
+
+
+def require_classes(task: Task, asked: str) -> None:
+    if not task.labels.are_exclusive:
+        raise TfbertError(
+            f"{option(asked)} is for classification, and this is {task.name}. Remove it."
+        )
+
+
+def with_min_confidence(task: Task, given: Any) -> Task:
+    require_classes(task, "min_confidence")
+    return task.with_labels(min_confidence=SHARE.check("min_confidence", given))
+
+
+def abstaining(task: Task, scored: Scored, min_accuracy: float) -> tuple[Task, dict[str, Any]]:
+    """Return the task with the cut that holds this accuracy, and a note if none does."""
+    cut = cut_for(min_accuracy, *task.scores.confidence(scored.outputs, scored.targets))
+    say("Tuned", f"a minimum confidence of {cut.min_confidence:.4g}")
+    notes = {}
+    if not cut.is_reached:
+        notes["unreached"] = ["min_accuracy"]
+        caveat(
+            f"no minimum confidence is sure to hold an accuracy of {min_accuracy:g} on new rows, "
+            "so this one comes closest. Score more rows, or ask for less."
+        )
+    return task.with_labels(min_confidence=cut.min_confidence), notes
+
+
+def at_temperature(task: Task, temperature: float) -> Task:
+    """Return the task whose thresholds decide as before, once its logits are divided."""
+    from scipy.special import expit
+
+    labels = task.labels
+    if labels.min_confidence is not None:
+        say("Dropped", "the minimum confidence, which was for the earlier probabilities")
+    logits = np.clip(as_logits(labels.thresholds) / temperature, -LARGEST_LOGIT, LARGEST_LOGIT)
+    thresholds = tuple(expit(logits.astype(np.float64)).tolist())
+    return task.with_labels(thresholds=thresholds, min_confidence=None)

@@ -55,7 +55,10 @@ def trained(checkpoint: Checkpoint, pooling: str | None = None) -> ModelSpec:
     )
     if len(names) == 1:
         task = task.with_labels(activation=activation)
-    spec = ModelSpec(checkpoint, task, head_setting="by_name")
+    trained_as = checkpoint.inference_config
+    if task.labels.are_exclusive:
+        task = task.with_labels(min_confidence=trained_as.min_confidence)
+    spec = ModelSpec(checkpoint, task, head_setting="by_name", temperature=trained_as.temperature)
     missing = spec.new_names()
     if missing:
         raise TfbertError(f"the head of {source} lacks {listing(missing)}. {fix}")

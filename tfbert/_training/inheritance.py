@@ -133,6 +133,9 @@ def inherit_thresholds(
     config: RunConfig, spec: ModelSpec, tell: Tell
 ) -> tuple[RunConfig, ModelSpec]:
     """Tune a run's thresholds again, or with nothing to score on, keep those of kept labels."""
+    earlier = spec.checkpoint.inference_config
+    if earlier.temperature != 1 or earlier.min_confidence is not None:
+        tell("Dropped", "the run's temperature and minimum confidence; evaluate finds new ones")
     if config.tune_thresholds or not spec.checkpoint.inference_config.thresholds:
         return replace(config, tune_thresholds=bool(config.tune_thresholds)), spec
     is_same_loss = spec.checkpoint.config.get("problem_type") == spec.task.problem_type

@@ -18,12 +18,14 @@ from tfbert._base.signals import STOP_SIGNALS, Signals
 from tfbert._base.workers import ALONE, Workers
 from tfbert._contracts.scores import Metric, describe_scores
 from tfbert._data.batching.batch import FILLER
+from tfbert._engine.prediction.predictor import Predictor
 from tfbert._engine.training.trainer import StepCall, Trainer
 from tfbert._families.weights import Arrays
 from tfbert._models import Tensors
 from tfbert._tasks.registry import all_metrics
 from tfbert._training.callback_model import model_for_callbacks
 from tfbert._training.checkpoints import Checkpoints, RelayedCheckpoint
+from tfbert._training.first_head import scale_head
 from tfbert._training.meter import Meter, Tally
 from tfbert._training.progress import Progress
 from tfbert._training.scorer import Scorer
@@ -75,6 +77,17 @@ class Loop:
         self._scorer.restore(saved.state["scoring"])
         self._trainer.restore(saved.arrays("state"))
         self._best = dict(saved.arrays("best"))
+
+    def score_the_start(self) -> None:
+        self.meter.lap("starting")
+        scores = self._scored(can_pause=False).scores
+        if scores:
+            say("Before", describe_scores(scores))
+        self.progress.first_scores = scores
+
+    @property
+    def predictor(self) -> Predictor:
+        return self._scorer.predictor
 
     def run(self) -> EvalResults:
         """Train to the end, leave the weights to keep in the trainer, and return their results."""
@@ -155,6 +168,9 @@ class Loop:
         elif self._on_any_worker(bool(self._model)):  # a callback may have put weights back
             if trainer.memory.replicas > 1:
                 trainer.restore(self._workers.arrays_from_chief(trainer.learned().items()))
+            results = self._scored(can_pause=False)
+        if now.logit_spread:
+            scale_head(trainer, self.predictor, now.logit_spread, self._workers)
             results = self._scored(can_pause=False)
         now.kept_epoch = epoch
         now.kept_scores = results.scores

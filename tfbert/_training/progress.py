@@ -25,6 +25,8 @@ class Progress:
     best_scores: dict[str, Any] | None = None
     is_stopped: bool = False  # by a callback
     epoch_losses: list[float] = field(default_factory=list)  # of each step in this epoch
+    first_scores: dict[str, Any] | None = None  # before any step, if the model could do the task
+    logit_spread: float | None = None  # to which a few-shot head is scaled at the end
     kept_epoch: int | None = None  # once training is over, whose weights the trainer holds
     kept_scores: dict[str, Any] | None = None
 

@@ -51,6 +51,10 @@ def _summary(task: Task, metrics: dict[str, Any]) -> list[Element]:
     if scores:
         shown = ", ".join(f"{name} {_shown(scores[name])}" for name in task.scores.names())
         summary += f" On {scores['rows']:,} other rows: {shown}."
+    before = metrics["eval_before"]
+    if before:
+        shown = ", ".join(f"{name} {_shown(before[name])}" for name in task.scores.names())
+        summary += f" Before training: {shown}."
     blocks: list[Element] = [Text(summary, lead=True)]
     blocks += [Text(f"Warning: {warning}", lead=True) for warning in metrics["warnings"]]
     if scores and task.labels.thresholds:

@@ -18,6 +18,7 @@ from tfbert._contracts.scores import describe_scores
 from tfbert._contracts.task import Task
 from tfbert._contracts.thresholds import Aim
 from tfbert._engine.training.trainer import Trainer
+from tfbert._inference.explanation import with_highlights
 from tfbert._memory.plan import Planner
 from tfbert._reports.mistake_sections import Scored
 from tfbert._tasks.decisions import positive_class, tuned
@@ -25,6 +26,8 @@ from tfbert._training.loop import EvalResults, Loop
 from tfbert._training.report import run_report
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.teacher import texts_per_second
+
+_LEAST_TOKENS_EXPLAINED = 4000  # in a report, whose highlights must not prolong a short run
 
 
 def write_results(
@@ -76,6 +79,7 @@ def write_results(
         "train_rows": len(job.train),
         "skipped_rows": job.skipped_rows,
         "eval": scores,
+        "eval_before": loop.progress.first_scores,
         "eval_digest": job.eval.fingerprint(task.labels.canonical) if job.eval else None,
         "warning": warning,
         "warnings": caveats(),
@@ -88,6 +92,9 @@ def write_results(
     }
     if job.teacher:
         metrics["distillation"] = _beside_the_teacher(job, config, folder, scores)
+    if scored:
+        budget = max(_LEAST_TOKENS_EXPLAINED, int(job.train.tokens.lengths.sum()) // 10)
+        scored = with_highlights(scored, task, job.preprocessor, loop.predictor, budget)
     page = run_report(task, metrics, folder.lines(), to_yaml(config), loop.meter.timeline, scored)
     write(partial(write_text, folder.path / "report.html", page))
     if planner.budget.is_limit and trainer.runtime.device == "CPU":

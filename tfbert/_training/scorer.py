@@ -47,6 +47,11 @@ class Scorer:
         self.state: list[Any] = []  # of every replica's predictor, after the last scoring
 
     @property
+    def predictor(self) -> Predictor:
+        """The first device's."""
+        return self._predictors[0]
+
+    @property
     def own_rows(self) -> int:
         return sum(len(self._rows(replica)) for replica in self._own_replicas)
 

@@ -86,8 +86,11 @@ class Session:
         workers = self.workers
         checkpoints = Checkpoints(folder, config) if workers.is_chief else None
         saved = RelayedCheckpoint.of(checkpoints.rewind() if checkpoints else None, workers)
+        logit_spread = None
         if not saved:
-            tensors = with_fitted_head(job, self.runtime, tensors, memory.scoring_tokens, workers)
+            tensors, logit_spread = with_fitted_head(
+                job, self.runtime, tensors, memory.scoring_tokens, workers
+            )
         trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
             importer = stack.enter_context(ThreadPoolExecutor(1))
@@ -99,11 +102,14 @@ class Session:
             log = partial(self._log, to_tensorboard)
             loop = Loop(trainer, log, job.code.callbacks, checkpoints, self.signals, workers)
             loop.meter.lap_start = self.began
+            loop.progress.logit_spread = logit_spread
             if saved:
                 loop.restore(saved)
                 say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
             elif not is_first:
                 say("Resume", "there is no checkpoint, so the run starts from its first step")
+            if not saved and job.spec.is_trained_for_task:
+                loop.score_the_start()
             kept = loop.run()
         if not checkpoints:
             return workers.from_chief(None)

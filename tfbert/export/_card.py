@@ -17,7 +17,9 @@ _SETTINGS = ("batch_size", "learning_rate", "weight_decay", "warmup", "seed", "p
 
 def model_card(source: Source, recipe: Recipe) -> str:
     task = source.task
-    config = make_config(source.run / "config.yaml", {}) if source.run else None
+    config = (
+        make_config(source.checkpoint.run / "config.yaml", {}) if source.checkpoint.run else None
+    )
     base = config.model if config else source.checkpoint.source
     is_on_hub = not PurePath(base).is_absolute() if config else source.checkpoint.commit is not None
     library = "sentence-transformers" if source.architecture.embedder else "transformers"
@@ -35,12 +37,14 @@ def model_card(source: Source, recipe: Recipe) -> str:
     ]
     if task.labels.names:
         paragraphs.append(f"Outputs, in order: {', '.join(map(_plain, task.labels.names))}.")
+    if task.labels.min_confidence:
+        paragraphs.append(f"It abstains below a confidence of {task.labels.min_confidence:.4g}.")
     if task.labels.thresholds:
         thresholds = ", ".join(f"{threshold:.4g}" for threshold in task.labels.thresholds)
         paragraphs.append(f"Thresholds: {thresholds}.")
     paragraphs.append(f"```python\n{recipe.shown(source.pairs)}\n```")
-    if config and source.run:
-        paragraphs += _about_the_run(config, read_json(source.run / "metrics.json"))
+    if config and source.checkpoint.run:
+        paragraphs += _about_the_run(config, read_json(source.checkpoint.run / "metrics.json"))
     return "\n\n".join(paragraphs) + "\n"
 
 

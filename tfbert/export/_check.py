@@ -172,7 +172,7 @@ def _require_records(target: Format, exported: ExportResults) -> None:
             elif isinstance(expected, float):
                 agrees = abs(found - expected) < TOLERANCE
             else:
-                agrees = found == expected
+                agrees = (found or None) == expected  # a SavedModel abstains with ""
             if not agrees:
                 raise failed(target, f"its {field} is {found!r} where it should be {expected!r}")
 

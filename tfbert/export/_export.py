@@ -80,6 +80,7 @@ def export(
             "task": source.task.name,
             "labels": list(source.task.labels.names),
             "thresholds": list(source.task.labels.thresholds) or None,
+            "min_confidence": source.task.labels.min_confidence,
             "max_length": source.max_length,
             "prefix": source.preprocessor.prefix,
             "max_target_length": source.preprocessor.generation.most_tokens or None,
@@ -134,7 +135,11 @@ def _rows(model: LoadedModel, target: Format, data: Data | None) -> Rows | None:
     source = target.source
     if data is None:
         is_inexact = target.chosen.int8 or target.architecture != source.architecture
-        rows = eval_rows(source.run, source.task) if is_inexact and source.run else None
+        rows = (
+            eval_rows(source.checkpoint.run, source.task)
+            if is_inexact and source.checkpoint.run
+            else None
+        )
     else:
         rows = given_rows(model, data)
     if rows and len(rows.examples[0]) != (2 if source.pairs else 1):

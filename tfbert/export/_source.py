@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from tokenizers import Encoding, Tokenizer
 
@@ -83,13 +82,6 @@ class Source:
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.architecture.inputs
-
-    @property
-    def run(self) -> Path | None:
-        """The run folder that the model lies in."""
-        folder = self.checkpoint.folder.resolve()
-        is_run = all((folder.parent / name).is_file() for name in ("config.yaml", "metrics.json"))
-        return folder.parent if is_run and folder.name == "model" else None
 
     def arrays(self) -> Arrays:
         return to_ours(self.spec.rows, self.spec.tensors(seed=0))

@@ -11,7 +11,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
 from tfbert._contracts.head_match import number_of
 from tfbert._contracts.label_names import by_name, distinct, key, locate, unknown
-from tfbert._contracts.labels import Labels, Record
+from tfbert._contracts.labels import Choices, Labels, Record
 from tfbert._contracts.thresholds import as_logits
 from tfbert._data.columns.examples import Examples, LabelColumn, Texts
 from tfbert._tasks.lists import split
@@ -30,9 +30,11 @@ _NEGATION = re.compile(r"^(not|non|no)[ _-]?")
 
 
 class ClassLabels(Labels):
-    record_fields = ("label", "scores", "sentiment")
+    record_fields = ("label", "confidence", "scores", "sentiment")
     has_probabilities = True
     are_exclusive = True
+    makes_choices = True
+    has_evidence = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
@@ -75,11 +77,27 @@ class ClassLabels(Labels):
         logits = np.log(np.bincount(targets, minlength=len(self)) + 0.5)
         return logits - logits.mean()
 
-    def chosen(self, outputs: np.ndarray) -> np.ndarray:
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
         """Return each row's class: the likeliest, unless two classes have thresholds."""
         if not self.thresholds:
             return outputs.argmax(axis=1)
         return np.where(outputs[:, 1] - outputs[:, 0] > as_logits(self.thresholds)[1], 1, 0)
+
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the probability of each row's class."""
+        probabilities = self.scores_of(outputs.astype(np.float64))
+        return probabilities[np.arange(len(outputs)), self.predicted(outputs)]
+
+    def choices(self, output: np.ndarray, cell: Any) -> Choices:
+        return Choices(self.scores_of(output[None].astype(np.float64)), self.names, [""])
+
+    def evidence(self, outputs: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """The log-odds of the class, which still move where its probability is all but 1."""
+        [best] = self.predicted(decided[None])
+        return outputs[:, best] - np.logaddexp.reduce(np.delete(outputs, best, axis=1), axis=1)
+
+    def lacking(self, examples: Examples) -> tuple[str, ...]:
+        return self._lacking_among(_class_column(examples).values)
 
     def scores_of(self, logits: np.ndarray) -> np.ndarray:
         from scipy.special import softmax
@@ -99,9 +117,11 @@ class ClassLabels(Labels):
         rows = self.scores_of(outputs.astype(np.float64)).tolist()
         positive, negative = by_name(self.names, ("positive", "negative"))
         records = []
-        for best, probabilities in zip(self.chosen(outputs), rows, strict=True):
+        for best, probabilities in zip(self.predicted(outputs), rows, strict=True):
             scores = dict(zip(self.names, probabilities, strict=True))
-            record: Record = {"label": self.names[best], "scores": scores}
+            confidence = probabilities[best]
+            label = None if confidence < (self.min_confidence or 0) else self.names[best]
+            record: Record = {"label": label, "confidence": confidence, "scores": scores}
             if positive is not None and negative is not None:
                 record["sentiment"] = probabilities[positive] - probabilities[negative]
             records.append(record)

@@ -7,6 +7,18 @@ _BY_THRESHOLD = """\
 of_second = np.exp(-np.logaddexp(0, logits[:, 0] - logits[:, 1]))
 first, second = manifest["labels"]
 labels = [second if score > manifest["thresholds"][1] else first for score in of_second]"""
+_ABSTAINING = """\
+scores = np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))
+confidence = [row[manifest["labels"].index(label)] for row, label in zip(scores, labels)]
+least = manifest["min_confidence"]
+labels = [label if sure >= least else None for label, sure in zip(labels, confidence)]"""
+_PIPELINE_ABSTAINING = """\
+least = classify.model.config.tfbert["min_confidence"]
+chosen = [row["label"] if row["score"] >= least else None for row in outputs]"""
+_PIPELINE_ABSTAINING_BY_THRESHOLDS = """\
+least = config.tfbert["min_confidence"]
+sure = [{s["label"] for s in row if s["score"] >= least} for row in outputs]
+chosen = [[label for label in own if label in allowed] for own, allowed in zip(chosen, sure)]"""
 # The pipeline knows nothing of thresholds.
 _PIPELINE_THRESHOLDS = """\
 config = classify.model.config
@@ -23,6 +35,8 @@ results["logits"] = [[row[label] for label in labels] for row in by_name]
 class ClassRecipes(Recipes):
     def decoded(self, recipe: Recipe) -> Recipe:
         lines = _BY_THRESHOLD if self.labels.thresholds else _LIKELIEST
+        if self.labels.min_confidence:
+            lines += f"\n{_ABSTAINING}"
         return recipe.then(lines, 'results["label"] = labels')
 
     def in_transformers(self, path: str) -> Recipe:
@@ -39,4 +53,8 @@ class ClassRecipes(Recipes):
             run,
             _PIPELINE_LOGITS.replace("EXAMPLES", examples),
         )
-        return recipe.then(_PIPELINE_THRESHOLDS) if self.labels.thresholds else recipe
+        abstains = self.labels.min_confidence
+        if not self.labels.thresholds:
+            return recipe.then(_PIPELINE_ABSTAINING) if abstains else recipe
+        recipe = recipe.then(_PIPELINE_THRESHOLDS)
+        return recipe.then(_PIPELINE_ABSTAINING_BY_THRESHOLDS) if abstains else recipe

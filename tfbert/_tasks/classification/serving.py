@@ -1,4 +1,4 @@
-"""A SavedModel's results: each text's label, and the probability of every label."""
+"""A SavedModel's results: each text's label, or "" if it abstains, and every probability."""
 
 import tensorflow as tf
 
@@ -13,9 +13,13 @@ def serve(model: ServedModel, labels: ClassLabels, texts: Strings) -> Tensors:
     chosen = tf.argmax(logits, 1)
     if labels.thresholds:
         chosen = tf.where(logits[:, 1] - logits[:, 0] > as_logits(labels.thresholds)[1], 1, 0)
+    scores = tf.nn.softmax(logits)
+    confidence = tf.gather(scores, chosen, batch_dims=1)
+    is_answered = confidence >= (labels.min_confidence or 0.0)
     return {
         "logits": logits,
-        "label": tf.gather(labels.names, chosen),
-        "scores": tf.nn.softmax(logits),
+        "label": tf.where(is_answered, tf.gather(labels.names, chosen), ""),
+        "confidence": confidence,
+        "scores": scores,
         "label_names": tf.broadcast_to(labels.names, tf.shape(logits)),
     }

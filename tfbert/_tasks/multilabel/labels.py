@@ -8,7 +8,7 @@ import numpy as np
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._contracts.label_names import distinct, locate, unknown
-from tfbert._contracts.labels import Labels, Record
+from tfbert._contracts.labels import Choices, Labels, Record
 from tfbert._contracts.thresholds import as_logits
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.readers import limits
@@ -19,6 +19,8 @@ from tfbert._tasks.multi_hot import as_booleans, holds_booleans
 class LabelSets(Labels):
     record_fields = ("labels", "scores")
     has_probabilities = True
+    makes_choices = True
+    has_evidence = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
@@ -105,6 +107,25 @@ class LabelSets(Labels):
         """The logit above which each label is on."""
         return as_logits(self.thresholds or [0.5] * len(self))
 
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs > self.logit_thresholds
+
+    def choices(self, output: np.ndarray, cell: Any) -> Choices:
+        of_on = self.scores_of(output.astype(np.float64))
+        return Choices(np.stack([1 - of_on, of_on], axis=1), ("off", "on"), self.names)
+
+    def evidence(self, outputs: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """The logits of the labels that are on, or of the one that comes closest."""
+        margins = decided - self.logit_thresholds
+        return outputs[:, (margins > 0) | (margins == margins.max())].sum(axis=1)
+
+    def lacking(self, examples: Examples) -> tuple[str, ...]:
+        if len(examples.labels) > len(self):
+            return self._lacking_among(examples.label_names)
+        if len(examples.labels) > 1 or holds_booleans(examples.labels[0]):
+            return ()
+        return self._lacking_among(sorted(self.spellings(examples)))
+
     def scores_of(self, logits: np.ndarray) -> np.ndarray:
         from scipy.special import expit
 
@@ -114,7 +135,7 @@ class LabelSets(Labels):
         rows = self.scores_of(outputs.astype(np.float64)).tolist()
         return [
             {"labels": self.spelled(is_on), "scores": dict(zip(self.names, row, strict=True))}
-            for is_on, row in zip(outputs > self.logit_thresholds, rows, strict=True)
+            for is_on, row in zip(self.predicted(outputs), rows, strict=True)
         ]
 
     def spellings(self, examples: Examples) -> set[str]:

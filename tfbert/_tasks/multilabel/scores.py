@@ -10,6 +10,7 @@ from tfbert._reports.mistake_sections import (
     LabelCounts,
     Scored,
     calibration,
+    calibration_error,
     confident_mistakes,
     most_confident,
     precision_recall_curves,
@@ -30,17 +31,14 @@ class MultilabelScores(Scores[LabelSets]):
         return True
 
     def compute(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-        from sklearn.metrics import f1_score
-
-        predicted = outputs > self.labels.logit_thresholds
         areas = dict(zip(self.labels.names, _roc_aucs(outputs, targets), strict=True))
         defined = [area for area in areas.values() if area is not None]
-        by_label = zip(targets.T, predicted.T, strict=True)
-        f1s = [f1_score(truth, guess, zero_division=0) for truth, guess in by_label]
+        correct, predicted, actual = self._counts(outputs, targets)
+        f1s = 2 * correct / np.maximum(predicted + actual, 1)
         scores: dict[str, Any] = {
             "roc_auc": float(np.mean(defined)) if defined else float("nan"),
             "macro_f1": float(np.mean(f1s)),
-            "micro_f1": float(f1_score(targets.ravel(), predicted.ravel(), zero_division=0)),
+            "micro_f1": float(2 * correct.sum() / max(predicted.sum() + actual.sum(), 1)),
         }
         if len(defined) < len(areas):
             scores["roc_auc_leaves_out"] = [name for name in areas if areas[name] is None]
@@ -50,7 +48,9 @@ class MultilabelScores(Scores[LabelSets]):
 
     def details(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         scores = per_label(self.labels.names, self._counts(outputs, targets))
-        return with_average_precision(scores, outputs, targets, self.labels.thresholds)
+        details = with_average_precision(scores, outputs, targets, self.labels.thresholds)
+        probabilities = self.labels.scores_of(outputs).ravel()
+        return details | {"calibration_error": calibration_error(probabilities, targets.ravel())}
 
     def tuned_thresholds(self, outputs: np.ndarray, targets: np.ndarray, aim: Aim) -> Tuned:
         found = [best_threshold(*own, aim) for own in zip(outputs.T, targets.T, strict=True)]
@@ -59,7 +59,7 @@ class MultilabelScores(Scores[LabelSets]):
         return Tuned(tuple(threshold for threshold, _ in found), unreached)
 
     def _counts(self, outputs: np.ndarray, targets: np.ndarray) -> LabelCounts:
-        predicted = outputs > self.labels.logit_thresholds
+        predicted = self.labels.predicted(outputs)
         return LabelCounts(
             correct=(predicted & targets).sum(axis=0),
             predicted=predicted.sum(axis=0),
@@ -69,7 +69,7 @@ class MultilabelScores(Scores[LabelSets]):
     def against_guessing(
         self, outputs: np.ndarray, targets: np.ndarray, training_targets: np.ndarray
     ) -> str | None:
-        ours = np.mean((outputs > self.labels.logit_thresholds) == targets)
+        ours = np.mean(self.labels.predicted(outputs) == targets)
         guessed = np.mean((targets.mean(axis=0) > 0.5) == targets)
         if ours > guessed:
             return None
@@ -103,14 +103,13 @@ class MultilabelScores(Scores[LabelSets]):
         is_wrong = predicted != targets
         margins = np.where(is_wrong, np.abs(scored.outputs - thresholds), -1)
         mistakes = []
-        for example in most_confident(is_wrong.any(axis=1), margins.max(axis=1)):
+        worst = most_confident(is_wrong.any(axis=1), margins.max(axis=1))
+        for example, text in zip(worst, scored.highlighted(worst), strict=True):
             label = margins[example].argmax()
             kind = "missed" if targets[example, label] else "wrongly"
             truth = ", ".join(self.labels.spelled(targets[example])) or "none"
             probability = f"{probabilities[example, label]:.3f}"
-            mistakes.append(
-                [scored.text(example), truth, f"{kind} {self.labels.names[label]}", probability]
-            )
+            mistakes.append([text, truth, f"{kind} {self.labels.names[label]}", probability])
         return [
             *scores_per_label(self.labels.names, counts, more_columns),
             *precision_recall_curves(self.labels.names, scored.outputs, targets, counts),

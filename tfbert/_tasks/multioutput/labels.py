@@ -12,6 +12,7 @@ from tfbert._tasks.regression.labels import NumberLabels, shortest
 
 class NamedNumbers(NumberLabels):
     record_fields = ("values",)
+    has_evidence = False  # several numbers are no one decision
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ _LARGEST = 1e15  # its square, summed over a batch, must fit in float32
 
 class NumberLabels(Labels):
     record_fields = ("value",)
+    has_evidence = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
@@ -55,6 +56,9 @@ class NumberLabels(Labels):
 
     def records(self, outputs: np.ndarray, texts: Texts = ()) -> list[Record]:
         return [{"value": value} for value in self.activated(outputs[:, 0]).tolist()]
+
+    def evidence(self, outputs: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        return outputs[:, 0]
 
     def fits(self, examples: Examples) -> bool:
         numbers = set(map(number, self.spellings(examples)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfbert._contracts.scores import Metric, Scores, no_better_than
-from tfbert._reports.mistake_sections import BINS, WORST_ROWS, Scored, dots_to_plot
+from tfbert._reports.mistake_sections import BINS, WORST_ROWS, Scored, dots_to_plot, with_key
 from tfbert._reports.page import Element, Grid, Heading, Plot, legend
 from tfbert._tasks.regression.labels import NumberLabels, quantile_bands
 
@@ -41,9 +41,10 @@ class RegressionScores(Scores[NumberLabels]):
             by_band.append(
                 [limits, own.sum(), f"{rmse(errors[own]):.3g}", f"{errors[own].mean():+.3g}"]
             )
+        largest = np.argsort(-np.abs(errors), kind="stable")[:WORST_ROWS]
         worst = [
-            [scored.text(example), f"{targets[example]:.4g}", f"{values[example]:.4g}"]
-            for example in np.argsort(-np.abs(errors), kind="stable")[:WORST_ROWS]
+            [text, f"{targets[example]:.4g}", f"{values[example]:.4g}"]
+            for example, text in zip(largest, scored.highlighted(largest), strict=True)
         ]
         return [
             Heading("Scores per range of labels"),
@@ -51,7 +52,7 @@ class RegressionScores(Scores[NumberLabels]):
             Heading("Calibration"),
             scatter_plot("Labels against predictions", values, targets),
             Heading("The largest errors"),
-            Grid(["text", "label", "predicted"], worst),
+            *with_key(Grid(["text", "label", "predicted"], worst)),
         ]
 
 

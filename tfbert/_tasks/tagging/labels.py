@@ -8,8 +8,8 @@ import numpy as np
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._base.options import option
-from tfbert._contracts.label_names import distinct, locate, unknown
-from tfbert._contracts.labels import Labels, Record
+from tfbert._contracts.label_names import by_name, distinct, locate, unknown
+from tfbert._contracts.labels import Choices, Labels, Record
 from tfbert._data.batching.words import Spans, spelled_out, without_outer_spaces
 from tfbert._data.columns.examples import Examples, Texts, objects
 from tfbert._data.readers.conll import TAG
@@ -26,6 +26,7 @@ class Entity(NamedTuple):
 
 class TagLabels(Labels):
     record_fields = ("entities", "words", "tags")
+    makes_choices = True
 
     @classmethod
     def learn(cls, examples: Examples, names: tuple[str, ...]) -> Self:
@@ -96,6 +97,26 @@ class TagLabels(Labels):
 
     def fits(self, examples: Examples) -> bool:
         return True
+
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
+        return objects([tuple(logits.argmax(axis=1).tolist()) for logits in outputs])
+
+    def choices(self, output: np.ndarray, cell: Any) -> Choices:
+        from scipy.special import softmax
+
+        text, spans = spelled_out(cell)
+        words = [text[start:end] for start, end in spans]
+        return Choices(softmax(output.astype(np.float64), axis=1), self.names, words)
+
+    def lacking(self, examples: Examples) -> tuple[str, ...]:
+        found = sorted(self.spellings(examples) - {"O"})
+        if not all(map(TAG.fullmatch, found)):
+            return self._lacking_among(found)
+        types = distinct(tag[2:] for tag in found)
+        own = tuple(tag[2:] for tag in self.names if TAG.fullmatch(tag))
+        new = [kind for kind, at in zip(types, by_name(own, types), strict=True) if at is None]
+        marks = sorted({"B", "I", *(tag[0] for tag in self.names if TAG.fullmatch(tag))})
+        return () if len(new) == len(types) else tuple(f"{m}-{kind}" for kind in new for m in marks)
 
     def for_seqeval(self, target: Sequence[int]) -> list[str]:
         """Return marked tags. A plain tag makes its word an entity; beside O, its run is one."""

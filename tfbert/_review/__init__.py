@@ -1,0 +1,1 @@
+"""The rows that a person should look at: wrong labels, and those to label next."""
