@@ -15,6 +15,7 @@ PARTS = {
     "embedding": "encoding and training against sentence-transformers",
     "distillation": "a student's accuracy, with and without a teacher",
     "few-shot": "few-shot training against SetFit and a logistic regression",
+    "review": "finding swapped labels, choosing rows to label, and abstaining",
     "exports": "each export format's size, gap and latency",
     "serving": "tfbert serve against transformers' pipeline, and a soak test",
     "neighbours": "how long short requests wait beside costly ones",

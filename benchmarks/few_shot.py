@@ -16,11 +16,12 @@ import numpy as np
 
 from benchmarks.timing import processor_seconds
 from tfbert._config.run_config import RunConfig
+from tfbert._reports.mistake_sections import calibration_error
 from tfbert._tasks.labelled import read_labelled
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 Rows = list[tuple[str, str]]  # each text, with its label
-Classify = Callable[[list[str]], list[str]]
+Classify = Callable[[list[str]], list[tuple[str, float]]]  # each text's label and its probability
 
 
 class Task(NamedTuple):
@@ -71,7 +72,9 @@ def few_shot(rows: Rows, task: Task, folder: Path) -> Classify:
     import tfbert
 
     run = tfbert.fit(model=MODEL, train=rows, text=0, label=1, few_shot=True, out=folder / "run")
-    return lambda texts: [record["label"] for record in tfbert.load(run).predict(texts)]
+    return lambda texts: [
+        (own["label"], own["confidence"]) for own in tfbert.load(run).predict(texts)
+    ]
 
 
 def logistic(rows: Rows, task: Task, folder: Path) -> Classify:
@@ -81,7 +84,7 @@ def logistic(rows: Rows, task: Task, folder: Path) -> Classify:
     embedder = SentenceTransformer(MODEL)
     texts, labels = map(list, zip(*rows, strict=True))
     head = LogisticRegression(C=100, max_iter=1000).fit(embedder.encode(texts), labels)
-    return lambda texts: list(head.predict(embedder.encode(texts)))
+    return lambda texts: _best(head.classes_, head.predict_proba(embedder.encode(texts)))
 
 
 def setfit(rows: Rows, task: Task, folder: Path) -> Classify:
@@ -98,7 +101,11 @@ def setfit(rows: Rows, task: Task, folder: Path) -> Classify:
     # The fastest that PyTorch has on such a processor.
     with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
         Trainer(model=model, args=arguments, train_dataset=data).train()
-    return lambda texts: list(model.predict(texts))
+    return lambda texts: _best(model.model_head.classes_, np.asarray(model.predict_proba(texts)))
+
+
+def _best(names: np.ndarray, probabilities: np.ndarray) -> list[tuple[str, float]]:
+    return list(zip(names[probabilities.argmax(axis=1)], probabilities.max(axis=1), strict=True))
 
 
 METHODS = {"few-shot": few_shot, "logistic": logistic, "setfit": setfit}
@@ -116,5 +123,9 @@ def main(parser: ArgumentParser, arguments: list[str]) -> None:
         result = vars(options) | {"seconds": round(processor_seconds(), 1)}
         for part, name in task.scored.items():
             texts, labels = map(list, zip(*read(task, name), strict=True))
-            result[part] = round(float(np.mean(np.array(classify(texts)) == labels)), 4)
+            chosen, confidence = map(np.array, zip(*classify(texts), strict=True))
+            result[part] = round(float(np.mean(chosen == labels)), 4)
+            result[f"{part}_calibration"] = round(
+                calibration_error(confidence, chosen == labels), 4
+            )
     print(json.dumps(result))

@@ -17,7 +17,7 @@ TEXTS = [text for text, _ in support.reviews(30, seed=3)]
 @pytest.fixture(scope="module")
 def learned(shallow, tmp_path_factory):
     out = tmp_path_factory.mktemp("explained") / "run"
-    settings = {"learning_rate": 1e-2, "epochs": 8, "holdout": 0, **QUICK}
+    settings = {"learning_rate": 3e-3, "epochs": 12, "holdout": 0, **QUICK}
     run = tfbert.fit(model=shallow, train=support.reviews(200), out=out, **settings)
     return tfbert.load(run, **QUICK)
 

@@ -68,15 +68,20 @@ def training_config(model: LoadedModel) -> tuple[Path, RunConfig]:
     return run, begun_run(run / "config.yaml", {"download": False})
 
 
-def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
-    if asked.text or asked.reading:
-        raise TfbertError(f"columns and reading settings are for {option('data')}. Remove them.")
+def folded_config(model: LoadedModel) -> tuple[Path, RunConfig]:
+    """Return the run, and the settings that train it again without one fold."""
     run, config = training_config(model)
     if config.teacher:
         raise TfbertError("a student learned from its teacher's labels. Review the teacher's run.")
     if EarlierRun.at(config.model):
         warn(f"the run began from {config.model}, which hides the wrong labels that it learned.")
-    config = replace(config, eval=None, folds=config.folds or _FOLDS, fold=1, tensorboard=False)
+    return run, replace(config, eval=None, folds=config.folds or _FOLDS, fold=1, tensorboard=False)
+
+
+def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
+    if asked.text or asked.reading:
+        raise TfbertError(f"columns and reading settings are for {option('data')}. Remove them.")
+    run, config = folded_config(model)
     task, examples, _ = read_labelled(config, {})
     ids = _id_cells(examples.table, asked)
     outputs = out_of_fold_outputs(run, config, task, examples)
