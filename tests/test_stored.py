@@ -85,3 +85,19 @@ def test_a_saved_keras_model_gives_what_it_gave(path):
 def test_a_resumed_run_keeps_its_precision_when_given_auto():
     stored = StoredRun.read(STORED / "paused-2/config.yaml")
     assert stored.under({"precision": "auto"})["precision"] == "float32"
+
+
+@pytest.mark.parametrize("index", sorted(STORED.glob("index-*")), ids=lambda path: path.name)
+def test_a_stored_index_is_searched_and_updated(index, tmp_path, capsys):
+    model = tfbert.load(STORED / "run-1", pooling="mean", precision="float32", xla="off")
+    texts = [text for text, _ in reviews(8)]
+    folder = shutil.copytree(index, tmp_path / "index")
+
+    found = tfbert.Index.open(folder, model=STORED / "run-1", precision="float32").search("a film")
+    tfbert.Index.build(model, [*texts, "a new text"], out=folder)
+
+    ranked = model.rank("a film", texts)
+    assert {hit["id"]: hit["score"] for hit in found} == pytest.approx(
+        {own["index"]: own["score"] for own in ranked}, abs=1e-5
+    )
+    assert "1 documents to embed" in capsys.readouterr().err

@@ -11,6 +11,7 @@ from tfbert._base.keras_hook import watch_for_keras as _watch_for_keras
 if TYPE_CHECKING:
     from tfbert._api.estimators import TextClassifier, TextRegressor
     from tfbert._api.fit import fit
+    from tfbert._api.index import Index
     from tfbert._api.model import Model, load
     from tfbert._api.tokenizer import Tokenizer
     from tfbert._base.errors import TfbertError
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AdamW",
     "Encoder",
+    "Index",
     "Model",
     "Run",
     "RunConfig",
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "AdamW": "_keras.optimizer",
     "Encoder": "_keras.encoder",
+    "Index": "_api.index",
     "Model": "_api.model",
     "Run": "_training.train",
     "RunConfig": "_config.run_config",

@@ -21,6 +21,8 @@ _COMMANDS = {
     "evaluate": _Command("tfbert.evaluate", "score a trained model on a labelled file"),
     "predict": _Command("tfbert.predict", "label texts with a trained model"),
     "review": _Command("tfbert.review", "find wrong labels, or the rows to label next"),
+    "index": _Command("tfbert.index", "embed a corpus, so that it can be searched"),
+    "search": _Command("tfbert.search", "find an index's best documents for a query"),
     "serve": _Command("tfbert.serve", "answer requests over HTTP with a trained model"),
     "preview": _Command("tfbert.preview", "show how data will be read"),
     "doctor": _Command("tfbert.doctor", "check this machine, and say what limits a run"),

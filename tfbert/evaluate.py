@@ -11,6 +11,10 @@ __all__ = ["main"]
 
 _DATA_SETTINGS = ("text", "label", "task", *READING)
 _OWN = (
+    "corpus",
+    "rerank",
+    "candidates",
+    "query_prefix",
     "report",
     "id",
     "tune_thresholds",
@@ -63,6 +67,11 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     parser.add_argument(
         "--save-thresholds", action="store_true", help="store all that was tuned in the model"
     )
+    parser.add_argument(
+        "--corpus", metavar="DATA", help="all the documents that an embedder searches"
+    )
+    parser.add_reranking()
+    parser.add_query_prefix()
     parser.add_settings(_DATA_SETTINGS)
     parser.add_loading_settings()
     options = parser.parse(arguments)

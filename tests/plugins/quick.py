@@ -14,6 +14,7 @@ SLOW_FOLDERS = (
     "gpu",
     "keras_api",
     "models",
+    "search",
     "serving",
     "parity",
     "runs",

@@ -22,10 +22,12 @@ class Served(NamedTuple):
 
 
 @contextmanager
-def serving(folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32, **settings):
+def serving(
+    folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32, index=None, **settings
+):
     settings |= {"max_length": max_length, "precision": "float32", "xla": "off"}
     model = LoadedModel(folder, settings)
-    service = Service(model, "model", limits, Request())
+    service = Service(model, "model", limits, Request(), index)
     if is_warm:
         list(service.warm_up())
     application = Application(service, api_key).build()

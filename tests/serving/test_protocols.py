@@ -11,6 +11,9 @@ from scipy.special import expit
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import tfbert
+from tfbert._search.reranker import Reranker
+from tfbert._search.searcher import Searcher
+from tfbert._server.service import ServedIndex
 
 PREDICT = "/v1/models/model:predict"
 TEXTS = ["a good film", "the plot was very bad and the cast was awful", "fine"]
@@ -166,3 +169,20 @@ def test_a_cut_text_is_reported_or_refused(classifier):
     assert classifier.client.post("/predict", json=request).headers["X-Truncated"] == "1"
     assert classifier.client.post("/predict", json=request | {"truncate": False}).status_code == 422
     assert "X-Truncated" not in classifier.client.post("/predict", json={"inputs": "a"}).headers
+
+
+def test_an_index_is_searched_as_in_python(embedder, cross_encoder, serve, classifier, tmp_path):
+    quick = {"precision": "float32", "xla": "off"}
+    texts = list(dict.fromkeys(text for text, _ in support.reviews(30)))
+    index = tfbert.Index.build(embedder, texts, out=tmp_path / "index", **quick)
+    searcher = Searcher(tmp_path / "index", None, quick)
+    served = ServedIndex(searcher, Reranker.open(cross_encoder, 6, quick | {"max_length": 64}))
+    client = serve(embedder, index=served).client
+
+    found = client.post("/search", json={"query": "a good film", "top_k": 3}).json()
+
+    expected = index.search("a good film", 3, rerank=cross_encoder, candidates=6)
+    assert found == {"results": support.approximately(expected, abs=1e-4)}
+    assert client.post("/search", json={"query": " "}).status_code == 422
+    assert client.post("/search", json={"query": "a", "top_k": 10**9}).status_code == 413
+    assert classifier.client.post("/search", json={"query": "a"}).status_code == 404

@@ -113,7 +113,7 @@ def test_vectors_stream_to_each_kind_of_file(embedder, tmp_path, monkeypatch):
 def test_a_plan_holds_each_text_once_and_splitting_keeps_its_steps(seed):
     rng = np.random.default_rng(seed)
     parts = rng.integers(3, 60, (rng.integers(20, 90), 2 + seed % 2))
-    plan = make_plan("pack", Sizes(parts.sum(axis=1), parts=parts), 8, 64, seed)
+    plan = make_plan("pack", Sizes(parts.sum(axis=1), parts=parts), 8, 64, seed, epochs=20)
 
     def texts_of(step):
         is_real = step.examples != FILLER
@@ -121,10 +121,13 @@ def test_a_plan_holds_each_text_once_and_splitting_keeps_its_steps(seed):
         order = np.argsort(step.starts[is_real])
         starts = step.starts[is_real][order]
         assert (starts[1:] >= (starts + parts[examples, texts][order])[:-1]).all()
+        row_ends = np.cumsum([width for rows, width in step.layout for _ in range(rows)])
+        ends = starts + parts[examples, texts][order]
+        assert (ends <= row_ends[np.searchsorted(row_ends, starts, "right")]).all()
         return sorted(zip(examples.tolist(), texts.tolist(), strict=True))
 
     by_epoch = []
-    for epoch in (0, 1):
+    for epoch in (0, 1, 8, 19):
         whole = [texts_of(plan.epoch(epoch).step(i)) for i in range(plan.steps_per_epoch)]
         assert sorted(text for step in whole for text in step) == list(np.ndindex(parts.shape))
         split = plan.split(3).epoch(epoch)
@@ -133,7 +136,7 @@ def test_a_plan_holds_each_text_once_and_splitting_keeps_its_steps(seed):
                 sorted(t for part in range(3) for t in texts_of(split.step(3 * i + part))) == step
             )
         by_epoch.append(sorted(whole))
-    assert by_epoch[0] != by_epoch[1]
+    assert len(set(map(repr, by_epoch))) == 4
 
 
 @pytest.mark.parametrize("kind", ["pairs", "triplets", "scored"])

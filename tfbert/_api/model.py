@@ -14,6 +14,7 @@ from tfbert._base.files import page_path
 from tfbert._base.options import naming_keywords, option
 from tfbert._config.run_config import checked, checked_among, refuse_unknown
 from tfbert._contracts.save import new_folder, save_model
+from tfbert._data.readers.beir import beir_folder
 from tfbert._families.weights import Arrays, to_theirs
 from tfbert._inference import search
 from tfbert._inference.evaluation import Evaluation, aim_for, evaluate
@@ -22,6 +23,10 @@ from tfbert._inference.loaded_model import LoadedModel
 from tfbert._inference.request import Request, answerer_for
 from tfbert._inference.rows import predict_rows
 from tfbert._inference.selection import require_shard
+from tfbert._search.evaluation import evaluate_search
+from tfbert._search.reranker import Reranker
+from tfbert._search.retriever import Retriever
+from tfbert._settings.rules import whole
 from tfbert._settings.shared import READING
 
 if TYPE_CHECKING:
@@ -102,9 +107,13 @@ class Model:
         return search.embed(answerer.model, column)
 
     @naming_keywords()
-    def rank(self, query: str, documents: Iterable[str]) -> list[dict[str, Any]]:
-        """Each document's `index` and `score`, the most relevant first."""
+    def rank(
+        self, query: str, documents: Iterable[str], top_k: int | None = None
+    ) -> list[dict[str, Any]]:
+        """Each document's `index` and `score`, the most relevant first, up to `top_k` of them."""
         search.require_ranker(self._model)
+        if top_k is not None:
+            top_k = whole(least=1).check("top_k", top_k)
         if not isinstance(query, str):
             raise TfbertError("query must be one text.")
         column = search.text_column(documents, "documents")
@@ -112,7 +121,7 @@ class Model:
             return []
         queries = search.text_column([query] * len(column), "query")
         scores = search.relevance(self._model, (queries, column))
-        return search.best_first(self._model.task.labels.activated(scores).tolist())
+        return search.best_first(self._model.task.labels.activated(scores).tolist())[:top_k]
 
     @naming_keywords()
     def evaluate(
@@ -130,6 +139,10 @@ class Model:
         min_accuracy: float | None = None,
         min_confidence: float | None = None,
         save_thresholds: bool = False,
+        corpus: Any = None,
+        rerank: "str | os.PathLike[str] | Model | None" = None,
+        candidates: int | None = None,
+        query_prefix: str | None = None,
         report: str | os.PathLike[str] | None = None,
         id: ColumnNames | None = None,
         **reading: Any,
@@ -140,6 +153,9 @@ class Model:
         are tuned for the best F1 or a least precision or recall. `calibrate` fits a temperature,
         and `min_accuracy` the confidence below which the model abstains. It keeps all those only
         with `save_thresholds`. `report` is an HTML file, which names rows by their `id` columns.
+
+        With a `corpus` or a BEIR folder, an embedder searches all of its documents, and `rerank`
+        reorders so many `candidates`.
         """
         model = self._model
         aims = (min_precision, min_recall, positive)
@@ -169,6 +185,11 @@ class Model:
             report=None if report is None else page_path(report, "report"),
             id_columns=_id_columns(id),
         )
+        reranker = open_reranker(rerank, candidates, model.runtime_settings)
+        is_beir = beir_folder(data) and model.task.gives_vectors and asked.task != "ranking"
+        if is_beir or corpus is not None or reranker or query_prefix is not None:
+            retriever = Retriever.of(model, query_prefix)
+            return evaluate_search(retriever, data, _reading(reading), corpus, reranker, asked)
         return evaluate(model, open_data(model, data, _reading(reading), is_labelled=True), asked)
 
     @naming_keywords()
@@ -294,6 +315,10 @@ def load(model: str | os.PathLike[str], **settings: Any) -> Model:
     own. An embedder needs no head, and `pooling` makes one of any encoder.
     """
     return Model(LoadedModel(model, settings))
+
+
+def open_reranker(model: Any, candidates: int | None, settings: dict[str, Any]) -> Reranker | None:
+    return Reranker.open(model._model if isinstance(model, Model) else model, candidates, settings)
 
 
 def _plain(record: dict[str, Any]) -> dict[str, Any]:

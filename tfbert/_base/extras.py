@@ -14,3 +14,10 @@ def has_onnx_extra() -> bool:
 def require_onnx_extra(feature: str) -> None:
     if not has_onnx_extra():
         raise TfbertError(f"{feature} needs ONNX Runtime. {INSTALL_ONNX}")
+
+
+def require_extra(extra: str, package: str, feature: str) -> None:
+    if not find_spec(package):
+        raise TfbertError(
+            f'{feature} needs the {extra} extra. Run pip install ".[{extra}]" in tfbert\'s folder.'
+        )

@@ -67,9 +67,9 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(flag, help=help, metavar=rule.metavar, nargs=count)
         self._rules[name] = rule
 
-    def add_loading_settings(self) -> None:
+    def add_loading_settings(self, names: Iterable[str] = LOADING) -> None:
         """Add the flags of `tfbert.load`. Their precision has one more choice than training's."""
-        self.add_settings(LOADING, **AS_IN_TRAINING)
+        self.add_settings(names, **AS_IN_TRAINING)
         self.add_checked("precision", PREDICTION_PRECISION, HELP["precision"])
 
     def add_min_confidence(self) -> None:
@@ -78,6 +78,27 @@ class Parser(argparse.ArgumentParser):
             type=float,
             metavar="X",
             help="the confidence below which there is no label (default: the model's own)",
+        )
+
+    def add_reranking(self) -> None:
+        self.add_argument(
+            "--rerank", metavar="MODEL", help="a cross-encoder that reorders a search"
+        )
+        self.add_argument(
+            "--candidates", type=int, metavar="N", help="how many it reorders (default: 100)"
+        )
+
+    def add_query_prefix(self) -> None:
+        self.add_argument(
+            "--query-prefix", metavar="TEXT", help="words before each query, in place of --prefix"
+        )
+
+    def add_moved_model(self) -> None:
+        self.add_argument(
+            "--model",
+            dest="moved",
+            metavar="MODEL",
+            help="where an index's model is, if it has moved",
         )
 
     def add_record_options(self) -> None:

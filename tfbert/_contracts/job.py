@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tfbert._contracts.model_spec import ModelSpec
 from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._contracts.task import Task
 from tfbert._contracts.user_code import UserCode
+from tfbert._data.batching.packing import ceiling_divide
 from tfbert._data.batching.plan import make_plan
 from tfbert._data.batching.plan_base import Plan
 from tfbert._data.batching.tokenized_split import TokenizedSplit
@@ -45,6 +47,8 @@ class Job:
     code: UserCode = field(default_factory=UserCode)
     teacher: TeacherResults | None = None
     other_eval_task: Task | None = None  # as when triplets train, and scored pairs are scored
+    negatives: dict[str, list[str]] | None = None  # that were mined, by query
+    score_on_corpus: Callable[[Path], dict[str, Any]] | None = None  # takes the saved model
 
     @property
     def scored_task(self) -> Task:
@@ -55,9 +59,11 @@ class Job:
         config = self.config
         sizes = self.train.sizes(config.length_multiple)
         batch_size = min(config.batch_size, len(self.train))
-        return make_plan(
-            config.batching, sizes, batch_size, self.preprocessor.max_length, config.seed
-        )
+        epochs = config.epochs
+        if config.max_steps:
+            epochs = ceiling_divide(config.max_steps, ceiling_divide(len(self.train), batch_size))
+        max_length = self.preprocessor.max_length
+        return make_plan(config.batching, sizes, batch_size, max_length, config.seed, epochs)
 
     @cached_property
     def split_plan(self) -> Callable[[int], Plan]:

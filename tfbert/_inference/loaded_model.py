@@ -29,7 +29,7 @@ from tfbert._families.weights import Arrays, lay_out_as_ours
 from tfbert._inference.agreement import report_agreement
 from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import COMPILE_THRESHOLD, prediction_tokens
-from tfbert._settings.shared import PREDICTION_PRECISION
+from tfbert._settings.shared import PREDICTION_PRECISION, RUNTIME
 from tfbert._tasks.trained import trained
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class LoadedModel:
         """`settings` are those of `tfbert.load`. None leaves one as it was in training."""
         refuse_unknown(settings, (*LOADING, "precision"))
         given = checked_among(LOADING, settings)
-        self._settings = given
+        self.settings = given
         self._precision = PREDICTION_PRECISION.check(
             "precision", settings.get("precision") or "auto"
         )
@@ -80,11 +80,11 @@ class LoadedModel:
         from tfbert._engine.prediction.predictor import PredictorOptions
         from tfbert._engine.runtime import choose_runtime
 
-        device, xla = (self._settings.get(name, "auto") for name in ("device", "xla"))
+        device, xla = (self.settings.get(name, "auto") for name in ("device", "xla"))
         runtime = choose_runtime(device, self._precision, xla, self.spec.takes_float16)
         runtime.announce("pack")
         self.spec.describe()
-        limit = self._settings.get("memory_limit")
+        limit = self.settings.get("memory_limit")
         budget = find_budget(runtime.device, limit, self.spec.bytes, runtime.pool())
         options = PredictorOptions(
             most_tokens=prediction_tokens(self.spec, self.preprocessor, budget),
@@ -133,6 +133,12 @@ class LoadedModel:
         )
         checkpoint = replace(self.spec.checkpoint, inference_config=trained_as)
         self.spec = replace(self.spec, task=task, checkpoint=checkpoint, temperature=temperature)
+
+    @property
+    def runtime_settings(self) -> dict[str, Any]:
+        """Those that say where it runs, for another model that works with it."""
+        given = {name: self.settings[name] for name in RUNTIME if name in self.settings}
+        return given | {"precision": self._precision}
 
     @property
     def reads_pairs(self) -> bool:

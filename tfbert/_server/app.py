@@ -18,6 +18,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._server import (
     embeddings_inference,
     hosted_inference,
+    index_search,
     openai_embeddings,
     tensorflow_serving,
 )
@@ -30,6 +31,7 @@ _PROTOCOLS = (
     embeddings_inference.PROTOCOL,
     hosted_inference.PROTOCOL,
     openai_embeddings.PROTOCOL,
+    index_search.PROTOCOL,
 )
 _HEALTH_ROUTES = ("/health", "/", "/ping")  # the last is SageMaker's
 _SECONDS_FOR_A_BODY = 30

@@ -16,6 +16,8 @@ from tfbert._inference.answerer import Answerer
 from tfbert._inference.loaded_model import LoadedModel
 from tfbert._inference.request import Request, answerer_for
 from tfbert._inference.search import named_prompt, require_embedder
+from tfbert._search.reranker import Reranker
+from tfbert._search.searcher import Searcher
 from tfbert._server.batcher import Batcher, Computed, TextRow, as_texts, in_parts
 from tfbert._server.metrics import Metrics
 from tfbert._tasks.similarity import unit_rows
@@ -56,12 +58,36 @@ class Reply(NamedTuple):
     truncated: int = 0
 
 
+@dataclass(frozen=True)
+class ServedIndex:
+    searcher: Searcher
+    reranker: Reranker | None
+
+    @cached_property
+    def for_queries(self) -> Answerer:
+        retriever = self.searcher.retriever
+        return answerer_for(retriever.model, Request(prompt=retriever.query_prompt))
+
+    @cached_property
+    def for_pairs(self) -> Answerer:
+        assert self.reranker
+        return answerer_for(self.reranker.model, Request())
+
+
 class Service:
-    def __init__(self, model: LoadedModel, name: str, limits: Limits, request: Request) -> None:
+    def __init__(
+        self,
+        model: LoadedModel,
+        name: str,
+        limits: Limits,
+        request: Request,
+        index: ServedIndex | None = None,
+    ) -> None:
         """`request` holds for every client."""
         self.model = model
         self.answerer = answerer_for(model, replace(request, explain=False))
         self._for_records = answerer_for(model, request) if request.explain else self.answerer
+        self.index = index
         self.name = name
         self.limits = limits
         self.metrics = Metrics()
@@ -82,11 +108,16 @@ class Service:
             for name in sentence.prompts:
                 self._by_prompt[name] = answerer_for(self.model, Request(prompt_name=name))
         answerers = [*self._by_prompt.values(), self._for_records]
-        for predictor in dict.fromkeys(answerer.model.predictor for answerer in answerers):
+        if self.index:
+            answerers.insert(0, self.index.for_queries)
+            if self.index.reranker:
+                answerers.insert(0, self.index.for_pairs)
+        lengths = {answerer.model.predictor: answerer.model.max_length for answerer in answerers}
+        for predictor, max_length in lengths.items():
             yield
-            yield from predictor.warm_up(self.model.max_length)
-        texts = as_texts([("a", "b") if self.model.reads_pairs else ("a",)])
+            yield from predictor.warm_up(max_length)
         for answerer in answerers:  # the first records and tokens import their libraries
+            texts = as_texts([("a", "b") if answerer.model.reads_pairs else ("a",)])
             outputs = answerer.outputs(texts, answerer.model.predictor.outputs)
             [self.sample] = answerer.records(outputs, texts)
         self.is_ready = True
@@ -157,7 +188,7 @@ class Service:
         """Pair a query with texts. What the model would not read of it is dropped first, once."""
         if len(query) > _CHARACTERS_COUNTED_AT_ONCE:
             # Where a pair is cut as one, it matters which of its texts is the longer.
-            margin = 0 if self.embeds else max(map(len, texts), default=0)
+            margin = 0 if answerer.task.gives_vectors else max(map(len, texts), default=0)
             query = Shortener(answerer.model.preprocessor.tokenizer, None).cut(query, margin)
         return [(query, text) for text in texts]
 

@@ -179,6 +179,12 @@ class SearchSettings:
     group: str | None = setting(
         None, COLUMN, "ranking: the column that the rows of one query share (default: its text)"
     )
+    corpus: str | None = setting(
+        None, _DATA, "all documents: the last score searches them, and mine_negatives too"
+    )
+    mine_negatives: int | None = setting(
+        None, whole(1, below=101), "find so many hard negatives for each query before training"
+    )
     largest_score: float | None = setting(
         None,
         number(),
@@ -306,7 +312,7 @@ def names_of(*groups: Any) -> tuple[str, ...]:
 
 FILE_READING = names_of(FileSettings)
 READING = (*FILE_READING, "missing_labels", "repair_labels", "thousands", "largest_score", "group")
-DATA = ("train", "eval", "unlabelled")
+DATA = ("train", "eval", "unlabelled", "corpus")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = names_of(LoggingSettings)
 FITTING = names_of(MemorySettings)

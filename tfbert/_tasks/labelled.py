@@ -37,7 +37,12 @@ def reading_of(config: Settings) -> Reading:
     asked = asked_task(config.task)
     columns = asked.columns if asked else Columns()
     may_be_lines = len(config.text) < 2 and not columns.has_labels
-    return Reading(**given, wants_words=columns.reads_words, may_be_lines=may_be_lines)
+    return Reading(
+        **given,
+        wants_words=columns.reads_words,
+        may_be_lines=may_be_lines,
+        mines_negatives=bool(config.mine_negatives),
+    )
 
 
 def read_labelled(config: Settings, tables: dict[str, Table], tell: Tell = say) -> LabelledData:

@@ -21,8 +21,10 @@ from tfbert._contracts.user_code import UserCode
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.columns.assignment import NO_LABEL
 from tfbert._data.columns.examples import Examples
+from tfbert._data.readers.beir import beir_folder
 from tfbert._data.readers.sources import portable, read_table
 from tfbert._data.readers.table import Table
+from tfbert._families.heads import SEQUENCE_CLASSIFICATION
 from tfbert._families.registry import FAMILIES
 from tfbert._settings.shared import DATA
 from tfbert._tasks.class_weights import class_weights
@@ -41,13 +43,24 @@ from tfbert._training.inheritance import (
     inherit_thresholds,
     report_other_data,
 )
+from tfbert._training.mining import (
+    Negatives,
+    mined_negatives,
+    require_minable,
+    with_negatives,
+    with_something_to_rank,
+)
 from tfbert._training.sample_weights import without_weights
+from tfbert._training.whole_corpus import corpus_of, corpus_scoring
 
 
 def prepare(
-    config: RunConfig, tables: dict[str, Table] | None = None, code: UserCode | None = None
+    config: RunConfig,
+    tables: dict[str, Table] | None = None,
+    code: UserCode | None = None,
+    negatives: Negatives | None = None,
 ) -> Job:
-    """`tables` stand in for the files that `train` and `eval` name."""
+    """`tables` stand in for the files that settings name, and `negatives` for mining them anew."""
     tables = tables or {}
     config = with_models_task(config)
     table = tables.get("train") or read_table(config.train, reading_of(config))
@@ -75,6 +88,7 @@ def prepare(
         data = _in_blocks(config, data)  # one long text may be all that there is to hold out from
     held = _check_data(config, data)
 
+    score_on_corpus = corpus_scoring(config, tables, data, held)
     checkpoint = _open_model(config, data.task)
     task = _in_the_heads_order(ModelSpec(checkpoint, data.task, head_setting=config.head))
     preprocessor = inherit_preprocessor(config, checkpoint, task, data.train, say)
@@ -95,6 +109,20 @@ def prepare(
     if held:
         scored = train.take(held.eval)
         train = train.take(held.train)
+    file_rows = data.train.rows
+    if config.mine_negatives:
+        corpus = corpus_of(config, tables, config.train)
+        negatives = negatives or mined_negatives(config, task, data.train, train.rows, corpus)
+        examples = with_negatives(task, data.train, train.rows, negatives)
+        train = _tokenize(examples, task, preprocessor)
+        train = replace(train, weights=weights.of(examples) if weights else None)
+        if scored:
+            own = data.train if held else data.eval or data.train
+            corpus = corpus if held else corpus_of(config, tables, config.eval)
+            ranked = with_something_to_rank(task, own, scored.rows, corpus)
+            if ranked:
+                scored = _tokenize(ranked, task, preprocessor)
+                file_rows = ranked.rows
     if distillation:
         train = distillation.with_teachers_targets(train, scored, task, preprocessor)
     if train.tokens.window and config.batching not in ("auto", "pack"):
@@ -114,7 +142,9 @@ def prepare(
         code=code,
         teacher=distillation.results(scored, task) if distillation else None,
         other_eval_task=other_eval_task,
-        file_rows=data.train.rows,
+        file_rows=file_rows,
+        negatives=negatives,
+        score_on_corpus=score_on_corpus,
         spec=spec,
         preprocessor=preprocessor,
         train=train,
@@ -126,7 +156,7 @@ def prepare(
 
 
 def with_models_task(config: RunConfig) -> RunConfig:
-    """Set the task if the model's family has only one, as T5 has.
+    """Set the task if the model's family has only one, as T5 has, or if the data is for search.
 
     The hub is asked this early only if the model's name suggests such a family.
     """
@@ -136,6 +166,10 @@ def with_models_task(config: RunConfig) -> RunConfig:
         return replace(config, task="ranking")
     if config.few_shot:
         return config
+    if config.mine_negatives or config.corpus or beir_folder(config.train):
+        checkpoint = open_checkpoint(config.model, config.revision)
+        is_ranker = len(checkpoint.labels(SEQUENCE_CLASSIFICATION) or ()) == 1
+        return replace(config, task="ranking" if is_ranker else "embedding")
     patterns = [family.name_pattern for family in FAMILIES.values() if family.name_pattern]
     is_suggested = any(re.search(pattern, config.model) for pattern in patterns)
     try:
@@ -179,6 +213,8 @@ def _check_data(config: RunConfig, data: LabelledData) -> HeldOut | None:
         raise TfbertError(
             f"{task.name} has no labels to smooth. Remove {option('label_smoothing')}."
         )
+    if config.mine_negatives:
+        require_minable(task, data.train)
     if config.tune_thresholds:
         require_thresholds(task)
     targets = task.labels.targets(data.train)

@@ -66,6 +66,9 @@ def write_results(
         partial(save_model, folder.path / "model", job.spec, tensors, job.preprocessor, trained_as)
     )
     loop.meter.lap("saving")
+    if job.score_on_corpus:
+        scores = job.score_on_corpus(folder.path / "model") | {"loss": (scores or {}).get("loss")}
+        loop.meter.lap("scoring")
     speed = loop.meter.summary(trainer.runtime.compiles)
     speed["estimated_memory_bytes"] = planner.need(trainer.memory)
     pool = trainer.runtime.pool()

@@ -27,6 +27,7 @@ _ENTRIES = (
     "tensorboard",
     "folds",
     "out_of_fold.jsonl",
+    "negatives.jsonl",
     "config.yaml",
     "history.jsonl",
 )
@@ -74,6 +75,10 @@ class RunFolder:
     @property
     def out_of_fold(self) -> Path:
         return self.path / "out_of_fold.jsonl"
+
+    @property
+    def negatives(self) -> Path:
+        return self.path / "negatives.jsonl"
 
     @property
     def replaced(self) -> Path:

@@ -108,7 +108,7 @@ class Session:
                 say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
             elif not is_first:
                 say("Resume", "there is no checkpoint, so the run starts from its first step")
-            if not saved and job.spec.is_trained_for_task:
+            if not saved and job.spec.is_trained_for_task and not job.score_on_corpus:
                 loop.score_the_start()
             kept = loop.run()
         if not checkpoints:

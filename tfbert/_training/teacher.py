@@ -1,7 +1,5 @@
 """A teacher's logits. They are cached, and come from a subprocess so that its memory is freed."""
 
-import hashlib
-import json
 import logging
 import tempfile
 from dataclasses import dataclass
@@ -10,13 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tfbert._base.cache import NoCache, cached, temporary_root
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
-from tfbert._base.processes import start_module
 from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._config.run_config import RunConfig
 from tfbert._contracts.model_spec import ModelSpec
@@ -24,8 +20,8 @@ from tfbert._data.batching.tokens import digest_texts
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import are_ids
 from tfbert._families.weights import checksum_of
-from tfbert._settings.shared import RUNTIME
 from tfbert._tasks.trained import trained
+from tfbert._training.child_model import results_digest, run_in_child
 
 
 class TeacherOutputs(NamedTuple):
@@ -60,9 +56,7 @@ class Teacher:
                 f"a teacher has its own tokenizer, so it needs texts. Set {option('text')}."
             )
         checkpoint = self.spec.checkpoint
-        files = sorted(filter(Path.is_file, checkpoint.folder.rglob("*")))
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        digest = hashlib.sha256(repr((checkpoint.commit or stamps, self.config.precision)).encode())
+        digest = results_digest(checkpoint, self.config)
         for each in filter(None, (texts, timed)):
             digest_texts(digest, each)
         has_run = False
@@ -101,22 +95,9 @@ def _read(folder: Path) -> TeacherOutputs:
 def _run_worker(
     model: str, config: RunConfig, folder: Path, log_level: int = 0, **inputs: Texts | None
 ) -> None:
-    """Run `teacher_worker` on `inputs`. It leaves its results in `folder`."""
-    for name, texts in inputs.items():
-        if texts:
-            table = pa.table({str(number): column for number, column in enumerate(texts)})
-            pq.write_table(table, folder / f"{name}.parquet")
-    log_level = max(log_level, logging.getLogger("tfbert").getEffectiveLevel())
-    request = {"model": model, "log_level": log_level} | {n: getattr(config, n) for n in RUNTIME}
-    with start_module(
-        "tfbert._training.teacher_worker", folder, json.dumps(request), stderr=None
-    ) as child:
-        try:
-            printed, _ = child.communicate()
-        finally:
-            child.kill()  # if this process is interrupted
-    for name in inputs:  # the cache keeps no texts
-        (folder / f"{name}.parquet").unlink(missing_ok=True)
-    if child.returncode:
-        reason = printed.strip() or f"it ended with status {child.returncode}."
-        raise TfbertError(f"{model} could not be run: {reason}")
+    tables = {
+        name: pa.table({str(number): column for number, column in enumerate(texts)})
+        for name, texts in inputs.items()
+        if texts
+    }
+    run_in_child("teacher_worker", {"model": model}, config, folder, tables, log_level)

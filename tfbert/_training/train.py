@@ -25,6 +25,7 @@ from tfbert._memory.budget import find_budget, require_room_to_load
 from tfbert._memory.plan import MemoryPlan, Planner
 from tfbert._training.describe import describe_job
 from tfbert._training.fingerprint import Fingerprint, checked_fingerprint, digests_of
+from tfbert._training.mining import read_negatives, write_negatives
 from tfbert._training.prepare import prepare
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.workers import agreed_memory, require_same_job
@@ -80,6 +81,8 @@ def train(
     strategy = strategy_for(runtime, workers)
     planner, memory = _planned(job, runtime, strategy, fingerprint, workers)
     with _writing_run(folder, tables, workers) as signals:
+        if job.negatives and workers.is_chief:
+            write_negatives(folder.negatives, job.negatives)
         session = Session(
             planner=planner,
             config=config,
@@ -161,7 +164,9 @@ def _prepared(
 ) -> Job:
     """Prepare the job. If it starts from the run that it overwrites, that is now in `.replaced`."""
     is_unfinished = (folder.replaced / "model").exists() and not folder.metrics.exists()
+    has_mined = config.mine_negatives and folder.continues and folder.negatives.exists()
+    negatives = read_negatives(folder.negatives) if has_mined else None
     if not (is_unfinished and folder.holds(config.model)):
-        return prepare(config, tables, code)
-    job = prepare(replace(config, model=str(folder.replaced / "model")), tables, code)
+        return prepare(config, tables, code, negatives)
+    job = prepare(replace(config, model=str(folder.replaced / "model")), tables, code, negatives)
     return replace(job, config=replace(job.config, model=str(folder.path.resolve())))

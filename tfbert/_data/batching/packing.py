@@ -139,9 +139,26 @@ def pack(steps: np.ndarray, multiple: int = MULTIPLE) -> tuple[Layout, np.ndarra
         ]
     )
     sample = steps[np.unique(sample)]
-    ranked = sorted(choices, key=lambda widths: _cost(_fit(sample, widths)[0]))
+    ranked = sorted(choices, key=lambda widths: _cost(fit_rows(sample, widths)[0]))
     finalists = ranked[: 2 if steps.size > 200_000 else 8]
-    return min((_fit(steps, widths) for widths in finalists), key=lambda fit: _cost(fit[0]))
+    return min((fit_rows(steps, widths) for widths in finalists), key=lambda fit: _cost(fit[0]))
+
+
+def covering_layout(layouts: list[Layout]) -> Layout:
+    """Return the layout that has as many rows of each width as any of these."""
+    widths = sorted({width for layout in layouts for _, width in layout}, reverse=True)
+    groups = [group for layout in layouts for group in layout]
+    return tuple(max(group for group in groups if group[1] == width) for width in widths)
+
+
+def moved_starts(starts: np.ndarray, layout: Layout, covering: Layout) -> np.ndarray:
+    """Return the same places of the same rows, in a layout that has more."""
+    if layout == covering:
+        return starts
+    before = np.array([size(layout[:group]) for group in range(len(layout))])
+    after = {width: size(covering[:group]) for group, (_, width) in enumerate(covering)}
+    shifts = np.array([after[width] for _, width in layout]) - before
+    return (starts + shifts[np.searchsorted(before, starts, "right") - 1]).astype(starts.dtype)
 
 
 def ceiling_divide(dividend: Count, divisor: int) -> Count:
@@ -167,7 +184,7 @@ def _cost(layout: Layout) -> float:
     return (size(layout) + area / _ATTENTION_PARITY_WIDTH) * (1 + _COST_OF_A_WIDTH * len(layout))
 
 
-def _fit(steps: np.ndarray, widths: tuple[int, ...]) -> tuple[Layout, np.ndarray]:
+def fit_rows(steps: np.ndarray, widths: tuple[int, ...]) -> tuple[Layout, np.ndarray]:
     """Fill rows by best fit, longest first. When one step needs a new row, every step gets it."""
     every = np.arange(len(steps))
     row_widths: list[int] = []

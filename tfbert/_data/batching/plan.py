@@ -158,9 +158,11 @@ class FixedPlan(BucketPlan):
         return np.arange(len(self._step_buckets))
 
 
-def make_plan(batching: str, sizes: Sizes, batch_size: int, max_length: int, seed: int) -> Plan:
+def make_plan(
+    batching: str, sizes: Sizes, batch_size: int, max_length: int, seed: int, epochs: int = 1
+) -> Plan:
     if sizes.parts is not None:
-        return PartsPlan(sizes, batch_size, seed)
+        return PartsPlan(sizes, batch_size, seed, epochs)
     if batching == "fixed":
         return FixedPlan(sizes, batch_size, seed, [max_length])
     if batching == "bucket":

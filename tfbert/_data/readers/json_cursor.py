@@ -10,9 +10,10 @@ from typing import IO, Any
 
 from tfbert._base.errors import TfbertError
 from tfbert._data.readers import limits
+from tfbert._data.readers.records import JsonInteger
 
 # Numbers stay text, so that labels come back as they were spelled.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+DECODER = json.JSONDecoder(parse_int=JsonInteger, parse_float=str, strict=False)
 _SPACE = re.compile(r"\s*")
 _BLOCK = 1 << 20
 _LONGEST_NUMBER = 400

@@ -20,6 +20,12 @@ _MOST_SPARSE_FIELDS = 100
 SourceRecord = tuple[int, int, Any]  # its place, its rough size, and a dict, a tuple or a text
 
 
+class JsonInteger(str):
+    """A whole number, as the file spells it."""
+
+    __slots__ = ()
+
+
 def from_python(data: Any) -> Table:
     """Return a table of a DataFrame, a dict of columns, or a list of texts, tuples or dicts."""
     source = "the given data"
@@ -55,7 +61,18 @@ def record_tables(
         mappings = [_as_mapping(item) for _, _, item in batch]
         columns = dict(_columns(mappings, source, prefix="", depth=1))
         places = np.array([place for place, _, _ in batch])
-        yield Table(source, tuple(columns), tuple(columns.values()), how, places, unit)
+        integers = frozenset(str(key) for key in mappings[0] if _holds_integers(mappings, key))
+        cells = tuple(columns.values())
+        yield Table(source, tuple(columns), cells, how, places, unit, integers=integers)
+
+
+def _holds_integers(records: Sequence[Mapping[Any, Any]], key: Any) -> bool:
+    cells = (record.get(key) for record in records)
+    return all(cell is None or _is_integer(cell) for cell in cells)
+
+
+def _is_integer(cell: Any) -> bool:
+    return type(cell) in (int, JsonInteger) or isinstance(cell, np.integer)
 
 
 def _columns(
@@ -79,7 +96,8 @@ def _columns(
             values = [None if type(value) is dict else value for value in values]
         try:
             name.encode()  # fails on a lone surrogate
-            array = pa.array(values, TEXT) if kinds <= {str, type(None)} else _array(values)
+            is_text = kinds <= {str, JsonInteger, type(None)}
+            array = pa.array(values, TEXT) if is_text else _array(values)
         except RecursionError:
             raise limits.too_deep(source) from None
         except UnicodeError as error:

@@ -47,6 +47,7 @@ class Reading:
     splits: tuple[str, ...] = TRAINING  # the part to take, of a source that has several
     for_prediction: bool = False  # so a blank row stays, and results line up with the input
     takes_prefixes: bool = True  # false for a model that was trained without a prefix column
+    mines_negatives: bool = False  # so that a ranker can learn from positives alone
     model_labels: tuple[str, ...] = ()  # where a model's labels are known already
     label_names: tuple[str, ...] = ()  # those that the user gave to numbered labels
     text_names: tuple[str, ...] = ()  # of the columns that are expected to hold the text
@@ -65,6 +66,7 @@ class Table:
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
     keeps_numbers: bool = False  # whether a new model's labels are the numbers, and not the names
     annotations: tuple[str, ...] = ()  # the columns that the format itself marks as labels
+    integers: frozenset[str] = frozenset()  # columns of text that the source has as whole numbers
     reading: Reading = Reading()
 
     def __len__(self) -> int:
@@ -133,6 +135,14 @@ class Table:
     def strings(self, index: int) -> pa.ChunkedArray:
         """Return a column as text, with '' for what is missing."""
         return pc.fill_null(self.cast(index, TEXT), "")
+
+    def typed(self, index: int) -> pa.ChunkedArray:
+        """Return a column in the type that its source gives it."""
+        column = self.columns[index]
+        if self.names[index] in self.integers:
+            with suppress(pa.ArrowInvalid):  # one is too large
+                return column.cast(pa.int64())
+        return column
 
     def cast(self, index: int, kind: pa.DataType) -> pa.ChunkedArray:
         column = self.columns[index]
@@ -227,6 +237,7 @@ def join(parts: Iterable[Table]) -> Table:
         columns=tuple(_joined_column(tables, index) for index in range(len(names))),
         places=np.concatenate([table.places for table in tables]),
         shards=tuple(shards),
+        integers=frozenset.intersection(*(table.integers for table in tables)),
         faults={reason: np.concatenate(rows) for reason, rows in faults.items()},
     )
 

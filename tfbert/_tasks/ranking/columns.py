@@ -33,6 +33,11 @@ class RankingColumns(NumberColumns):
     prediction_roles = (_QUERY, POSITIVE, _RELEVANCE)
 
     def select(self, table: Table, text: Names, label: Names) -> Examples:
+        if table.reading.mines_negatives:
+            found = assign(table, (_QUERY, POSITIVE, NEGATIVES, SCORE), text, label)
+            if not found.of(SCORE) and len(found.under(TEXT_SETTING)) >= 2:
+                rows = RowFilter(table)
+                return _as_examples(rows, found, _from_negatives(rows, found))
         found = assign(table, self.roles, text, label)
         texts = found.under(TEXT_SETTING)
         if len(texts) < 2 or len(found.of(_RELEVANCE)) != (1 if len(texts) == 2 else 0):
@@ -45,10 +50,14 @@ class RankingColumns(NumberColumns):
             return examples_from(table, found, self.holds_lists)
         rows = RowFilter(table)
         judged = _from_lists(rows, found) if len(texts) == 2 else _from_negatives(rows, found)
-        values, codes = np.unique([relevance for *_, relevance in judged], return_inverse=True)
-        labels = LabelColumn("relevance", values.tolist(), codes)
-        pairs = [(row, [query, passage]) for row, query, passage, _ in judged]
-        return derived_examples(rows, found, pairs, (labels,))
+        return _as_examples(rows, found, judged)
+
+
+def _as_examples(rows: RowFilter, found: Assignment, judged: list[_Judged]) -> Examples:
+    values, codes = np.unique([relevance for *_, relevance in judged], return_inverse=True)
+    labels = LabelColumn("relevance", values.tolist(), codes)
+    pairs = [(row, [query, passage]) for row, query, passage, _ in judged]
+    return derived_examples(rows, found, pairs, (labels,))
 
 
 def _from_negatives(rows: RowFilter, found: Assignment) -> list[_Judged]:

@@ -1,0 +1,1 @@
+"""Searching a corpus: an index, scores against all its documents, and hard negatives."""
