@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from tfbert._base import files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
 from tfbert._settings.shared import FILE_READING
@@ -24,7 +23,7 @@ def _parser() -> command_line.Parser:
         "--data", metavar="DATA", help="a file of texts, in place of TEXT; - is standard input"
     )
     parser.add_argument(
-        "--out", metavar="FILE", help="write to a .jsonl, .csv, .parquet or .npy file"
+        "--out", metavar="FILE", help="write to a .jsonl, .csv, .parquet, .tfrecord or .npy file"
     )
     parser.add_argument(
         "--pair",
@@ -69,11 +68,12 @@ def _predict(arguments: Sequence[str] | None) -> None:
     from tfbert._inference.request import Request, answerer_for
     from tfbert._inference.rows import predict_rows
     from tfbert._inference.selection import require_shard
-    from tfbert._inference.writers import NOT_ONLY_VECTORS, check_target, write_records
+    from tfbert._inference.writers import NOT_ONLY_VECTORS, output_target, suffix_of, write_records
 
     shard = require_shard(options.shard)
-    sources = locate(options.data) if options.data else []
-    target = check_target(files.user_path(options.out), sources) if options.out else None
+    if options.data:
+        locate(options.data)  # a missing file is named before the model loads
+    target = output_target(options.out, options.data) if options.out else None
     model = LoadedModel(options.model, command_line.loading(options))
     request = Request(
         prompt_name=options.prompt,
@@ -84,7 +84,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     )
     answerer = answerer_for(model, request)
     gives_only_vectors = answerer.task.gives_vectors and not options.id
-    if target and target.suffix.lower() == ".npy" and not gives_only_vectors:
+    if target and suffix_of(target) == ".npy" and not gives_only_vectors:
         raise TfbertError(NOT_ONLY_VECTORS)
     data = options.data or options.texts
     text = options.text or ()
@@ -92,7 +92,8 @@ def _predict(arguments: Sequence[str] | None) -> None:
         data = _as_pairs(options.texts)
         text = ("0", "1")
     reading = command_line.given(options, FILE_READING)
-    write_records(predict_rows(answerer, data, reading, text, tuple(options.id), shard), target)
+    found = predict_rows(answerer, data, reading, text, tuple(options.id), shard)
+    write_records(found.chunks, target, found.id_types)
 
 
 def _require_one_input(options: argparse.Namespace) -> None:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 
-from tfbert._base import console, files
 from tfbert._base.errors import TfbertError
 from tfbert._config import command_line
 from tfbert._settings.shared import FILE_READING
@@ -34,20 +33,20 @@ def _parser() -> command_line.Parser:
 def _review(arguments: Sequence[str] | None) -> None:
     options = _parser().parse(arguments)
 
-    from tfbert._data.readers.sources import locate
     from tfbert._inference.loaded_model import LoadedModel
     from tfbert._inference.writers import (
         NOT_ONLY_VECTORS,
-        check_target,
+        output_target,
+        suffix_of,
         write_no_records,
         write_records,
     )
     from tfbert._review.review import ReviewOptions, review, training_config
 
     model = LoadedModel(options.model, command_line.loading(options))
-    sources = locate(options.data or training_config(model)[1].train)
-    target = check_target(files.user_path(options.out), sources) if options.out else None
-    if target and target.suffix.lower() == ".npy":
+    data = options.data or training_config(model)[1].train
+    target = output_target(options.out, data) if options.out else None
+    if target and suffix_of(target) == ".npy":
         raise TfbertError(NOT_ONLY_VECTORS)
     reading = command_line.given(options, FILE_READING)
     asked = ReviewOptions(options.count, options.text or (), tuple(options.id), reading)
@@ -56,7 +55,6 @@ def _review(arguments: Sequence[str] | None) -> None:
         write_records([found.records], target)
     elif target:
         write_no_records(found.shape, target)
-        console.say("Saved", str(target))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ SLOW_FOLDERS = (
     "models",
     "search",
     "serving",
+    "stack",
     "parity",
     "runs",
 )

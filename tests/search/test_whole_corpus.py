@@ -145,7 +145,9 @@ def test_an_embedder_mines_trusted_negatives_and_resumes_with_them(embedder, tmp
     assert any(line["negatives"] for line in lines)
     for number, line in enumerate(lines):
         cosines = vectors @ reference.encode_query(line["query"])
-        trusted = np.sort(cosines[cosines < cosines[number] - 0.05 * abs(cosines[number])])
+        trusted = np.sort(
+            cosines[cosines < cosines[number] - 0.05 * (cosines[number] - cosines.min())]
+        )
         found = [cosines[pool.index(text)] for text in line["negatives"]]
         assert found == pytest.approx(trusted[::-1][:2], abs=1e-5)
 

@@ -78,7 +78,7 @@ def test_a_bare_encoder_needs_a_pooling(bert):
 @pytest.mark.parametrize(
     ("file", "old", "new", "named"),
     [
-        ("modules.json", '.Normalize"', '.LayerNorm"', "the module LayerNorm"),
+        ("modules.json", '.Normalize"', '.LSTM"', "the module LSTM"),
         ("2_Dense/config.json", "activation.Tanh", "activation.Mish", "activation_function"),
         ("1_Pooling/config.json", '"mean"', '"median"', "pooling_mode to median"),
     ],

@@ -9,6 +9,9 @@ import torch
 from support import in_full
 
 import tfbert
+from tfbert._inference.explanation import word_weights
+from tfbert._inference.loaded_model import LoadedModel
+from tfbert._server.batcher import as_texts
 
 QUICK = {"precision": "float32", "xla": "off"}
 TEXTS = [text for text, _ in support.reviews(30, seed=3)]
@@ -43,12 +46,20 @@ def test_the_top_words_matter_more_than_random_ones(learned):
     assert top > 3 * mean_drop(lambda words: rng.sample(words, 3))
 
 
-def test_a_long_text_has_weights_for_what_the_model_reads(learned):
-    text = "the film " * 40 + "awful " + "the film " * 400
-    [record] = learned.predict([text], explain=True)
+def test_a_long_text_has_weights_for_what_the_model_reads(shallow):
+    model = LoadedModel(shallow, {"max_length": 128})
+    text = "the film " * 40 + "awful " + "the film " * 400 + "awful"
 
-    assert 80 < len(record["words"]) <= 128
-    assert max(record["words"], key=lambda word: word["weight"])["text"] == "awful"
+    def outputs_of(texts):
+        return np.array([[0, own.count("awful") + 1, 0] for own in texts[0].to_pylist()], float)
+
+    read = np.array([[0, 2, 0]], float)
+    [[words]] = word_weights(
+        as_texts([(text,)]), read, model.task.labels, model.preprocessor, outputs_of
+    )
+
+    assert len(words) == 126
+    assert [(text[start:end], weight) for start, end, weight in words if weight] == [("awful", 1)]
 
 
 @pytest.mark.parametrize("task", ["regression", in_full("multilabel"), "classification"])

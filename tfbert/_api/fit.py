@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfbert._base.errors import TfbertError
-from tfbert._base.options import naming_keywords
+from tfbert._base.options import naming_keywords, option
+from tfbert._base.urls import store_url
 from tfbert._config.config_files import make_config
 from tfbert._config.run_config import RunConfig
 from tfbert._contracts.user_code import UserCode
@@ -18,6 +19,7 @@ from tfbert._tasks.registry import all_metrics
 from tfbert._training.fingerprint import resumed_settings
 from tfbert._training.folds import cross_validate
 from tfbert._training.run_folder import RunFolder
+from tfbert._training.tracking import log_run, require_tracking
 from tfbert._training.train import Run, train
 from tfbert._training.workers import joined_workers
 
@@ -50,6 +52,10 @@ def fit(
     if isinstance(config, RunConfig):
         settings = asdict(config) | settings
         config = None
+    url = store_url(out)
+    in_store = RunFolder.in_store(url, overwrite, resume) if url else None
+    if in_store:
+        out = in_store.path
     workers = joined_workers(config, out if resume else None, settings)
     if resume:
         settings = resumed_settings(out, overwrite, config, settings, workers)
@@ -65,17 +71,25 @@ def fit(
     code = UserCode.of(callbacks, loss, metrics, taken=all_metrics())
     folder = RunFolder(Path(), overwrite, resume)
     with workers.together():
-        model = make_config(config, settings | dict.fromkeys(given, "in memory")).model
+        asked = make_config(config, settings | dict.fromkeys(given, "in memory"))
+        if url and store_url(asked.model) in (url, f"{url}/model"):
+            raise TfbertError(
+                f"a run in a store cannot replace its own model. Choose another {option('out')}."
+            )
         if workers.is_chief:
-            folder = RunFolder.claim(out, model, overwrite, resume)
+            folder = RunFolder.claim(out, asked.model, overwrite, resume)
+            if asked.mlflow:
+                require_tracking()
         tables = {name: from_python(data) for name, data in given.items()}
         if not isinstance(weights, str | int | None):
             tables["train"] = _with_weights(tables.get("train"), weights)
-    folder = replace(folder, path=Path(workers.from_chief(str(folder.path))))
-    resolved = make_config(config, settings | {name: folder.input(name) for name in given})
+    folder = in_store or replace(folder, path=Path(workers.from_chief(str(folder.path))))
+    resolved = make_config(config, settings | {name: folder.input_name(name) for name in given})
     run = train(resolved, folder, tables, code, workers)
     if run.config.folds and not run.config.fold:
-        return replace(run, metrics=cross_validate(run.config, folder, run.metrics, code, workers))
+        run = replace(run, metrics=cross_validate(run.config, folder, run.metrics, code, workers))
+    if resolved.mlflow and workers.is_chief:
+        log_run(folder, run.config, run.metrics)
     return run
 
 

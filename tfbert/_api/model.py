@@ -23,6 +23,7 @@ from tfbert._inference.loaded_model import LoadedModel
 from tfbert._inference.request import Request, answerer_for
 from tfbert._inference.rows import predict_rows
 from tfbert._inference.selection import require_shard
+from tfbert._inference.shared_models import ModelAddress
 from tfbert._search.evaluation import evaluate_search
 from tfbert._search.reranker import Reranker
 from tfbert._search.retriever import Retriever
@@ -40,6 +41,11 @@ class Model:
 
     def __init__(self, model: LoadedModel) -> None:
         self._model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle names the model, and holds none of its weights."""
+        self._warn_if_fitted("a pickle")
+        return _unpickled, (ModelAddress.of(self._model),)
 
     @property
     def task(self) -> str:
@@ -90,8 +96,8 @@ class Model:
         elif isinstance(data, Sized) and not hasattr(data, "cardinality") and not len(data):
             return []
         columns = checked("text", text), _id_columns(id)
-        chunks = predict_rows(answerer, data, _reading(reading), *columns, require_shard(shard))
-        return list(map(_plain, chain.from_iterable(chunks)))
+        found = predict_rows(answerer, data, _reading(reading), *columns, require_shard(shard))
+        return list(map(_plain, chain.from_iterable(found.chunks)))
 
     @naming_keywords()
     def embed(
@@ -315,6 +321,10 @@ def load(model: str | os.PathLike[str], **settings: Any) -> Model:
     own. An embedder needs no head, and `pooling` makes one of any encoder.
     """
     return Model(LoadedModel(model, settings))
+
+
+def _unpickled(address: ModelAddress) -> Model:
+    return Model(address.load())
 
 
 def open_reranker(model: Any, candidates: int | None, settings: dict[str, Any]) -> Reranker | None:

@@ -1,8 +1,10 @@
 """A checkpoint's tokenizer, for padded batches."""
 
 import os
+import sys
 from collections.abc import Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,7 +48,13 @@ class Tokenizer:
         """Return int32 `token_ids`, `padding_mask` and `segment_ids` for texts, or for pairs.
 
         Each is [texts, length]. By default `length` is that of the longest text.
+        In `Dataset.map` it takes a tensor of texts, or a tuple of two.
         """
+        if "tensorflow" in sys.modules:
+            from tfbert._in_graph.mapped import are_in_a_graph
+
+            if are_in_a_graph(texts):
+                return self._in_a_graph(texts, length)
         table = from_python([texts] if isinstance(texts, str) else texts)
         if len(table.names) > 2:
             raise TfbertError("the tokenizer takes a list of texts, or of pairs of texts.")
@@ -70,6 +78,12 @@ class Tokenizer:
             "padding_mask": is_real.astype(np.int32),
             "segment_ids": segments if tokenizer.gives_segments else np.zeros_like(segments),
         }
+
+    @cached_property
+    def _in_a_graph(self) -> Any:
+        from tfbert._in_graph.mapped import MappedTokenizer
+
+        return MappedTokenizer(self._preprocessor.checkpoint.tokenizer, self.max_length)
 
     def decode(self, token_ids: Sequence[int]) -> str:
         """Return the text of one row of ids, without special tokens."""

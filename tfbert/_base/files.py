@@ -13,6 +13,7 @@ from typing import Any
 
 from tfbert._base.errors import TfbertError, clip
 from tfbert._base.options import option
+from tfbert._base.urls import store_url, without_file_scheme
 
 
 @contextmanager
@@ -50,8 +51,12 @@ def sync(path: Path) -> None:
 
 def user_path(given: str | os.PathLike[str]) -> Path:
     """Return the path with `~` spelled out, if it is one that the system can look at."""
+    if store_url(given):
+        raise TfbertError(
+            f"{given} must be on this machine. Give a path, and copy the files yourself."
+        )
     try:
-        path = Path(given).expanduser()
+        path = Path(without_file_scheme(given)).expanduser()
         with suppress(FileNotFoundError, NotADirectoryError):
             path.stat()
     except (OSError, RuntimeError, ValueError) as error:
@@ -60,6 +65,11 @@ def user_path(given: str | os.PathLike[str]) -> Path:
             f"cannot use {clip(str(given))!r}: {reason}. Give another path."
         ) from None
     return path
+
+
+def settled_name(given: str) -> str:
+    """Return a name for a folder or a URL that holds in any working folder."""
+    return store_url(given) or str(user_path(given).resolve())
 
 
 def require_writable(folder: Path, setting: str = "out") -> None:

@@ -25,6 +25,8 @@ _CGROUPS = {
     ),
 }
 
+_most_cores: int | None = None
+
 
 def _cpu_field(*names: str) -> str:
     with suppress(OSError):
@@ -51,7 +53,23 @@ def cpu_has_amx() -> bool:
     return "amx_bf16" in cpu_features()
 
 
+def limit_cores(count: int) -> None:
+    """Use only so many, as one of several workers on a machine. Call it before TensorFlow runs."""
+    global _most_cores
+    _most_cores = count
+    for variable in (
+        "TF_NUM_INTRAOP_THREADS",
+        "RAYON_NUM_THREADS",
+    ):  # the second is the tokenizer's
+        os.environ[variable] = str(count)
+
+
 def usable_cores() -> int:
+    own = _cores_of_the_process()
+    return min(own, _most_cores or own)
+
+
+def _cores_of_the_process() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

@@ -17,7 +17,9 @@ from tfbert._base.console import say
 from tfbert._base.errors import TfbertError, first_line, nearest, raise_write_failure
 from tfbert._base.files import user_path
 from tfbert._base.options import option
+from tfbert._base.urls import store_url
 from tfbert._checkpoints.folder import MARKERS
+from tfbert._checkpoints.store_model import cached_copy
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SECONDS_IF_CACHED = 2.0
@@ -32,7 +34,10 @@ _unanswered: dict[str, float] = {}  # when the hub last failed to answer about e
 
 def local_folder(model: str) -> Path | None:
     """The checkpoint folder that `model` names, or None if it is a Hugging Face id."""
-    path = user_path(model)
+    url = store_url(model)
+    if url and _HUB_ID.fullmatch(url.removeprefix("hf://")):
+        return None
+    path = cached_copy(url) if url else user_path(model)
     if path.is_dir():
         for folder in (path, path / "model"):
             if any((folder / name).is_file() for name in MARKERS):
@@ -54,6 +59,7 @@ class Repository:
     """
 
     def __init__(self, model: str, revision: str | None) -> None:
+        model = model.removeprefix("hf://").rstrip("/")
         self._model = model
         self._revision = revision
         self._cache: Path | None = None  # a temporary one, if the usual one cannot be written

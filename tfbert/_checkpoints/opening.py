@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tfbert._base.errors import TfbertError, clip, listing
 from tfbert._base.options import option
+from tfbert._base.urls import store_url
 from tfbert._checkpoints.adapter import Adapter, base_model
 from tfbert._checkpoints.assumed import assumptions, guess_model_type
 from tfbert._checkpoints.checkpoint import Checkpoint
@@ -76,7 +77,7 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         inference_config=InferenceConfig.read(config, model_folder.folder / "config.json"),
         assumed=tuple(assumptions(model_folder, config, family, stored, tokenizer)),
         is_native=not is_converted and "model_type" in model_folder.config(),
-        owns_config=model_folder.owns_config and not commit,
+        owns_config=model_folder.owns_config and not (commit or store_url(model)),
         other_head=head,
     )
 

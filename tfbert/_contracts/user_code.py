@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
 
 from tfbert._base.errors import TfbertError
+
+_CALLBACK_PACKAGES = {"TensorBoard": "tensorboard", "RemoteMonitor": "requests"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class UserCode:
                 "loss and each of metrics must be a function of (targets, logits). To choose "
                 "among the built-in scores, set metric."
             )
+        _require_packages(callbacks)
         named = {_name(metric): metric for metric in metrics}
         if len(named) < len(metrics) or named.keys() & {*taken, "rows"}:
             raise TfbertError("a metric has the name of another score. Give each its own name.")
@@ -41,6 +45,14 @@ class UserCode:
                 metric.reset_state()
             scores[name] = float(np.mean(metric(targets, outputs)))
         return scores
+
+
+def _require_packages(callbacks: Sequence[Any]) -> None:
+    """Keras would find these missing only at the end of the first epoch."""
+    for kind in (kind.__name__ for callback in callbacks for kind in type(callback).__mro__):
+        package = _CALLBACK_PACKAGES.get(kind)
+        if package and not find_spec(package):
+            raise TfbertError(f"the {kind} callback needs {package}. Run pip install {package}.")
 
 
 def _name(function: Any) -> str:

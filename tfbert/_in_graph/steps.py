@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenizers.pre_tokenizers import ByteLevel
 
+from tfbert._base.errors import TfbertError, listing
 from tfbert._checkpoints.tokenizer import CheckpointTokenizer
 
 TokenizerStep = dict[str, Any]
@@ -92,3 +93,13 @@ def _steps(step: TokenizerStep | None, inner: str) -> list[TokenizerStep]:
     if step and step["type"] == "Sequence":
         return [found for part in step[inner] for found in _steps(part, inner)]
     return [step] if step else []
+
+
+def require_graph_form(tokenizer: CheckpointTokenizer, fix: str = "Tokenize in Python") -> None:
+    tokenizer.require_fast("this needs the tokenizer in a graph", fix)
+    parts = TokenizerSteps.of(tokenizer).unsupported()
+    if parts:
+        raise TfbertError(
+            f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
+            f"{fix}."
+        )

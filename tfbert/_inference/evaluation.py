@@ -120,7 +120,7 @@ def _require_possible(model: LoadedModel, task: Task, asked: Evaluation) -> None
     checkpoint = model.spec.checkpoint
     if asked.saves_thresholds and not checkpoint.owns_config:
         raise TfbertError(
-            f"{checkpoint.source} is on the hub or has no config.json of its own, so it keeps no "
+            f"{checkpoint.source} is not on this machine or has no config.json, so it keeps no "
             f"thresholds. Save a copy with Model.save, or give them with {option('threshold')}."
         )
     if asked.calibrates and not task.labels.has_probabilities:

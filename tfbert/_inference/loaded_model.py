@@ -12,6 +12,7 @@ import numpy as np
 
 from tfbert._base.console import counter, say, warn
 from tfbert._base.errors import TfbertError
+from tfbert._base.files import settled_name
 from tfbert._base.imports import while_importing
 from tfbert._base.options import option
 from tfbert._checkpoints.inference_config import InferenceConfig
@@ -55,6 +56,8 @@ class LoadedModel:
         )
         self._compile_threshold = compile_threshold
         checkpoint = open_checkpoint(checked("model", model), given.get("revision"))
+        # Where it is found again, from any working folder.
+        self.location = checkpoint.source if checkpoint.commit else settled_name(checkpoint.source)
         spec = trained(checkpoint, given.get("pooling"))
         self.task = spec.task
         self._is_saved_as_cross_encoder = checkpoint.is_cross_encoder

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tfbert._base.console import say, warn
 from tfbert._base.errors import TfbertError, listing
@@ -19,7 +20,19 @@ from tfbert._data.readers.records import FROM_PYTHON
 from tfbert._data.readers.table import Table, join
 from tfbert._inference.answerer import Answerer
 from tfbert._inference.inputs import open_data, text_columns
-from tfbert._inference.selection import id_keys, rows_within, shard_rows, with_ids
+from tfbert._inference.selection import (
+    IdTypes,
+    common_type,
+    id_keys,
+    rows_within,
+    shard_rows,
+    with_ids,
+)
+
+
+class Predictions(NamedTuple):
+    chunks: Iterator[list[Record]]
+    id_types: IdTypes
 
 
 def predict_rows(
@@ -29,9 +42,9 @@ def predict_rows(
     text: Names,
     id_columns: Names,
     shard: tuple[int, int],
-) -> Iterator[list[Record]]:
+) -> Predictions:
     model = answerer.model
-    source = open_data(model, data, reading, columns=(*text, *id_columns))
+    source = open_data(model, data, reading | {"shard": shard}, columns=(*text, *id_columns))
     first = next(source())
     ids = id_keys(first, id_columns, answerer.task.labels.record_fields)
     found = text_columns(model, first, text, id_columns, wants_one=not answerer.takes_pairs)
@@ -48,9 +61,11 @@ def predict_rows(
         return (table.with_columns(names) for table in source())
 
     names = first.names
-    total = _survey(answerer, tables(), columns, list(ids.values()))
+    total, id_types = _survey(answerer, tables(), columns, ids)
     tell_unused(say, found.unused)
-    block = shard_rows(total, *shard)
+    if first.shard:
+        say("Shard", f"{shard[0]}/{shard[1]}: {first.shard}")
+    block = range(total) if first.shard else shard_rows(total, *shard)
 
     def records() -> Iterator[list[Record]]:
         with model.predicting(len(block) * answerer.runs) as predict:
@@ -60,22 +75,24 @@ def predict_rows(
                     answerer.records(answerer.outputs(chunk, predict), chunk)
                     for chunk in chunks(texts, answerer.runs)
                 )
-                yield from with_ids(by_chunk, table, rows, ids)
+                yield from with_ids(by_chunk, table, rows, ids, id_types)
 
-    return records()
+    return Predictions(records(), id_types)
 
 
 def _survey(
-    answerer: Answerer, tables: Iterator[Table], columns: list[int], id_columns: list[int]
-) -> int:
-    """Check every row, and return their number."""
+    answerer: Answerer, tables: Iterator[Table], columns: list[int], ids: dict[str, int]
+) -> tuple[int, IdTypes]:
+    """Check every row. Return their number, and the types of the columns to copy."""
+    id_types = dict.fromkeys(ids, pa.null())
     outlines = []
     bare = 0
     for table in tables:
         texts = answerer.model.task.columns.cells(table, columns)
         bare += answerer.check(texts, table.at)
-        for index in id_columns:
+        for key, index in ids.items():
             table.strings(index)  # refuses a column that cannot be copied as text
+            id_types[key] = common_type(id_types[key], table.typed(index).type)
         faults = {**table.faults, "no text": np.flatnonzero(lacks_text(texts))}
         outlines.append(replace(table, names=(), columns=(), faults=faults))
     whole = join(outlines)
@@ -87,4 +104,4 @@ def _survey(
             where = whole.where(rows)
             warn(f"{whole.source} has {fault} in {where}; those predictions are null.")
     warn_of_bare_ids(whole.source, bare)
-    return len(whole)
+    return len(whole), id_types

@@ -6,12 +6,15 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfbert._base.console import say
 from tfbert._base.errors import TfbertError
 from tfbert._contracts.labels import Record
-from tfbert._data.readers.table import Table
+from tfbert._data.readers.table import TEXT, Table
 from tfbert._inference.null_records import after, nulled
+
+IdTypes = dict[str, pa.DataType]  # by their keys in the records
 
 # A copied column of one of these names is renamed, whatever the model's own fields are.
 _RESERVED = (
@@ -35,13 +38,33 @@ def id_keys(table: Table, id_columns: tuple[str, ...], fields: tuple[str, ...]) 
     return keys
 
 
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    """Return the type of a column whose parts have these two."""
+    kinds = {first, second} - {pa.null()}
+    if len(kinds) < 2:
+        return kinds.pop() if kinds else pa.null()
+    return pa.int64() if all(map(pa.types.is_signed_integer, kinds)) else TEXT
+
+
+def type_in_records(kind: pa.DataType) -> pa.DataType:
+    """A record has only JSON's types. Others, such as dates, are text until Parquet is written."""
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return kind if is_plain or kind == pa.null() else TEXT
+
+
+def id_cells(table: Table, index: int, kind: pa.DataType) -> pa.ChunkedArray:
+    return table.strings(index) if kind == TEXT else table.cast(index, type_in_records(kind))
+
+
 def with_ids(
-    chunks: Iterator[list[Record]], table: Table, rows: slice, keys: dict[str, int]
+    chunks: Iterator[list[Record]], table: Table, rows: slice, keys: dict[str, int], types: IdTypes
 ) -> Iterator[list[Record]]:
     """Copy cells into the records of `rows`. A row that could not be read gets nulls."""
     faulty = list(chain.from_iterable(table.faults.values()))
     is_null = np.isin(np.arange(len(table))[rows], faulty)
-    columns = {key: table.strings(index)[rows].to_pylist() for key, index in keys.items()}
+    columns = {
+        key: id_cells(table, index, types[key])[rows].to_pylist() for key, index in keys.items()
+    }
     done = 0
     for records in chunks:
         yield [

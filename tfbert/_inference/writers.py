@@ -3,41 +3,70 @@
 import csv
 import os
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tfbert._base.cache import temporary_root
 from tfbert._base.console import output, say
 from tfbert._base.errors import TfbertError
-from tfbert._base.files import atomic, require_writable, to_json
+from tfbert._base.files import atomic, require_writable, to_json, user_path
 from tfbert._base.options import option
+from tfbert._base.stores import require_bucket, upload
+from tfbert._base.urls import store_url
+from tfbert._data.readers.file import SHARD_NUMBER
+from tfbert._data.readers.sources import locate
+from tfbert._data.readers.store_data import store_files
+from tfbert._data.readers.table import TEXT
+from tfbert._data.tfrecord import as_record
 from tfbert._inference.answerer import TopScores
 from tfbert._inference.null_records import shape_of
+from tfbert._inference.record_schema import record_schema, with_types
+from tfbert._inference.selection import IdTypes, type_in_records
 
+Target = Path | str  # a file, or a URL
 RecordChunks = Iterable[list[dict[str, Any]]]
 
 NOT_ONLY_VECTORS = (
     "a .npy file holds one embedding for each row, and nothing else. Write .parquet or .jsonl."
 )
-# An item of each list in a record that does not hold texts.
-_ITEMS = {
-    "entities": {"label": "", "start": 0, "end": 0, "text": "", "score": 0.0},
-    "fills": [{"token": "", "score": 0.0}],
-    "embedding": np.float32(0),
-    "embedding_pair": np.float32(0),
-}
-_WEIGHTED_WORD = {"start": 0, "end": 0, "text": "", "weight": 0.0}
 _FORMULA = re.compile(r"[\t\r]|\s*([=@\uff1d\uff0b\uff0d\uff20]|[+-](?![0-9.]+\Z))")
 
 
-def check_target(path: Path, sources: list[Path]) -> Path:
-    if path.suffix.lower() not in _WRITERS or path.is_dir():
+def suffix_of(target: Target) -> str:
+    """A shard's number, as in `a.tfrecord-00001-of-00008`, is no part of it."""
+    return Path(SHARD_NUMBER.sub("", str(target))).suffix.lower()
+
+
+def output_target(out: str, data: str | None) -> Target:
+    """Return the path or the URL, once it is clear that writing there loses no data."""
+    url = store_url(out)
+    if not url:
+        return check_target(user_path(out), locate(data) if data else [])
+    _require_writer(url)
+    source = store_url(data)
+    if source and (
+        url.startswith(f"{source}/") or url in [each.url for each in store_files(source)]
+    ):
+        raise TfbertError(f"{url} is part of the input. Choose an {option('out')} outside it.")
+    require_bucket(url)
+    return url
+
+
+def _require_writer(target: Target) -> None:
+    if suffix_of(target) not in _WRITERS or (isinstance(target, Path) and target.is_dir()):
         raise TfbertError(
-            f"cannot write {path}. Give {option('out')} a file ending in {', '.join(_WRITERS)}."
+            f"cannot write {target}. Give {option('out')} a file ending in {', '.join(_WRITERS)}."
         )
+
+
+def check_target(path: Path, sources: list[Path]) -> Path:
+    _require_writer(path)
     if path.exists() and any(map(path.samefile, sources)):
         raise TfbertError(
             f"{path} is the input, which would be lost. Choose another {option('out')}."
@@ -49,37 +78,51 @@ def check_target(path: Path, sources: list[Path]) -> Path:
     return path
 
 
-def write_records(chunks: RecordChunks, path: Path | None) -> None:
-    if path is None:
+def write_records(
+    chunks: RecordChunks, target: Target | None, id_types: IdTypes | None = None
+) -> None:
+    if target is None:
         for chunk in chunks:
             output("\n".join(map(to_json, chunk)))
         return
-    write = _WRITERS[path.suffix.lower()]
-    try:
-        if path.exists() and not path.is_file():  # a named pipe or a device
-            write(chunks, path)
-        else:
-            with atomic(path) as temporary:
-                write(chunks, temporary)
-    except OSError as error:
-        raise TfbertError(
-            f"cannot write {path}: {error.strerror}. Choose another {option('out')}."
-        ) from None
-    say("Saved", str(path))
+    write = _WRITERS[suffix_of(target)]
+    if write is _write_parquet:
+        write = partial(_write_parquet, id_types=id_types)
+    with _written(target) as path:
+        write(chunks, path)
 
 
-def write_no_records(shape: dict[str, Any], path: Path) -> None:
+def write_no_records(shape: dict[str, Any], target: Target) -> None:
     """Write a file that has the columns of the record `shape`, and no rows."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with atomic(path) as temporary:
-        if path.suffix.lower() == ".parquet":
-            pq.write_table(pa.Table.from_pylist([_typed_sample(shape)]).slice(0, 0), temporary)
-            return
-        with temporary.open("w", encoding="utf-8", newline="") as file:
-            if path.suffix.lower() == ".csv":
-                csv.writer(file).writerow(map(_as_text, _flat(shape)))
+    with _written(target) as path:
+        if suffix_of(target) == ".parquet":
+            pq.write_table(record_schema(shape).empty_table(), path)
+        else:
+            with path.open("w", encoding="utf-8", newline="") as file:
+                if suffix_of(target) == ".csv":
+                    csv.writer(file).writerow(map(_as_text, _flat(shape)))
+
+
+@contextmanager
+def _written(target: Target) -> Iterator[Path]:
+    """Yield a path to write, which becomes the target once it is whole."""
+    try:
+        if isinstance(target, str):
+            with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
+                yield Path(folder, "output")
+                upload(Path(folder, "output"), target)
+        elif target.exists() and not target.is_file():  # a named pipe or a device
+            yield target
+        else:
+            with atomic(target) as temporary:
+                yield temporary
+    except OSError as error:
+        raise TfbertError(
+            f"cannot write {target}: {error.strerror}. Choose another {option('out')}."
+        ) from None
+    say("Saved", str(target))
 
 
 def _write_json_lines(chunks: RecordChunks, path: Path) -> None:
@@ -120,33 +163,40 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _write_parquet(chunks: RecordChunks, path: Path) -> None:
+def _write_parquet(chunks: RecordChunks, path: Path, id_types: IdTypes | None = None) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    own_types = {key: kind for key, kind in (id_types or {}).items() if kind != TEXT}
     with ExitStack() as stack:
         writer = None
         for chunk in chunks:
             if writer is None:
-                shape = shape_of(chunk[0])
-                schema = pa.Table.from_pylist([_typed_sample(shape)]).schema
-                if isinstance(shape.get("scores"), TopScores):
-                    by_label = pa.field("scores", pa.map_(pa.string(), pa.float64()))
-                    schema = schema.set(schema.get_field_index("scores"), by_label)
+                schema = with_types(record_schema(chunk[0]), own_types)
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
-            writer.write_table(pa.Table.from_pylist(chunk, schema))
+            in_records = {key: type_in_records(kind) for key, kind in own_types.items()}
+            writer.write_table(
+                pa.Table.from_pylist(chunk, with_types(schema, in_records)).cast(schema)
+            )
 
 
-def _typed_sample(record: dict[str, Any]) -> dict[str, Any]:
-    """Return a record without nulls and empty lists, which show no type."""
-    sample = dict(record)
-    for name, value in record.items():
-        if value is None:  # a label that is withheld
-            sample[name] = ""
-        elif isinstance(value, list):
-            is_explanation = name.startswith("words") and "tags" not in record
-            sample[name] = [_WEIGHTED_WORD if is_explanation else _ITEMS.get(name, "")]
-    return sample
+def _write_tfrecord(chunks: RecordChunks, path: Path) -> None:
+    with path.open("wb") as file:
+        for chunk in chunks:
+            file.writelines(as_record(_features(record)) for record in chunk)
+
+
+def _features(record: dict[str, Any]) -> dict[str, list[Any]]:
+    """They are named as a CSV's columns, but lists stay lists. What is null is left out."""
+    lists = {name: value for name, value in record.items() if isinstance(value, list)}
+    others = _flat({name: value for name, value in record.items() if name not in lists})
+    features = {name: [value] for name, value in others.items() if value is not None}
+    for name, items in lists.items():
+        if items and isinstance(items[0], dict):
+            features |= {f"{name}.{field}": [item[field] for item in items] for field in items[0]}
+        else:
+            features[name] = [to_json(item) if isinstance(item, list) else item for item in items]
+    return features
 
 
 def _write_npy(chunks: RecordChunks, path: Path) -> None:
@@ -166,9 +216,11 @@ def _write_npy(chunks: RecordChunks, path: Path) -> None:
             file.write(vectors.data)
 
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[RecordChunks, Path], None]] = {
     ".jsonl": _write_json_lines,
     ".csv": _write_csv,
     ".parquet": _write_parquet,
+    ".tfrecord": _write_tfrecord,
+    ".tfrecords": _write_tfrecord,
     ".npy": _write_npy,
 }

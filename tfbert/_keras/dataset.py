@@ -97,6 +97,7 @@ def dataset(
     result = batches.shuffled() if shuffle else batches.in_order()
     result.label_names = task.labels.names
     result.rows = examples.rows
+    result.text_settings = preprocessor.settings | {"pair": len(examples.texts) == 2}
     return result
 
 

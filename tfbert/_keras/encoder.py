@@ -50,14 +50,20 @@ class Encoder(keras.layers.Layer):
     """
 
     def __init__(
-        self, checkpoint: str, pooling: str = "cls", precision: str | None = None, **options: Any
+        self,
+        checkpoint: str,
+        pooling: str = "cls",
+        precision: str | None = None,
+        text_settings: dict[str, Any] | None = None,
+        **options: Any,
     ) -> None:
         """`checkpoint` is JSON with the model's config and its tokenizer."""
         super().__init__(**options)
         self._checkpoint = checkpoint
         self.pooling = pooling
         self.precision = precision
-        config, tokenizer = self._config_and_tokenizer()
+        self.text_settings = text_settings  # how its data set read texts, for `export_keras`
+        config, tokenizer = self.config_and_tokenizer()
         self._family = FAMILIES[config["model_type"]]
         architecture = self._family.read_config(ConfigFields(config, "the saved encoder"))
         self.architecture = architecture.reading_segments(tokenizer.gives_segments)
@@ -130,6 +136,7 @@ class Encoder(keras.layers.Layer):
         """Return a `keras.Input` for each feature of `data`, or else for padded token ids."""
         if data is None:
             return {name: keras.Input((None,), dtype="int32", name=name) for name in PADDED}
+        self.text_settings = getattr(data, "text_settings", None)
         specs = data.element_spec
         inputs = {}
         for name, spec in (specs[0] if isinstance(specs, tuple) else specs).items():
@@ -168,7 +175,7 @@ class Encoder(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"checkpoint": self._checkpoint, "pooling": self.pooling, "precision": self.precision}
-        return super().get_config() | own
+        return super().get_config() | own | {"text_settings": dict(self.text_settings or {})}
 
     @naming_keywords()
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
@@ -177,10 +184,10 @@ class Encoder(keras.layers.Layer):
         if self.pooling == "pooler":
             rows += _pooler_rows(self._family, self.width)
         tensors = to_theirs(rows, {weight.name: weight.numpy() for weight in self.weights})
-        config, tokenizer = self._config_and_tokenizer()
+        config, tokenizer = self.config_and_tokenizer()
         save_encoder(new_folder(folder), self._family, config, tensors, tokenizer)
 
-    def _config_and_tokenizer(self) -> tuple[dict[str, Any], CheckpointTokenizer]:
+    def config_and_tokenizer(self) -> tuple[dict[str, Any], CheckpointTokenizer]:
         described = json.loads(self._checkpoint)
         facts = described["tokenizer"]
         # A saved model's file names must not lead out of the folder that they are written to.

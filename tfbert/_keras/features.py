@@ -6,6 +6,7 @@ Packed inputs always have three groups of rows, so that one model takes any data
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from tfbert._base.errors import TfbertError, listing
 from tfbert._data.batching.batch import FILLER, Batch
@@ -52,3 +53,13 @@ def batch_from(features: dict[str, Any]) -> Batch:
     return Batch(
         **by_token, sequence_ids=groups, starts=features["starts"], examples=features["examples"]
     )
+
+
+def as_packed(padded: dict[str, Any]) -> dict[str, Any]:
+    """Return padded tensors as packed inputs, in which each example has a row to itself."""
+    batch = as_batch(*(padded[name] for name in PADDED))
+    unused = len(_GROUPS) - 1
+    features = {name: ops.pad(getattr(batch, name), [(0, unused)]) for name in _BY_TOKEN}
+    groups = [*batch.sequence_ids, *[ops.convert_to_tensor(_UNUSED_GROUP)] * unused]
+    features |= zip(_GROUPS, groups, strict=True)
+    return features | {"starts": batch.starts, "examples": batch.examples}

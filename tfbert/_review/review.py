@@ -20,7 +20,7 @@ from tfbert._data.readers.table import Table, join
 from tfbert._inference.inputs import open_data, text_columns
 from tfbert._inference.loaded_model import LoadedModel
 from tfbert._inference.scored_examples import usual_id
-from tfbert._inference.selection import id_keys
+from tfbert._inference.selection import id_cells, id_keys
 from tfbert._review.mislabelled import mislabelled
 from tfbert._review.out_of_fold import out_of_fold_outputs
 from tfbert._review.records import FIELDS, Finding, as_record
@@ -83,7 +83,7 @@ def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
         raise TfbertError(f"columns and reading settings are for {option('data')}. Remove them.")
     run, config = folded_config(model)
     task, examples, _ = read_labelled(config, {})
-    ids = _id_cells(examples.table, asked)
+    ids = _copied_ids(examples.table, asked)
     outputs = out_of_fold_outputs(run, config, task, examples)
     found = mislabelled(task.labels, examples, outputs)
     say("Found", f"{len(found):,} doubtful labels among {len(examples):,} rows")
@@ -95,7 +95,7 @@ def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
 
 def _of_new_data(model: LoadedModel, data: Any, asked: ReviewOptions) -> Review:
     table = join(open_data(model, data, asked.reading, columns=(*asked.text, *asked.id_columns))())
-    ids = _id_cells(table, asked)
+    ids = _copied_ids(table, asked)
     columns = text_columns(model, table, asked.text, asked.id_columns).under(TEXT_SETTING)
     texts = model.task.columns.cells(table, columns)
     model.check(texts, table.at)
@@ -116,9 +116,9 @@ def _of_new_data(model: LoadedModel, data: Any, asked: ReviewOptions) -> Review:
     return _review(found, ids, found[0])
 
 
-def _id_cells(table: Table, asked: ReviewOptions) -> dict[str, Any]:
+def _copied_ids(table: Table, asked: ReviewOptions) -> dict[str, Any]:
     keys = id_keys(table, asked.id_columns or usual_id(table), FIELDS)
-    return {key: table.strings(index) for key, index in keys.items()}
+    return {key: id_cells(table, index, table.typed(index).type) for key, index in keys.items()}
 
 
 def _review(found: list[Finding], ids: dict[str, Any], sample: Finding) -> Review:

@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 from tfbert._base.console import counter, say
 from tfbert._base.errors import TfbertError
 from tfbert._base.extras import require_extra
-from tfbert._base.files import user_path
 from tfbert._base.options import option
 from tfbert._inference.loaded_model import LoadedModel
 from tfbert._search.corpus import Corpus, CorpusOutline, IdKind
@@ -60,9 +59,7 @@ def build_index(
             name: model.settings[name] for name in _STORED_SETTINGS if name in model.settings
         }
         manifest = IndexManifest(
-            model=checkpoint.source
-            if checkpoint.commit
-            else str(user_path(checkpoint.source).resolve()),
+            model=model.location,
             settings=settings | ({"revision": checkpoint.commit} if checkpoint.commit else {}),
             query_prefix=query_prefix,
             identity=retriever.identity,

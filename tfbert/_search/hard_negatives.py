@@ -10,7 +10,8 @@ from tfbert._inference.search import embed, text_column
 from tfbert._search.reranker import Reranker
 from tfbert._search.retriever import Retriever, score_matrix
 
-# One that scores within this share of a positive is often a positive that no one labelled.
+# A document that scores about as high as a positive is often one that nobody labelled. This is a
+# share of the way from the positive's score to the lowest.
 _MARGIN = 0.05
 _COPY = 0.9  # the cosine of their words, above which a document is a positive's near copy
 _LEAST_CANDIDATES = 30  # for a cross-encoder
@@ -79,7 +80,7 @@ def _rows(job: MiningJob, scores_of: Callable[[slice], np.ndarray]) -> Iterator[
 
 def _trusted(scores: np.ndarray, positives: list[int], count: int) -> list[int]:
     best = scores[positives].max()
-    too_close = np.flatnonzero(scores >= best - _MARGIN * abs(best)).tolist()
+    too_close = np.flatnonzero(scores >= best - _MARGIN * (best - scores.min())).tolist()
     return _highest(scores, positives + too_close, count).tolist()
 
 

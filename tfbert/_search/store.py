@@ -19,6 +19,7 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._base.files import atomic, remove, require_writable, to_json, user_path, write_text
 from tfbert._base.options import option
 from tfbert._base.stored_formats import stamped, upgraded
+from tfbert._base.urls import store_url
 from tfbert._data.readers.table import TEXT
 from tfbert._search.corpus import Documents, IdKind
 from tfbert._search.retriever import Passages
@@ -65,6 +66,8 @@ class IndexManifest:
 
 
 def is_index(name: str) -> bool:
+    if store_url(name):
+        return False
     folder = user_path(name)
     return (folder / MANIFEST).is_file() or any(folder.glob("part-*.arrow"))
 

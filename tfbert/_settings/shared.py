@@ -255,6 +255,7 @@ class LoggingSettings:
 
     log_every: int = setting(10, _COUNT, "steps between lines of history.jsonl")
     tensorboard: bool = setting(False, SWITCH, "log to the run's tensorboard folder too")
+    mlflow: bool = setting(False, SWITCH, "log the finished run and its model to MLflow")
     checkpoint_every: int | None = setting(
         None, _COUNT, "steps between checkpoints (default: by time alone)"
     )

@@ -90,6 +90,8 @@ class Checkpoints:
             archive.comment = str(len(archive.namelist())).encode()  # the list has no checksum
         for old in self._paths()[self._config.keep_checkpoints :]:
             old.unlink()
+        if self._run.mirror:
+            self._run.mirror.send_checkpoint()
 
     def rewind(self) -> SavedCheckpoint | None:
         """Return the newest whole checkpoint, and take the history back to it."""

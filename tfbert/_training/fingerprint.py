@@ -108,7 +108,7 @@ def digests_of(job: Job, tensors: Arrays) -> dict[str, str]:
 
 def _cannot_resume(folder: RunFolder, changes: str) -> TfbertError:
     return TfbertError(
-        f"cannot resume {folder.path}: {changes}. Put that back, or start a new run with another "
+        f"cannot resume {folder.name}: {changes}. Put that back, or start a new run with another "
         f"{option('out')}."
     )
 

@@ -21,7 +21,7 @@ def cross_validate(
     """Return the run's metrics, with the scores over the folds. A resumed run keeps those done."""
     assert config.folds
     numbers = range(1, config.folds + 1)
-    folders = [RunFolder(run.folds / str(number), resume=run.resume) for number in numbers]
+    folders = [replace(run, path=run.folds / str(number), overwrite=False) for number in numbers]
     by_fold = []
     for number, folder in zip(numbers, folders, strict=True):
         fold = train(replace(config, fold=number, eval=None), folder, {}, code, workers)
@@ -43,5 +43,7 @@ def cross_validate(
         lines.sort(key=lambda line: json.loads(line)["row"])
         write_text(run.out_of_fold, b"".join(lines).decode())
         write_text(run.metrics, to_json(metrics, indent=2) + "\n")
-        say("Saved", str(run.out_of_fold))
+        if run.mirror:
+            run.mirror.send_results()
+        say("Saved", f"{run.name}/{run.out_of_fold.name}")
     return metrics

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfbert._base.console import caveat, say, warn
 from tfbert._base.errors import TfbertError, listing, nearest
-from tfbert._base.files import user_path
+from tfbert._base.files import settled_name
 from tfbert._base.options import option
 from tfbert._checkpoints.checkpoint import Checkpoint
 from tfbert._checkpoints.hub import local_folder
@@ -173,7 +173,7 @@ def with_models_task(config: RunConfig) -> RunConfig:
     patterns = [family.name_pattern for family in FAMILIES.values() if family.name_pattern]
     is_suggested = any(re.search(pattern, config.model) for pattern in patterns)
     try:
-        if not (is_suggested or user_path(config.model).is_dir()):
+        if not (is_suggested or local_folder(config.model)):
             return config
         family = named_family(config.model, config.revision)
     except TfbertError:  # a wrong model is named later, after any mistake in the data
@@ -294,7 +294,7 @@ def _portable_sources(config: RunConfig, tables: dict[str, Table]) -> dict[str, 
     sources = {}
     for name, model in (("model", config.model), ("teacher", config.teacher)):
         if model and local_folder(model):
-            sources[name] = str(user_path(model).resolve())
+            sources[name] = settled_name(model)
     for name in DATA:
         source = getattr(config, name)
         if source and name not in tables:

@@ -67,7 +67,7 @@ def write_results(
     )
     loop.meter.lap("saving")
     if job.score_on_corpus:
-        scores = job.score_on_corpus(folder.path / "model") | {"loss": (scores or {}).get("loss")}
+        scores = (scores or {}) | job.score_on_corpus(folder.path / "model")
         loop.meter.lap("scoring")
     speed = loop.meter.summary(trainer.runtime.compiles)
     speed["estimated_memory_bytes"] = planner.need(trainer.memory)

@@ -7,7 +7,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from tfbert._base.errors import Diverged, TfbertError, listing
 from tfbert._base.files import remove, require_writable, to_json, user_path
 from tfbert._base.options import option
 from tfbert._base.stored_formats import stamped
+from tfbert._base.urls import store_url
+from tfbert._training.mirror import Mirror
 
 # Only a finished run has metrics.json: it is written last and removed first. All have a history.
 _RESULTS = ("metrics.json", "report.html", "model")
@@ -40,6 +42,7 @@ class RunFolder:
     path: Path
     overwrite: bool = False
     resume: bool = False
+    mirror: Mirror | None = None  # if the run belongs in an object store
 
     @classmethod
     def claim(
@@ -51,6 +54,29 @@ class RunFolder:
         folder._require_idle()
         folder._require_free()
         return folder
+
+    @classmethod
+    def in_store(cls, url: str, overwrite: bool, resume: bool) -> "RunFolder":
+        """Claim a local folder for the run at `url`, with what a resume needs of it."""
+        folder = cls(Path(), overwrite, resume, Mirror(url, (*_ENTRIES, _INPUTS)))
+        assert folder.mirror
+        files = folder.mirror.stored_files()
+        folder._refuse_taken({file.name.split("/")[0] for file in files}, url)
+        if resume:
+            folder.mirror.fetch(files)
+        return replace(folder, path=folder.mirror.path)
+
+    @property
+    def name(self) -> str:
+        """As the user knows it."""
+        return self._as_named(self.path)
+
+    def _as_named(self, path: Path) -> str:
+        if not self.mirror:
+            return str(path)
+        return "/".join(
+            [self.mirror.url, *path.resolve().relative_to(self.mirror.path.resolve()).parts]
+        )
 
     @property
     def config(self) -> Path:
@@ -91,16 +117,19 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return shlex.join(["tfbert", "train", "--out", str(self.path), "--resume"])
+        return shlex.join(["tfbert", "train", "--out", self.name, "--resume"])
 
     def holds(self, model: str) -> bool:
         """Whether `model` names this run, or the model inside it."""
         own = self.path.resolve()
-        return user_path(model).resolve() in (own, own / "model")
+        return not store_url(model) and user_path(model).resolve() in (own, own / "model")
 
     def input(self, name: str) -> Path:
         """Where data that was given in memory is kept, so that the config can repeat the run."""
         return self.path.resolve() / _INPUTS / f"{name}.parquet"
+
+    def input_name(self, name: str) -> str:
+        return self._as_named(self.input(name))
 
     def log(self, line: dict[str, Any]) -> None:
         """Append a line to the history, whole or not at all."""
@@ -189,18 +218,22 @@ class RunFolder:
         return any(self.checkpoints.glob("step-*.zip"))
 
     def _require_free(self) -> None:
-        taken = [name for name in (*_ENTRIES, _INPUTS) if os.path.lexists(self.path / name)]
-        if taken and not self.history.exists():
+        taken = {name for name in (*_ENTRIES, _INPUTS) if os.path.lexists(self.path / name)}
+        self._refuse_taken(taken, str(self.path))
+
+    def _refuse_taken(self, taken: set[str], place: str) -> None:
+        if taken and self.history.name not in taken:
+            names = listing(name for name in (*_ENTRIES, _INPUTS) if name in taken)
             raise TfbertError(
-                f"{self.path} holds {listing(taken)} but is not a run, so even "
-                f"{option('overwrite', True)} leaves it alone. Choose another {option('out')}."
+                f"{place} holds {names} but is not a run, so even {option('overwrite', True)} "
+                f"leaves it alone. Choose another {option('out')}."
             )
         if taken and not (self.overwrite or self.resume):
             fix = option("overwrite", True)
-            if not self.metrics.exists():
+            if self.metrics.name not in taken:
                 fix = f"{option('resume', True)} or {fix}"
             raise TfbertError(
-                f"{self.path} already holds a run. Choose another {option('out')}, or add {fix}."
+                f"{place} already holds a run. Choose another {option('out')}, or add {fix}."
             )
 
     @contextmanager

@@ -138,7 +138,9 @@ def _writing_run(
             if folder.can_resume():
                 say("Stopped", f"to resume from the last checkpoint: {folder.resume_command}")
             raise
-    say("Saved", str(folder.path) if workers.is_chief else f"{folder.path} by the chief")
+    if folder.mirror and workers.is_chief:
+        folder.mirror.send_results()
+    say("Saved", folder.name if workers.is_chief else f"{folder.name} by the chief")
     if signals.received:  # while the results were written
         raise signals.as_exception()
 

@@ -3,7 +3,9 @@
 import json
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,17 +72,20 @@ def run_export(target: Format, path: Path, examples: list[Example]) -> ExportRes
 
 
 def _in_a_fresh_process(target: Format, request: str) -> str:
+    return fresh_answer(request, target.python, partial(failed, target))
+
+
+def fresh_answer(request: str, python: str, failure: Callable[[str], CheckFailed]) -> str:
+    """Return what `_check_worker.py` answers, in a process of that interpreter."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(__file__).with_name("_check_worker.py")
         answer = Path(folder, "answer.json")
         # A GPU may round float32 matrix multiplications.
         environment = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
-        child = run_script(
-            script, answer, stdin=request, environment=environment, python=target.python
-        )
+        child = run_script(script, answer, stdin=request, environment=environment, python=python)
         if child.returncode:
             reason = " ".join(child.stderr.split())[-300:] or f"status {child.returncode}"
-            raise failed(target, f"it did not run in a fresh process (... {reason})")
+            raise failure(f"it did not run in a fresh process (... {reason})")
         return answer.read_text()
 
 

@@ -18,7 +18,7 @@ def answer(message: str) -> str:
     for batch in request["batches"]:
         inputs = {name: np.array(rows, np.int32) for name, rows in batch["inputs"].items()}
         texts = [tuple(row) if len(row) > 1 else row[0] for row in batch["examples"]]
-        names |= {"texts": texts, "results": {}}
+        names |= {"texts": texts, "features": batch.get("features"), "results": {}}
         exec(batch["run"], names)
         names["inputs"] = inputs
         exec(batch["collect"], names)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from tfbert._base.errors import TfbertError, clip
 from tfbert._base.options import option
+from tfbert._base.stores import folder_copy, list_files
+from tfbert._base.urls import store_url, without_file_scheme
 from tfbert._data.readers.header import NUMBER
 from tfbert._data.readers.parts import choose_split
 from tfbert._data.readers.records import SourceRecord, record_tables
@@ -27,7 +29,11 @@ def beir_folder(data: Any) -> Path | None:
     """Return the folder, if `data` names one of BEIR's."""
     if not isinstance(data, str | os.PathLike):
         return None
-    folder = Path(os.path.expanduser(data))  # noqa: PTH111  (Path's raises for an unknown user)
+    url = store_url(data)
+    if url:
+        names = {file.name for file in list_files(url)}
+        return folder_copy(url) if {CORPUS, "queries.jsonl"} <= names else None
+    folder = Path(os.path.expanduser(without_file_scheme(data)))  # noqa: PTH111  (never raises)
     return folder if os.path.isdir(folder) and is_beir(folder) else None  # noqa: PTH112
 
 

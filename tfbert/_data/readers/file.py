@@ -6,6 +6,7 @@ import io
 import lzma
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,13 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+
 from tfbert._base.errors import TfbertError, first_line, listing
 from tfbert._data.readers import limits
+from tfbert._data.tfrecord import is_tfrecord
 
 BLOCK = 1 << 20
 ZIP = b"PK\x03\x04"
 _HIDDEN_OR_FOLDER = re.compile(r"(^|/)[._]|/$")
-_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zip")
+_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zip", ".zlib", ".zz")
+SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
+_NUMBERED_SHARD = ".shard"  # stands for the suffix of one that has none
+SHARD_SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec", _NUMBERED_SHARD)
 # Each format's first bytes, as a pattern, and the function that opens it.
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
@@ -69,6 +76,8 @@ def open_file(path: Path, name: str | None = None) -> File:
     for compression, (signature, opener) in _COMPRESSIONS.items():
         if re.match(signature, head):
             return _unpacked(on_disk, partial(opener, path), inner_suffix(path), compression)
+    if _is_zlib_tfrecord(on_disk):
+        return _unpacked(on_disk, partial(_open_zlib, path), inner_suffix(path), "zlib")
     if not head.startswith(ZIP):
         return on_disk
     with damaged(on_disk, "zip or xlsx"), zipfile.ZipFile(path) as archive:
@@ -88,10 +97,23 @@ def open_file(path: Path, name: str | None = None) -> File:
 
 
 def inner_suffix(path: Path) -> str:
-    """Return `.csv` for both `a.csv` and `a.csv.gz`."""
-    if path.suffix.lower() in _COMPRESSED_SUFFIXES:
-        path = Path(path.stem)
-    return path.suffix.lower()
+    """Return `.csv` for `a.csv`, `a.csv.gz` and `a.csv-00001-of-00008`."""
+    name = Path(path.stem).name if path.suffix.lower() in _COMPRESSED_SUFFIXES else path.name
+    whole = SHARD_NUMBER.sub("", name)
+    suffix = Path(whole).suffix.lower()
+    return suffix or (_NUMBERED_SHARD if whole != name else "")
+
+
+def _is_zlib_tfrecord(file: File) -> bool:
+    try:
+        return is_tfrecord(zlib.decompressobj().decompress(file.head(4096), 16))
+    except zlib.error:
+        return False
+
+
+def _open_zlib(path: Path) -> IO[bytes]:
+    # Arrow's gzip reads zlib's frame too.
+    return io.BufferedReader(pa.CompressedInputStream(str(path), "gzip"))
 
 
 def without_byte_order_marks(lines: Iterable[str]) -> Iterator[str]:

@@ -9,15 +9,19 @@ from tfbert._base.errors import TfbertError, listing
 from tfbert._data.readers import limits, tfds
 from tfbert._data.readers.beir import is_beir, open_beir
 from tfbert._data.readers.encoding import find_encoding
-from tfbert._data.readers.file import damaged, inner_suffix, open_file
+from tfbert._data.readers.file import SHARD_SUFFIXES, damaged, inner_suffix, open_file
+from tfbert._data.readers.partitions import without_partitions
 from tfbert._data.readers.parts import choose_split, in_split, split_of
 from tfbert._data.readers.records import record_tables
 from tfbert._data.readers.shards import in_order, open_files
 from tfbert._data.readers.table import SCORING, TRAINING, Chunks, Reading, Table
 
-_TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx")
+_TABLES = (
+    *(".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx"),
+    *SHARD_SUFFIXES,
+)
 _UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # as in the IMDB reviews
-_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
 
 
 def open_folder(folder: Path, reading: Reading) -> Chunks:
@@ -29,11 +33,12 @@ def open_folder(folder: Path, reading: Reading) -> Chunks:
     if saved:
         return open_files(str(folder), saved, reading)
     subfolders = sorted(path.name for path in _visible(folder) if path.is_dir())
-    if _are_splits(subfolders) or (folder / "dataset_dict.json").is_file():
+    is_partitioned = any("=" in name for name in subfolders)
+    if (_are_splits(subfolders) and not is_partitioned) or (folder / "dataset_dict.json").is_file():
         split = choose_split(folder, subfolders, reading, f"{folder}/{{}}")
         return open_folder(folder / split, reading)
     files = in_order(_files(folder, depth=1))
-    tables = [file for file in files if inner_suffix(file) in _TABLES]
+    tables = [file for file in files if is_table_name(file.name)]
     documents = [file for file in files if file.parent != folder or not subfolders]
     if tables and len(tables) >= len(documents) / 2:
         return _shards(folder, tables, len(files), reading)
@@ -61,7 +66,7 @@ def _are_splits(names: list[str]) -> bool:
 
 
 def _visible(folder: Path) -> list[Path]:
-    return [p for p in folder.iterdir() if not p.name.startswith(".") and p.name not in _CLUTTER]
+    return [p for p in folder.iterdir() if is_visible(p.name)]
 
 
 def _files(folder: Path, depth: int) -> Iterator[Path]:
@@ -74,31 +79,43 @@ def _files(folder: Path, depth: int) -> Iterator[Path]:
             yield path
 
 
-def _left_out(count: int) -> str:
+def left_out(count: int) -> str:
     if count == 0:
         return ""
     files = "file" if count == 1 else "files"
     return f", {count:,} other {files} in the folder left out"
 
 
-def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
-    names = [str(file.relative_to(folder)) for file in tables]
-    has_splits = len(set(map(split_of, names))) > 1
-    chosen = in_split(names, reading) if has_splits else names
-    groups = {(path.parent, inner_suffix(path)) for path in map(Path, chosen)}
-    if len(groups) != 1:
+def is_table_name(name: str) -> bool:
+    return inner_suffix(Path(name)) in _TABLES
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _CLUTTER
+
+
+def shard_names(folder: object, names: list[str], reading: Reading) -> list[str]:
+    """Return those of a folder's tables that make the split that is wanted."""
+    plain = list(map(without_partitions, names))
+    wanted = set(in_split(plain, reading) if len(set(map(split_of, plain))) > 1 else plain)
+    if len({(path.parent, inner_suffix(path)) for path in map(Path, wanted)}) != 1:
         raise TfbertError(
             f"{folder} holds {listing(names, most=4)}. Give the file you mean, or a pattern such "
-            f"as '{folder}/**/*{tables[0].suffix}'."
+            f"as '{folder}/**/*{Path(names[0]).suffix}'."
         )
-    paths = [folder / name for name in chosen]
-    return open_files(str(folder), paths, reading, _left_out(total - len(paths)))
+    return [name for name, own in zip(names, plain, strict=True) if own in wanted]
+
+
+def _shards(folder: Path, tables: list[Path], total: int, reading: Reading) -> Chunks:
+    names = shard_names(folder, [file.relative_to(folder).as_posix() for file in tables], reading)
+    paths = [folder / name for name in names]
+    return open_files(str(folder), paths, reading, left_out(total - len(paths)), root=folder)
 
 
 def _documents(folder: Path, files: list[Path], total: int, reading: Reading) -> Chunks:
     has_classes = files[0].parent != folder
     how = "a folder for each class" if has_classes else "a text in each file"
-    how += _left_out(total - len(files))
+    how += left_out(total - len(files))
 
     def record(number: int, path: Path) -> tuple[int, int, dict[str, str | None]]:
         file = open_file(path)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfbert._base.errors import TfbertError, clip
 from tfbert._data.readers import limits
+from tfbert._data.readers.arrow import from_arrow
 from tfbert._data.readers.framework_data import as_plain, class_names_of
 from tfbert._data.readers.grid import batched
 from tfbert._data.readers.spans_by_type import spans_by_type
@@ -31,6 +32,8 @@ def from_python(data: Any) -> Table:
     source = "the given data"
     class_names = class_names_of(data)
     data = as_plain(data)
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "iloc"):  # pandas' may mix types
+        return from_arrow(data, source, FROM_PYTHON)
     items: Iterable[Any]
     if hasattr(data, "columns") and hasattr(data, "itertuples"):
         if len(set(data.columns)) < len(data.columns):

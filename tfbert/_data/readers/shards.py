@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from tfbert._base.errors import TfbertError, listing
@@ -12,12 +13,16 @@ from tfbert._data.readers import arrow
 from tfbert._data.readers.conll import open_conll
 from tfbert._data.readers.delimited import open_delimited
 from tfbert._data.readers.encoding import find_encoding
-from tfbert._data.readers.file import ZIP, File, open_file
+from tfbert._data.readers.examples_file import open_tfrecord
+from tfbert._data.readers.file import SHARD_SUFFIXES, ZIP, File, inner_suffix, open_file
 from tfbert._data.readers.json_text import is_json, open_json
 from tfbert._data.readers.labelled_lines import open_labelled_lines
 from tfbert._data.readers.lines import open_lines
+from tfbert._data.readers.partitions import Partitions
+from tfbert._data.readers.shares import Member, own_share
 from tfbert._data.readers.table import Chunks, Reading, Table
 from tfbert._data.readers.xlsx import open_xlsx
+from tfbert._data.tfrecord import is_tfrecord
 
 _UNREADABLE_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx",
@@ -36,38 +41,68 @@ def in_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(paths, key=with_padded_numbers)
 
 
-def open_files(source: str, paths: list[Path], reading: Reading, note: str = "") -> Chunks:
+def open_files(
+    source: str, paths: list[Path], reading: Reading, note: str = "", root: Path | None = None
+) -> Chunks:
     """Open files as one table. `note` is added to the description of their format."""
-    shards = [open_one(open_file(path), reading) for path in paths]
-    if len(shards) == 1:
-        return lambda: (replace(table, how=table.how + note) for table in shards[0]())
-    root = os.path.commonpath([path.absolute() for path in paths])
+    root = (root or Path(os.path.commonpath([path.absolute().parent for path in paths]))).absolute()
+    members = [
+        Member(
+            path.absolute().relative_to(root).as_posix(),
+            path.stat().st_size,
+            partial(open_file, path),
+        )
+        for path in paths
+    ]
+    return open_members(source, members, reading, note)
+
+
+def open_members(source: str, members: list[Member], reading: Reading, note: str = "") -> Chunks:
+    share = own_share(members, *reading.shard)
+    partitions = Partitions.of([member.name for member in members])
+    shards = {
+        members[number].name: open_one(members[number].open(), reading, row_groups)
+        for number, row_groups in share.row_groups.items()
+    }
+    if len(members) == 1 and not partitions.keys:
+        [only] = shards.values()
+        return lambda: (replace(own, how=own.how + note, shard=share.words) for own in only())
+
+    @cache
+    def header() -> Table | None:
+        """Files that were cut from one have their header in the first, which is another job's."""
+        own = next((table for shard in shards.values() for table in shard()), None)
+        if own and 0 not in share.row_groups and all(map(str.isdecimal, own.names)):
+            return next(open_one(members[0].open(), reading)(), None)
+        return None
 
     def chunks() -> Iterator[Table]:
-        first = None
-        for path, shard in zip(paths, shards, strict=True):
-            name = str(path.absolute().relative_to(root))
+        first = header() if share.words else None
+        for name, shard in shards.items():
             for table in shard():
                 if first is None:
                     first = table
                 yield replace(
-                    _matched(table, first),
+                    partitions.added_to(_matched(table, first), name),
                     source=source,
-                    how=f"{len(paths):,} files, {first.how}{note}",
+                    how=f"{len(members):,} files, {first.how}{note}",
                     shards=((0, name),),
+                    shard=share.words,
                 )
 
     return chunks
 
 
-def open_one(file: File, reading: Reading) -> Chunks:
+def open_one(file: File, reading: Reading, row_groups: list[int] | None = None) -> Chunks:
     """Open a file with the reader that its content calls for."""
     head = file.head(32)
     for signature, description in _UNREADABLE_FORMATS.items():
-        if head.startswith(signature):
+        if head.startswith(signature) and not is_tfrecord(head):
             raise TfbertError(f"{file} is {description}.")
-    if head.startswith(arrow.PARQUET):
-        chunks = arrow.open_parquet(file)
+    if is_tfrecord(head) or (not head and inner_suffix(Path(file.name)) in SHARD_SUFFIXES):
+        chunks = open_tfrecord(file)
+    elif head.startswith(arrow.PARQUET):
+        chunks = arrow.open_parquet(file, row_groups)
     elif head.startswith((arrow.ARROW_FILE, arrow.ARROW_STREAM)):
         chunks = arrow.open_arrow(file)
     elif head.startswith(ZIP):
@@ -103,7 +138,9 @@ def _matched(table: Table, first: Table) -> Table:
         return table
     if table.names == tuple(map(str, range(len(first.names)))):  # cut from one file
         return replace(table, names=first.names)
-    if "JSON" in table.how and set(table.names) & set(first.names):  # fields may be optional
+    if ("JSON" in table.how or "TFRecord" in table.how) and set(table.names) & set(
+        first.names
+    ):  # fields may be optional
         return table
     raise TfbertError(
         f"{table.source} has the columns {listing(table.names)}, but {first.source} has "

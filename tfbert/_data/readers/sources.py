@@ -17,12 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfbert._base.errors import TfbertError, nearest
+from tfbert._base.urls import store_url, without_file_scheme
 from tfbert._data.readers import limits, tfds
 from tfbert._data.readers.file import open_file
 from tfbert._data.readers.folders import open_folder
 from tfbert._data.readers.lines import open_line_pairs
 from tfbert._data.readers.records import from_python
 from tfbert._data.readers.shards import in_order, open_files, open_one
+from tfbert._data.readers.store_data import open_store, store_files
 from tfbert._data.readers.table import Chunks, Reading, Table, join
 
 STANDARD_INPUT = "-"
@@ -39,10 +41,13 @@ def open_source(data: Any, reading: Reading) -> Chunks:
     if not isinstance(data, str | os.PathLike):
         table = replace(from_python(data), reading=reading)
         return lambda: iter([table])
-    name = os.fspath(data)
+    name = without_file_scheme(data)
     with _reporting_os_errors(name):
-        paths = locate(name)
-        if name == STANDARD_INPUT:
+        url = store_url(name)
+        paths = [] if url else locate(name)
+        if url:
+            chunks = open_store(url, reading)
+        elif name == STANDARD_INPUT:
             name = "standard input"
             chunks = open_one(open_file(Path(_saved(sys.stdin).name), name), reading)
         elif not paths:
@@ -68,7 +73,12 @@ def open_source(data: Any, reading: Reading) -> Chunks:
 
 
 def locate(name: str) -> list[Path]:
-    """Return the files, or the one folder, that a setting names. `tfds:NAME` and `-` have none."""
+    """Return the files, or the one folder, that a setting names, if it lies on this machine."""
+    url = store_url(name)
+    if url:
+        store_files(url)
+        return []
+    name = without_file_scheme(name)
     if name == STANDARD_INPUT or name.startswith(tfds.PREFIX):
         return []
     pair = _file_pair(name)
@@ -129,8 +139,9 @@ def portable(name: str) -> str:
         return tfds.portable(name)
     if name == STANDARD_INPUT:
         raise TfbertError("a run must be able to read its data again. Save it to a file first.")
-    if name.startswith(_SAMPLE):
+    if name.startswith(_SAMPLE) or store_url(name):
         return name
+    name = without_file_scheme(name)
     pair = _file_pair(name)
     if pair:
         return ",".join(str(file.resolve()) for file in pair)

@@ -48,6 +48,7 @@ class Reading:
     for_prediction: bool = False  # so a blank row stays, and results line up with the input
     takes_prefixes: bool = True  # false for a model that was trained without a prefix column
     mines_negatives: bool = False  # so that a ranker can learn from positives alone
+    shard: tuple[int, int] = (0, 1)  # this job, and the number of those that share the source
     model_labels: tuple[str, ...] = ()  # where a model's labels are known already
     label_names: tuple[str, ...] = ()  # those that the user gave to numbered labels
     text_names: tuple[str, ...] = ()  # of the columns that are expected to hold the text
@@ -67,6 +68,7 @@ class Table:
     keeps_numbers: bool = False  # whether a new model's labels are the numbers, and not the names
     annotations: tuple[str, ...] = ()  # the columns that the format itself marks as labels
     integers: frozenset[str] = frozenset()  # columns of text that the source has as whole numbers
+    shard: str = ""  # in words, the part that is read, if the source could be split
     reading: Reading = Reading()
 
     def __len__(self) -> int:

@@ -247,7 +247,7 @@ class Predictor:
         waiting = np.ones(len(tokens), bool)
         running: deque[Future[tuple[Step, np.ndarray]]] = deque()
         # One step's matrix multiplications fill the cores that the other leaves idle.
-        with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(min(_STEPS_AT_ONCE, usable_cores())) as pool:
             for step in steps:
                 waiting[step.examples[step.examples != FILLER]] = False
                 if step.layout not in self.compiled:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from tfbert._base.errors import TfbertError, listing
+from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._contracts.recipes import Recipe
 from tfbert._families.heads import Axis
-from tfbert._in_graph.steps import TokenizerSteps
+from tfbert._in_graph.steps import TokenizerSteps, require_graph_form
 from tfbert.export._formats.base import Format, other_formats, quoted
 
 _ON_IDS = """
@@ -32,14 +32,7 @@ class SavedModel(Format):
             raise TfbertError(
                 f"TensorFlow reads *, ? and [] in a path as a pattern. Rename {option('out')}."
             )
-        tokenizer = self.source.checkpoint.tokenizer
-        tokenizer.require_fast("a SavedModel has its tokenizer in its graph", other_formats())
-        parts = TokenizerSteps.of(tokenizer).unsupported()
-        if parts:
-            raise TfbertError(
-                f"this model's tokenizer has {listing(parts)}, which tfbert cannot put in a graph. "
-                f"{other_formats()}."
-            )
+        require_graph_form(self.source.checkpoint.tokenizer, other_formats())
 
     def write(self, path: Path) -> None:
         from tfbert.export._serving import save_for_serving
