@@ -16,6 +16,8 @@ PARTS = {
     "distillation": "a student's accuracy, with and without a teacher",
     "few-shot": "few-shot training against SetFit and a logistic regression",
     "review": "finding swapped labels, choosing rows to label, and abstaining",
+    "search": "indexing, queries, memory and mined negatives",
+    "engines": "Spark, Beam and Ray against tfbert predict",
     "exports": "each export format's size, gap and latency",
     "serving": "tfbert serve against transformers' pipeline, and a soak test",
     "neighbours": "how long short requests wait beside costly ones",

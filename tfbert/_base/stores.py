@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import IO, Any
 from tfbert._base.cache import temporary_root
 from tfbert._base.errors import TfbertError, clip, first_line
 from tfbert._base.files import atomic
+
+_BYTES_IN_A_REQUEST = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,8 @@ class StoreFile:
         return io.BufferedReader(_Ranges(self.url))
 
     def download(self, path: Path) -> None:
-        from pyarrow import fs
-
-        with _using(self.url, "read") as (store, key), atomic(path) as temporary:
-            fs.copy_files(key, str(temporary), store, fs.LocalFileSystem())
+        with self.open() as stream, atomic(path) as temporary, temporary.open("wb") as file:
+            shutil.copyfileobj(stream, file, _BYTES_IN_A_REQUEST)
 
     def local_copy(self) -> Path:
         """It lasts until the exit."""
@@ -74,11 +75,17 @@ def listing_digest(files: list[StoreFile]) -> str:
 
 
 def upload(path: Path, url: str) -> None:
-    """A store shows an object only once all of it has arrived."""
-    from pyarrow import fs
+    """A store shows an object only once all of it has arrived.
 
-    with _using(url, "write") as (store, key):
-        fs.copy_files(str(path), key, fs.LocalFileSystem(), store)
+    pyarrow's `copy_files` does not report a failed upload. And a stream is published when it is
+    closed, even by an exception, so the file goes in one call that nothing can interrupt.
+    """
+    import pyarrow as pa
+
+    with _using(url, "write") as (store, key), pa.memory_map(str(path)) as file:
+        content = file.read_buffer()
+        with store.open_output_stream(key, compression=None) as stream:
+            stream.write(content)
 
 
 def delete(url: str) -> None:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from threading import Lock
 from typing import Any, Self
 
+from tfbert._checkpoints.hub import local_folder
 from tfbert._inference.loaded_model import LoadedModel
 
 _MODELS_KEPT = 4
@@ -23,7 +24,8 @@ class ModelAddress:
         settings = model.settings | model.runtime_settings
         if checkpoint.commit:
             settings["revision"] = checkpoint.commit
-        stamp = max(path.stat().st_mtime_ns for path in checkpoint.folder.iterdir())
+        folder = local_folder(model.location) or checkpoint.folder
+        stamp = max(path.stat().st_mtime_ns for path in folder.iterdir())
         return cls(model.location, tuple(sorted(settings.items())), stamp)
 
     def load(self) -> LoadedModel:

@@ -105,10 +105,12 @@ def inner_suffix(path: Path) -> str:
 
 
 def _is_zlib_tfrecord(file: File) -> bool:
+    unpacker = zlib.decompressobj()
     try:
-        return is_tfrecord(zlib.decompressobj().decompress(file.head(4096), 16))
+        head = unpacker.decompress(file.head(4096), 16)
     except zlib.error:
         return False
+    return is_tfrecord(head) or (unpacker.eof and not head)  # a shard may be empty
 
 
 def _open_zlib(path: Path) -> IO[bytes]:
