@@ -7,6 +7,7 @@ from importlib import import_module
 # Each is a module with `main(parser, arguments)`. Only the chosen one is imported, since some
 # load a framework and others time their own process.
 PARTS = {
+    "all": "the parts that are in the chart, and then the chart",
     "tasks": "speed, accuracy and numerics against PyTorch, by the parity harness",
     "commands": "whole commands against plain PyTorch scripts",
     "long-text": "one text of 8,192 tokens with ModernBERT",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from huggingface_hub import snapshot_download
 
+from benchmarks.speedups import record_times
 from benchmarks.tables import print_table
 from benchmarks.timing import Cost, cost_of_python, describe_ratio, interleaved
 from tfbert._base.hardware import cpu_has_bfloat16
@@ -40,8 +41,8 @@ def main(parser: ArgumentParser, arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     out = options.out
     jobs = [
-        _training("An epoch of MiniLM", _MINILM, 0, out),
-        _training("Two steps of BERT-base", _BERT, 2, out),
+        _training("An epoch of MiniLM", _MINILM, 0, out / "minilm"),
+        _training("Two steps of BERT-base", _BERT, 2, out / "bert"),
         _Job(
             "One text with DistilBERT",
             _SST2,
@@ -58,8 +59,8 @@ def _training(title: str, model: str, steps: int, out: Path) -> _Job:
     ours += ["--batch-size", "32", "--max-length", "128", "--device", "cpu"]
     ours += ["--max-steps", str(steps)] if steps else ["--epochs", "1"]
     theirs = ["-m", "benchmarks.pytorch_job", model, _TRAIN, _DEV]
-    theirs += [str(out / "pytorch"), str(steps), precision]
-    return _Job(title, model, [*ours, "--out", str(out / "tfbert")], theirs)
+    theirs += [f"{out}-pytorch", str(steps), precision]
+    return _Job(title, model, [*ours, "--out", str(out)], theirs)
 
 
 def _row(job: _Job, cache: Path, rounds: int) -> dict[str, str]:
@@ -81,6 +82,9 @@ def _row(job: _Job, cache: Path, rounds: int) -> dict[str, str]:
     costs = interleaved(turns, rounds)
     seconds = {name: [cost.seconds for cost in costs[name]] for name in costs}
     peaks = {name: max(cost.peak_gib for cost in costs[name]) for name in costs}
+    baseline = "the pipeline" if job.theirs[0] == "-c" else "a PyTorch script"
+    for name, work in (("first", job.title), ("again", f"{job.title}, again")):
+        record_times("Whole commands", work, baseline, seconds["pytorch"], seconds[name])
     return {
         "Command": job.title,
         "First run": describe_ratio(seconds["first"], seconds["pytorch"]),

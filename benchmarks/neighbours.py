@@ -32,8 +32,9 @@ def main(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("model", help="a classifier's folder, such as a run's model/")
     options = parser.parse_args(arguments)
     for model in (options.model, *OTHER_MODELS):
-        with server("tfbert.serve", model) as (port, process):
-            beside_costly_requests(port, process)
+        with server("tfbert.serve", model) as served:
+            served.wait_until_warm()
+            beside_costly_requests(served.port, served.process)
 
 
 def text_of(size: int) -> str:

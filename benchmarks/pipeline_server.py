@@ -14,9 +14,11 @@ from starlette.routing import Route
 from benchmarks.servers import ROUTE
 
 
-def serve(model: str, port: int) -> None:
+def serve(model: str, port: int, dtype: str) -> None:
     """One thread runs the pipeline, which is not safe to share, on one request at a time."""
-    classify = transformers.pipeline("text-classification", model, top_k=None, truncation=True)
+    classify = transformers.pipeline(
+        "text-classification", model, dtype=dtype, top_k=None, truncation=True
+    )
     worker = ThreadPoolExecutor(1)
 
     async def predict(request: Request) -> JSONResponse:
@@ -32,4 +34,5 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--dtype", default="float32")
     serve(**vars(parser.parse_args()))

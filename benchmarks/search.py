@@ -18,6 +18,7 @@ import pyarrow as pa
 
 import tfbert
 from benchmarks.few_shot import MODEL, TASKS, read
+from benchmarks.speedups import record_times
 from benchmarks.timing import describe_ratio, interleaved, seconds_of
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Reading
@@ -60,9 +61,12 @@ def indexing(folder: Path, rounds: int) -> None:
     }
     seconds = interleaved(turns, rounds, warm_up_rounds=1)
     for name in references:
-        print(
-            f"Over sentence-transformers in {name}: {describe_ratio(seconds[name], seconds['tfbert'])}"
+        baseline = f"sentence-transformers in {name}"
+        record_times(
+            "Whole commands", "Index with MiniLM", baseline, seconds[name], seconds["tfbert"]
         )
+        ratio = describe_ratio(seconds[name], seconds["tfbert"])
+        print(f"Over {baseline}: {ratio}")
 
 
 def query(folder: Path, rounds: int) -> None:

@@ -1,18 +1,21 @@
 """Time `tfbert serve` against transformers' pipeline behind the same Starlette and uvicorn.
 
-Both serve one classifier in float32, on loopback, and take turns. The clients share the machine
-with them. The soak checks every answer among good, bad and abandoned requests.
+Both serve one classifier on loopback, and take turns. The clients share the machine with them.
+tfbert has its default precision. The pipeline has its own, and bfloat16 too where the processor
+does. The soak, in float32, checks every answer among good, bad and abandoned requests.
 """
 
 import asyncio
 import json
 import sys
+import tempfile
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psutil
@@ -20,8 +23,11 @@ import transformers
 
 import tfbert
 from benchmarks.servers import ROUTE, server
+from benchmarks.speedups import record_times
 from benchmarks.timing import Stopwatch, describe_ratio, interleaved, seconds_of_each
+from tfbert._base.hardware import cpu_has_bfloat16
 
+PIPELINE = "benchmarks.pipeline_server"
 CLIENTS = 32
 SECONDS_IN_A_TURN = 3
 # The share of each kind of request in the soak.
@@ -52,29 +58,20 @@ class Client:
         return int(head.split()[1]), json.loads(await self._reader.readexactly(length))
 
 
-class Load(NamedTuple):
-    """How a server bore one turn's requests."""
-
-    median_seconds: float  # of a request
-    requests_per_second: float
-
-
-async def put_under_load(port: int, texts: list[str], clients: int) -> Load:
+async def put_under_load(port: int, texts: list[str], clients: int) -> float:
+    """Return the turn's seconds over the number of its requests."""
     numbers = count()
-    waits = []
     turn = Stopwatch()
 
     async def keep_asking() -> None:
         client = await Client().connect(port)
         while turn.seconds < SECONDS_IN_A_TURN:
-            request = Stopwatch()
             status, _ = await client.ask([texts[next(numbers) % len(texts)]])
             assert status == 200
-            waits.append(request.seconds)
         client.writer.close()
 
     await asyncio.gather(*(keep_asking() for _ in range(clients)))
-    return Load(float(np.median(waits)), len(waits) / turn.seconds)
+    return turn.seconds / next(numbers)
 
 
 def report_latency(title: str, ours: list[float], theirs: list[float]) -> None:
@@ -82,29 +79,59 @@ def report_latency(title: str, ours: list[float], theirs: list[float]) -> None:
     print(f"{title}: {medians}, {describe_ratio(theirs, ours)}", flush=True)
 
 
-def report_throughput(title: str, ours: list[float], theirs: list[float]) -> None:
-    medians = f"{np.median(ours):.1f} against {np.median(theirs):.1f} requests/s"
-    print(f"{title}: {medians}, {describe_ratio(ours, theirs)}", flush=True)
-
-
-def compare_servers(our_port: int, their_port: int, clients: int, rounds: int) -> None:
+def compare_servers(model: str, rounds: int) -> None:
     texts = read_texts()
-    turns = {
-        "ours": lambda _: asyncio.run(put_under_load(our_port, texts, clients)),
-        "theirs": lambda _: asyncio.run(put_under_load(their_port, texts, clients)),
-    }
-    loads = interleaved(turns, rounds, warm_up_rounds=1)
-    waits = {side: [load.median_seconds for load in loads[side]] for side in loads}
-    rates = {side: [load.requests_per_second for load in loads[side]] for side in loads}
-    report_latency(f"{clients} at once, latency", **waits)
-    report_throughput(f"{clients} at once, throughput", **rates)
+    dtypes = ["float32", "bfloat16"] if cpu_has_bfloat16() else ["float32"]
+    with ExitStack() as stack:
+        ours = stack.enter_context(server("tfbert.serve", model))
+        ours.wait_until_warm()
+        ports = {"ours": ours.port}
+        for dtype in dtypes:
+            ports[dtype] = stack.enter_context(server(PIPELINE, model, "--dtype", dtype)).port
+        for clients, work in ((1, "One client"), (CLIENTS, f"{CLIENTS} clients")):
+            turns = {
+                side: lambda _, port=port, clients=clients: asyncio.run(
+                    put_under_load(port, texts, clients)
+                )
+                for side, port in ports.items()
+            }
+            each = interleaved(turns, rounds, warm_up_rounds=1)
+            for dtype in dtypes:
+                report_latency(
+                    f"{work}, time for each request, against {dtype}", each["ours"], each[dtype]
+                )
+                record_times("Serving", work, f"the pipeline in {dtype}", each[dtype], each["ours"])
+
+
+def compare_starts(model: str, rounds: int) -> None:
+    def first_answer(module: str, cache: Path) -> float:
+        with server(module, model, TFBERT_CACHE=str(cache)) as started:
+            return started.seconds_to_first_answer
+
+    with tempfile.TemporaryDirectory() as caches:
+        turns = {
+            name: lambda number, module=module: first_answer(module, Path(caches, str(number)))
+            for name, module in (
+                ("first", "tfbert.serve"),
+                ("theirs", PIPELINE),
+                ("again", "tfbert.serve"),
+            )
+        }
+        seconds = interleaved(turns, rounds)
+    for name, work in (
+        ("first", "Until the first answer"),
+        ("again", "Until the first answer, again"),
+    ):
+        times = f"{np.median(seconds[name]):.1f} s against {np.median(seconds['theirs']):.1f} s"
+        print(f"{work}: {times}, {describe_ratio(seconds[name], seconds['theirs'])} its time")
+        record_times("Serving", work, "the pipeline", seconds["theirs"], seconds[name])
 
 
 def compare_in_python(model: str, rounds: int) -> None:
     short_texts = [text for text in read_texts() if len(text.split()) <= 12]
     calls = [[text] for text in short_texts[:100]]
     theirs = transformers.pipeline("text-classification", model, top_k=None)
-    ours = tfbert.load(model, precision="float32").predict
+    ours = tfbert.load(model).predict
 
     def median_seconds(predict: Callable[[list[str]], object]) -> float:
         return float(np.median(seconds_of_each(predict, calls)))
@@ -128,7 +155,7 @@ async def soak(model: str, port: int, process: psutil.Process, requests: int) ->
         if kind == "malformed":
             return (await client.ask([*instances, 7]))[0] == 400
         if kind == "too many":
-            return (await client.ask(["a"] * 257))[0] == 413
+            return (await client.ask(["a"] * 2049))[0] == 413
         status, body = await client.ask(instances)
         if status != 200 or len(body["predictions"]) != len(rows):
             return False
@@ -165,7 +192,7 @@ async def soak(model: str, port: int, process: psutil.Process, requests: int) ->
 
 def main(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("model", help="a classifier's folder, such as a run's model/")
-    works = ["python", "servers", "soak"]
+    works = ["python", "start", "servers", "soak"]
     parser.add_argument("--only", nargs="+", choices=works, default=works)
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--requests", type=int, default=50_000, help="in the soak")
@@ -173,12 +200,11 @@ def main(parser: ArgumentParser, arguments: list[str]) -> None:
     model = options.model
     if "python" in options.only:
         compare_in_python(model, options.rounds)
-    if not {"servers", "soak"} & set(options.only):
-        return
-    with server("tfbert.serve", model, "--precision", "float32") as (port, process):
-        if "servers" in options.only:
-            with server("benchmarks.pipeline_server", model) as (their_port, _):
-                for clients in (1, CLIENTS):
-                    compare_servers(port, their_port, clients, options.rounds)
-        if "soak" in options.only:
-            asyncio.run(soak(model, port, process, options.requests))
+    if "start" in options.only:
+        compare_starts(model, options.rounds)
+    if "servers" in options.only:
+        compare_servers(model, options.rounds)
+    if "soak" in options.only:
+        with server("tfbert.serve", model, "--precision", "float32") as served:
+            served.wait_until_warm()
+            asyncio.run(soak(model, served.port, served.process, options.requests))

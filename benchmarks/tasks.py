@@ -10,6 +10,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.speedups import Speedup, record
 from benchmarks.tables import print_table
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
@@ -50,6 +51,9 @@ def main(parser: ArgumentParser, arguments: list[str]) -> int:
     for stage, row in row_of.items():
         reports = finished_reports(stage, options.out)
         print_table([{"Task": title} | row(report) for title, report in reports.items()])
+    for title, report in finished_reports("speed", options.out).items():
+        model = report["settings"]["model"]
+        record_speed(f"{'MiniLM' if 'MiniLM' in model else 'BERT-base'}, {title}", report)
     return max((status for status in statuses if status != INCONCLUSIVE), default=0)
 
 
@@ -74,6 +78,14 @@ def run(name: str, stage: str, out: Path, others: list[str]) -> int:
         flags += ["--model", SMALL, *task.accuracy_flags.split()]
     command = [sys.executable, "-m", "tfbert.parity", f"configs/{name}.yaml", *flags, *others]
     return abs(subprocess.run(command, stdout=sys.stderr).returncode)
+
+
+def record_speed(title: str, report: dict[str, Any]) -> None:
+    for baseline, result in report["contenders"].items():
+        for work, group in (("train", "Training"), ("predict", "Prediction")):
+            if result.get(f"{work}_ratio"):
+                ratios = (result[f"{work}_ratio"], *result[f"{work}_ratio_interval"])
+                record(Speedup(group, f"{work.capitalize()} {title}", baseline, *ratios))
 
 
 def speed_row(report: dict[str, Any]) -> dict[str, str]:

@@ -139,7 +139,7 @@ class TaskWriter:
         rows = np.random.default_rng(0).permutation(len(job.train))[:PREDICTED_TEXTS]
         tokens = job.train.tokens.take(rows)
         network = load_network(job.spec, job.spec.tensors(0), RUNTIME.precision)
-        program = Predictor(network, RUNTIME, job.preprocessor, PredictorOptions())._program
+        program = Predictor(network, RUNTIME, job.preprocessor, PredictorOptions()).new_program()
         programs = {}
         calls = []
         for step in prediction_steps(tokens.lengths, self._prediction_tokens):

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from tfbert._base import console, files
+from tfbert._base.imports import will_need
 from tfbert._config import command_line
 from tfbert._settings.shared import READING
 
@@ -81,6 +82,7 @@ def _evaluate(arguments: Sequence[str] | None) -> None:
     from tfbert._data.readers.sources import locate
 
     locate(options.data)  # a missing file is named before the model loads
+    will_need("tfbert._engine")
     model = load(options.model, **command_line.loading(options))
     scores = model.evaluate(
         options.data, **{name: getattr(options, name) for name in _OWN}, **reading

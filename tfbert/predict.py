@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from tfbert._base.errors import TfbertError
+from tfbert._base.imports import will_need
 from tfbert._config import command_line
 from tfbert._settings.shared import FILE_READING
 
@@ -74,6 +75,7 @@ def _predict(arguments: Sequence[str] | None) -> None:
     if options.data:
         locate(options.data)  # a missing file is named before the model loads
     target = output_target(options.out, options.data) if options.out else None
+    will_need("tfbert._engine")
     model = LoadedModel(options.model, command_line.loading(options))
     request = Request(
         prompt_name=options.prompt,

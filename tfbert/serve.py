@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tfbert._base.errors import TfbertError
 from tfbert._base.extras import require_extra
 from tfbert._base.files import user_path
+from tfbert._base.imports import will_need
 from tfbert._base.sizes import parse_size
 from tfbert._config import command_line
 from tfbert._settings.rules import SIZE, text, whole
@@ -55,6 +56,7 @@ def _serve(arguments: Sequence[str] | None) -> None:
     from tfbert._server.run import run_server
     from tfbert._server.service import Limits, ServedIndex, Service
 
+    will_need("tfbert._engine")
     settings = command_line.loading(options)
     index = None
     if is_index(options.model):

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from tfbert._base.imports import will_need
 from tfbert._config import command_line
 from tfbert._config.config_files import make_config
 from tfbert._config.run_config import RULES
@@ -31,6 +32,7 @@ def _train(arguments: Sequence[str] | None) -> None:
 
     from tfbert._api.fit import fit
 
+    will_need("tfbert._engine")
     run = fit(
         options.config,
         out=options.out,

@@ -271,6 +271,6 @@ def test_a_few_texts_are_never_compiled_and_many_settle_on_few_shapes(bert):
 
     compiled = model.predict(texts * 2)
 
-    assert 1 <= len(predictor.compiled) == predictor._program.experimental_get_tracing_count() <= 2
+    assert 1 <= len(predictor.compiled) == len(predictor._programs) <= 2
     for first, second in zip(eager, compiled, strict=False):
         assert first["scores"] == pytest.approx(second["scores"], abs=1e-5)

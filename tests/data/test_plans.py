@@ -111,8 +111,8 @@ def test_a_servers_shapes_hold_any_texts(seed):
     rng = np.random.default_rng(seed)
     longest = int(rng.choice([8, 100, 512, 1000]))
     tokens = random_tokens(rng, int(rng.choice([1, 2, 7, 200])), longest)
-    shapes = latency_shapes(longest, int(rng.choice([64, 512, 16384])))
-    steps = list(steps_in_shapes(tokens.lengths, shapes))
+    shapes = latency_shapes(longest, int(rng.choice([64, 512, 16384])), seed % 2 == 0)
+    steps = list(steps_in_shapes(tokens.lengths, shapes, seed % 2 == 0))
 
     examples = np.concatenate([step.examples for step in steps])
     assert sorted(examples[examples != FILLER]) == list(range(len(tokens)))

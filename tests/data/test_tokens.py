@@ -1,5 +1,6 @@
 import itertools
 import os
+import random
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+import support
 from support import in_torch, reviews
 
 from tfbert._base import cache
@@ -15,7 +17,9 @@ from tfbert._base.cache import cached
 from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._data.batching import huge_texts
 from tfbert._data.batching import tokens as module
+from tfbert._data.batching.distinct_words import reads_words_alone
 from tfbert._data.batching.long_texts import head_and_tail
+from tfbert._data.batching.tokens import tokenize
 from tfbert._families.registry import FAMILIES
 
 
@@ -147,3 +151,30 @@ def test_without_a_cache_or_any_disk_the_ids_are_the_same(bert, tmp_path, monkey
     monkeypatch.setattr(cache, "temporary_root", lambda: tmp_path / "file")
     assert module.tokenize_cached(tokenizer, texts).ids.tolist() == expected
     assert capsys.readouterr().err.count("is full or read-only") == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_distinct_words_give_the_tokenizers_own_ids(seed, monkeypatch):
+    monkeypatch.setattr("tfbert._data.batching.tokens._CHUNK_ROWS", 7)
+    rng = random.Random(seed)
+    reference = support.tiny_tokenizer("bert")
+    reference.add_tokens(["plot.a", *(["the film"] if seed == 0 else [])])
+    tokenizer = reference.backend_tokenizer
+    tokenizer.enable_truncation(rng.choice([3, 12, 500]))
+    pieces = [
+        *support.WORDS,
+        "[SEP]",
+        "plot.a",
+        "É",
+        "中",
+        "x" * 101,
+        *"   \t\n\u00a0\u0301\u200b\0.Σ",
+    ]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(30))) for _ in range(200)] + ["the film"]
+
+    found = tokenize(tokenizer, (pa.chunked_array([texts[:50], texts[50:]], pa.large_string()),))
+
+    expected = tokenizer.encode_batch(texts)
+    assert reads_words_alone(tokenizer) == (seed != 0)
+    assert [found.of(row).tolist() for row in range(len(texts))] == [own.ids for own in expected]
+    assert found.truncated.tolist() == [bool(own.overflowing) for own in expected]

@@ -10,12 +10,14 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import httpx
 import numpy as np
 import pytest
 import support
 from prometheus_client.parser import text_string_to_metric_families
+from support import in_full
 
 import tfbert
 from tfbert._inference.loaded_model import LoadedModel
@@ -231,19 +233,28 @@ def test_a_key_guards_all_but_health_and_metrics(shallow, serve):
     assert "warming up" in client.post(PREDICT, headers=right).json()["error"]
 
 
-def test_a_warm_model_traces_nothing_more(shallow):
-    model = tfbert.load(shallow, precision="float32", max_length=100)._model
+@pytest.mark.parametrize("precision", ["float32", in_full("auto")])
+def test_no_text_waits_for_a_compilation_once_the_first_shape_is_warm(precision, shallow):
+    model = tfbert.load(shallow, precision=precision, max_length=100)._model
     predictor = model.predictor
-    list(predictor.warm_up(model.max_length))
-    warm = set(predictor.compiled)
-    predictor._forward = None  # which an uncompiled step would call
     rng = np.random.default_rng(0)
+    texts = ["good " * int(words) for words in rng.geometric(0.05, 300)]
+    tokens = model.preprocessor.tokens(as_texts(zip(texts)))
+    expected = tfbert.load(
+        shallow, precision=precision, max_length=100, xla="off"
+    )._model.predictor.outputs(tokens)
+    list(predictor.warm_up(model.max_length))
+    assert len(predictor.compiled) == 1
+    forward = predictor._forward
 
-    for count in (1, 1, 1, 2, 5, 64, 300):
-        texts = ["good " * int(words) for words in rng.geometric(0.05, count)]
-        assert len(predictor.outputs(model.preprocessor.tokens(as_texts(zip(texts))))) == count
+    for _ in chain([None], predictor.add_warm_shapes(model.max_length)):
+        predictor._forward = None  # which a new program, or an uncompiled step, would call
+        for count in (1, 2, 5, 300):
+            found = predictor.outputs(tokens.take(np.arange(count)))
+            np.testing.assert_allclose(found, expected[:count], atol=1e-3)
+        predictor._forward = forward
 
-    assert predictor.compiled == warm
+    assert len(predictor.compiled) > 5
 
 
 def test_the_command_starts_logs_no_text_and_finishes_its_work_on_sigterm(shallow):

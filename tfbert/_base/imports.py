@@ -11,6 +11,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _process_is_ours = False
+_needed: list[str] = []
 
 
 def claim_the_process() -> None:
@@ -52,3 +53,14 @@ def while_importing(module: str, work: Callable[[], T]) -> T:
         result = pool.submit(work)
         import_module(module)
         return result.result()
+
+
+def will_need(module: str) -> None:
+    """Say that a command will import `module`, so that a long wait can be used for that."""
+    if _process_is_ours:
+        _needed.append(module)
+
+
+def using_the_wait(wait: Callable[[], T]) -> T:
+    """Return the result of `wait`, which must print nothing, and import what will be needed."""
+    return while_importing(_needed.pop(), wait) if _needed else wait()

@@ -18,6 +18,7 @@ from tokenizers import Tokenizer
 from tfbert._base.cache import CHECKSUM, NoCache, cached, cached_files
 from tfbert._base.errors import TfbertError, clip, raise_write_failure
 from tfbert._base.files import to_json
+from tfbert._base.imports import using_the_wait
 from tfbert._base.processes import run_script
 from tfbert._checkpoints.python_tokenizer import PythonTokenizer
 
@@ -151,7 +152,8 @@ def open_tokenizer(
 
     def run_worker(entry: Path) -> None:
         script = Path(__file__).with_name("tokenizer_worker.py")
-        child = run_script(script, folder, entry, _FACTS, config["model_type"], json.dumps(options))
+        arguments = (folder, entry, _FACTS, config["model_type"], json.dumps(options))
+        child = using_the_wait(lambda: run_script(script, *arguments))
         if child.returncode == _LACKS_A_PACKAGE:
             reason = clip(child.stdout.strip().partition(" See http")[0], 300)
             raise TfbertError(f"the tokenizer of {source} needs another package. {reason}")

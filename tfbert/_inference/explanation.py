@@ -219,15 +219,16 @@ def _as_entries(text: str, weights: list[WeightedSpan]) -> list[Record]:
 def with_highlights(
     scored: Scored, task: Task, preprocessor: Preprocessor, predictor: "Predictor", tokens: int
 ) -> Scored:
-    """Let a report explain its worst rows, from the first on, with so many tokens of work."""
+    """Let a report explain its worst rows, as far as so many tokens of work go."""
     split = scored.split
     if not task.labels.has_evidence or is_list(split.source[0]):
         return scored
 
     def explain(examples: np.ndarray) -> dict[int, Weights]:
         lengths = split.tokens.lengths[examples]
-        work = np.cumsum(lengths * np.minimum(lengths, _STRETCHES + _MOST_REFINED))
-        examples = examples[: max(1, np.searchsorted(work, tokens, "right"))]
+        work = lengths * np.minimum(lengths, _STRETCHES + _MOST_REFINED)
+        fits = work <= tokens
+        examples = examples[fits][np.cumsum(work[fits]) <= tokens]
         if not len(examples):
             return {}
 

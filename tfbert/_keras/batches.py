@@ -12,8 +12,8 @@ import tensorflow as tf
 from tfbert._data.batching.batch import FILLER, Step, assemble, padded_step
 from tfbert._data.batching.plan import steps_in_order
 from tfbert._data.batching.plan_base import Plan
+from tfbert._data.batching.ranges import ranges
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._data.batching.tokens import ranges
 from tfbert._engine.training.pipeline import prefetched
 from tfbert._keras.features import PACKED, PADDED, packed_features, padded_features
 from tfbert._keras.prediction_order import refuse_predict

@@ -142,7 +142,8 @@ class Linear(BuiltLayer):
         narrow = arrays.pop(self.adapter[0].name)
         widen = arrays.pop(self.adapter[1].name)
         change = _LORA_SCALE * (narrow @ widen)
-        arrays[self.kernel.name] += change.T if self.transposed else change
+        kernel = arrays[self.kernel.name]  # which may be read-only
+        arrays[self.kernel.name] = kernel + (change.T if self.transposed else change)
 
     def call(
         self, inputs: Tensor, columns: slice | None = None, through_gelu: bool = False

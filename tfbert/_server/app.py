@@ -63,7 +63,7 @@ class Application:
 
     async def _health(self, request: Request) -> Response:
         if self._service.is_ready:
-            return JSONResponse({"status": "ready"})
+            return JSONResponse({"status": "ready", "warm": self._service.is_warm})
         return JSONResponse({"status": "warming up"}, 503)
 
     async def _metrics(self, request: Request) -> Response:

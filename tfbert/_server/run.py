@@ -3,6 +3,7 @@
 import ipaddress
 import signal
 import socket
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
@@ -69,7 +70,7 @@ def _listening(host: str, port: int) -> socket.socket:
 
 def _announce(service: Service, url: str) -> None:
     limits = service.limits
-    say("Listening", f"at {url}; /health answers 503 until the model is warm")
+    say("Listening", f"at {url}; /health answers 503 until the model is ready")
     say(
         "Limits",
         f"{limits.body_bytes:,} bytes and {limits.batch:,} texts in a request; {limits.queue:,} "
@@ -79,11 +80,17 @@ def _announce(service: Service, url: str) -> None:
 
 def _warm_up(service: Service, server: uvicorn.Server, url: str) -> None:
     try:
-        with stage("Warming", "every shape"):
-            for _ in service.warm_up():
-                if server.should_exit:
-                    return
+        with stage("Warming", "a shape that holds any text"):
+            if not _finishes(service.warm_up(), server):
+                return
+        say("Ready", f"{url}/v1/models/{service.name}:predict")
+        if _finishes(service.add_warm_shapes(), server):
+            say("Warm", "every shape is compiled")
     except BaseException:
         server.should_exit = True
         raise
-    say("Ready", f"{url}/v1/models/{service.name}:predict")
+
+
+def _finishes(work: Iterator[None], server: uvicorn.Server) -> bool:
+    """Do `work`, unless the server is told to stop between two of its parts."""
+    return not any(server.should_exit for _ in work)

@@ -93,13 +93,14 @@ class Service:
         self.metrics = Metrics()
         self.batcher = Batcher(self.metrics.batch_texts.observe)
         self.is_ready = False
+        self.is_warm = False  # whether it has reached its full speed
         self.sample: Record = {}  # a record, once it is ready
         self._request = request
         self._by_prompt: dict[str, Answerer] = {}
         self._answerer_for = lru_cache(_ANSWERERS_KEPT)(self._new_answerer)
 
     def warm_up(self) -> Iterator[None]:
-        """Load the model and compile all that a request can need. Yield between the long waits."""
+        """Load the model and compile enough for any request. Yield between the long waits."""
         if self.model.predictor.precision == "int8":
             others = [_SAMPLES[::-1]] if self.model.reads_pairs else []
             list(self.model.outputs(as_texts(zip(_SAMPLES, *others, strict=True))))
@@ -107,13 +108,8 @@ class Service:
         if sentence and self.embeds:
             for name in sentence.prompts:
                 self._by_prompt[name] = answerer_for(self.model, Request(prompt_name=name))
-        answerers = [*self._by_prompt.values(), self._for_records]
-        if self.index:
-            answerers.insert(0, self.index.for_queries)
-            if self.index.reranker:
-                answerers.insert(0, self.index.for_pairs)
-        lengths = {answerer.model.predictor: answerer.model.max_length for answerer in answerers}
-        for predictor, max_length in lengths.items():
+        answerers = self._first_answerers()
+        for predictor, max_length in _longest_texts(answerers).items():
             yield
             yield from predictor.warm_up(max_length)
         for answerer in answerers:  # the first records and tokens import their libraries
@@ -121,6 +117,21 @@ class Service:
             outputs = answerer.outputs(texts, answerer.model.predictor.outputs)
             [self.sample] = answerer.records(outputs, texts)
         self.is_ready = True
+
+    def add_warm_shapes(self) -> Iterator[None]:
+        """Compile the shapes that make answers quicker. No request waits for these."""
+        for predictor, max_length in _longest_texts(self._first_answerers()).items():
+            yield from predictor.add_warm_shapes(max_length)
+        self.is_warm = True
+
+    def _first_answerers(self) -> list[Answerer]:
+        """The last one gives the records."""
+        answerers = [*self._by_prompt.values(), self._for_records]
+        if self.index:
+            answerers.insert(0, self.index.for_queries)
+            if self.index.reranker:
+                answerers.insert(0, self.index.for_pairs)
+        return answerers
 
     @property
     def embeds(self) -> bool:
@@ -228,6 +239,10 @@ class Service:
             )
         if set(map(len, rows)) not in ({1}, {2}):
             raise TfbertError("give only single texts in one request, or only pairs of texts.")
+
+
+def _longest_texts(answerers: list[Answerer]) -> dict[Any, int]:
+    return {answerer.model.predictor: answerer.model.max_length for answerer in answerers}
 
 
 def require_texts(rows: list[TextRow]) -> None:

@@ -27,7 +27,8 @@ from tfbert._training.report import run_report
 from tfbert._training.run_folder import RunFolder
 from tfbert._training.teacher import texts_per_second
 
-_LEAST_TOKENS_EXPLAINED = 4000  # in a report, whose highlights must not prolong a short run
+# A report's highlights must not prolong a short run. This is in tokens times the model's bytes.
+_LEAST_WORK_EXPLAINED = 2 * 10**11
 
 
 def write_results(
@@ -96,7 +97,10 @@ def write_results(
     if job.teacher:
         metrics["distillation"] = _beside_the_teacher(job, config, folder, scores)
     if scored:
-        budget = max(_LEAST_TOKENS_EXPLAINED, int(job.train.tokens.lengths.sum()) // 10)
+        trained = int(
+            job.train.tokens.lengths.sum() * loop.progress.step / job.plan.steps_per_epoch
+        )
+        budget = max(_LEAST_WORK_EXPLAINED // job.spec.bytes, trained // 30)
         scored = with_highlights(scored, task, job.preprocessor, loop.predictor, budget)
     page = run_report(task, metrics, folder.lines(), to_yaml(config), loop.meter.timeline, scored)
     write(partial(write_text, folder.path / "report.html", page))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfbert._data.batching.tokens import Tokens, positions_within, ranges
+from tfbert._data.batching.ranges import positions_within, ranges
+from tfbert._data.batching.tokens import Tokens
 
 FILLER = -1  # an empty slot, or the slot of a padding token
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tokenizers import Tokenizer
 
-_HUGE_CHARACTERS = 1 << 17
+HUGE_CHARACTERS = 1 << 17
 _PAIR_CHARACTERS_A_TOKEN = 64
 _MARGIN_TOKENS = 64  # a cut changes the tokens that lie next to it
 
@@ -27,7 +27,7 @@ class Shortener:
         if self._limit is None:
             return columns
         # For a pair, the tokenizer builds every combination of the two texts' dropped pieces.
-        most = _HUGE_CHARACTERS if len(columns) == 1 else _PAIR_CHARACTERS_A_TOKEN * self._limit
+        most = HUGE_CHARACTERS if len(columns) == 1 else _PAIR_CHARACTERS_A_TOKEN * self._limit
         if all(max(map(len, column)) <= most for column in columns):
             return columns
         rows = (
@@ -43,7 +43,7 @@ class Shortener:
         return self._end(text, self._limit + _MARGIN_TOKENS + extra_tokens, self._keeps_start)
 
     def _is_huge(self, texts: tuple[str, ...], most: int) -> bool:
-        return max(map(len, texts)) > _HUGE_CHARACTERS or min(map(len, texts)) > most
+        return max(map(len, texts)) > HUGE_CHARACTERS or min(map(len, texts)) > most
 
     def _shorten(self, texts: tuple[str, ...], limit: int) -> tuple[str, ...]:
         tokens = limit + _MARGIN_TOKENS
@@ -73,12 +73,17 @@ class Shortener:
         return text
 
     def _count(self, text: str) -> int:
-        pieces = (text[at : at + _HUGE_CHARACTERS] for at in range(0, len(text), _HUGE_CHARACTERS))
+        pieces = (text[at : at + HUGE_CHARACTERS] for at in range(0, len(text), HUGE_CHARACTERS))
         return sum(len(self._uncut.encode(piece, add_special_tokens=False)) for piece in pieces)
 
     @cached_property
     def _uncut(self) -> Tokenizer:
-        tokenizer = copy(self._tokenizer)
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = self._tokenizer.encode_special_tokens
-        return tokenizer
+        return uncut(self._tokenizer)
+
+
+def uncut(tokenizer: Tokenizer) -> Tokenizer:
+    """Return a copy that does not truncate."""
+    whole = copy(tokenizer)
+    whole.no_truncation()
+    whole.encode_special_tokens = tokenizer.encode_special_tokens
+    return whole

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tfbert._data.batching.packing import ceiling_divide
-from tfbert._data.batching.tokens import Tokens, positions_within, ranges
+from tfbert._data.batching.ranges import positions_within, ranges
+from tfbert._data.batching.tokens import Tokens
 
 _HEAD_SHARE = 4  # a quarter, which did best in Sun et al. (2019)
 # An encoder's text has one special token before it and one after.

@@ -19,7 +19,8 @@ from tfbert._data.batching.packing import (
     share_out,
 )
 from tfbert._data.batching.plan_base import Epoch, Plan, Sizes
-from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.batching.ranges import ranges
+from tfbert._data.batching.tokens import Tokens
 
 _MOST_EPOCHS_IN_A_ROUND = 8
 _MOST_EXAMPLES_IN_A_ROUND = 400_000

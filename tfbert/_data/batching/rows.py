@@ -56,8 +56,12 @@ def prediction_steps(lengths: np.ndarray, tokens: int, in_one_row: bool = False)
         yield _filled(shape, waiting, lengths, in_one_row)
 
 
-def latency_shapes(longest: int, tokens: int) -> list[Shape]:
+def latency_shapes(longest: int, tokens: int, in_one_row: bool = False) -> list[Shape]:
     """Return shapes, rising in size, among which any few texts find one that they nearly fill."""
+    if in_one_row:
+        widest = max(tokens, row_width(longest))
+        widths = {min(widest, source_width(length)) for length in range(1, widest + 1)}
+        return [(1, width) for width in sorted(widths)]
     shapes = {(1, width) for width in _SHORT_WIDTHS}
     rows = 1
     while rows * _NARROWEST <= tokens:
@@ -71,20 +75,25 @@ def latency_shapes(longest: int, tokens: int) -> list[Shape]:
     return sorted(shapes, key=lambda shape: (shape[0] * shape[1], shape[1]))
 
 
-def steps_in_shapes(lengths: np.ndarray, shapes: list[Shape]) -> Iterator[Step]:
-    """Yield steps that have only the `latency_shapes`."""
+def steps_in_shapes(
+    lengths: np.ndarray, shapes: list[Shape], in_one_row: bool = False
+) -> Iterator[Step]:
+    """Yield steps that have only these of the `latency_shapes`. One must hold the longest text."""
     waiting = _WaitingTexts(lengths)
+    small = 2 * _NARROWEST if in_one_row else _NARROWEST  # a step that is not worth splitting
     while waiting.lengths:
         longest = waiting.lengths[-1]
-        able = [shape for shape in shapes if longest <= shape[1] <= row_width(longest)]
-        full = [shape for shape in able if _FULL * shape[0] * shape[1] <= waiting.tokens]
-        holding = [shape for shape in able if waiting.tokens <= shape[0] * shape[1] <= _NARROWEST]
-        choices = holding[:1] or full[-1:] or able[:1]
-        yield _filled(choices[0], waiting, lengths)
+        able = [shape for shape in shapes if longest <= shape[1]]
+        # A row that is wider than its texts costs more in attention, unless that is flat.
+        apt = [shape for shape in able if in_one_row or shape[1] <= row_width(longest)]
+        full = [shape for shape in apt if _FULL * shape[0] * shape[1] <= waiting.tokens]
+        holding = [shape for shape in apt if waiting.tokens <= shape[0] * shape[1] <= small]
+        choices = holding[:1] or full[-1:] or apt[:1] or able[:1]
+        yield _filled(choices[0], waiting, lengths, in_one_row)
 
 
-def step_in_shape(lengths: np.ndarray, shape: Shape) -> Step:
-    return _filled(shape, _WaitingTexts(lengths), lengths)
+def step_in_shape(lengths: np.ndarray, shape: Shape, in_one_row: bool) -> Step:
+    return _filled(shape, _WaitingTexts(lengths), lengths, in_one_row)
 
 
 def _filled(

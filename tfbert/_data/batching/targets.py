@@ -18,7 +18,8 @@ from tfbert._data.batching.batch import (
     size,
 )
 from tfbert._data.batching.packing import round_up
-from tfbert._data.batching.tokens import Tokens, positions_within, ranges
+from tfbert._data.batching.ranges import positions_within, ranges
+from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.token_ids import IGNORED
 
 

@@ -4,22 +4,25 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Encoding, Tokenizer
 
 from tfbert._base.cache import NoCache, cache_root, cached, warn_of_no_cache
 from tfbert._base.console import progress
-from tfbert._data.batching.huge_texts import Shortener
+from tfbert._data.batching.distinct_words import WordTokenizer, reads_words_alone
+from tfbert._data.batching.huge_texts import HUGE_CHARACTERS, Shortener
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import as_tokens
 from tfbert._data.readers.table import is_list
 
 _CHUNK_ROWS = 8192
+_CHUNKS_TOGETHER = 4
 _CHUNK_BYTES = 1 << 21  # an Encoding weighs about 100 bytes a token
 
 
@@ -70,16 +73,6 @@ class Tokens:
             content = (self.ids[span].tobytes(), int(self.first_lengths[row]), extra)
             originals[row] = first_rows.setdefault(content, row)
         return np.unique(originals, return_inverse=True)
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`arange(start, start + length)` for each pair, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-
-
-def positions_within(lengths: np.ndarray) -> np.ndarray:
-    """`arange(length)` for each length, end to end."""
-    return ranges(np.zeros_like(lengths), lengths)
 
 
 def tokenize(tokenizer: Tokenizer, texts: Texts, end_tokens: int | None = None) -> Tokens:
@@ -151,6 +144,10 @@ def _pieces(
     if len(parts) == 1:
         yield _unpack(encode(texts), len(texts) == 2)
         return
+    is_plain = len(texts) == 1 and pc.max(pc.binary_length(texts[0])).as_py() <= HUGE_CHARACTERS
+    if is_plain and reads_words_alone(tokenizer):
+        yield from _by_distinct_words(tokenizer, texts[0], parts)
+        return
     # The tokenizer frees the GIL, so one chunk is unpacked while the next is encoded.
     with ThreadPoolExecutor(1) as pool:
         previous = None
@@ -161,6 +158,17 @@ def _pieces(
             previous = current
         if previous:
             yield _unpack(previous.result(), len(texts) == 2)
+
+
+def _by_distinct_words(
+    tokenizer: Tokenizer, column: pa.ChunkedArray, parts: list[Texts]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The more texts go together, the more of their words repeat."""
+    edges = np.cumsum([0, *(len(texts) for (texts,) in parts)])[::_CHUNKS_TOGETHER]
+    groups = [column[start:stop] for start, stop in pairwise([*edges, len(column)]) if stop > start]
+    with ThreadPoolExecutor(2) as pool:
+        for ids, lengths, truncated in pool.map(WordTokenizer(tokenizer), groups):
+            yield ids, np.stack([lengths, lengths, truncated], axis=1).astype(np.int32)
 
 
 def _unpack(encodings: list[Encoding], pairs: bool) -> tuple[np.ndarray, np.ndarray]:

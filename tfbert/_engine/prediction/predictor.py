@@ -30,7 +30,7 @@ from tfbert._data.batching.rows import (
 from tfbert._data.batching.tokenized_split import TokenizedSplit
 from tfbert._data.batching.tokens import Tokens
 from tfbert._engine.kernels.choice import uncompiled, with_kernels
-from tfbert._engine.prediction.small_batches import Program, one_array_program
+from tfbert._engine.prediction.one_array import Program, one_array_program
 from tfbert._engine.runtime import OUT_OF_MEMORY, Runtime
 from tfbert._memory.plan import (
     COMPILE_THRESHOLD,
@@ -47,6 +47,7 @@ _NARROW = 512  # a model well below this width fits more tokens
 _STEPS_AT_ONCE = 2
 _FULL_SHARE = 0.85
 _TOKENS_OF_A_SMALL_CALL = 64
+_WIDEST_FOR_SHORT_TEXTS = 512
 _SMALL_CALLS_BEFORE_COMPILING = 3
 
 Advance = Callable[[int], None]  # is told after each step how many more texts are done
@@ -88,12 +89,12 @@ class Predictor:
         self._preprocessor = preprocessor
         self._options = options
         self._most_tokens = options.most_tokens  # it is halved when memory runs out
-        self._program = runtime.function(with_kernels(runtime, self._forward))
         self._in_one_row = bool(runtime.kernels) and not model.architecture.attends_in_rows
         self._work: Counter[Layout] = Counter()  # tokens, over all calls
         self.compiled: set[object] = set()
         self._small_calls = 0
-        self._small_programs: dict[Layout, Program] = {}
+        # A function is locked while it traces, so each shape has its own.
+        self._programs: dict[Layout, Program] = {}
         self._warm_shapes: list[Shape] = []  # if any, no other shape is used
 
     def variant(self, preprocessor: Preprocessor) -> Self:
@@ -127,15 +128,29 @@ class Predictor:
         return outputs[places]
 
     def warm_up(self, max_length: int) -> Iterator[None]:
-        """Compile shapes that hold any texts, and use only those from now on. Yield after each."""
-        shapes = latency_shapes(max_length, self.tokens_in_a_step)
-        shortest = Tokens.end_to_end(np.zeros(1, np.int32), np.ones(1, np.int32))
-        for shape in shapes:
-            step = step_in_shape(shortest.lengths, shape)
-            self._run(shortest, step, self._program)
-            self.compiled.add(step.layout)
+        """Compile a shape that holds any text, and use only warm ones from now on."""
+        shapes = latency_shapes(max_length, self.tokens_in_a_step, self._in_one_row)
+        # If that one is very wide, a short text must not wait for it.
+        for length in dict.fromkeys((max_length, min(max_length, _WIDEST_FOR_SHORT_TEXTS))):
+            self._warm(next(shape for shape in shapes if shape[1] >= length))
             yield
-        self._warm_shapes = shapes
+
+    def add_warm_shapes(self, max_length: int) -> Iterator[None]:
+        """Compile the shapes that make it quick, while other threads predict. Yield after each."""
+        for shape in latency_shapes(max_length, self.tokens_in_a_step, self._in_one_row):
+            self._warm(shape)
+            yield
+
+    def _warm(self, shape: Shape) -> None:
+        if shape in self._warm_shapes:
+            return
+        shortest = Tokens.end_to_end(np.zeros(1, np.int32), np.ones(1, np.int32))
+        step = step_in_shape(shortest.lengths, shape, self._in_one_row)
+        self._run(shortest, step)
+        self.compiled.add(step.layout)
+        self._warm_shapes = sorted(
+            [*self._warm_shapes, shape], key=lambda own: (own[0] * own[1], own[1])
+        )
 
     @property
     def tokens_in_a_step(self) -> int:
@@ -202,10 +217,12 @@ class Predictor:
     def _compiled_steps(self, lengths: np.ndarray) -> list[Step]:
         """Return the steps whose shapes have had enough work to repay a compilation."""
         if self._warm_shapes:
+            warm = self._warm_shapes
+            holding = next(shape for shape in warm if shape[1] >= lengths.max())
             fitting = [
-                s for s in self._warm_shapes if s[0] == 1 or s[0] * s[1] <= self._most_tokens
+                own for own in warm if own == holding or own[0] * own[1] <= self._most_tokens
             ]
-            return list(steps_in_shapes(lengths, fitting))
+            return list(steps_in_shapes(lengths, fitting, self._in_one_row))
         is_small = self._options.has_small_calls and lengths.sum() <= _TOKENS_OF_A_SMALL_CALL
         if is_small and self._runtime.compiles:
             self._small_calls += 1
@@ -227,19 +244,30 @@ class Predictor:
         threshold = self._options.compile_threshold
         return [step for step in steps if self._work[step.layout] >= threshold]
 
-    def _run(self, tokens: Tokens, step: Step, program: Program) -> tuple[Step, np.ndarray]:
+    def _run(
+        self, tokens: Tokens, step: Step, program: Program | None = None
+    ) -> tuple[Step, np.ndarray]:
+        """Without a `program`, it takes the compiled one of the step's shape."""
         batch = assemble(tokens, step)
-        if program is self._program and size(step.layout) <= _TOKENS_OF_A_SMALL_CALL:
-            program = self._small_program(step.layout, batch)
-        else:
-            batch = self._on_device(batch)
-        return step, self._runtime.call(program, batch).numpy()
+        is_small = size(step.layout) <= _TOKENS_OF_A_SMALL_CALL
+        if program is None and is_small:
+            program = self._program_of(
+                step, lambda: one_array_program(self._runtime, self._with_kernels(), batch)
+            )
+            return step, self._runtime.call(program, batch).numpy()
+        program = program or self._program_of(step, self.new_program)
+        return step, self._runtime.call(program, self._on_device(batch)).numpy()
 
-    def _small_program(self, layout: Layout, batch: Batch) -> Program:
-        if layout not in self._small_programs:
-            forward = with_kernels(self._runtime, self._forward)
-            self._small_programs[layout] = one_array_program(self._runtime, forward, batch)
-        return self._small_programs[layout]
+    def new_program(self) -> Program:
+        return self._runtime.function(self._with_kernels())
+
+    def _with_kernels(self) -> Program:
+        return with_kernels(self._runtime, self._forward)
+
+    def _program_of(self, step: Step, make: Callable[[], Program]) -> Program:
+        if step.layout not in self._programs:
+            self._programs[step.layout] = make()
+        return self._programs[step.layout]
 
     def _results(self, tokens: Tokens) -> Results:
         run = partial(self._run, tokens)
@@ -252,14 +280,14 @@ class Predictor:
                 waiting[step.examples[step.examples != FILLER]] = False
                 if step.layout not in self.compiled:
                     with stage("Compiling", f"prediction on rows of {step.layout[0][1]} tokens"):
-                        first = run(step, self._program)
+                        first = run(step)
                     self.compiled.add(step.layout)
                     yield first
                     continue
                 if len(steps) == 1:  # starting a thread would take a good part of its time
-                    yield run(step, self._program)
+                    yield run(step)
                     continue
-                running.append(pool.submit(run, step, self._program))
+                running.append(pool.submit(run, step))
                 if len(running) > 2 * _STEPS_AT_ONCE:
                     yield running.popleft().result()
             yield from (future.result() for future in running)

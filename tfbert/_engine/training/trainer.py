@@ -155,12 +155,19 @@ class Trainer:
             for state in states:
                 state[name].assign(array)
 
+    def _current_arrays(self) -> Arrays:
+        """On a CPU they are read-only views. A later step copies whatever is still held."""
+        if self.runtime.device != "CPU":
+            return self.model.arrays()
+        weights = self.model.named_weights.items()
+        return {name: np.asarray(memoryview(weight.value.read_value())) for name, weight in weights}
+
     def tensors(self, arrays: Arrays | None = None, unused: float | None = None) -> Arrays:
         """Return the weights, or other `arrays` of their shapes, under transformers' names.
 
         The embedding rows that the model does not hold are their first values times `unused`.
         """
-        arrays = arrays or self.model.arrays()
+        arrays = arrays or self._current_arrays()
         if unused is None:
             unused = self.replica.optimizer.decayed if TOKEN_TABLE in self.replica.weights else 1.0
         table = self._whole_table * np.float32(unused)

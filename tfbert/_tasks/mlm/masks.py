@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbert._data.batching.packing import round_up
-from tfbert._data.batching.tokens import ranges
+from tfbert._data.batching.ranges import ranges
 
 _SHARE = 0.15  # of each text's tokens, and one at least
 _HIDDEN = 0.8  # of those; the rest are left as they are, or replaced at random, in equal shares

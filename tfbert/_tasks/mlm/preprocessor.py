@@ -10,8 +10,9 @@ from tfbert._base.errors import TfbertError
 from tfbert._base.options import option
 from tfbert._contracts.preprocessor import Preprocessor
 from tfbert._data.batching.batch import FILLER, Batch, Step, assemble
+from tfbert._data.batching.ranges import ranges
 from tfbert._data.batching.tokenized_split import TokenizedSplit
-from tfbert._data.batching.tokens import Tokens, ranges
+from tfbert._data.batching.tokens import Tokens
 from tfbert._data.columns.examples import Examples, Texts
 from tfbert._data.columns.token_ids import IGNORED, are_ids
 from tfbert._tasks.mlm.blocks import in_blocks

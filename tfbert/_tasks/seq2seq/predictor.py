@@ -57,6 +57,10 @@ class Generator(TwoPassPredictor):
         with self._first_time("the decoder's step"):
             decoding.step(decoding.idle_state())
 
+    def add_warm_shapes(self, max_length: int) -> Iterator[None]:
+        """A source's width changes how it rounds, so `warm_up` has compiled them all."""
+        return iter(())
+
     def _start_decoding(self) -> Decoding:
         beams = self._preprocessor.beams
         slots = generation_rows(self._most_tokens, beams) // beams

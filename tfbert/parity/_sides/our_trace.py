@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbert._contracts.job import Job
 from tfbert._data.batching.batch import Batch
-from tfbert._data.batching.tokens import ranges
+from tfbert._data.batching.ranges import ranges
 from tfbert._engine.training.trainer import Trainer
 from tfbert._families.heads import Axis
 from tfbert.parity._process import OnProgress

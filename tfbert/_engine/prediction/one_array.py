@@ -1,4 +1,4 @@
-"""Small batches reach their program as one array, since each array costs Python's time."""
+"""A small batch reaches its program as one array, since each array costs Python's time."""
 
 from collections.abc import Callable
 
