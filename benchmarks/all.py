@@ -21,8 +21,10 @@ STEPS = {
     "report": "tfbert.parity configs/financial_sentiment.yaml --eval "
     f"data/financial_phrasebank/dev.txt --max-steps 40 --seeds 3 --contenders {_BASELINES} "
     f"{_SHORT_TURNS} --out {_REPORT}",
-    "sick": f"benchmarks tasks --stages speed --tasks sentence_pairs --contenders {_BASELINES} {_SHORT_TURNS}",
-    "jigsaw": f"benchmarks tasks --stages speed --tasks jigsaw --contenders torch-tuned {_SHORT_TURNS}",
+    "sick": "benchmarks tasks --stages speed --tasks sentence_pairs "
+    f"--contenders {_BASELINES} {_SHORT_TURNS}",
+    "jigsaw": "benchmarks tasks --stages speed --tasks jigsaw "
+    f"--contenders torch-tuned {_SHORT_TURNS}",
     "commands": "benchmarks commands --rounds 2",
     "serving": f"benchmarks serving {_SERVED} --only start servers --rounds 4",
     "indexing": "benchmarks search indexing",

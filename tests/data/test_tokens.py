@@ -120,7 +120,7 @@ def test_the_cache_drops_its_oldest_entries_past_the_limit(tmp_path, monkeypatch
 @pytest.mark.parametrize("side", ["right", "left"])
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
 def test_huge_texts_are_cut_first_and_give_the_same_ids(family, side, checkpoint_of, monkeypatch):
-    monkeypatch.setattr(huge_texts, "_HUGE_CHARACTERS", 400)
+    monkeypatch.setattr(huge_texts, "HUGE_CHARACTERS", 400)
     monkeypatch.setattr(huge_texts, "_MARGIN_TOKENS", 8)
     long, longer = (" ".join(text for text, _ in reviews(n, seed=n)) for n in (12, 24))
     texts = [long, longer, " " * 300 + long[:200], "plot" * 110, "a film", long[:390]]

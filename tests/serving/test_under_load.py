@@ -179,7 +179,7 @@ def test_a_long_context_lets_others_in_and_has_a_limit(checkpoint_of, serve, mon
 def test_a_long_query_is_cut_once_and_ranks_as_before(embedder, serve):
     served = serve(embedder, limits=Limits(body_bytes=10**6, batch=80, queue=4))
     query, texts = "a good film " * 10_000, ["a bad plot", "good"]
-    assert len(served.service.with_each(query, texts)[0][0]) < 1000
+    assert len(served.service.with_each(query, texts, served.service.answerer)[0][0]) < 1000
     long, short = (
         served.client.post("/rerank", json={"query": each, "texts": texts}).json()
         for each in (query, query[:1200])

@@ -20,7 +20,10 @@ def one_array_program(runtime: Runtime, forward: Program, example: Batch) -> Pro
         shaped = [tf.reshape(part, like.shape) for part, like in zip(parts, arrays, strict=True)]
         return forward(tf.nest.pack_sequence_as(example, shaped))
 
-    program = runtime.function(from_one_array)
+    # Finding the trace again at each call would take a tenth of a short text's time.
+    with runtime.scope():
+        joined = tf.TensorSpec([sum(array.size for array in arrays)], tf.int32)
+        program = runtime.function(from_one_array).get_concrete_function(joined)
 
     def run(batch: Batch) -> tf.Tensor:
         return program(tf.constant(np.concatenate(tf.nest.flatten(batch), None, dtype=np.int32)))
