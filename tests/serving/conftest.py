@@ -26,8 +26,9 @@ def serving(
     folder, limits=LIMITS, api_key=None, is_warm=True, max_length=32, index=None, **settings
 ):
     settings |= {"max_length": max_length, "precision": "float32", "xla": "off"}
+    request = settings.pop("request", Request())
     model = LoadedModel(folder, settings)
-    service = Service(model, "model", limits, Request(), index)
+    service = Service(model, "model", limits, request, index)
     if is_warm:
         list(service.warm_up())
     application = Application(service, api_key).build()

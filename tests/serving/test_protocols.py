@@ -11,6 +11,7 @@ from scipy.special import expit
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import tfbert
+from tfbert._inference.request import Request
 from tfbert._search.reranker import Reranker
 from tfbert._search.searcher import Searcher
 from tfbert._server.service import ServedIndex
@@ -186,3 +187,14 @@ def test_an_index_is_searched_as_in_python(embedder, cross_encoder, serve, class
     assert client.post("/search", json={"query": " "}).status_code == 422
     assert client.post("/search", json={"query": "a", "top_k": 10**9}).status_code == 413
     assert classifier.client.post("/search", json={"query": "a"}).status_code == 404
+
+
+def test_records_follow_the_options_that_the_server_started_with(shallow, serve):
+    options = {"explain": True, "top_k": 1, "min_confidence": 0.999}
+    client = serve(shallow, request=Request(**options)).client
+
+    found = client.post(PREDICT, json={"instances": TEXTS}).json()["predictions"]
+
+    expected = tfbert.load(shallow, precision="float32", xla="off").predict(TEXTS, **options)
+    assert found == support.approximately(expected, abs=1e-3)
+    assert (found[0]["label"], len(found[0]["scores"]), len(found[0]["words"])) == (None, 1, 3)

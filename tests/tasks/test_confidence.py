@@ -164,3 +164,11 @@ def test_a_class_that_the_model_lacks_counts_against_it(model, rows, capsys):
 def test_a_wrong_wish_is_refused(keywords, message, model, rows):
     with pytest.raises(tfbert.TfbertError, match=message):
         model.evaluate(rows, **keywords)
+
+
+def test_a_run_reports_the_score_of_a_model_that_could_do_its_task(model, shallow, rows, tmp_path):
+    data = {"train": rows[:40], "eval": rows[40:80]}
+    run = tfbert.fit(model=shallow, **data, max_steps=1, out=tmp_path / "run", **QUICK)
+
+    before = model.evaluate(data["eval"])
+    assert run.metrics["eval_before"]["loss"] == pytest.approx(before["loss"], abs=1e-5)

@@ -86,7 +86,7 @@ def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
     ids = _copied_ids(examples.table, asked)
     outputs = out_of_fold_outputs(run, config, task, examples)
     found = mislabelled(task.labels, examples, outputs)
-    say("Found", f"{len(found):,} doubtful labels among {len(examples):,} rows")
+    say("Found", f"a doubtful label in {len(found):,} of {len(examples):,} rows")
     sample = task.labels.spelled(task.labels.predicted(outputs[:1])[0])
     return _review(
         found[: asked.count], ids, Finding(0, [""] * len(examples.texts), sample, sample, "")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from tfbert._base.console import caveat, counter, duration, progress, say, stage, warn
+from tfbert._base.console import caveat, counter, duration, progress, say, say_routinely, stage, warn
 from tfbert._base.errors import WorkerLost, is_disk_full
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals
@@ -119,7 +119,11 @@ class Loop:
     def _end_epoch(self, epoch: int, scores: dict[str, Any] | None) -> None:
         now = self.progress
         if scores:
-            say(f"Epoch {epoch}", describe_scores(scores))
+            # A few rows take dozens of epochs to fill a few-shot run's steps.
+            config = self._job.config
+            is_routine = not config.max_steps and config.epochs < epoch < self._epochs
+            tell = say_routinely if is_routine else say
+            tell(f"Epoch {epoch}", describe_scores(scores))
         self._write_line(epoch, {"eval": scores} if scores else {})
         if self._model:
             logs = {"loss": self._epoch_loss(epoch)}

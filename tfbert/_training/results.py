@@ -55,7 +55,10 @@ def write_results(
         cut = job.preprocessor.count_cut_outputs(scored.outputs)
         if cut:
             caveat(job.preprocessor.cut_outputs_warning(cut, len(job.eval)))
-        warning = task.scores.against_guessing(scored.outputs, scored.targets, job.train.targets)
+        if not job.score_on_corpus:
+            warning = task.scores.against_guessing(
+                scored.outputs, scored.targets, job.train.targets
+            )
         if warning:
             caveat(warning)
         if config.fold:
