@@ -39,7 +39,7 @@ def on_spark():
 def on_ray():
     # Without a cluster's config in the home folder, Ray calls cloud metadata servers.
     Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    os.environ.update(HOME=folder, RAY_USAGE_STATS_ENABLED="0")
+    os.environ.update(HOME=folder, RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0")
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # so that it stays on loopback
     import ray
 

@@ -1,4 +1,5 @@
 import pytest
+import support
 from support import reviews
 
 from tfbert import RunConfig, TfbertError
@@ -21,3 +22,13 @@ def test_the_eval_file_may_name_its_columns_otherwise():
 def test_single_texts_are_not_scored_as_pairs():
     with pytest.raises(TfbertError, match="2 text columns"):
         read(sentence1=TEXTS, sentence2=TEXTS, label=LABELS)
+
+
+def test_rows_with_one_text_for_each_label_are_trained_on_and_not_scored(bert, tmp_path, capsys):
+    rows = [("a fine film", "good"), ("an awful plot", "bad")] * 10
+    data = support.write_csv(tmp_path / "rows.csv", ["text", "label"], rows)
+
+    job = support.job_for(bert, data, holdout=0.1)
+
+    assert (len(job.train), job.eval, job.config.holdout) == (20, None, 0)
+    assert "so there is no score" in capsys.readouterr().err

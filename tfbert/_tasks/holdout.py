@@ -19,6 +19,10 @@ class HeldOut(NamedTuple):
     how: str  # for the console
 
 
+class NothingToHoldOut(TfbertError):
+    """Whatever was held out would take a whole label from training."""
+
+
 class _Groups(NamedTuple):
     """Examples that must stay on one side."""
 
@@ -38,9 +42,9 @@ def held_out(config: Settings, labels: Labels, examples: Examples, targets: np.n
             )
         is_held = fold_numbers(groups.strata, config.folds, config.seed) == config.fold
     elif count < len(examples) and count == len(np.unique(groups.strata)):
-        raise TfbertError(
-            f"the rows have too few different {groups.kind} to hold some out. Give "
-            f"{option('eval')}, or set {option('holdout', 0)}."
+        raise NothingToHoldOut(
+            f"the rows have too few different {groups.kind} to hold some out, so there is no "
+            f"score. Give {option('eval')} for one."
         )
     else:
         is_held = np.isin(np.arange(count), hold_out(groups.strata, config.holdout, config.seed)[1])

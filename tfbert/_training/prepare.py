@@ -30,7 +30,7 @@ from tfbert._settings.shared import DATA
 from tfbert._tasks.class_weights import class_weights
 from tfbert._tasks.data_warnings import data_warnings, shared_texts
 from tfbert._tasks.decisions import require_thresholds
-from tfbert._tasks.holdout import HeldOut, held_out
+from tfbert._tasks.holdout import HeldOut, NothingToHoldOut, held_out
 from tfbert._tasks.labelled import LabelledData, read_labelled, reading_of
 from tfbert._tasks.registry import few_shot_form, stored_task
 from tfbert._tasks.soft_labels import in_order
@@ -86,7 +86,12 @@ def prepare(
     metric = _metric(config.metric, eval_task, code)
     if "blocks" in data.task.preprocessor_type.long_text_choices:
         data = _in_blocks(config, data)  # one long text may be all that there is to hold out from
-    held = _check_data(config, data)
+    try:
+        held = _check_data(config, data)
+    except NothingToHoldOut as reason:
+        warn(str(reason))
+        config = replace(config, holdout=0)
+        held = _check_data(config, data)
 
     score_on_corpus = corpus_scoring(config, tables, data, held)
     checkpoint = _open_model(config, data.task)
