@@ -22,7 +22,9 @@ def type_names(source):
 
 
 def test_a_types_name_means_one_thing():
-    counts = Counter(name for source in SOURCES for name in type_names(source))
+    # An adapter's names are used only with their module's, as in tfbert.ray.Predictor.
+    inner = [source for source in SOURCES if source != PACKAGE / "ray.py"]
+    counts = Counter(name for source in inner for name in type_names(source))
     # The registry finds each task's settings under this name.
     assert {name for name, count in counts.items() if count > 1} <= {"OwnSettings"}
     assert counts["Task"] == 1

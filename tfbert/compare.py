@@ -61,7 +61,7 @@ def _on_data(options: argparse.Namespace, page: Path | None) -> int:
 
     from tfbert._checkpoints.hub import local_folder
     from tfbert._data.readers.sources import locate
-    from tfbert._experiments.paired import Change, scored_side
+    from tfbert._experiments.paired import ModelChange, scored_side
     from tfbert._experiments.paired_page import paired_blocks, paired_json
     from tfbert._reports.page import to_html, to_text
 
@@ -74,7 +74,7 @@ def _on_data(options: argparse.Namespace, page: Path | None) -> int:
         scored_side(name, command_line.loading(options), options.data, reading, *columns)
         for name in options.runs
     )
-    changes = [Change(first, side) for side in later]
+    changes = [ModelChange(first, side) for side in later]
     ids = tuple(options.id or ())
     if page:
         blocks = paired_blocks(changes, ids, is_whole=True)

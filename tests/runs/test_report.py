@@ -62,7 +62,7 @@ def test_scores_per_label_are_scikit_learns(kind):
     chosen = logits > 0 if kind is Multilabel else logits.argmax(axis=1)
     *expected, rows = metrics.precision_recall_fscore_support(targets, chosen)
 
-    by_label, worst = grids(blocks_for(task, logits, targets))
+    by_label, *_, worst = grids(blocks_for(task, logits, targets))
 
     found = np.array([row[1:5] for row in by_label.rows], float)
     np.testing.assert_allclose(found, np.transpose([rows, *expected]), atol=5e-4)

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tfbert
 from tfbert import predict
-from tfbert._data.readers.shares import Member, own_share
+from tfbert._data.readers.shares import ShardFile, own_share
 from tfbert._data.readers.sources import read_table
 from tfbert._data.readers.table import Reading
 
@@ -110,7 +110,9 @@ def test_partitions_are_columns_and_never_splits(tmp_path):
 @pytest.mark.parametrize("seed", range(20))
 def test_shares_are_consecutive_and_never_empty(seed):
     rng = random.Random(seed)
-    members = [Member("", rng.choice([0, 1, 50, 10**6]), None) for _ in range(rng.randint(2, 12))]
+    members = [
+        ShardFile("", rng.choice([0, 1, 50, 10**6]), None) for _ in range(rng.randint(2, 12))
+    ]
     jobs = rng.randint(2, len(members))
     shares = [list(own_share(members, job, jobs).row_groups) for job in range(jobs)]
     assert all(shares)

@@ -103,6 +103,10 @@ def test_answers_from_windows_are_pytorchs(family, allow_no_answer, checkpoint_o
 
     records = tfbert.load(folder, **settings, **QUICK).predict(pairs)
 
+    for span, (_, context) in zip(expected, pairs, strict=True):
+        # A byte-level tokenizer can have a space as a token, which is no part of an answer.
+        span[1] = span[0] + len(context[span[0] : span[1]].rstrip())
+        span[0] = span[1] - len(context[span[0] : span[1]].lstrip())
     found = [[record[name] for name in ("start", "end", "score")] for record in records]
     np.testing.assert_allclose(found, expected, atol=1e-5)
     for record, (_, context) in zip(records, pairs, strict=True):

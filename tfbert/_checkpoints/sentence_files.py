@@ -84,7 +84,7 @@ def listed_modules(folder: Path, source: str) -> list[tuple[str, Path]]:
     if not (folder / MODULES).is_file():
         return []
     entries = read_json_list(folder / MODULES)
-    if not entries or not all(isinstance(entry, dict) for entry in entries):
+    if not all(isinstance(entry, dict) for entry in entries):
         raise TfbertError(f"the {MODULES} of {source} lists no modules. {AGAIN}")
     names = (Path(str(entry.get("path"))).name for entry in entries)
     folders = [folder / name.replace("..", "") for name in names]

@@ -69,7 +69,7 @@ def scored_side(
 
 
 @dataclass(frozen=True)
-class Change:
+class ModelChange:
     """From the first model to a later one."""
 
     first: Side

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbert._data.columns.assignment import Names
-from tfbert._experiments.paired import Change
+from tfbert._experiments.paired import ModelChange
 from tfbert._inference.scored_examples import row_names
 from tfbert._reports.mistake_sections import shown
 from tfbert._reports.page import Element, Grid, Heading, Text
@@ -15,7 +15,7 @@ _FLIPS_PRINTED = 5
 _FLIPS_ON_THE_PAGE = 100
 
 
-def paired_json(changes: list[Change]) -> dict[str, Any]:
+def paired_json(changes: list[ModelChange]) -> dict[str, Any]:
     first = changes[0].first
     sides = [first, *(change.later for change in changes)]
     return {
@@ -28,7 +28,7 @@ def paired_json(changes: list[Change]) -> dict[str, Any]:
     }
 
 
-def paired_blocks(changes: list[Change], id_columns: Names, is_whole: bool) -> list[Element]:
+def paired_blocks(changes: list[ModelChange], id_columns: Names, is_whole: bool) -> list[Element]:
     """Unless `is_whole`, the lists are cut to what a terminal should show."""
     blocks: list[Element] = []
     for change in changes:
@@ -53,7 +53,7 @@ def paired_blocks(changes: list[Change], id_columns: Names, is_whole: bool) -> l
     return blocks
 
 
-def _verdict(change: Change) -> str:
+def _verdict(change: ModelChange) -> str:
     examples = change.first.examples
     name, own = next(iter(change.differences.items()))
     if not (own["low"] > 0 or own["high"] < 0):
@@ -64,7 +64,7 @@ def _verdict(change: Change) -> str:
     return f"On {rows}, its {name} is {verdict}: {own['difference']:+.4f}."
 
 
-def _labels(change: Change, most: int | None) -> list[Element]:
+def _labels(change: ModelChange, most: int | None) -> list[Element]:
     lost = [own for own in change.by_label if own["difference"] < 0]
     gained = [own for own in change.by_label[::-1] if own["difference"] > 0]
     blocks: list[Element] = []
@@ -79,7 +79,7 @@ def _labels(change: Change, most: int | None) -> list[Element]:
     return blocks
 
 
-def _flips(change: Change, id_columns: Names, most: int) -> list[Element]:
+def _flips(change: ModelChange, id_columns: Names, most: int) -> list[Element]:
     scored = replace(change.first.scored, ids=row_names(change.first.examples, id_columns))
     blocks: list[Element] = []
     for state, is_fixed in (("wrong", False), ("right", True)):
@@ -94,7 +94,7 @@ def _flips(change: Change, id_columns: Names, most: int) -> list[Element]:
     return blocks
 
 
-def _flips_as_json(change: Change) -> list[dict[str, Any]] | None:
+def _flips_as_json(change: ModelChange) -> list[dict[str, Any]] | None:
     if change.flips is None:
         return None
     rows = change.first.examples.rows

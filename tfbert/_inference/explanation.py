@@ -37,11 +37,11 @@ _MOST_REFINED = 64  # words of its heaviest stretches
 _ROWS_AT_ONCE = 64
 _TRIALS_AT_ONCE = 1024
 
-Weights = list[list[WeightedSpan]]  # for each of a row's texts
+WordWeights = list[list[WeightedSpan]]  # for each of a row's texts
 OutputsOf = Callable[[Texts], np.ndarray]
 
 
-class _Word(NamedTuple):
+class _WordSpan(NamedTuple):
     text: int  # which of the row's
     start: int
     end: int
@@ -50,7 +50,7 @@ class _Word(NamedTuple):
 @dataclass
 class _Row:
     texts: list[str]  # as far as the model reads them
-    words: list[_Word]
+    words: list[_WordSpan]
     output: np.ndarray
     weights: np.ndarray
 
@@ -77,11 +77,13 @@ def word_weights(
     labels: Labels,
     preprocessor: Preprocessor,
     outputs_of: OutputsOf,
-) -> list[Weights]:
+) -> list[WordWeights]:
     """Return weights whose sizes sum to 1 in each row. Words that are cut off are left out."""
     rows = []
     for cells, output in zip(_read_parts(texts, preprocessor), outputs, strict=True):
-        words = [_Word(i, *span) for i, text in enumerate(cells) for span in spelled_out(text)[1]]
+        words = [
+            _WordSpan(i, *span) for i, text in enumerate(cells) for span in spelled_out(text)[1]
+        ]
         rows.append(_Row(cells, words, output, np.zeros(len(words))))
     stretches = [_stretches(len(row.words)) for row in rows]
     _weigh(rows, stretches, labels, outputs_of)
@@ -140,9 +142,9 @@ def _weigh(
             row.weights[stretch] = (whole - less) / len(stretch)
 
 
-def _shares(row: _Row) -> Weights:
+def _shares(row: _Row) -> WordWeights:
     shares = row.weights / (np.abs(row.weights).sum() or 1)
-    by_text: Weights = [[] for _ in row.texts]
+    by_text: WordWeights = [[] for _ in row.texts]
     for word, share in zip(row.words, shares.tolist(), strict=True):
         by_text[word.text].append(WeightedSpan(word.start, word.end, share))
     return by_text
@@ -150,7 +152,7 @@ def _shares(row: _Row) -> Weights:
 
 class _Explained(NamedTuple):
     output: np.ndarray
-    weights: Weights
+    weights: WordWeights
 
 
 class Explainer(Answerer):
@@ -224,7 +226,7 @@ def with_highlights(
     if not task.labels.has_evidence or is_list(split.source[0]):
         return scored
 
-    def explain(examples: np.ndarray) -> dict[int, Weights]:
+    def explain(examples: np.ndarray) -> dict[int, WordWeights]:
         lengths = split.tokens.lengths[examples]
         work = lengths * np.minimum(lengths, _STRETCHES + _MOST_REFINED)
         fits = work <= tokens

@@ -30,7 +30,7 @@ from tfbert._inference.selection import (
 )
 
 
-class Predictions(NamedTuple):
+class PredictedRows(NamedTuple):
     chunks: Iterator[list[Record]]
     id_types: IdTypes
 
@@ -42,7 +42,7 @@ def predict_rows(
     text: Names,
     id_columns: Names,
     shard: tuple[int, int],
-) -> Predictions:
+) -> PredictedRows:
     model = answerer.model
     source = open_data(model, data, reading | {"shard": shard}, columns=(*text, *id_columns))
     first = next(source())
@@ -77,7 +77,7 @@ def predict_rows(
                 )
                 yield from with_ids(by_chunk, table, rows, ids, id_types)
 
-    return Predictions(records(), id_types)
+    return PredictedRows(records(), id_types)
 
 
 def _survey(

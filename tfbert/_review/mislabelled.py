@@ -8,11 +8,11 @@ import numpy as np
 from tfbert._base.errors import clip
 from tfbert._contracts.labels import Choices, Labels
 from tfbert._data.columns.examples import Examples
-from tfbert._review.records import Finding, about, option_in_words
+from tfbert._review.records import ReviewedRow, about, option_in_words
 from tfbert._tasks.data_warnings import text_codes
 
 
-def mislabelled(labels: Labels, examples: Examples, outputs: np.ndarray) -> list[Finding]:
+def mislabelled(labels: Labels, examples: Examples, outputs: np.ndarray) -> list[ReviewedRow]:
     """Return the rows that the model would label otherwise, and all copies that disagree."""
     targets = labels.targets(examples)
     given = [labels.spelled(target) for target in targets]
@@ -33,7 +33,7 @@ def mislabelled(labels: Labels, examples: Examples, outputs: np.ndarray) -> list
             other = other_copies[example]
             reasons.append(f"its copy in row {examples.rows[other]} has {_in_words(given[other])}")
         row = int(examples.rows[example])
-        finding = Finding(row, cells, given[example], suggested[example], "; ".join(reasons))
+        finding = ReviewedRow(row, cells, given[example], suggested[example], "; ".join(reasons))
         found.append((likelihoods.min(), finding))
     return [finding for _, finding in sorted(found, key=lambda entry: entry[0])]
 

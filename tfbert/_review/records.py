@@ -9,7 +9,7 @@ from tfbert._contracts.labels import Choices, Record
 FIELDS = ("row", "text", "text_pair", "label", "suggested", "reason")
 
 
-class Finding(NamedTuple):
+class ReviewedRow(NamedTuple):
     row: int  # of its table
     cells: list[Any]  # its texts
     label: Any
@@ -17,7 +17,7 @@ class Finding(NamedTuple):
     reason: str
 
 
-def as_record(finding: Finding, id_columns: dict[str, pa.ChunkedArray]) -> Record:
+def as_record(finding: ReviewedRow, id_columns: dict[str, pa.ChunkedArray]) -> Record:
     ids = {key: column[finding.row].as_py() for key, column in id_columns.items()}
     texts = [cell if isinstance(cell, str) else " ".join(map(str, cell)) for cell in finding.cells]
     return {

@@ -23,7 +23,7 @@ from tfbert._inference.scored_examples import usual_id
 from tfbert._inference.selection import id_cells, id_keys
 from tfbert._review.mislabelled import mislabelled
 from tfbert._review.out_of_fold import out_of_fold_outputs
-from tfbert._review.records import FIELDS, Finding, as_record
+from tfbert._review.records import FIELDS, ReviewedRow, as_record
 from tfbert._review.to_label import rows_to_label
 from tfbert._settings.rules import whole
 from tfbert._tasks.labelled import read_labelled
@@ -89,7 +89,7 @@ def _of_own_labels(model: LoadedModel, asked: ReviewOptions) -> Review:
     say("Found", f"a doubtful label in {len(found):,} of {len(examples):,} rows")
     sample = task.labels.spelled(task.labels.predicted(outputs[:1])[0])
     return _review(
-        found[: asked.count], ids, Finding(0, [""] * len(examples.texts), sample, sample, "")
+        found[: asked.count], ids, ReviewedRow(0, [""] * len(examples.texts), sample, sample, "")
     )
 
 
@@ -121,5 +121,5 @@ def _copied_ids(table: Table, asked: ReviewOptions) -> dict[str, Any]:
     return {key: id_cells(table, index, table.typed(index).type) for key, index in keys.items()}
 
 
-def _review(found: list[Finding], ids: dict[str, Any], sample: Finding) -> Review:
+def _review(found: list[ReviewedRow], ids: dict[str, Any], sample: ReviewedRow) -> Review:
     return Review([as_record(finding, ids) for finding in found], as_record(sample, ids))

@@ -6,14 +6,16 @@ from tfbert._contracts.labels import Choices, Labels
 from tfbert._data.batching.words import spelled_out
 from tfbert._data.columns.examples import Texts
 from tfbert._inference.loaded_model import LoadedModel
-from tfbert._review.records import Finding, about, option_in_words
+from tfbert._review.records import ReviewedRow, about, option_in_words
 from tfbert._tasks.data_warnings import text_codes
 from tfbert._tasks.similarity import unit_rows
 
 _CANDIDATES_FOR_A_ROW = 5  # the least certain rows, among which the unlike ones are picked
 
 
-def rows_to_label(model: LoadedModel, texts: Texts, rows: np.ndarray, count: int) -> list[Finding]:
+def rows_to_label(
+    model: LoadedModel, texts: Texts, rows: np.ndarray, count: int
+) -> list[ReviewedRow]:
     """`rows` are the texts' places in their table. A text that has copies comes once."""
     labels = model.task.labels
     _, distinct = np.unique(text_codes([texts]), return_index=True)
@@ -30,7 +32,7 @@ def rows_to_label(model: LoadedModel, texts: Texts, rows: np.ndarray, count: int
     for place in _unlike_ones(labels, cells, outputs, 1 - margins[candidates], count):
         reason = _hesitation(labels.choices(outputs[place], cells[place][0]))
         row = int(rows[distinct[candidates[place]]])
-        found.append(Finding(row, cells[place], None, labels.spelled(suggested[place]), reason))
+        found.append(ReviewedRow(row, cells[place], None, labels.spelled(suggested[place]), reason))
     return found
 
 

@@ -19,7 +19,7 @@ _DEEPEST = 100  # of the scores
 _QUERIES_AT_ONCE = 256
 
 
-class _Ranking(NamedTuple):
+class _BestDocuments(NamedTuple):
     """Both are [queries, depth], best first."""
 
     documents: np.ndarray  # by their places in the corpus
@@ -65,7 +65,7 @@ def _worst_searches(judged: JudgedCorpus, rankings: np.ndarray, ndcgs: np.ndarra
     ]
 
 
-def _search(retriever: Retriever, judged: JudgedCorpus, depth: int) -> _Ranking:
+def _search(retriever: Retriever, judged: JudgedCorpus, depth: int) -> _BestDocuments:
     """Only the best documents so far are held, so the corpus may be of any size."""
     queries = retriever.queries(text_column(judged.queries, "the queries"))
     by_id = np.array(sorted(range(len(judged.ids)), key=judged.ids.__getitem__))
@@ -97,7 +97,7 @@ def _search(retriever: Retriever, judged: JudgedCorpus, depth: int) -> _Ranking:
     keys, places = map(np.vstack, zip(*best, strict=True))
     order = np.argsort(keys, axis=1)[:, ::-1]
     keys, places = (np.take_along_axis(each, order, 1) for each in (keys, places))
-    return _Ranking(by_id[keys & 0xFFFFFFFF], np.concatenate(spans)[places])
+    return _BestDocuments(by_id[keys & 0xFFFFFFFF], np.concatenate(spans)[places])
 
 
 def _best_passages(
@@ -119,7 +119,7 @@ def _sort_keys(scores: np.ndarray, id_ranks: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) << 32 | id_ranks
 
 
-def _reranked(judged: JudgedCorpus, found: _Ranking, reranker: Reranker) -> np.ndarray:
+def _reranked(judged: JudgedCorpus, found: _BestDocuments, reranker: Reranker) -> np.ndarray:
     candidates = found.documents[:, : reranker.candidates]
     texts = judged.texts_of({judged.ids[place] for place in candidates.ravel()})
     passages = [

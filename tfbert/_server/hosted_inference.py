@@ -27,7 +27,7 @@ class _AnyBody(OpenBody):
     parameters: dict[str, Any] | None = None
 
 
-class _Parameters(OpenBody):
+class _KnownParameters(OpenBody):
     """One that tfbert does not know could change the answer, so `require_known` refuses it."""
 
     model_config = ConfigDict(extra="allow")
@@ -41,28 +41,28 @@ class _Parameters(OpenBody):
             )
 
 
-class _ZeroShot(_Parameters):
+class _ZeroShotParameters(_KnownParameters):
     candidate_labels: list[str] | str
     hypothesis_template: str | None = None
     multi_label: bool | None = None
 
 
-class _Tagging(_Parameters):
+class _TaggingParameters(_KnownParameters):
     aggregation_strategy: str | None = None
     ignore_labels: list[str] | None = None
 
 
-class _Answering(_Parameters):
+class _AnswerParameters(_KnownParameters):
     top_k: PositiveInt | None = None
     handle_impossible_answer: bool | None = None
     max_answer_len: int | None = None
 
 
-class _Filling(_Parameters):
+class _FillParameters(_KnownParameters):
     top_k: PositiveInt | None = None
 
 
-class _Generating(_Parameters):
+class _Generating(_KnownParameters):
     truncation: str | None = None
     generate_parameters: dict[str, Any] | None = None
 
@@ -82,15 +82,15 @@ class _TextsBody(OpenBody):
 
 
 class _ZeroShotBody(_TextsBody):
-    parameters: _ZeroShot
+    parameters: _ZeroShotParameters
 
 
 class _TaggingBody(_TextsBody):
-    parameters: _Tagging = _Tagging()
+    parameters: _TaggingParameters = _TaggingParameters()
 
 
 class _FillingBody(_TextsBody):
-    parameters: _Filling = _Filling()
+    parameters: _FillParameters = _FillParameters()
 
 
 class _GeneratingBody(_TextsBody):
@@ -104,7 +104,7 @@ class _Question(OpenBody):
 
 class _AnsweringBody(OpenBody):
     inputs: _Question
-    parameters: _Answering = _Answering()
+    parameters: _AnswerParameters = _AnswerParameters()
 
 
 async def _by_model(service: Service, call: HttpRequest) -> Reply:

@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from tfbert._base.console import caveat, counter, duration, progress, say, say_routinely, stage, warn
+from tfbert._base.console import (
+    caveat,
+    counter,
+    duration,
+    progress,
+    say,
+    say_routinely,
+    stage,
+    warn,
+)
 from tfbert._base.errors import WorkerLost, is_disk_full
 from tfbert._base.hardware import process_age
 from tfbert._base.signals import STOP_SIGNALS, Signals

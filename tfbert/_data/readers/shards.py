@@ -19,7 +19,7 @@ from tfbert._data.readers.json_text import is_json, open_json
 from tfbert._data.readers.labelled_lines import open_labelled_lines
 from tfbert._data.readers.lines import open_lines
 from tfbert._data.readers.partitions import Partitions
-from tfbert._data.readers.shares import Member, own_share
+from tfbert._data.readers.shares import ShardFile, own_share
 from tfbert._data.readers.table import Chunks, Reading, Table
 from tfbert._data.readers.xlsx import open_xlsx
 from tfbert._data.tfrecord import is_tfrecord
@@ -47,7 +47,7 @@ def open_files(
     """Open files as one table. `note` is added to the description of their format."""
     root = (root or Path(os.path.commonpath([path.absolute().parent for path in paths]))).absolute()
     members = [
-        Member(
+        ShardFile(
             path.absolute().relative_to(root).as_posix(),
             path.stat().st_size,
             partial(open_file, path),
@@ -57,7 +57,7 @@ def open_files(
     return open_members(source, members, reading, note)
 
 
-def open_members(source: str, members: list[Member], reading: Reading, note: str = "") -> Chunks:
+def open_members(source: str, members: list[ShardFile], reading: Reading, note: str = "") -> Chunks:
     share = own_share(members, *reading.shard)
     partitions = Partitions.of([member.name for member in members])
     shards = {

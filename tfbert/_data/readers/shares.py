@@ -10,7 +10,7 @@ from tfbert._data.readers.arrow import PARQUET, row_group_sizes
 from tfbert._data.readers.file import File
 
 
-class Member(NamedTuple):
+class ShardFile(NamedTuple):
     """One of the files that make a table. It is not touched until it is opened."""
 
     name: str  # below their folder
@@ -18,18 +18,18 @@ class Member(NamedTuple):
     open: Callable[[], File]
 
 
-class Share(NamedTuple):
+class JobShare(NamedTuple):
     row_groups: dict[int, list[int] | None]  # by the number of each member to read. None is all
     words: str  # empty if the files cannot be shared out, so that each job must read them all
 
 
-def own_share(members: list[Member], job: int, jobs: int) -> Share:
-    whole = Share(dict.fromkeys(range(len(members))), "")
+def own_share(members: list[ShardFile], job: int, jobs: int) -> JobShare:
+    whole = JobShare(dict.fromkeys(range(len(members))), "")
     if jobs == 1:
         return whole
     if len(members) >= jobs:
         own = _block([member.size for member in members], job, jobs)
-        return Share(
+        return JobShare(
             dict.fromkeys(own), f"files {own[0] + 1:,} to {own.stop:,} of {len(members):,}"
         )
     files = [member.open() for member in members]
@@ -47,7 +47,7 @@ def own_share(members: list[Member], job: int, jobs: int) -> Share:
     by_member = defaultdict(list)
     for number, group, _ in groups[own.start : own.stop]:
         by_member[number].append(group)
-    return Share({**by_member}, f"row groups {own[0] + 1:,} to {own.stop:,} of {len(groups):,}")
+    return JobShare({**by_member}, f"row groups {own[0] + 1:,} to {own.stop:,} of {len(groups):,}")
 
 
 def _block(sizes: list[int], job: int, jobs: int) -> range:

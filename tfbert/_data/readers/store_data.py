@@ -15,7 +15,7 @@ from tfbert._data.readers.folders import (
     shard_names,
 )
 from tfbert._data.readers.shards import in_order, open_members
-from tfbert._data.readers.shares import Member
+from tfbert._data.readers.shares import ShardFile
 from tfbert._data.readers.table import Chunks, Reading
 
 # These show a folder that is more than shards of one table.
@@ -47,7 +47,7 @@ def open_store(url: str, reading: Reading) -> Chunks:
         ):
             return open_folder(folder_copy(url), reading)
         chosen = shard_names(url, tables, reading)
-    members = [Member(name, files[name].size, partial(_opened, files[name])) for name in chosen]
+    members = [ShardFile(name, files[name].size, partial(_opened, files[name])) for name in chosen]
     return open_members(url, members, reading, left_out(len(names) - len(chosen)))
 
 

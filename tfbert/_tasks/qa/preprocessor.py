@@ -26,7 +26,7 @@ _USUAL_LENGTH = 384  # as in BERT's paper, with a third of it as the overlap
 _TRAINED_WITHOUT_ANSWERS = re.compile(r"(?i)squad[-_]?v?2")
 
 
-class _Windows(NamedTuple):
+class _ContextWindows(NamedTuple):
     ids: np.ndarray
     offsets: np.ndarray
     first_length: int
@@ -67,7 +67,7 @@ class QuestionPreprocessor(Preprocessor):
         self.checkpoint.max_length(self.max_length, pairs=True)
 
     def tokens(self, texts: Texts, use_cache: bool = False) -> Tokens:
-        found: list[_Windows] = []
+        found: list[_ContextWindows] = []
         with progress("Tokenizing", len(texts[0])) as update:
             for questions, contexts in chunks(texts):
                 pairs = list(zip(questions.to_pylist(), contexts.to_pylist(), strict=True))
@@ -83,7 +83,7 @@ class QuestionPreprocessor(Preprocessor):
             offset_mapping=np.concatenate([each.offsets for each in found]),
         )
 
-    def _windows(self, encoding: Encoding, context: str) -> _Windows:
+    def _windows(self, encoding: Encoding, context: str) -> _ContextWindows:
         """Return the tokenizer's overflowing windows, end to end."""
         overlap = self.overlap or 0
         texts = np.array([OUTSIDE if text is None else text for text in encoding.sequence_ids])
@@ -112,7 +112,7 @@ class QuestionPreprocessor(Preprocessor):
         segments = np.array(encoding.type_ids)
         first_length = int((segments[frame] == 0).sum()) if segments.any() else self.max_length
         ids = np.array(encoding.ids, np.int32)
-        return _Windows(ids[places], offsets[places], first_length, kept < len(question))
+        return _ContextWindows(ids[places], offsets[places], first_length, kept < len(question))
 
     def _split(
         self, examples: Examples, tokens: Tokens, targets: np.ndarray, use_cache: bool
