@@ -73,7 +73,7 @@ def build_index(
         )
         manifest.publish(folder)
     how = (
-        f"approximate, with a recall@10 of {clusters.recall:.3f} on a sample"
+        f"approximate, with a recall@10 of {clusters.recall:.3f} on a sample of its passages"
         if clusters
         else "exact"
     )

@@ -1,5 +1,6 @@
 """The passages that lie nearest to a vector, by FAISS: exactly, or among a few clusters."""
 
+import math
 import uuid
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from tfbert._search.store import IndexPart, PassageTable, damaged_index
 from tfbert._tasks.similarity import unit_rows
 
 MOST_EXACT = 50_000  # passages, which take a few milliseconds to read
-_AIMED_RECALL = 0.98  # with passages as queries. Real ones lie further from all, and get less
+_AIMED_RECALL = 0.98  # with passages as queries
 _TRAINING_ROWS_A_LIST = 40
 _SAMPLED_QUERIES = 200
 _DEPTH = 10
@@ -64,6 +65,9 @@ def write_clusters(folder: Path, parts: list[IndexPart], similarity: str) -> Clu
         index.train(_sample(parts, lists * _TRAINING_ROWS_A_LIST, similarity, seed=0))
         for part in parts:
             index.add(faiss_form(part.vectors, similarity))
+        # A real query's neighbours lie in more lists than a passage's, which no sample of
+        # passages shows. So a search reads at least as many passages as the largest exact one.
+        index.nprobe = math.ceil(lists * MOST_EXACT / total)
         recall = _tuned_recall(index, parts, similarity)
     path = folder / f"lists-{uuid.uuid4().hex[:16]}.faiss"
     with atomic(path) as temporary, temporary.open("wb") as file:
