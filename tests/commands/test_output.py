@@ -7,7 +7,9 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
@@ -90,3 +92,18 @@ def test_threads_share_the_progress_display(monkeypatch):
 
     assert "Predicting" in console._console.file.getvalue()
     assert sys.stderr is stderr
+
+
+def test_a_program_with_its_own_logging_gets_a_line_of_progress_now_and_then(monkeypatch):
+    clock = SimpleNamespace(perf_counter=lambda: 0.0)
+    lines = []
+    monkeypatch.setattr(console, "time", clock)
+    monkeypatch.setattr(console._log, "last_write", -100.0)
+    monkeypatch.setattr(console, "say", lambda topic, text: lines.append(text))
+
+    with console.progress("Predicting", 40) as update:
+        for second in range(40):
+            clock.perf_counter = partial(float, second)
+            update(second, "texts")
+
+    assert lines == ["15/40  texts", "30/40  texts"]
