@@ -61,9 +61,15 @@ def on_ray(model: str, data: str, out: str) -> None:
 
     # Reading and writing need a slot beside the model's, though they use little of a core.
     ray.init(num_cpus=usable_cores() + 1, include_dashboard=False, object_store_memory=1 << 28)
-    rows = ray.data.read_parquet(data)
-    arguments = {"fn_constructor_args": (model,), "concurrency": 1, "num_cpus": usable_cores()}
-    rows.map_batches(tfbert.ray.Predictor, batch_format="pyarrow", **arguments).write_parquet(out)
+    rows = ray.data.read_parquet(data, override_num_blocks=_FILES)
+    rows.map_batches(
+        tfbert.ray.Predictor,
+        fn_constructor_args=(model,),
+        batch_format="pyarrow",
+        batch_size=8192,
+        compute=ray.data.ActorPoolStrategy(size=usable_cores()),
+        num_cpus=1,
+    ).write_parquet(out)
 
 
 ENGINES = {"spark": on_spark, "beam": on_beam, "ray": on_ray}

@@ -54,7 +54,9 @@ def on_ray():
     )
     rows = ray.data.from_arrow([pq.read_table(path) for path in Path(data).iterdir()])
     arguments = {"fn_constructor_args": (model,), "fn_constructor_kwargs": QUICK}
-    return rows.map_batches(Dying, **arguments, concurrency=1).take_all()
+    return rows.map_batches(
+        Dying, **arguments, compute=ray.data.ActorPoolStrategy(size=1)
+    ).take_all()
 
 
 def on_beam():
