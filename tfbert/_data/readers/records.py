@@ -62,11 +62,36 @@ def record_tables(
     """Yield tables of the records. A nested field becomes a further column, such as `user.name`."""
     for batch in batched(records, lambda record: record[1]):
         mappings = [_as_mapping(item) for _, _, item in batch]
-        columns = dict(_columns(mappings, source, prefix="", depth=1))
+        columns = _by_name(_columns(mappings, source, prefix="", depth=1), source)
         places = np.array([place for place, _, _ in batch])
-        integers = frozenset(str(key) for key in mappings[0] if _holds_integers(mappings, key))
+        keys = set().union(*mappings)
+        integers = frozenset(str(key) for key in keys if _holds_integers(mappings, key))
         cells = tuple(columns.values())
         yield Table(source, tuple(columns), cells, how, places, unit, integers=integers)
+
+
+def _by_name(
+    columns: Iterable[tuple[str, pa.ChunkedArray]], source: str
+) -> dict[str, pa.ChunkedArray]:
+    """Merge columns of one name, as of a key `user.name` and of `name` inside `user`."""
+    merged: dict[str, pa.ChunkedArray] = {}
+    for name, cells in columns:
+        merged[name] = _merged(merged[name], cells, name, source) if name in merged else cells
+    return merged
+
+
+def _merged(
+    first: pa.ChunkedArray, second: pa.ChunkedArray, name: str, source: str
+) -> pa.ChunkedArray:
+    values = []
+    for one, other in zip(first.to_pylist(), second.to_pylist(), strict=True):
+        if None not in (one, other) and one != other:
+            raise TfbertError(
+                f"two fields of {source} become the column {clip(repr(name))}, and a record has "
+                "different values in them. Rename one of them."
+            )
+        values.append(other if one is None else one)
+    return pa.chunked_array([_array(values)])
 
 
 def _holds_integers(records: Sequence[Mapping[Any, Any]], key: Any) -> bool:
@@ -90,6 +115,9 @@ def _columns(
         name = f"{prefix}{key}"
         values = [record.get(key) for record in records]
         kinds = set(map(type, values))
+        if any(issubclass(kind, Mapping) for kind in kinds - {dict}):
+            values = [dict(value) if isinstance(value, Mapping) else value for value in values]
+            kinds = set(map(type, values))
         spans = spans_by_type(values) if dict in kinds else None
         if spans:
             values = [*spans]
@@ -131,7 +159,9 @@ def _zipped(names: list[Any], rows: Iterable[tuple[Any, ...]]) -> Iterator[dict[
 
 
 def _is_sequence(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+    if not hasattr(value, "__len__") or isinstance(value, str | bytes | Mapping):
+        return False
+    return getattr(value, "ndim", 1) != 0  # an array of one number has __len__, but no length
 
 
 def _as_mapping(item: Any) -> Mapping[Any, Any]:
@@ -155,6 +185,8 @@ def _text_list(value: Any) -> list[str | None] | None:
 
 
 def _text(value: Any) -> str | None:
+    if hasattr(value, "__len__") and getattr(value, "ndim", 1) == 0:
+        value = np.asarray(value)[()]
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return None
     return value.decode() if isinstance(value, bytes) else str(value)
