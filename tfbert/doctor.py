@@ -31,8 +31,13 @@ def _doctor(arguments: Sequence[str] | None) -> int:
     options = parser.parse(arguments)
     settings = command_line.given(options, RULES)
     has_job = bool(options.config) or any(name not in RUNTIME for name in settings)
+    if options.self_test and options.profile:
+        raise TfbertError("--profile cannot be combined with --self-test. Remove one of them.")
     if options.self_test and has_job:
-        raise TfbertError("--self-test brings its own model and data. Remove the other settings.")
+        raise TfbertError(
+            "--self-test brings its own model and data. Remove the config, and all settings but "
+            "--device, --precision and --xla."
+        )
     profile = files.user_path(options.profile) if options.profile else None
     if profile:
         if not has_job:

@@ -17,7 +17,7 @@ from tfbert._base.cache import cached
 from tfbert._checkpoints.opening import open_checkpoint
 from tfbert._data.batching import huge_texts
 from tfbert._data.batching import tokens as module
-from tfbert._data.batching.distinct_words import reads_words_alone
+from tfbert._data.batching.distinct_words import can_tokenize_by_word
 from tfbert._data.batching.long_texts import head_and_tail
 from tfbert._data.batching.tokens import tokenize
 from tfbert._families.registry import FAMILIES
@@ -175,6 +175,6 @@ def test_distinct_words_give_the_tokenizers_own_ids(seed, monkeypatch):
     found = tokenize(tokenizer, (pa.chunked_array([texts[:50], texts[50:]], pa.large_string()),))
 
     expected = tokenizer.encode_batch(texts)
-    assert reads_words_alone(tokenizer) == (seed != 0)
+    assert can_tokenize_by_word(tokenizer) == (seed != 0)
     assert [found.of(row).tolist() for row in range(len(texts))] == [own.ids for own in expected]
     assert found.truncated.tolist() == [bool(own.overflowing) for own in expected]

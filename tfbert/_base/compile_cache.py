@@ -25,7 +25,8 @@ _LINK = "compiled-programs"
 def keep_compiled_programs() -> None:
     """Point XLA at our cache, unless the user has chosen one. Call it before TensorFlow loads."""
     flags = os.environ.get("TF_XLA_FLAGS", "")
-    if f'{_LINK}" ' in flags:  # inherited from another tfbert, whose link ends with it
+    # A parent tfbert process may have set the flag, to a link that is deleted when it exits.
+    if f'{_LINK}" ' in flags:
         flags = flags.rpartition(" --tf_xla_persistent_cache_directory=")[0]
     if "tf_xla_persistent_cache" in flags:
         return

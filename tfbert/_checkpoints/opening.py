@@ -42,10 +42,11 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
     """Open a hub id, a folder or a run. Unless `weights`, no weights are downloaded or listed."""
     model_folder, files, commit = _find(model, revision, weights)
     if (model_folder.encoder_folder / ADAPTER_CONFIG).is_file():
-        model_folder = _on_its_base(model_folder, weights)
+        model_folder = _with_base_model(model_folder, weights)
     config, family, architecture = _read_config(model_folder)
     stored = by_standard_name(model_folder.tensors(family), family) if weights else {}
-    if "tfbert" in config and MODULES in files:  # its modules leave a classifier of no size
+    # Our modular runs store an empty classifier, so that transformers makes no random one.
+    if "tfbert" in config and MODULES in files:
         stored = {name: tensor for name, tensor in stored.items() if tensor.shape != (0,)}
     if weights and architecture.decoder:
         stored = with_shared_table(stored, family)
@@ -57,7 +58,7 @@ def open_checkpoint(model: str, revision: str | None = None, weights: bool = Tru
         require_body(stored, family, architecture, model, head)
 
     tokenizer, keeps_capitals = _open_tokenizer(model_folder, config)
-    if architecture.decoder:  # the summarizing BARTs have dropped the mask's row
+    if architecture.decoder:  # BART's summarizers have no embedding for <mask>
         tokenizer = tokenizer.without_mask_at(architecture.embeddings.vocab_size)
     # Published files belong together, and a run's were checked when it was trained.
     is_trusted = bool(commit or "tfbert" in config or config.get("trust_tokenizer"))
@@ -115,8 +116,8 @@ def _model_folder(folder: Path, source: str) -> ModelFolder:
     return Preset(folder, source) if is_preset(folder) else ModelFolder(folder, source)
 
 
-def _on_its_base(adapter: ModelFolder, weights: bool) -> Adapter:
-    """As in transformers, whole weights beside an adapter are its base."""
+def _with_base_model(adapter: ModelFolder, weights: bool) -> Adapter:
+    """The base is any full weights beside the adapter, or else the model that its config names."""
     folder = adapter.encoder_folder
     if has_weights([file.name for file in folder.iterdir()]):
         return Adapter(adapter.folder, adapter.source, base=adapter)

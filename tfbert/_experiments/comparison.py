@@ -10,7 +10,7 @@ from typing import Any
 from tfbert._base.errors import listing
 from tfbert._config.run_config import RULES
 from tfbert._experiments.records import RunRecord
-from tfbert._settings.shared import FITTING, LOGGING
+from tfbert._settings.shared import LOGGING, MEMORY
 from tfbert._tasks.registry import all_tasks, is_lower_better
 
 FORMAT_VERSION = 1
@@ -67,7 +67,7 @@ class RunComparison:
         """
         names = [name for name in (*RULES, "replicas") if name not in _IGNORED_SETTINGS]
         varying = [name for name in names if len({run.settings[name] for run in self.runs}) > 1]
-        without_memory = [name for name in varying if name not in FITTING]
+        without_memory = [name for name in varying if name not in MEMORY]
         distinct_runs = {_values(run, [*without_memory, "seed"]) for run in self.runs}
         if len(distinct_runs) == len(self.runs):
             return without_memory

@@ -10,7 +10,7 @@ from tfbert._base.errors import TfbertError
 from tfbert._config.config_files import make_config, read_settings
 from tfbert._config.run_config import DEFAULTS, RULES, checked, refuse_unknown
 from tfbert._settings.rules import SWITCH, whole
-from tfbert._settings.shared import FITTING, LOGGING
+from tfbert._settings.shared import LOGGING, MEMORY
 
 _SWEEP_OPTIONS = {"trials": whole(least=1), "prune": SWITCH}
 _LARGEST_GRID = 10_000
@@ -37,7 +37,7 @@ class Space:
     @property
     def identity(self) -> dict[str, Any]:
         """What a resumed sweep may not change. It may get more seeds and trials."""
-        may_change = (*LOGGING, *FITTING)
+        may_change = (*LOGGING, *MEMORY)
         fixed = {name: value for name, value in self.fixed.items() if name not in may_change}
         search = "grid" if self.trials is None else "Optuna"
         identity = fixed | self.choices | self.ranges | {"search": search}

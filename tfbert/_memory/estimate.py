@@ -11,10 +11,10 @@ from tfbert._data.batching.rows import (
     BLOCKS_IN_A_BAND,
     QUERIES_AT_ONCE,
     generation_rows,
-    goes_in_a_band,
-    goes_in_chunks,
     row_width,
     source_width,
+    uses_banded_attention,
+    uses_chunked_attention,
 )
 from tfbert._data.batching.targets import target_rows
 from tfbert._families.architecture import Architecture
@@ -164,7 +164,7 @@ def _layer(
         return _LayerBytes(_FLOAT * dense, 0.0)
     pairs = 0
     for rows, width in layout:
-        if window and goes_in_a_band(width, window):
+        if window and uses_banded_attention(width, window):
             pairs += rows * width * BLOCKS_IN_A_BAND * window
             dense += rows * width * 2 * BLOCKS_IN_A_BAND * attention.width  # keys and values
         else:
@@ -203,6 +203,6 @@ def _forward(
     layer = _layer(architecture, ((max(1, tokens // width), width),), holds_scores=holds_scores)
     logits = _FLOAT * tokens * architecture.embeddings.vocab_size if architecture.generates else 0
     scores = layer.attention
-    if goes_in_chunks(width) and not architecture.attends_in_rows:
+    if uses_chunked_attention(width) and not architecture.attends_in_rows:
         scores *= QUERIES_AT_ONCE / width
     return 2 * layer.dense + 4 * scores + logits

@@ -9,7 +9,11 @@ import numpy as np
 from keras import ops
 
 from tfbert._data.batching.batch import FILLER
-from tfbert._data.batching.rows import QUERIES_AT_ONCE, goes_in_a_band, goes_in_chunks
+from tfbert._data.batching.rows import (
+    QUERIES_AT_ONCE,
+    uses_banded_attention,
+    uses_chunked_attention,
+)
 from tfbert._families.architecture import Attention
 from tfbert._models import Tensor
 from tfbert._models.attention import RowGroup, attend
@@ -24,11 +28,11 @@ def self_attention(
     """Return each token's context, [R * L, H * E]. It sees `window` tokens to each side, or all."""
     length = group.sequence_ids.shape[1]  # None in an export, which takes any length
     if length is not None and bias is None:
-        if window and goes_in_a_band(length, window):
+        if window and uses_banded_attention(length, window):
             return _in_a_band(group, attention, site, window)
         # Training would keep every chunk's weights for the gradients anyway.
         is_predicting = group.dropout_seeds is None
-        if window is None and is_predicting and goes_in_chunks(length):
+        if window is None and is_predicting and uses_chunked_attention(length):
             return _in_chunks(group, attention, site)
     is_near = None if window is None else ops.abs(offsets(group.sequence_ids)) <= window
     return attend(group, group, attention, site, is_near, bias)

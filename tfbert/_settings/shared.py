@@ -38,7 +38,7 @@ _NAME = rules.text("NAME")
 _COUNT = whole(least=1)
 _SHARE = number(below=1)
 _WEIGHT = number().where(lambda weight: weight <= 1, "a number from 0 to 1")
-_RATE = number().where(bool, "a number above 0, such as 3e-5")
+_RATE = number().where(lambda rate: rate > 0, "a number above 0, such as 3e-5")
 _DELIMITER = rules.text("CHAR").where(_is_delimiter, "one character, 'tab' or 'none'")
 _QUOTE = rules.text("CHAR").where(lambda quote: len(quote) == 1 and quote.strip(), "one character")
 _ENCODING = _NAME.where(_is_encoding, "a known encoding, such as utf-8 or latin-1")
@@ -65,7 +65,9 @@ class Common:
         words("COL"),
         "the text column, two for a pair, or more with negatives: names or 0-based numbers",
     )
-    label: tuple[str, ...] = setting((), words("COL"), "the label column, or several of 0 and 1")
+    label: tuple[str, ...] = setting(
+        (), words("COL"), "the label column, or several columns of 0 and 1"
+    )
     task: str = "auto"  # RunConfig declares its choices, which the tasks' registry has
     few_shot: bool | None = setting(
         None, SWITCH, "learn classes or tags from a few rows each, starting from an embedder"
@@ -118,10 +120,12 @@ class LabelSettings:
         (), words("NAME"), "names for the labels 0, 1, 2 ..., or a file with one name a line"
     )
     missing_labels: str = choice(
-        "skip rows labelled NA, - or #N/A, keep those as classes, or keep only the common ones",
+        "labels such as NA, - or #N/A: skip their rows, keep them, or keep only common ones",
         *("auto", "skip", "keep", "keep_common"),
     )
-    repair_labels: str = choice("off takes tags, offsets and scores as written", "on", "off")
+    repair_labels: str = choice(
+        "repair faulty tags, offsets and scores; off takes them as written", "on", "off"
+    )
     thousands: str = choice(
         "the mark between thousands in numeric labels", "auto", "none", "comma", "point"
     )
@@ -180,10 +184,10 @@ class SearchSettings:
         None, COLUMN, "ranking: the column that the rows of one query share (default: its text)"
     )
     corpus: str | None = setting(
-        None, _DATA, "all documents: the last score searches them, and mine_negatives too"
+        None, _DATA, "the documents to search in the final evaluation, and for mine_negatives"
     )
     mine_negatives: int | None = setting(
-        None, whole(1, below=101), "find so many hard negatives for each query before training"
+        None, whole(1, below=101), "mine N hard negatives for each query before training"
     )
     largest_score: float | None = setting(
         None,
@@ -242,8 +246,8 @@ class TrainingSettings:
     dropout: float | None = setting(
         None, _SHARE, "one rate for all dropout (default: the checkpoint's rates)"
     )
-    freeze_embeddings: bool = setting(False, SWITCH, "leave the embeddings as they are")
-    freeze_layers: int = setting(0, whole(), "leave the embeddings and the lowest N layers")
+    freeze_embeddings: bool = setting(False, SWITCH, "do not train the embeddings")
+    freeze_layers: int = setting(0, whole(), "do not train the embeddings or the lowest N layers")
     lora_rank: int | None = setting(
         None, whole(1, below=1025), "train only the head and LoRA adapters of this rank"
     )
@@ -316,4 +320,4 @@ READING = (*FILE_READING, "missing_labels", "repair_labels", "thousands", "large
 DATA = ("train", "eval", "unlabelled", "corpus")
 RUNTIME = ("precision", "xla", "device")
 LOGGING = names_of(LoggingSettings)
-FITTING = names_of(MemorySettings)
+MEMORY = names_of(MemorySettings)

@@ -18,13 +18,13 @@ from tfbert._config.run_config import RULES, RunConfig
 from tfbert._contracts.job import Job
 from tfbert._families.weights import Arrays, checksum_of
 from tfbert._memory.plan import MemoryPlan
-from tfbert._settings.shared import DATA, FITTING, LOGGING, READING
+from tfbert._settings.shared import DATA, LOGGING, MEMORY, READING
 from tfbert._training.run_folder import RunFolder
 
 _FILE = "origin.json"
 STARTING_MODEL = "the starting model"
 # These leave the result alone, or name a source that is compared by its contents.
-FREE_TO_CHANGE = (*LOGGING, *FITTING, "model", "revision", "teacher", *DATA, *READING)
+FREE_TO_CHANGE = (*LOGGING, *MEMORY, "model", "revision", "teacher", *DATA, *READING)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,12 @@ from tfbert._training.tensorboard import Line, scalars
 _NEEDED_AT_THE_END = ("sklearn.metrics", "matplotlib.figure", "matplotlib.backends.backend_svg")
 
 
+def _import_in_background(importer: ThreadPoolExecutor) -> None:
+    """Python is idle while XLA compiles."""
+    for module in _NEEDED_AT_THE_END:
+        importer.submit(import_module, module)
+
+
 @dataclass
 class Session:
     planner: Planner
@@ -48,8 +54,8 @@ class Session:
     strategy: Any
 
     def complete(self, memory: MemoryPlan, tensors: Arrays) -> tuple[RunConfig, dict[str, Any]]:
-        """Return the settings as resolved, and the metrics."""
-        is_first = not self.folder.resume
+        """Train to the end, and return the settings as resolved and the metrics."""
+        is_fresh_start = not self.folder.resume
         while True:
             config = replace(
                 self.config,
@@ -60,13 +66,13 @@ class Session:
                 Fingerprint(self.digests, memory).write(self.folder)
                 write_text(self.folder.config, to_yaml(config))
             try:
-                return config, self._attempt(config, memory, tensors, is_first)
+                return config, self._attempt(config, memory, tensors, is_fresh_start)
             except OUT_OF_MEMORY:
-                pass  # the handler would keep the failed attempt's variables alive
+                pass  # retry outside this block, whose traceback holds the attempt's variables
             gc.collect()
             failed = memory
             memory = self.planner.smaller(failed)
-            is_first = False
+            is_fresh_start = False
             problem = f"the {self.runtime.device} ran out of memory with {failed}"
             if self.workers.count > 1:  # the others are blocked in an all-reduce, and cannot retry
                 settings = option("micro_batches", memory.micro_batches)
@@ -79,13 +85,14 @@ class Session:
             tensors = self.reload()
 
     def _attempt(
-        self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_first: bool
+        self, config: RunConfig, memory: MemoryPlan, tensors: Arrays, is_fresh_start: bool
     ) -> dict[str, Any]:
         job = self.planner.job
         folder = self.folder
         workers = self.workers
         checkpoints = Checkpoints(folder, config) if workers.is_chief else None
-        saved = RelayedCheckpoint.of(checkpoints.rewind() if checkpoints else None, workers)
+        latest = checkpoints.rewind() if checkpoints else None
+        saved = RelayedCheckpoint.of(latest, workers)
         logit_spread = None
         if not saved:
             tensors, logit_spread = with_fitted_head(
@@ -94,7 +101,7 @@ class Session:
         trainer = Trainer(job, self.runtime, tensors, memory, self.strategy, workers.rank)
         with ExitStack() as stack:
             importer = stack.enter_context(ThreadPoolExecutor(1))
-            trainer.replica.when_traced = partial(importer.map, import_module, _NEEDED_AT_THE_END)
+            trainer.replica.when_traced = partial(_import_in_background, importer)
             to_tensorboard = None
             if config.tensorboard and workers.is_chief:
                 writer = scalars(folder.path / "tensorboard", folder.lines())
@@ -106,19 +113,19 @@ class Session:
             if saved:
                 loop.restore(saved)
                 say("Resume", f"from step {loop.progress.step:,} of {job.steps:,}")
-            elif not is_first:
+            elif not is_fresh_start:
                 say("Resume", "there is no checkpoint, so the run starts from its first step")
             if not saved and job.spec.is_trained_for_task and not job.score_on_corpus:
                 loop.score_the_start()
             kept = loop.run()
-        if not checkpoints:
+        if checkpoints is None:  # only the chief has them
             return workers.from_chief(None)
         write = partial(self._write_result, loop)
         metrics = write_results(
             folder, config, trainer, loop, kept, self.planner, workers.count, write
         )
         checkpoints.finish()
-        with suppress(WorkerLost):  # the run is whole
+        with suppress(WorkerLost):  # the results are saved, so a lost worker is no harm
             workers.from_chief(metrics)
         return metrics
 

@@ -39,27 +39,30 @@ class Place:
         is_file = bool(self.target.suffix)
         folder = self.parts[0]
         names = self.names()
-        others = [name for name in names if name not in _recorded(folder)]
+        exported = set(_recorded(folder))
+        foreign = [name for name in names if name not in exported]
         has_other_suffix = is_file and self.path.suffix != self.target.suffix
-        if has_other_suffix and not names and self.path.exists():
-            others.append(self.path.name)
-        if self.path.exists() and self.path.is_dir() == is_file:
-            kind = f"a file, such as {self.path / 'model'}{self.target.suffix}"
-            problem = f"the {self.target.name} export is {kind if is_file else 'a folder'}"
-        elif folder.is_file():
+        overwrite_flag = option("overwrite", True)
+        if is_file and self.path.is_dir():
+            example = f"{self.path / 'model'}{self.target.suffix}"
+            problem = (
+                f"{self.path} is a folder, but the {self.target.name} export is a file, such as "
+                f"{example}"
+            )
+        elif folder.exists() and not folder.is_dir():
             problem = f"{folder} is a file, where the export needs a folder"
         elif any(path.resolve().is_relative_to(folder.resolve()) for path in (source, Path())):
-            problem = f"{folder} is replaced whole, and holds the model or the working folder"
-        elif others:
-            found = listing(others, most=3)
+            problem = f"the export would replace {folder}, with the model or the working folder"
+        elif has_other_suffix and not names and self.path.exists():
+            problem = f"{self.path} is not an earlier export, so even {overwrite_flag} leaves it"
+        elif foreign:
             problem = (
-                f"{option('out')} holds {found}, which no export wrote, so even "
-                f"{option('overwrite', True)} leaves it"
+                f"{folder} holds {listing(foreign, most=3)}, which no export wrote, so even "
+                f"{overwrite_flag} leaves it"
             )
         elif (names or self.path.is_file() or self.path.is_symlink()) and not overwrite:
             raise TfbertError(
-                f"{self.path} exists. Choose another {option('out')}, or add "
-                f"{option('overwrite', True)}."
+                f"{self.path} exists. Choose another {option('out')}, or add {overwrite_flag}."
             )
         else:
             return

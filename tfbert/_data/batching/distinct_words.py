@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from tfbert._data.batching.huge_texts import uncut
 from tfbert._data.batching.ranges import ranges
 
-_FRAME = 2  # special tokens, one before a text and one after
+_SPECIAL_TOKENS = 2  # one before a text and one after
 
 
 class FramedIds(NamedTuple):
@@ -24,16 +24,18 @@ class FramedIds(NamedTuple):
     truncated: np.ndarray
 
 
-def reads_words_alone(tokenizer: Tokenizer) -> bool:
+def can_tokenize_by_word(tokenizer: Tokenizer) -> bool:
+    """Return whether tokenizing each word separately gives the ids of the whole text."""
     return (
         isinstance(tokenizer, Tokenizer)
         and isinstance(tokenizer.model, models.WordPiece)
         and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
         and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
         and (tokenizer.truncation or {}).get("direction") == "right"
-        and tokenizer.encode("a").special_tokens_mask == [1, 0, 1]
+        and tokenizer.encode("a").special_tokens_mask == [1, 0, 1]  # [CLS] a [SEP]
         and all(
-            len(own.content.split()) == 1 for own in tokenizer.get_added_tokens_decoder().values()
+            len(token.content.split()) == 1
+            for token in tokenizer.get_added_tokens_decoder().values()
         )
     )
 
@@ -41,7 +43,7 @@ def reads_words_alone(tokenizer: Tokenizer) -> bool:
 class WordTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._uncut = uncut(tokenizer)
-        self._room = tokenizer.truncation["max_length"] - _FRAME
+        self._room = tokenizer.truncation["max_length"] - _SPECIAL_TOKENS
         self._first, self._last = tokenizer.encode("").ids
 
     def __call__(self, texts: pa.ChunkedArray) -> FramedIds:
@@ -52,14 +54,21 @@ class WordTokenizer:
         )
         pieces = [encoding.ids for encoding in encodings]
         sizes = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        of_distinct = np.fromiter(chain.from_iterable(pieces), np.int32)
-        numbers = words.indices.to_numpy()
-        whole = of_distinct[ranges((np.cumsum(sizes) - sizes)[numbers], sizes[numbers])]
-        edges = np.append(0, np.cumsum(sizes[numbers]))[by_text.offsets.to_numpy()]
-        kept = np.minimum(np.diff(edges), self._room)
-        lengths = kept + _FRAME
+        distinct_ids = np.fromiter(chain.from_iterable(pieces), np.int32)
+        distinct_starts = np.cumsum(sizes) - sizes
+
+        # Each word of each text gets the ids of its distinct word.
+        word_indices = words.indices.to_numpy()
+        word_sizes = sizes[word_indices]
+        untruncated = distinct_ids[ranges(distinct_starts[word_indices], word_sizes)]
+        word_offsets = np.append(0, np.cumsum(word_sizes))
+        text_offsets = word_offsets[by_text.offsets.to_numpy()]
+        text_sizes = np.diff(text_offsets)
+
+        kept = np.minimum(text_sizes, self._room)
+        lengths = kept + _SPECIAL_TOKENS
         starts = np.cumsum(lengths) - lengths
-        ids = np.full(lengths.sum(), self._last, np.int32)
+        ids = np.full(lengths.sum(), self._last, np.int32)  # it stays only at each text's end
         ids[starts] = self._first
-        ids[ranges(starts + 1, kept)] = whole[ranges(edges[:-1], kept)]
-        return FramedIds(ids, lengths, np.diff(edges) > self._room)
+        ids[ranges(starts + 1, kept)] = untruncated[ranges(text_offsets[:-1], kept)]
+        return FramedIds(ids, lengths, text_sizes > self._room)

@@ -1,4 +1,4 @@
-"""Pack texts for prediction. Order is free there, so rows are filled almost completely."""
+"""Pack texts for prediction. They may be reordered, so rows are filled almost completely."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -21,25 +21,30 @@ QUERIES_AT_ONCE = 256  # of a long row, in prediction
 BLOCKS_IN_A_BAND = 3  # in local attention, a block of queries sees its own keys and its neighbours'
 
 
-def goes_in_chunks(width: int) -> bool:
+def uses_chunked_attention(width: int) -> bool:
     return width > 2 * QUERIES_AT_ONCE
 
 
-def goes_in_a_band(width: int, window: int) -> bool:
+def uses_banded_attention(width: int, window: int) -> bool:
     return width > BLOCKS_IN_A_BAND * window
 
 
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
 def row_width(longest: int) -> int:
-    return max(_NARROWEST, 1 << (longest - 1).bit_length())
+    return max(_NARROWEST, _next_power_of_two(longest))
 
 
 def source_width(length: int) -> int:
     """Round a source's length up to 16, 24, 32, 48, 64, 96 and so on. Each costs a compilation."""
-    return max(16, round_up(length, max(8, (1 << (length - 1).bit_length()) // 4)))
+    step = max(8, _next_power_of_two(length) // 4)
+    return max(16, round_up(length, step))
 
 
 def generation_rows(tokens: int, beams: int) -> int:
-    """How many tokens a step of generation writes, where a batch may hold `tokens`."""
+    """Return how many sequences (texts times beams) decode at once in a batch of `tokens`."""
     return max(1, tokens // _TOKENS_FOR_A_ROW // beams) * beams
 
 
@@ -71,7 +76,9 @@ def latency_shapes(longest: int, tokens: int, in_one_row: bool = False) -> list[
     while width < longest:
         width *= 2
         # Only a GPU's batches are large enough to gain from several wide rows.
-        shapes |= {(1, width), (max(1, tokens // 4 // max(width, 512)), width)}
+        quarter_batch = tokens // 4
+        wide_rows = max(1, quarter_batch // max(width, 512))
+        shapes |= {(1, width), (wide_rows, width)}
     return sorted(shapes, key=lambda shape: (shape[0] * shape[1], shape[1]))
 
 
@@ -80,16 +87,24 @@ def steps_in_shapes(
 ) -> Iterator[Step]:
     """Yield steps that have only these of the `latency_shapes`. One must hold the longest text."""
     waiting = _WaitingTexts(lengths)
-    small = 2 * _NARROWEST if in_one_row else _NARROWEST  # a step that is not worth splitting
     while waiting.lengths:
-        longest = waiting.lengths[-1]
-        able = [shape for shape in shapes if longest <= shape[1]]
-        # A row that is wider than its texts costs more in attention, unless that is flat.
-        apt = [shape for shape in able if in_one_row or shape[1] <= row_width(longest)]
-        full = [shape for shape in apt if _FULL * shape[0] * shape[1] <= waiting.tokens]
-        holding = [shape for shape in apt if waiting.tokens <= shape[0] * shape[1] <= small]
-        choices = holding[:1] or full[-1:] or apt[:1] or able[:1]
-        yield _filled(choices[0], waiting, lengths, in_one_row)
+        yield _filled(_next_shape(shapes, waiting, in_one_row), waiting, lengths, in_one_row)
+
+
+def _next_shape(shapes: list[Shape], waiting: "_WaitingTexts", in_one_row: bool) -> Shape:
+    """Prefer a small shape that takes all the texts, and then the largest that they nearly fill."""
+    longest = waiting.lengths[-1]
+    wide_enough = [shape for shape in shapes if longest <= shape[1]]
+    # Spare width costs time in attention, except in a single row, where attention skips padding.
+    suitable = [shape for shape in wide_enough if in_one_row or shape[1] <= row_width(longest)]
+    if not suitable:
+        return wide_enough[0]
+    small = 2 * _NARROWEST if in_one_row else _NARROWEST  # a step that is not worth splitting
+    for rows, width in suitable:
+        if waiting.tokens <= rows * width <= small:
+            return rows, width
+    nearly_full = [shape for shape in suitable if _FULL * shape[0] * shape[1] <= waiting.tokens]
+    return nearly_full[-1] if nearly_full else suitable[0]
 
 
 def step_in_shape(lengths: np.ndarray, shape: Shape, in_one_row: bool) -> Step:
@@ -100,8 +115,10 @@ def _filled(
     shape: Shape, waiting: "_WaitingTexts", lengths: np.ndarray, in_one_row: bool = False
 ) -> Step:
     rows, width = shape
-    slots = rows * min(_SLOTS_IN_A_ROW, width // _TOKENS_FOR_A_SLOT)
-    examples = np.full(width // _TOKENS_FOR_A_SLOT if in_one_row else slots, FILLER)
+    slots_per_row = width // _TOKENS_FOR_A_SLOT
+    if not in_one_row:
+        slots_per_row = min(slots_per_row, _SLOTS_IN_A_ROW)
+    examples = np.full(rows * slots_per_row, FILLER)
     starts = np.zeros_like(examples)
     slot = 0
     for row in range(rows):

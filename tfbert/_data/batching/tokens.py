@@ -15,7 +15,7 @@ from tokenizers import Encoding, Tokenizer
 
 from tfbert._base.cache import NoCache, cache_root, cached, warn_of_no_cache
 from tfbert._base.console import progress
-from tfbert._data.batching.distinct_words import WordTokenizer, reads_words_alone
+from tfbert._data.batching.distinct_words import WordTokenizer, can_tokenize_by_word
 from tfbert._data.batching.huge_texts import HUGE_CHARACTERS, Shortener
 from tfbert._data.columns.examples import Texts
 from tfbert._data.columns.token_ids import as_tokens
@@ -145,7 +145,7 @@ def _pieces(
         yield _unpack(encode(texts), len(texts) == 2)
         return
     is_plain = len(texts) == 1 and pc.max(pc.binary_length(texts[0])).as_py() <= HUGE_CHARACTERS
-    if is_plain and reads_words_alone(tokenizer):
+    if is_plain and can_tokenize_by_word(tokenizer):
         yield from _by_distinct_words(tokenizer, texts[0], parts)
         return
     # The tokenizer frees the GIL, so one chunk is unpacked while the next is encoded.

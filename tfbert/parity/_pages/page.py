@@ -74,10 +74,10 @@ def _numerics_section(result: Numerics) -> Iterator[Element]:
     yield Text(
         "Both sides start from equal weights and see equal batches; PyTorch's are padded. An "
         "error is the norm of the difference over the norm of PyTorch's float32 value. Float32 "
-        f"has fixed tolerances. Reduced precision may add {NOISE_FACTOR:g} times the error of "
-        "PyTorch's own, which for int16 is that of TF32's rounding. "
-        "The last layer is compared at the first tokens, which are all that the "
-        "head reads. Key biases are left out: their true gradient is zero. This stage sets "
+        f"has fixed tolerances. In reduced precision, each grows by {NOISE_FACTOR:g} times "
+        "PyTorch's own error at that precision, or for int16 at TF32's. "
+        "The last layer is compared only at the tokens that the head reads. "
+        "Key biases are left out: their true gradient is zero. This stage sets "
         f"{format_settings(asdict(result.settings))}."
     )
     yield Plot("Error by stage", partial(plots.errors, result.passes))
