@@ -98,7 +98,7 @@ def test_a_program_with_its_own_logging_gets_a_line_of_progress_now_and_then(mon
     clock = SimpleNamespace(perf_counter=lambda: 0.0)
     lines = []
     monkeypatch.setattr(console, "time", clock)
-    monkeypatch.setattr(console._log, "last_write", -100.0)
+    monkeypatch.setattr(console._log, "last_write", 0.0)
     monkeypatch.setattr(console, "say", lambda topic, text: lines.append(text))
 
     with console.progress("Predicting", 40) as update:

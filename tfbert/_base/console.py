@@ -268,14 +268,10 @@ def progress(topic: str, total: int) -> Iterator[Callable[[int, str], None]]:
             )
         return
 
-    # Where the program's own logging prints the lines, `_log` never learns of them.
-    last_line = time.perf_counter()
-
     def update(done: int, detail: str) -> None:
-        nonlocal last_line
         now = time.perf_counter()
-        if now - max(last_line, _log.last_write) >= _SECONDS_BETWEEN_PLAIN_LINES:
-            last_line = now
+        if now - _log.last_write >= _SECONDS_BETWEEN_PLAIN_LINES:
+            _log.last_write = now  # the program's own logging may print the line in its place
             say(topic, f"{done:,}/{total:,}  {detail}")
 
     yield update
