@@ -264,7 +264,7 @@ def test_float32s_own_noise_is_measured_and_said(bert, tmp_path, in_this_process
         ("--format hf --out mine/notes.txt/m", "not a folder that can be written"),
         ("--format onnx --out mine/notes.txt --overwrite", "notes.txt is not an earlier export"),
         ("--format hf --out hollow", "inner, which no export wrote"),
-        ("--format hf --out .", "with the model or the working folder"),
+        ("--format hf --out .", "holds the model or the working folder"),
         ("--format savedmodel --out a[1]", "as a pattern"),
         ("--out ~nobody-at-all/m.onnx", "cannot use"),
         (f"--out {'m' * 300}.onnx", "name too long"),

@@ -52,7 +52,9 @@ class Place:
         elif folder.exists() and not folder.is_dir():
             problem = f"{folder} is a file, where the export needs a folder"
         elif any(path.resolve().is_relative_to(folder.resolve()) for path in (source, Path())):
-            problem = f"the export would replace {folder}, with the model or the working folder"
+            problem = (
+                f"the export would replace {folder}, which holds the model or the working folder"
+            )
         elif has_other_suffix and not names and self.path.exists():
             problem = f"{self.path} is not an earlier export, so even {overwrite_flag} leaves it"
         elif foreign:
