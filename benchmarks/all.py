@@ -1,4 +1,4 @@
-"""Run every part that has a bar in docs/performance.svg, and draw that. It takes about an hour.
+"""Run every part that has a bar in docs/performance.svg, and draw that. It takes over an hour.
 
 The parity harness keeps the stages that it has finished. Delete runs/benchmark to measure anew.
 """
