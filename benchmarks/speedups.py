@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FILE = Path("runs/benchmark/speedups.json")
-_COLOURS = ("#1f6fb2", "#d9822b", "#3c9a5f", "#8a5fb0")
+_COLOURS = {
+    "Training": "#1f6fb2",
+    "Prediction": "#d9822b",
+    "Whole commands": "#3c9a5f",
+    "Serving": "#8a5fb0",
+}
 
 
 class Speedup(NamedTuple):
@@ -44,14 +49,14 @@ def draw_chart(speedups: list[Speedup], path: Path) -> None:
 
     figure = Figure(figsize=(9, 0.9 + 0.28 * len(speedups)), layout="constrained")
     axes = figure.subplots()
-    groups = list(dict.fromkeys(each.group for each in speedups))
+    groups = list(_COLOURS)
     ordered = sorted(speedups, key=lambda each: groups.index(each.group))
     for row, each in enumerate(ordered):
-        colour = _COLOURS[groups.index(each.group) % len(_COLOURS)]
+        colour = _COLOURS[each.group]
         is_first = row == 0 or ordered[row - 1].group != each.group
         axes.barh(row, each.ratio, color=colour, label=each.group if is_first else None)
         axes.plot([each.low, each.high], [row, row], color="black", linewidth=1)
-        axes.annotate(f"  {each.ratio:.2f}x", (max(each.high, 1), row), va="center", fontsize=9)
+        axes.text(max(each.high, 1) + 0.1, row, f"{each.ratio:.2f}x", va="center", fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8, linestyle="--")
     axes.set_yticks(
         range(len(ordered)), [f"{own.work}, over {own.baseline}" for own in ordered], fontsize=9
