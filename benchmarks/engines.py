@@ -61,7 +61,8 @@ def on_ray(model: str, data: str, out: str) -> None:
 
     # Reading and writing need a slot beside the model's, though they use little of a core.
     ray.init(num_cpus=usable_cores() + 1, include_dashboard=False, object_store_memory=1 << 28)
-    rows = ray.data.read_parquet(data, override_num_blocks=_FILES)
+    # Ray reads small files into one block, which would keep only one actor busy.
+    rows = ray.data.read_parquet(data).repartition(_FILES)
     rows.map_batches(
         tfbert.ray.Predictor,
         fn_constructor_args=(model,),
